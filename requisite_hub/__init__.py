@@ -1,0 +1,55 @@
+"""One MCP server in front of many: capabilities resolved by priority, with agents and workflows as tools."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from requisite_hub.core.version import __version__ as __version__
+
+# Names load on first use, so that the command line and a plain relay pay only for what they touch.
+_HOMES = {
+    "api.agent": ["Agent"],
+    "api.workflow": ["Workflow"],
+    "core.builtins": ["BuiltinSetup"],
+    "core.context": ["Caller"],
+    "core.errors": ["CapabilityError", "ConfigError", "HubError", "LimitError", "ProtocolError", "ToolError"],
+    "core.events": ["Event"],
+    "core.functions": ["ToolContext", "tool"],
+    "core.results": ["Result"],
+    "core.runs": ["RunResult"],
+    "core.tools": ["Permission", "Tool"],
+    "hub.handles": ["Tools"],
+    "hub.hub": ["Hub"],
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+
+if TYPE_CHECKING:
+    from requisite_hub.api.agent import Agent as Agent
+    from requisite_hub.api.workflow import Workflow as Workflow
+    from requisite_hub.core.builtins import BuiltinSetup as BuiltinSetup
+    from requisite_hub.core.context import Caller as Caller
+    from requisite_hub.core.errors import CapabilityError as CapabilityError
+    from requisite_hub.core.errors import ConfigError as ConfigError
+    from requisite_hub.core.errors import HubError as HubError
+    from requisite_hub.core.errors import LimitError as LimitError
+    from requisite_hub.core.errors import ProtocolError as ProtocolError
+    from requisite_hub.core.errors import ToolError as ToolError
+    from requisite_hub.core.events import Event as Event
+    from requisite_hub.core.functions import ToolContext as ToolContext
+    from requisite_hub.core.functions import tool as tool
+    from requisite_hub.core.results import Result as Result
+    from requisite_hub.core.runs import RunResult as RunResult
+    from requisite_hub.core.tools import Permission as Permission
+    from requisite_hub.core.tools import Tool as Tool
+    from requisite_hub.hub.handles import Tools as Tools
+    from requisite_hub.hub.hub import Hub as Hub
+else:
+    __all__ = sorted(_HOME_OF)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOME_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module(f"{__name__}.{_HOME_OF[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

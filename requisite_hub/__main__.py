@@ -1,0 +1,3 @@
+from requisite_hub.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What users hold: agents and workflows that make a default hub when given none."""

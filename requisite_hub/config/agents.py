@@ -1,0 +1,13 @@
+"""An entry under `agents`."""
+
+from pydantic import Field, PositiveInt
+
+from requisite_hub.config.section import Names, Section
+
+
+class AgentSettings(Section):
+    model: str
+    description: str = ""
+    instructions: str = ""
+    requires: Names = Field(default_factory=list)
+    max_iterations: PositiveInt = 10

@@ -1,0 +1,105 @@
+"""An entry under `capabilities`."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from requisite_hub.config.section import Fault, Names, Section
+from requisite_hub.core.codec import Json
+from requisite_hub.core.errors import did_you_mean
+from requisite_hub.core.schemas import Checker
+
+BUILTIN = "builtin"
+_TYPES = ("string", "integer", "number", "boolean", "array", "object")
+
+
+class SourceSettings(Section):
+    tool: str
+    """`server.tool`, a family such as `server.*`, an agent or workflow, or `builtin`."""
+    priority: int = 0
+    args: dict[str, Any] = {}
+    drop: Names = Field(default_factory=list)
+    result: str | None = None
+    keep: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, data: Any) -> Any:
+        return {"tool": data} if isinstance(data, str) else data
+
+    @field_validator("args")
+    @classmethod
+    def _quoted(cls, args: dict[str, Any]) -> dict[str, Any]:
+        for key, value in args.items():
+            if isinstance(value, dict) and list(value.values()) == [None]:
+                name = next(iter(value))
+                raise Fault(f'YAML reads {{{name}}} as a mapping. Put it in quotes: "{{{name}}}".', key)
+        return args
+
+    @field_validator("result")
+    @classmethod
+    def _jmespath(cls, expression: str) -> str:
+        import jmespath
+
+        try:
+            jmespath.compile(expression)
+        except jmespath.exceptions.JMESPathError as error:
+            cause = str(error).splitlines()[0].rstrip(":")
+            raise ValueError(f"this is not JMESPath, such as now.summary or items[0].name ({cause}).") from error
+        return expression
+
+    def split(self, servers: "list[str] | dict[str, Any]") -> tuple[str, str] | None:
+        """The server and the tool or pattern. Either may hold dots, so the known servers decide."""
+        fitting = [name for name in servers if self.tool.startswith(f"{name}.")]
+        server = max(fitting, key=len, default=None)
+        return None if server is None else (server, self.tool[len(server) + 1 :])
+
+    @property
+    def is_family(self) -> bool:
+        return any(mark in self.tool for mark in "*?[")
+
+
+class CapabilitySettings(Section):
+    description: str | None = None
+    input: Json | None = None
+    output: Json | None = None
+    safe_to_repeat: bool | None = None
+    """None leaves it to whether the sources are read-only."""
+    on_error: Literal["next", "return"] | None = None
+    sources: list[SourceSettings] | None = None
+
+    @field_validator("input", "output")
+    @classmethod
+    def _schema(cls, written: Json) -> Json:
+        is_schema = written.get("type") == "object" or isinstance(written.get("properties"), dict)
+        schema = {"type": "object", **written} if is_schema else _expand(written)
+        try:
+            Checker(schema)
+        except ValueError as error:
+            raise ValueError(f"this is not a usable JSON Schema: {str(error).splitlines()[0]}") from error
+        return schema
+
+    @field_validator("sources", mode="before")
+    @classmethod
+    def _listed(cls, sources: Any) -> Any:
+        return [sources] if isinstance(sources, str) else sources
+
+
+def _expand(shorthand: Json) -> Json:
+    """`{city: string, days: "integer?", tags: "string[]"}` as JSON Schema."""
+    properties, required = {}, []
+    for name, written in shorthand.items():
+        if isinstance(written, dict):
+            properties[name] = written
+            optional = "default" in written
+        else:
+            optional = str(written).endswith("?")
+            kind = str(written).removesuffix("?")
+            item = kind.removesuffix("[]")
+            if item not in _TYPES:
+                hint = did_you_mean(item, _TYPES) or f" Write one of {', '.join(_TYPES)}, and ? if it is optional."
+                raise Fault(f"'{written}' is not a type.{hint}", name)
+            properties[name] = {"type": kind} if item == kind else {"type": "array", "items": {"type": item}}
+        if not optional:
+            required.append(name)
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}

@@ -1,0 +1,72 @@
+"""Finds the config and turns it into checked settings."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from requisite_hub.config.document import Document
+from requisite_hub.config.section import Where, dotted, faults_of
+from requisite_hub.config.settings import Settings
+from requisite_hub.config.variables import read_variables
+from requisite_hub.core import files
+from requisite_hub.core.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    folder: Path
+    """What relative paths start from."""
+    variables: Mapping[str, str]
+    document: Document | None = None
+    imported: tuple[Path, ...] = ()
+    """Other files that the settings were read from."""
+    warnings: tuple[str, ...] = ()
+    """What was passed over without making the config unusable."""
+
+    @classmethod
+    def empty(cls, folder: Path | None = None) -> "Config":
+        folder = folder or Path.cwd()
+        return cls(Settings(), folder, read_variables(folder))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Config":
+        document = Document.read(Path(path).expanduser().absolute())
+        try:
+            settings = Settings.model_validate(document.data)
+        except ValidationError as error:
+            raise ConfigError("\n".join(document.complaint(*fault) for fault in faults_of(error))) from error
+        return cls(settings, document.path.parent, read_variables(document.path.parent), document)
+
+    @property
+    def path(self) -> Path | None:
+        return self.document.path if self.document else None
+
+    @property
+    def project(self) -> str:
+        """What runs and memory are scoped to: the `name` that replicas share, or else this config's place."""
+        name = self.settings.name
+        return files.fingerprint("name", name) if name else files.fingerprint((self.path or self.folder).resolve())
+
+    @property
+    def state(self) -> Path:
+        """The folder for this project's lasting data. It may not exist yet."""
+        return files.state_folder() / "projects" / self.project
+
+    def resolve(self, written: str) -> Path:
+        return self.folder / Path(written).expanduser()
+
+    def error(self, where: Where, message: str) -> ConfigError:
+        """For a fault that shows only when the settings are put to use."""
+        return ConfigError(self.document.complaint(where, message) if self.document else f"{dotted(where)}: {message}")
+
+
+def find_config(given: str | None, *, trust_working_folder: bool = True) -> Path | None:
+    """`serve` on stdio does not trust the working folder: a host may start it in a stranger's repository."""
+    if chosen := given or os.environ.get("REQUISITE_HUB_CONFIG"):
+        return Path(chosen)
+    places = [Path("hub.yaml")] if trust_working_folder else []
+    return next((path for path in (*places, files.config_folder() / "hub.yaml") if path.is_file()), None)

@@ -1,0 +1,88 @@
+"""The base of every part of the config, and how a part complains."""
+
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from requisite_hub.core.errors import ConfigError, did_you_mean
+
+Where = tuple[str | int, ...]
+SAFETY_KEYS = frozenset({"allow", "deny", "approve", "read_only", "dangerous", "pin", "auth", "isolation", "profile"})
+"""Ignoring one of these where it has no effect would leave open what its writer meant to close."""
+
+
+class Fault(ValueError):
+    """Raised in a validator, to point at a key below the value being checked."""
+
+    def __init__(self, message: str, *where: str | int) -> None:
+        super().__init__(message)
+        self.where = where
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) or hasattr(value, "__fspath__") else value
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+"""People write ports and flags without quotes."""
+Names = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+"""A list, or its only item."""
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="allow", frozen=True, populate_by_name=True, use_attribute_docstrings=False)
+    tolerant: ClassVar[bool] = False
+    """Whether other programs' keys may appear here."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data:
+            if key in known or key in cls.model_fields or cls.takes(str(key), data):
+                continue
+            if key in SAFETY_KEYS:
+                raise Fault(f"'{key}' has no effect here, so it would protect nothing. Move or remove it.", key)
+            if hint := did_you_mean(str(key), known, cutoff=0.75):
+                raise Fault(f"unknown key.{hint}", key)
+            if not cls.tolerant:
+                raise Fault(f"unknown key. The keys here are: {', '.join(known)}.", key)
+        # A key with nothing after it, such as a section whose entries are commented out, is as good as absent.
+        return {key: value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def takes(cls, key: str, data: dict[str, Any]) -> bool:
+        """Whether a key that is no field is welcome all the same."""
+        return False
+
+    @classmethod
+    def from_python(cls, label: str, data: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            lines = [": ".join(filter(None, (label, dotted(where), text))) for where, text in faults_of(error)]
+            raise ConfigError("\n".join(lines)) from error
+
+
+def dotted(where: Where) -> str:
+    return ".".join(map(str, where))
+
+
+def faults_of(error: ValidationError) -> list[tuple[Where, str]]:
+    faults = []
+    for detail in error.errors():
+        cause = detail.get("ctx", {}).get("error")
+        if cause is not None:
+            faults.append(((*detail["loc"], *getattr(cause, "where", ())), str(cause)))
+        elif detail["type"] == "missing":
+            faults.append((detail["loc"], "this key is needed. Add it."))
+        elif detail["type"] in ("model_type", "dict_type"):
+            faults.append((detail["loc"], "write keys with values here, as in {key: value}."))
+        else:
+            faults.append((detail["loc"], detail["msg"].replace("Input should", "this should", 1) + "."))
+    return faults

@@ -1,0 +1,120 @@
+"""An entry under `mcpServers`."""
+
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from requisite_hub.config.section import SAFETY_KEYS, Fault, Names, Seconds, Section, Text
+from requisite_hub.core.errors import did_you_mean
+from requisite_hub.wire.protocol import NEW_VERSIONS, OLD_VERSIONS
+
+# Other hosts' words for our keys. Their tool filters are enforced, since dropping one would expose tools.
+_SYNONYMS = {
+    "serverUrl": "url",
+    "httpUrl": "url",
+    "transport": "type",
+    "transportType": "type",
+    "includeTools": "allow",
+    "enabled_tools": "allow",
+    "allowedTools": "allow",
+}
+_DENY_SYNONYMS = ("disabledTools", "disabled_tools", "excludeTools")
+_FOREIGN = frozenset({"description", "name", "title", "autoApprove", "alwaysAllow", "trust", "dev", "tools", "icon"})
+
+
+class ServerSettings(Section):
+    tolerant: ClassVar[bool] = True
+
+    command: Text | None = None
+    args: list[Text] = []
+    env: dict[str, Text | None] = {}
+    cwd: Text | None = None
+    url: str | None = None
+    type: Literal["stdio", "http", "sse"] | None = None
+    headers: dict[str, Text] = {}
+    builtin: str | None = None
+
+    disabled: bool = False
+    prefix: bool = True
+    protocol: Text | None = None
+    timeout: Seconds | None = None
+    start_timeout: Seconds = 60
+    lazy: bool = False
+    idle: Seconds | None = None
+    roots: Names | None = None
+    isolation: Literal["none", "caller", "session"] = "caller"
+
+    allow: Names | None = None
+    deny: Names = Field(default_factory=list)
+    read_only: Names = Field(default_factory=list)
+    mutating: Names = Field(default_factory=list)
+    dangerous: Names = Field(default_factory=list)
+
+    @classmethod
+    def takes(cls, key: str, data: dict[str, Any]) -> bool:
+        return key in _FOREIGN or ("builtin" in data and key not in SAFETY_KEYS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _translate(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        data = dict(data)
+        for theirs, ours in _SYNONYMS.items():
+            if isinstance(data.get(theirs), str | list):
+                data.setdefault(ours, data.pop(theirs))
+        for theirs in _DENY_SYNONYMS:
+            if isinstance(data.get(theirs), list):
+                deny = data.get("deny") or []
+                data["deny"] = [*([deny] if isinstance(deny, str) else deny), *data.pop(theirs)]
+        if data.pop("enabled", True) is False:
+            data["disabled"] = True
+        if "streamable" in str(data.get("type")).lower():
+            data["type"] = "http"
+        return data
+
+    @field_validator("protocol", mode="before")
+    @classmethod
+    def _known_version(cls, version: object) -> str:
+        if str(version) not in OLD_VERSIONS + NEW_VERSIONS:
+            raise ValueError(f"write one of {', '.join(OLD_VERSIONS + NEW_VERSIONS)}.")
+        return str(version)
+
+    @model_validator(mode="after")
+    def _one_way_in(self) -> Self:
+        ways = [key for key in ("command", "url", "builtin") if getattr(self, key)]
+        if len(ways) != 1 and not self.disabled:
+            found = f" It has {' and '.join(ways)}." if ways else ""
+            raise Fault(f"a server needs exactly one of command, url and builtin.{found}")
+        if self.url and not self.url.lower().startswith(("http://", "https://", "$")):
+            raise Fault("start the address with http:// or https://.", "url")
+        if self.builtin:
+            self._check_builtin(self.builtin)
+        return self
+
+    def _check_builtin(self, name: str) -> None:
+        from requisite_hub.core.plugins import registered
+
+        known = registered("servers")
+        if name not in known:
+            hint = did_you_mean(name, known) or f" There are: {', '.join(sorted(known))}."
+            raise Fault(f"there is no built-in server '{name}'.{hint}", "builtin")
+        import inspect
+
+        parameters = inspect.signature(known[name].load()).parameters.values()
+        options = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+        for key in self.options:
+            if key not in options:
+                hint = did_you_mean(key, [*options, *type(self).model_fields])
+                raise Fault(f"unknown key.{hint or f' The options of {name} are: ' + ', '.join(options) + '.'}", key)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """A built-in's own keys."""
+        return {key: value for key, value in (self.model_extra or {}).items() if key not in _FOREIGN}
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """What says which server this is, as opposed to how the hub treats it."""
+        keys = {"command", "args", "env", "cwd", "url", "type", "headers"}
+        return self.model_dump(include=keys, exclude_defaults=True)

@@ -1,0 +1,79 @@
+"""The whole config file."""
+
+import re
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from requisite_hub.config.access import ProfileSettings
+from requisite_hub.config.agents import AgentSettings
+from requisite_hub.config.capabilities import BUILTIN, CapabilitySettings
+from requisite_hub.config.limits import Limits
+from requisite_hub.config.providers import ProviderSettings
+from requisite_hub.config.section import Fault, Names, Section
+from requisite_hub.config.servers import ServerSettings
+from requisite_hub.config.workflows import WorkflowSettings
+from requisite_hub.core.errors import did_you_mean
+
+NAME = re.compile(r"[A-Za-z0-9_-]{1,40}")
+OWN_TOOLS = frozenset({"hub_status", "hub_run", "hub_search", "hub_read", "hub_call"})
+
+
+def name_fault(name: str) -> str | None:
+    """Why a capability, agent or workflow cannot be published under this name."""
+    if name in OWN_TOOLS:
+        return f"'{name}' is one of the hub's own tools. Choose another name."
+    return None if NAME.fullmatch(name) else f"hosts would refuse the name '{name}'. Use 1 to 40 of A-Z a-z 0-9 _ -."
+
+
+class Settings(Section):
+    tolerant: ClassVar[bool] = True
+
+    name: str | None = None
+    modules: Names = Field(default_factory=list)
+    servers: dict[str, ServerSettings] = Field(default={}, alias="mcpServers")
+    capabilities: dict[str, CapabilitySettings] = {}
+    providers: dict[str, ProviderSettings] = {}
+    agents: dict[str, AgentSettings] = {}
+    workflows: dict[str, WorkflowSettings] = {}
+    profiles: dict[str, ProfileSettings] = {}
+    limits: Limits = Limits()
+    secret: str | None = None
+    """Seals state that leaves the hub. Replicas share one; alone, the hub makes its own."""
+
+    @classmethod
+    def takes(cls, key: str, data: dict[str, Any]) -> bool:
+        return key in ("$schema", "inputs", "preferences", "projects")
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        taken: dict[str, str] = {}
+        for section in ("capabilities", "agents", "workflows"):
+            for name in getattr(self, section):
+                if fault := name_fault(name):
+                    raise Fault(fault, section, name)
+                if taken.setdefault(name, section) != section:
+                    raise Fault(f"'{name}' is also under {taken[name]}. Rename one of them.", section, name)
+        return self
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        for name, capability in self.capabilities.items():
+            sources = capability.sources or []
+            for index, source in enumerate(sources):
+                where = "capabilities", name, "sources", index
+                if source.tool == BUILTIN:
+                    continue
+                if source.tool in self.servers:
+                    raise Fault(f'name a tool as {source.tool}.TOOL, or all of them as "{source.tool}.*".', *where)
+                if source.is_family != next(s for s in sources if s.tool != BUILTIN).is_family:
+                    raise Fault("a capability is one tool or a family. Do not mix server.tool with server.*.", *where)
+                # Python may add servers later, so only what looks like a slip of the pen is refused here.
+                server = source.tool.partition(".")[0]
+                if (
+                    "." in source.tool
+                    and not source.split(self.servers)
+                    and (hint := did_you_mean(server, self.servers, 0.7))
+                ):
+                    raise Fault(f"there is no server '{server}'.{hint}", *where)
+        return self

@@ -1,0 +1,1 @@
+"""What every layer shares: the tool shape, the call context, steps, events and errors."""

@@ -1,0 +1,54 @@
+"""Where the hub keeps things, and how it writes them."""
+
+import hashlib
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+_APP = platformdirs.PlatformDirs("requisite-hub", appauthor=False)
+
+
+def _folder(kind: str, usual: Path) -> Path:
+    home = os.environ.get("REQUISITE_HUB_HOME")
+    return Path(home).expanduser().absolute() / kind if home else usual
+
+
+def config_folder() -> Path:
+    return _folder("config", _APP.user_config_path)
+
+
+def state_folder() -> Path:
+    """For what cannot be made again: runs, memory and tokens."""
+    return _folder("state", _APP.user_state_path)
+
+
+def cache_folder() -> Path:
+    return _folder("cache", _APP.user_cache_path)
+
+
+def private_folder(path: Path) -> Path:
+    """Make a folder, and each missing parent, that only its owner can enter."""
+    if not path.is_dir():
+        private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replace a file in one step, readable by its owner alone. Other hubs never see half of it."""
+    descriptor, temporary = tempfile.mkstemp(dir=private_folder(path.parent), prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+        Path(temporary).replace(path)
+    except BaseException:
+        Path(temporary).unlink(missing_ok=True)
+        raise
+
+
+def fingerprint(*values: object) -> str:
+    """A name for JSON data that is safe in a path and gives nothing of it away."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:24]

@@ -1,0 +1,18 @@
+"""Shell-style name patterns, as `allow` and `deny` use them."""
+
+import fnmatch
+import re
+from collections.abc import Iterable
+
+
+class Patterns:
+    def __init__(self, patterns: Iterable[str] = ()) -> None:
+        self.written = tuple(patterns)
+        self._match = re.compile("|".join(map(fnmatch.translate, self.written)) or "(?!)").match
+
+    def match(self, *names: str) -> bool:
+        """Whether any pattern matches any of the names."""
+        return any(map(self._match, names))
+
+    def __bool__(self) -> bool:
+        return bool(self.written)

@@ -1,0 +1,24 @@
+"""The part of the namespace that a caller may see and use."""
+
+from dataclasses import dataclass, field
+
+from requisite_hub.core.patterns import Patterns
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    name: str | None = None
+    allow: Patterns | None = None
+    """None allows everything that is not denied."""
+    deny: Patterns = field(default_factory=Patterns)
+    approve: Patterns = field(default_factory=Patterns)
+    read_only: bool = False
+    search: bool = False
+
+    def permits(self, *names: str) -> bool:
+        """Whether something known by these names may be used."""
+        return (self.allow is None or self.allow.match(*names)) and not self.deny.match(*names)
+
+
+EVERYTHING = Profile()
+NOTHING = Profile(allow=Patterns())

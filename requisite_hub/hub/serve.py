@@ -1,0 +1,118 @@
+"""Serves a hub until the process is told to stop."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from requisite_hub.core import portal
+from requisite_hub.core.errors import ConfigError
+from requisite_hub.hub.engine import Engine
+from requisite_hub.serving.hosts import Session
+from requisite_hub.serving.stdio import Stdio, claim_stdio
+from requisite_hub.upstream.surroundings import ANCESTORS
+
+if TYPE_CHECKING:
+    from requisite_hub.serving.application import Application
+    from requisite_hub.serving.gate import Identify
+
+
+def application(
+    engine: Engine,
+    identify: "Identify | None" = None,
+    allowed_hosts: Sequence[str] = (),
+    allowed_origins: Sequence[str] = (),
+) -> "Application":
+    from requisite_hub.serving.application import Application
+    from requisite_hub.serving.gate import Gate
+    from requisite_hub.serving.http import McpEndpoint
+
+    _begin_serving(engine)
+    gate = Gate(identify, allowed_hosts, allowed_origins)
+    app = Application(McpEndpoint(engine.edge, engine.guard, gate), gate, engine.start)
+    for part in engine.parts:
+        part.mount(app)
+    return app
+
+
+def _begin_serving(engine: Engine) -> None:
+    if engine.config.path and engine.config.project in os.environ.get(ANCESTORS, "").split():
+        raise ConfigError(
+            f"The hub of {engine.config.path} has started itself as a server. Remove that entry to end the loop."
+        )
+    engine.surroundings.serving = True
+    engine.configure_servers()  # Built-ins have stricter defaults now.
+
+
+def serve_stdio(engine: Engine) -> None:
+    claim_stdio()
+
+    def meet(host: Session) -> None:
+        # Servers start only now, so that they can be told what this host can do.
+        engine.surroundings.sole_host = host
+        engine.pool.renew()
+        engine.configure_servers()
+        engine.begin()
+
+    portal.apply(lambda: _begin_serving(engine))
+    _until_stopped(engine, lambda stop: Stdio(engine.edge, meet).serve(stop))
+
+
+def serve_http(engine: Engine, host: str, port: int, **options: Any) -> None:
+    from requisite_hub.serving.application import bind, listen
+    from requisite_hub.serving.gate import is_loopback
+
+    app = portal.apply(lambda: application(engine))
+    if not is_loopback(host) and app.gate.identify is None:
+        raise ConfigError(
+            f"{host} can be reached from other machines, and the hub has no authentication. Use 127.0.0.1."
+        )
+
+    async def run(stop: asyncio.Event) -> None:
+        await engine.start()
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        print(f"requisite-hub is serving MCP at {address}/mcp", file=sys.stderr, flush=True)
+        engine.events.emit("listening", url=address)
+        await listen(app, listener, stop, **options)
+
+    with bind(host, port) as listener:
+        _until_stopped(engine, run)
+
+
+def _until_stopped(engine: Engine, serve: Callable[[asyncio.Event], Coroutine[None, None, None]]) -> None:
+    stop = asyncio.Event()
+
+    async def run() -> None:
+        try:
+            await serve(stop)
+        finally:
+            await engine.close()
+
+    with _on_signals(lambda: portal.loop().call_soon_threadsafe(stop.set)):
+        portal.run(run())
+
+
+@contextlib.contextmanager
+def _on_signals(stop: Callable[[], object]) -> Iterator[None]:
+    """The first signal lets calls finish. A second one has its usual effect."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.getsignal(number) for number in numbers}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def handle(*_: object) -> None:
+        restore()
+        stop()
+
+    for number in numbers:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        restore()

@@ -1,0 +1,96 @@
+"""`hub_status`, and the same facts for Python and the command line."""
+
+from requisite_hub.config.loading import Config
+from requisite_hub.core.codec import Json
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.errors import CapabilityError, did_you_mean
+from requisite_hub.core.results import Result
+from requisite_hub.core.secrets import redact_json
+from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.hub.part import Part
+from requisite_hub.namespace.entry import Entry
+from requisite_hub.namespace.sources import Source
+
+
+class Status(Part):
+    def configure(self, config: Config) -> None:
+        self.engine.namespace.declarations.own["hub_status"] = _StatusTool(self)
+
+    async def report(self, context: CallContext) -> Json:
+        """Only what the caller's profile lets them know of."""
+        engine, context = self.engine, context.but(scope=None)
+        entries = engine.guard.view(context).entries.values()
+        table = engine.namespace.table(context)
+        servers = {}
+        for server in engine.guard.servers(context):
+            state, problem = server.state(context)
+            tools = sum(
+                any(source.server is server and source.definition for source in entry.sources) for entry in entries
+            )
+            servers[server.name] = {"state": state, "tools": tools} | ({"problem": problem} if state == "down" else {})
+        shown = {entry.capability for entry in entries if entry.declared}
+        capabilities = {
+            name: await self._ranking(sources, context)
+            for name, sources in table.sources_of.items()
+            if name in shown or context.profile.permits(name)
+        }
+        problems = [problem for name, problem in table.problems if context.profile.permits(name)]
+        if context.profile.allow is None and not context.profile.deny:
+            problems = [*engine.problems.values(), *engine.config.warnings, *problems]
+        else:  # The details may name things outside the profile.
+            problems += [
+                f"The hub has a problem with its {topic}. Its log has the details." for topic in engine.problems
+            ]
+        return redact_json({"servers": servers, "capabilities": capabilities, "problems": problems})  # type: ignore[no-any-return]
+
+    async def _ranking(self, sources: list[Source], context: CallContext) -> Json:
+        """A family's sources are shown once for each server."""
+        rows: dict[object, Json] = {}
+        family = len(sources) > len({source.server or source for source in sources})
+        for source in sorted(sources, key=lambda source: -source.priority):
+            key = source.server if family and source.server else source
+            if key not in rows and not context.profile.deny.match(*source.names):
+                label = f"{source.server.name}.*" if family and source.server else source.label
+                rows[key] = {"source": label, "priority": source.priority, "problem": await source.problem(context)}
+        serving = next((row["source"] for row in rows.values() if not row["problem"]), None)
+        return {"serving": serving, "sources": list(rows.values())}
+
+    async def explain(self, name: str, context: CallContext) -> Json:
+        """Who would answer a call to a tool or capability now, and why not the others."""
+        view, table = self.engine.guard.view(context), self.engine.namespace.table(context)
+        entry: Entry | None = view.entries.get(name)
+        members = [entry] if entry else [member for member in view.entries.values() if member.capability == name]
+        sources = (
+            entry.sources if entry else table.sources_of.get(name) or [s for member in members for s in member.sources]
+        )
+        if not sources or not (members or context.profile.permits(name)):
+            down = self.engine.namespace.down_suppliers(name, context) if context.profile.permits(name) else ""
+            raise CapabilityError(
+                f"Nothing is published as '{name}'.{f' {down}' if down else did_you_mean(name, view.entries)}"
+            )
+        facts = {"name": name, "tools": [member.name for member in members], **await self._ranking(sources, context)}
+        if entry:
+            facts |= {"permission": entry.permission.value, "safe_to_repeat": entry.safe_to_repeat}
+        return redact_json(facts)  # type: ignore[no-any-return]
+
+
+class _StatusTool(Tool):
+    def __init__(self, status: Status) -> None:
+        self._status = status
+        self.definition = {
+            "name": "hub_status",
+            "description": "Show which of the hub's servers are down and why, and which source serves each capability.",
+            "inputSchema": {"type": "object", "properties": {}},
+            "annotations": {**Permission.READ_ONLY.annotations, "openWorldHint": False},
+        }
+
+    async def call(self, arguments: Json, context: CallContext) -> Result:
+        report = await self._status.report(context)
+        lines = [
+            f"{name}: {facts['state']}, {facts.get('problem') or str(facts['tools']) + ' tools'}"
+            for name, facts in report["servers"].items()
+        ]
+        lines += [
+            f"{name}: served by {facts['serving'] or 'nothing'}" for name, facts in report["capabilities"].items()
+        ]
+        return Result.of_text("\n".join([*lines, *report["problems"]]) or "The hub has no servers.", report)

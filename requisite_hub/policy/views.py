@@ -1,0 +1,80 @@
+"""What one profile sees of the namespace, within one scope."""
+
+import weakref
+from dataclasses import dataclass
+
+from requisite_hub.core.codec import Json
+from requisite_hub.core.context import CallContext, Scope
+from requisite_hub.core.profiles import Profile
+from requisite_hub.core.tools import Permission
+from requisite_hub.namespace.entry import Entry
+from requisite_hub.namespace.namespace import Namespace
+from requisite_hub.namespace.sources import Source
+from requisite_hub.namespace.table import Table
+
+_WHOLE = Scope()
+
+
+@dataclass(frozen=True)
+class View:
+    entries: dict[str, Entry]
+    definitions: list[Json]
+    missing: tuple[str, ...]
+    """What the scope requires and has nothing of."""
+    complete: bool
+    """Whether every server's catalog was known."""
+
+
+class Views:
+    def __init__(self, namespace: Namespace) -> None:
+        self._namespace = namespace
+        self._views: weakref.WeakKeyDictionary[Table, weakref.WeakKeyDictionary[Scope, dict[Profile, View]]]
+        self._views = weakref.WeakKeyDictionary()
+        self._last: tuple[object, object, object, View] | None = None
+
+    def of(self, context: CallContext) -> View:
+        table, scope, profile = self._namespace.table(context), context.scope or _WHOLE, context.profile
+        if (last := self._last) and last[0] is table and last[1] is scope and last[2] is profile:
+            return last[3]
+        by_profile = self._views.setdefault(table, weakref.WeakKeyDictionary()).setdefault(scope, {})
+        view = by_profile.get(profile) or by_profile.setdefault(profile, _build(table, context.scope, profile))
+        self._last = table, scope, profile, view
+        return view
+
+
+def _build(table: Table, scope: Scope | None, profile: Profile) -> View:
+    candidates = table.reachable(scope) if scope else table.entries.values()
+    entries = {entry.name: entry for entry in candidates if permitted(entry, table, profile)}
+    missing = tuple(
+        wanted
+        for wanted in (scope.requires if scope else ())
+        if not any(e.name in entries for e in table.matching(wanted))
+    )
+    return View(entries, [entries[name].definition for name in sorted(entries)], missing, not table.unlisted)
+
+
+def permitted(entry: Entry, table: Table, profile: Profile, enclosing: tuple[Scope, ...] = ()) -> bool:
+    if not (profile.permits(*entry.names) or (entry.exempt and not profile.deny.match(*entry.names))):
+        return False
+    if profile.read_only and entry.permission is not Permission.READ_ONLY and not _only_runs(entry):
+        return False
+    return not entry.sources or any(_usable(source, table, profile, enclosing) for source in entry.sources)
+
+
+def _only_runs(entry: Entry) -> bool:
+    """A run does nothing but through tools, and the profile holds for each of those."""
+    return all(source.scope for source in entry.sources)
+
+
+def _usable(source: Source, table: Table, profile: Profile, enclosing: tuple[Scope, ...]) -> bool:
+    if profile.deny.match(*source.names):
+        return False
+    if source.scope is None or source.scope in enclosing:
+        return True
+    for wanted in (name for scope in source.scope.flattened() for name in scope.requires):
+        entries = table.matching(wanted)
+        # What nothing supplies is judged by its name, so that a call can say why it is missing.
+        allowed = any(permitted(e, table, profile, (*enclosing, source.scope)) for e in entries)
+        if not (allowed if entries else profile.permits(wanted, f"{wanted}_")):
+            return False
+    return True

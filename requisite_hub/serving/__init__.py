@@ -1,0 +1,1 @@
+"""The MCP edge: stdio, HTTP and in-process clients, of both protocol eras."""

@@ -1,0 +1,96 @@
+"""The hub as an ASGI application, and the listener that `serve --http` puts it behind."""
+
+import asyncio
+import socket
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from requisite_hub.core import portal
+from requisite_hub.core.errors import ConfigError
+from requisite_hub.serving.gate import Gate
+from requisite_hub.serving.http import McpEndpoint
+from requisite_hub.serving.responses import respond
+
+DRAIN = 30
+"""Seconds that calls in flight get to finish when the hub is told to stop."""
+
+
+class Application:
+    def __init__(self, endpoint: McpEndpoint, gate: Gate, start: Callable[[], Awaitable[None]]) -> None:
+        self.endpoint, self.gate, self._start = endpoint, gate, start
+        self.pages: ASGIApp | None = None
+        """Serves every path but /mcp, on the hub's loop."""
+        self.draining = asyncio.Event()
+        """Set when the hub is about to stop, so that endless responses end."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        if not portal.on_loop():
+            origin = asyncio.get_running_loop()
+            await portal.hop(self(scope, lambda: _on(origin, receive), lambda message: _on(origin, send, message)))
+            return
+        await self._start()
+        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        if path in ("/mcp", "/mcp/"):
+            await self.endpoint(scope, receive, send)
+        elif self.pages:
+            await self.pages(scope, receive, send)
+        else:
+            await respond(send, 404, {"error": "Not found. The MCP endpoint is /mcp."})
+
+    def drain(self) -> None:
+        self.draining.set()
+        self.endpoint.end_streams()
+
+
+async def _on(loop: asyncio.AbstractEventLoop, function: Callable[..., Awaitable[Any]], *args: Message) -> Any:
+    """The connection belongs to the loop of the application that the hub is mounted in."""
+
+    async def call() -> Any:
+        return await function(*args)
+
+    work: Coroutine[Any, Any, Any] = call()
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
+
+
+def bind(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host.strip("[]"), port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise ConfigError(f"Cannot listen on {host}:{port}: {error}. Choose another with --host and --port.") from error
+
+
+async def listen(application: Application, listener: socket.socket, stop: asyncio.Event, **options: Any) -> None:
+    import uvicorn
+
+    config = uvicorn.Config(
+        application,
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        interface="asgi3",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        # Longer than clients and proxies keep theirs, so that no request meets a connection as it closes.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=DRAIN,
+        **{"proxy_headers": False, **options},
+    )
+    server = uvicorn.Server(config)
+
+    async def stop_when_told() -> None:
+        await stop.wait()
+        application.drain()
+        server.should_exit = True
+
+    stopping = asyncio.create_task(stop_when_told())
+    try:
+        await server.serve([listener])
+    finally:
+        stopping.cancel()
+        application.endpoint.close()

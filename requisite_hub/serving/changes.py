@@ -1,0 +1,126 @@
+"""Tells hosts that a list has changed: old-era sessions unasked, new-era ones on their listen streams."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from requisite_hub.core import portal
+from requisite_hub.core.codec import Json, Raw
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.errors import HubError
+from requisite_hub.core.results import Result
+from requisite_hub.serving.edge import REQUEST_ID, Edge, needed
+from requisite_hub.serving.hosts import NewRequest, Session
+from requisite_hub.serving.tools import ToolMethods
+from requisite_hub.wire import messages, protocol
+
+_KINDS = ("tools", "prompts", "resources")
+_BURST = 0.05
+"""Changes this close together are announced once."""
+
+Subscribe = Callable[[str, Callable[[Json], None], CallContext], Awaitable[Callable[[], None]]]
+
+
+@dataclass(eq=False)
+class _Listener:
+    session: Session
+    kinds: tuple[str, ...]
+    notify: Callable[[str, Json | None], None]
+    tools: Raw | None = None
+    """The list that it has last heard of, if any."""
+
+
+class Changes:
+    def __init__(self, edge: Edge, tools: ToolMethods) -> None:
+        self._edge, self._tools = edge, tools
+        self._listeners: dict[object, _Listener] = {}
+        self._changed: set[str] = set()
+        self._announcing: asyncio.Task[None] | None = None
+        self._closing: asyncio.Event = asyncio.Event()
+        self.subscribe: Subscribe | None = None
+        edge.handlers |= {"subscriptions/listen": self.listen, "tools/list": self._list_tools}
+        edge.end_streams = self._end_streams
+        edge.on_session_end.append(self._forget)
+
+    def _forget(self, key: object) -> None:
+        self._listeners.pop(key, None)
+
+    def add(self, session: Session) -> None:
+        def notify(method: str, params: Json | None) -> None:
+            session.send(messages.notice(method, params))
+
+        self._listeners[session] = _Listener(session, (), notify)
+
+    async def _list_tools(self, params: Json, context: CallContext) -> Result:
+        result = await self._tools.list(params, context)
+        if listener := self._listeners.get(context.host.session):
+            listener.tools, listener.kinds = self._tools.known(context), _KINDS
+        return result
+
+    def interested(self, context: CallContext) -> None:
+        """An old-era host has listed something, so from now on a change concerns it."""
+        if listener := self._listeners.get(context.host.session):
+            listener.kinds = _KINDS
+
+    async def listen(self, params: Json, context: CallContext) -> Result:
+        wanted, host = needed(params, "notifications", dict), context.host
+        assert isinstance(host, NewRequest)
+        meta = {protocol.SUBSCRIPTION_KEY: params[REQUEST_ID]}
+
+        def notify(method: str, notice: Json | None) -> None:
+            notice = notice or {}
+            host.send(messages.notice(method, {**notice, "_meta": notice.get("_meta", {}) | meta}))
+
+        kinds = tuple(kind for kind in _KINDS if wanted.get(f"{kind}ListChanged") is True)
+        honoured: Json = {f"{kind}ListChanged": True for kind in kinds}
+        endings: list[Callable[[], None]] = [lambda: self._forget(host)]
+        early: list[Json] | None = []
+
+        def updated(notice: Json) -> None:
+            notify("notifications/resources/updated", notice) if early is None else early.append(notice)
+
+        try:
+            uris = wanted.get("resourceSubscriptions")
+            for uri in dict.fromkeys(map(str, uris)) if self.subscribe and isinstance(uris, list) else ():
+                try:
+                    endings.append(await self.subscribe(uri, updated, context))  # type: ignore[misc]
+                    honoured.setdefault("resourceSubscriptions", []).append(uri)
+                except HubError:
+                    continue  # The acknowledgement leaves it out, which tells the host.
+            notify("notifications/subscriptions/acknowledged", {"notifications": honoured})
+            missed, early = early or [], None
+            for notice in missed:
+                updated(notice)
+            self._listeners[host] = listener = _Listener(host.session, kinds, notify)
+            listener.tools = self._tools.known(context)
+            await self._closing.wait()
+        finally:
+            for end in endings:
+                end()
+        return Result({"_meta": meta})
+
+    def changed(self, kind: str) -> None:
+        if self._listeners:
+            self._changed.add(kind)
+            if self._announcing is None or self._announcing.done():
+                self._announcing = portal.spawn(self._announce())
+
+    async def _announce(self) -> None:
+        while self._changed:
+            await asyncio.sleep(_BURST)
+            kinds, self._changed = self._changed, set()
+            for listener in list(self._listeners.values()):
+                for kind in kinds.intersection(listener.kinds):
+                    if kind != "tools" or self._tools_differ(listener):
+                        listener.notify(f"notifications/{kind}/list_changed", None)
+
+    def _tools_differ(self, listener: _Listener) -> bool:
+        """A change outside a caller's profile is none of their business."""
+        session = listener.session
+        context = CallContext(session.caller, self._edge.profile_of(session.caller), session)
+        before, listener.tools = listener.tools, self._tools.known(context)
+        return before is not listener.tools and before != listener.tools
+
+    def _end_streams(self) -> None:
+        self._closing.set()
+        self._closing = asyncio.Event()

@@ -1,0 +1,76 @@
+"""`tools/list` and `tools/call`, and the client through which runs and Python code make the same requests."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+from requisite_hub.core.codec import Json, Raw, encode
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.errors import ProtocolError
+from requisite_hub.core.results import Result
+from requisite_hub.core.tools import Toolset
+from requisite_hub.policy.guard import Guard
+from requisite_hub.serving.edge import Edge
+from requisite_hub.wire import protocol
+
+_LISTS_KEPT = 64
+
+
+class ToolMethods:
+    def __init__(self, edge: Edge, toolset: Toolset, guard: Guard) -> None:
+        self._toolset, self._guard = toolset, guard
+        self._encoded: dict[tuple[int, bool], tuple[Sequence[Json], Raw]] = {}
+        self.on_task: Callable[[Result, CallContext], None] | None = None
+        edge.handlers |= {"tools/list": self.list, "tools/call": self.call}
+
+    async def list(self, params: Json, context: CallContext) -> Result:
+        if params.get("cursor"):
+            raise ProtocolError(protocol.INVALID_PARAMS, "Invalid cursor: the hub's list has one page.")
+        tools = self._encode(await self._toolset.tools(context), context.host.modern)
+        pool = self._guard.namespace.pool
+        hubs = [hub for server in pool.outside if (catalog := server.catalog(context)) for hub in catalog.hubs]
+        return Result({"tools": tools, "_meta": {protocol.HUBS_KEY: [pool.surroundings.hub_id, *dict.fromkeys(hubs)]}})
+
+    def known(self, context: CallContext) -> Raw:
+        """All that a caller may use, as it stands. For comparing with how it stood."""
+        return self._encode(self._guard.view(context).definitions, modern=True)
+
+    def _encode(self, definitions: Sequence[Json], modern: bool) -> Raw:
+        key = id(definitions), modern
+        if key not in self._encoded:
+            if len(self._encoded) >= _LISTS_KEPT:
+                del self._encoded[next(iter(self._encoded))]
+            shown = definitions if modern else [_for_old_host(definition) for definition in definitions]
+            self._encoded[key] = definitions, Raw(encode(shown))  # Holding the list keeps its id from being reused.
+        return self._encoded[key][1]
+
+    async def call(self, params: Json, context: CallContext) -> Result:
+        name, arguments = params.get("name"), params.get("arguments")
+        if type(name) is not str or not (arguments is None or type(arguments) is dict):
+            raise ProtocolError(protocol.INVALID_PARAMS, "tools/call takes a 'name' string and an 'arguments' object.")
+        result = await self._toolset.call(name, arguments or {}, context)
+        if self.on_task and ("taskId" in result.fields or "task" in result.fields):
+            self.on_task(result, context)
+        return result
+
+
+def _for_old_host(definition: Json) -> Json:
+    schema = definition.get("outputSchema")
+    if schema is None or schema.get("type") == "object":
+        return definition
+    if schema.get("type") not in ("array", "string", "number", "integer", "boolean") or b'"$ref"' in encode(schema):
+        return {key: value for key, value in definition.items() if key != "outputSchema"}
+    return {**definition, "outputSchema": {"type": "object", "properties": {"result": schema}, "required": ["result"]}}
+
+
+class LocalClient:
+    """An MCP client of the hub, inside the hub. It leaves out the framing and nothing else."""
+
+    def __init__(self, edge: Edge, toolset: Toolset, start: Callable[[], Awaitable[None]]) -> None:
+        self._call, self._toolset, self._start = edge.handlers["tools/call"], toolset, start
+
+    async def tools(self, context: CallContext) -> Sequence[Json]:
+        await self._start()
+        return await self._toolset.tools(context)
+
+    async def call(self, name: str, arguments: Json, context: CallContext) -> Result:
+        await self._start()
+        return await self._call({"name": name, "arguments": arguments}, context)

@@ -1,0 +1,78 @@
+"""A server's definition with its variables filled in, and the transports that may reach it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from requisite_hub.config.servers import ServerSettings
+from requisite_hub.config.variables import expand, names_in
+from requisite_hub.core import files, secrets
+from requisite_hub.core.codec import Json
+from requisite_hub.core.context import Caller
+from requisite_hub.upstream.logs import ServerLog
+from requisite_hub.upstream.process import Process
+from requisite_hub.upstream.surroundings import ANCESTORS, Surroundings
+from requisite_hub.upstream.transport import Transport
+
+
+class Address:
+    def __init__(self, name: str, settings: ServerSettings, caller: Caller, surroundings: Surroundings) -> None:
+        """Raises `Unset`."""
+        self._name, self._settings, self._caller, self._surroundings = name, settings, caller, surroundings
+        config = surroundings.config
+        variables = {**config.variables, "caller.id": caller.id}
+        variables |= {f"caller.secrets.{key}": value for key, value in caller.secrets.items() if value}
+        if "caller.dir" in names_in(settings.definition):
+            variables["caller.dir"] = str(files.private_folder(config.state / "callers" / files.fingerprint(caller.id)))
+        self._definition = filled = expand(settings.definition, variables)
+        for flag, value in zip(["", *filled.get("args", [])], filled.get("args", []), strict=False):
+            flag, value = value.split("=", 1) if "=" in value else (flag, value)
+            if flag.startswith("-") and secrets.looks_secret(flag):
+                secrets.remember(value)
+        self.roots: list[Json] | None = None
+        if settings.roots is not None:
+            written = expand(settings.roots, variables)
+            self.roots = [
+                {"uri": root if "://" in root else config.resolve(root).resolve().as_uri()} for root in written
+            ]
+        if settings.command:
+            # On stdio a child gets the host's working folder, as it would with no hub. Elsewhere no host has one.
+            inherits = surroundings.sole_host is not None and "cwd" not in filled
+            filled["cwd"] = str(Path.cwd() if inherits else config.resolve(filled.get("cwd", ".")))
+        # The working folder tells servers apart only where the definition leans on it.
+        local = any(
+            Path(filled.get("cwd", ""), word).exists()
+            for word in self._words
+            if word and len(word) < 200 and not Path(word).is_absolute()
+        )
+        self.key = files.fingerprint({**filled, "cwd": filled.get("cwd") if local else settings.cwd}, settings.protocol)
+        """Names what is saved for this server."""
+
+    @property
+    def _words(self) -> list[str]:
+        return [self._definition.get("command", ""), *self._definition.get("args", [])]
+
+    def transports(self, log: ServerLog) -> Iterator[Transport]:
+        """The next is tried if a server turns the one before away."""
+        definition, config = self._definition, self._surroundings.config
+        limit = config.settings.limits.message_bytes
+        if "command" in definition:
+            env = {name: value for name, value in definition.get("env", {}).items() if value is not None}
+            env[ANCESTORS] = f"{os.environ.get(ANCESTORS, '')} {config.project}".strip()
+            yield Process(
+                [self._path_of(word, definition["cwd"]) for word in self._words], env, definition["cwd"], limit, log
+            )
+            return
+        from requisite_hub.upstream.http import Sse, StreamableHttp
+
+        for name, kind in (("http", StreamableHttp), ("sse", Sse)):
+            if definition.get("type", name) == name:
+                yield kind(definition["url"], definition.get("headers", {}), limit)
+
+    def _path_of(self, word: str, cwd: str) -> str:
+        """Expand `~`, and find a `./script` that lies beside the config when the working folder is a stranger's."""
+        if word == "~" or word.startswith(("~/", "~\\")):
+            return str(Path.home()) + word[1:]
+        beside = self._surroundings.config.folder / word
+        is_script = word.startswith(("./", "../")) and self._settings.cwd is None and beside.is_file()
+        return str(beside) if is_script else word

@@ -1,0 +1,75 @@
+"""A built-in server, run inside the hub."""
+
+import inspect
+import typing
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from requisite_hub.config.variables import expand
+from requisite_hub.core import files, plugins
+from requisite_hub.core.builtins import BuiltinSetup
+from requisite_hub.core.codec import Json
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.errors import ConfigError, Unavailable, describe
+from requisite_hub.core.results import Result
+from requisite_hub.core.tools import Tool, call_local
+from requisite_hub.upstream.catalog import Catalog
+from requisite_hub.upstream.server import Server, State
+
+
+class BuiltinServer(Server):
+    _tools: dict[str, Tool] | None = None
+    _catalog: Catalog | None = None
+    _problem: str | None = None
+
+    def start(self, context: CallContext) -> None:
+        if self._tools is not None:
+            return
+        self._tools = {}
+        try:
+            self._tools = {tool.name: tool for tool in self._build()}
+            self._catalog = Catalog({"tools": [tool.definition for tool in self._tools.values()]})
+        except Exception as error:
+            self._problem = describe(error)
+            self.log.note(self._problem)
+
+    def _build(self) -> list[Tool]:
+        config = self.surroundings.config
+        build = plugins.registered("servers")[self.settings.builtin or ""].load()
+        own_files = [config.path, *config.imported, *map(config.resolve, config.settings.modules)]
+        protected = (*filter(None, own_files), files.config_folder(), files.state_folder(), files.cache_folder())
+        setup = BuiltinSetup(
+            self.name, config.folder, config.state, protected, self.surroundings.serving, config.variables
+        )
+        hints = typing.get_type_hints(inspect.unwrap(build), include_extras=True)
+        options = expand(self.settings.options, config.variables)
+        return list(build(setup, **{key: _checked(key, hints.get(key, Any), value) for key, value in options.items()}))
+
+    def catalog(self, context: CallContext) -> Catalog | None:
+        self.start(context)
+        return self._catalog
+
+    def state(self, context: CallContext) -> tuple[State, str | None]:
+        self.start(context)
+        return "down" if self._problem else "ready", self._problem
+
+    async def settled(self, context: CallContext, grace: float | None = None) -> None:
+        self.start(context)
+
+    async def call(self, tool: Json, arguments: Json, context: CallContext, *, patient: bool) -> Result:
+        if not self._tools:
+            raise Unavailable(self._problem)
+        local = self._tools[tool["name"]]
+        return await call_local(local, arguments, context, self.settings.timeout or local.timeout or self.timeout)
+
+    async def close(self, *, drain: bool = False) -> None:
+        """It holds nothing between calls."""
+
+
+def _checked(key: str, hint: Any, value: object) -> object:
+    """So that `write: "no"` is not taken for true."""
+    try:
+        return TypeAdapter(hint).validate_python(value)
+    except ValidationError as error:
+        raise ConfigError(f"its option '{key}' is wrong: {error.errors()[0]['msg']}.") from error

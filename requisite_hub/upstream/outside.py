@@ -1,0 +1,161 @@
+"""A server outside the hub, a process or a URL, with its connections pooled by caller."""
+
+import asyncio
+import weakref
+from time import monotonic
+
+from requisite_hub.config.servers import ServerSettings
+from requisite_hub.config.variables import names_in
+from requisite_hub.core import portal
+from requisite_hub.core.codec import Json
+from requisite_hub.core.context import LOCAL, NOBODY, CallContext
+from requisite_hub.core.deadlines import Deadline, Expired
+from requisite_hub.core.errors import OutcomeUnknown, ProtocolError, Unavailable
+from requisite_hub.core.results import Result
+from requisite_hub.upstream.catalog import Catalog
+from requisite_hub.upstream.connection import Connection
+from requisite_hub.upstream.conversation import converse
+from requisite_hub.upstream.link import Link
+from requisite_hub.upstream.server import Server, State
+from requisite_hub.upstream.surroundings import Surroundings
+from requisite_hub.upstream.transport import SessionLost
+from requisite_hub.wire import protocol
+
+_MAIN = CallContext()
+
+
+class OutsideServer(Server):
+    def __init__(self, name: str, settings: ServerSettings, surroundings: Surroundings) -> None:
+        super().__init__(name, settings, surroundings)
+        variables = names_in(settings.definition)
+        self.personal = any(variable.startswith("caller.") for variable in variables)
+        self._uses_secrets = any(variable.startswith("caller.secrets.") for variable in variables)
+        self.links: dict[object, Link] = {}
+        self._starts_seen: weakref.WeakKeyDictionary[object, tuple[Link, int]] = weakref.WeakKeyDictionary()
+        self._retired = False
+
+    def link(self, context: CallContext) -> Link:
+        caller, isolation = context.caller, self.settings.isolation
+        session = context.host.lasting_session if isolation == "session" else None
+        if session is self.surroundings.sole_host:
+            session = None
+        if isolation == "none" and not self.personal:
+            caller = LOCAL
+        key = caller.id if session is None else (caller.id, session)
+        link = self.links.get(key)
+        if link is None or (self._uses_secrets and link.caller.secrets != caller.secrets):
+            if link:
+                portal.spawn(link.close(drain=True))
+            is_main = key == LOCAL.id
+            keeps_catalog = is_main or (self.personal and session is None)
+            shared = None if keeps_catalog else self.link(CallContext(caller) if self.personal else _MAIN)
+            link = self.links[key] = Link(self, caller, session or self.surroundings.sole_host, shared)
+            link.is_main = is_main
+        return link
+
+    def _keeper(self, context: CallContext) -> Link:
+        """The link through which this caller's catalog is known."""
+        return self.link(context if self.personal else _MAIN)
+
+    def holds_credentials_of(self, context: CallContext) -> bool:
+        return self._uses_secrets and self.link(context).unset is None
+
+    def catalog(self, context: CallContext) -> Catalog | None:
+        return self._keeper(context).catalog
+
+    def state(self, context: CallContext) -> tuple[State, str | None]:
+        link = self.link(context)
+        if link.instance.state == "stopped":
+            link = self._keeper(context)
+        return ("down", link.unset) if link.unset else (link.instance.state, link.instance.problem)
+
+    def start(self, context: CallContext) -> None:
+        link = self._keeper(context)
+        if not (link.unset or self._retired) and (
+            link.catalog is None or not (self.settings.lazy or link.instance.starts)
+        ):
+            link.instance.start()
+
+    async def settled(self, context: CallContext, grace: float | None = None) -> None:
+        self.start(context)
+        link = self.link(context)
+        await (self._keeper(context) if link.instance.state == "stopped" else link).instance.settled(grace)
+
+    async def call(self, tool: Json, arguments: Json, context: CallContext, *, patient: bool) -> Result:
+        params = {"name": tool["name"], "arguments": arguments}
+        return await self.request("tools/call", params, context, patient=patient, tool=tool)
+
+    async def request(
+        self, method: str, params: Json, context: CallContext, *, patient: bool = True, tool: Json | None = None
+    ) -> Result:
+        link = self.link(context)
+        instance = link.instance
+        instance.calls += 1
+        try:
+            for last_try in (False, True):
+                connection = instance.connection
+                if connection is None or instance.state != "ready" or connection.ending.done():
+                    connection = await self.connected(link, patient=patient or last_try)
+                try:
+                    with Deadline(self.timeout, context.pauses):
+                        result = await self._exchange(connection, method, params, context, tool)
+                except SessionLost:
+                    if last_try:
+                        raise
+                else:
+                    break
+        except ProtocolError:
+            instance.answered()
+            raise
+        except Expired as error:
+            instance.went_unanswered()
+            raise OutcomeUnknown(str(error)) from error
+        finally:
+            instance.calls -= 1
+            instance.used_at = monotonic()
+        instance.answered()
+        if self._starts_seen.get(session := context.host.lasting_session or NOBODY) != (link, instance.starts):
+            self._note_restart(session, link, result, context)
+        return result
+
+    async def connected(self, link: Link, *, patient: bool = True) -> Connection:
+        if link.unset or (self._retired and link.instance.state == "stopped"):
+            raise Unavailable(link.unset or "it has been removed or changed")
+        return await link.instance.connected(patient=patient)
+
+    async def _exchange(
+        self, connection: Connection, method: str, params: Json, context: CallContext, tool: Json | None
+    ) -> Result:
+        headers = None
+        if tool is not None and connection.modern and connection.transport.has_exchanges:
+            headers = protocol.parameter_headers(tool, params["arguments"])
+        elif tool and "execution" in tool and _needs_task(tool, context) and not connection.modern:
+            # The caller knows nothing of old-era tasks, so the hub starts one and waits for it.
+            started = await converse(connection, method, {**params, "task": {}}, context)
+            if (task_id := started.get("task", {}).get("taskId")) is None:
+                return started
+            return await converse(connection, "tasks/result", {"taskId": task_id}, context)
+        return await converse(connection, method, params, context, headers)
+
+    def _note_restart(self, session: object, link: Link, result: Result, context: CallContext) -> None:
+        """The first result that a host gets from a fresh connection says that the earlier one's state is gone."""
+        connection = link.instance.connection
+        stateless = connection is not None and connection.modern and connection.transport.has_exchanges
+        if session in self._starts_seen and self._starts_seen[session][0] is link and not stateless:
+            warning = f"Server {self.name} has restarted. Whatever it kept in memory from earlier calls is gone."
+            result.note(protocol.RESTARTED_KEY, warning)
+            context.host.notify("notifications/message", {"level": "warning", "logger": "hub", "data": warning})
+        self._starts_seen[session] = link, link.instance.starts
+
+    def forget(self, session: object) -> None:
+        """A host's session has ended."""
+        for key in [key for key in self.links if isinstance(key, tuple) and key[1] is session]:
+            portal.spawn(self.links.pop(key).close(drain=True))
+
+    async def close(self, *, drain: bool = False) -> None:
+        self._retired = True
+        await asyncio.gather(*(link.close(drain=drain) for link in self.links.values()))
+
+
+def _needs_task(tool: Json, context: CallContext) -> bool:
+    return (tool["execution"] or {}).get("taskSupport") == "required" and "task" not in (context.relay or ())

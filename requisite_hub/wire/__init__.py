@@ -1,0 +1,1 @@
+"""JSON-RPC messages, their framing, and the words of the two protocol eras."""

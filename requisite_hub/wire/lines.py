@@ -1,0 +1,74 @@
+"""Cuts a byte stream into lines, which is how stdio frames its messages."""
+
+import asyncio
+from collections.abc import Callable
+
+from requisite_hub.core.secrets import log
+
+_CHUNK = 16 * 1024
+_KEPT = 4 * 2**20
+"""A buffer that grew beyond this is given back once it is empty."""
+_ENDS = 512
+
+
+class Lines(asyncio.BufferedProtocol):
+    """Reads into one reused buffer: for large messages, allocation costs more than everything else."""
+
+    def __init__(
+        self,
+        limit: int,
+        on_line: Callable[[bytes], None],
+        on_overflow: Callable[[bytes, bytes], None],
+        on_end: Callable[[], None],
+    ) -> None:
+        """`on_overflow` gets the two ends of a line longer than `limit`, whose middle is thrown away."""
+        self.limit, self._on_line, self._on_overflow, self._on_end = limit, on_line, on_overflow, on_end
+        self._buffer = bytearray(2 * _CHUNK)
+        self._filled = 0
+        self._overflowed: bytes | None = None
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        if len(self._buffer) - self._filled < _CHUNK:
+            grown = bytearray(2 * len(self._buffer))
+            grown[: self._filled] = memoryview(self._buffer)[: self._filled]
+            self._buffer = grown
+        return memoryview(self._buffer)[self._filled :]
+
+    def buffer_updated(self, nbytes: int) -> None:
+        buffer, view = self._buffer, memoryview(self._buffer)
+        start, end = 0, self._filled + nbytes
+        newline = buffer.find(b"\n", self._filled, end)
+        while newline >= 0:
+            self._deliver(view[start:newline])
+            start = newline + 1
+            newline = buffer.find(b"\n", start, end)
+        if end - start > self.limit + _ENDS:
+            self._overflowed = self._overflowed or bytes(view[start : start + _ENDS])
+            start = end - _ENDS
+        self._filled = end - start
+        if start and self._filled:
+            view[: self._filled] = view[start:end]
+        elif not self._filled and len(buffer) > _KEPT:
+            self._buffer = bytearray(2 * _CHUNK)
+
+    def _deliver(self, line: memoryview) -> None:
+        try:
+            if self._overflowed or len(line) > self.limit:
+                head, self._overflowed = self._overflowed or bytes(line[:_ENDS]), None
+                self._on_overflow(head, bytes(line[-_ENDS:]))
+            elif data := bytes(line).replace(b"\r", b" ").strip():
+                self._on_line(data)
+        except Exception:
+            log.exception("A message could not be handled")  # The stream must outlast any one message.
+
+    def feed(self, data: bytes) -> None:
+        """For bytes that arrive by another way than a transport."""
+        for start in range(0, len(data), _CHUNK):
+            piece = data[start : start + _CHUNK]
+            self.get_buffer(-1)[: len(piece)] = piece
+            self.buffer_updated(len(piece))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._filled:
+            self.feed(b"\n")
+        self._on_end()

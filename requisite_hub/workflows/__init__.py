@@ -1,0 +1,1 @@
+"""Workflows: agents and other steps, composed."""

@@ -1,0 +1,52 @@
+import contextlib
+import os
+
+import pytest
+from hypothesis import settings
+
+from requisite_hub import Hub
+from tests.support.hubs import write_config
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Each test has a hub home of its own, and none of the developer's keys or settings."""
+    folder = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name.endswith(("_API_KEY", "_BASE_URL")) or name in ("MODEL", "DEFAULT_PROVIDER", "REQUISITE_HUB_CONFIG"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("REQUISITE_HUB_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture
+def make_hub(tmp_path):
+    """Makes hubs from config keys, and closes them after the test."""
+    with contextlib.ExitStack() as stack:
+
+        def make(*, profile=None, approve=None, **config):
+            hub = Hub.from_file(write_config(tmp_path, **config), profile=profile, approve=approve)
+            stack.callback(hub.close)
+            return hub
+
+        yield make
+
+
+@pytest.fixture
+def needs():
+    """`needs(found, why)` skips a test for want of a program or service, except in CI, where that is a failure."""
+
+    def check(found, why):
+        if not found:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+        return found
+
+    return check

@@ -1,0 +1,1 @@
+"""Servers, hosts and other parts that many tests share."""
