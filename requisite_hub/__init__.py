@@ -8,7 +8,17 @@ from requisite_hub.core.version import __version__ as __version__
 # Names load on first use, so that the command line and a plain relay pay only for what they touch.
 _HOMES = {
     "api.agent": ["Agent"],
-    "api.workflow": ["Workflow"],
+    "api.ai": ["AI"],
+    "agents.hooks": ["Hooks"],
+    "agents.skills": ["Skill"],
+    "core.logging": ["configure_logging"],
+    "knowledge.retriever": ["Retriever"],
+    "models.errors": ["ModelError"],
+    "models.messages": ["Message"],
+    "models.rate_limiter": ["RateLimiter"],
+    "models.templates": ["ChatPromptTemplate", "PromptTemplate"],
+    "api.workflow": ["Graph", "Workflow"],
+    "workflows.graph": ["END", "START"],
     "core.builtins": ["BuiltinSetup"],
     "core.context": ["Caller"],
     "core.errors": ["CapabilityError", "ConfigError", "HubError", "LimitError", "ProtocolError", "ToolError"],
@@ -23,7 +33,11 @@ _HOMES = {
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 
 if TYPE_CHECKING:
+    from requisite_hub.agents.hooks import Hooks as Hooks
+    from requisite_hub.agents.skills import Skill as Skill
     from requisite_hub.api.agent import Agent as Agent
+    from requisite_hub.api.ai import AI as AI
+    from requisite_hub.api.workflow import Graph as Graph
     from requisite_hub.api.workflow import Workflow as Workflow
     from requisite_hub.core.builtins import BuiltinSetup as BuiltinSetup
     from requisite_hub.core.context import Caller as Caller
@@ -36,12 +50,21 @@ if TYPE_CHECKING:
     from requisite_hub.core.events import Event as Event
     from requisite_hub.core.functions import ToolContext as ToolContext
     from requisite_hub.core.functions import tool as tool
+    from requisite_hub.core.logging import configure_logging as configure_logging
     from requisite_hub.core.results import Result as Result
     from requisite_hub.core.runs import RunResult as RunResult
     from requisite_hub.core.tools import Permission as Permission
     from requisite_hub.core.tools import Tool as Tool
     from requisite_hub.hub.handles import Tools as Tools
     from requisite_hub.hub.hub import Hub as Hub
+    from requisite_hub.knowledge.retriever import Retriever as Retriever
+    from requisite_hub.models.errors import ModelError as ModelError
+    from requisite_hub.models.messages import Message as Message
+    from requisite_hub.models.rate_limiter import RateLimiter as RateLimiter
+    from requisite_hub.models.templates import ChatPromptTemplate as ChatPromptTemplate
+    from requisite_hub.models.templates import PromptTemplate as PromptTemplate
+    from requisite_hub.workflows.graph import END as END
+    from requisite_hub.workflows.graph import START as START
 else:
     __all__ = sorted(_HOME_OF)
 

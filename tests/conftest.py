@@ -7,6 +7,7 @@ from hypothesis import settings
 from requisite_hub import Hub
 from tests.support.hubs import write_config
 
+pytest_plugins = ["tests.support.services"]
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
@@ -38,15 +39,3 @@ def make_hub(tmp_path):
             return hub
 
         yield make
-
-
-@pytest.fixture
-def needs():
-    """`needs(found, why)` skips a test for want of a program or service, except in CI, where that is a failure."""
-
-    def check(found, why):
-        if not found:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
-        return found
-
-    return check

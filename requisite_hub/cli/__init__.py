@@ -15,7 +15,15 @@ _COMMANDS = {
     "agents": "namespace",
     "explain": "namespace",
     "call": "call",
-    "run": "call",
+    "run": "run",
+    "chat": "chat",
+    "providers": "providers",
+    "status": "servers",
+    "logs": "servers",
+    "login": "servers",
+    "trust": "servers",
+    "runs": "runs",
+    "index": "index",
 }
 """Each command, in the order of the help, and the module that has it."""
 

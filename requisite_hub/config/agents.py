@@ -11,3 +11,10 @@ class AgentSettings(Section):
     instructions: str = ""
     requires: Names = Field(default_factory=list)
     max_iterations: PositiveInt = 10
+
+
+class AgentKeys(Section):
+    """The top-level keys about agents."""
+
+    agents: dict[str, AgentSettings] = {}
+    store: str | None = None

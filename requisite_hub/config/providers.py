@@ -7,3 +7,9 @@ class ProviderSettings(Section):
     base_url: str
     api_key: Text | None = None
     adapter: str = "chat"
+
+
+class ModelKeys(Section):
+    """The top-level keys about models."""
+
+    providers: dict[str, ProviderSettings] = {}

@@ -4,7 +4,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from requisite_hub.config.section import SAFETY_KEYS, Fault, Names, Seconds, Section, Text
+from requisite_hub.config.access import ServerAccess
+from requisite_hub.config.section import SAFETY_KEYS, Fault, Names, Seconds, Text
 from requisite_hub.core.errors import did_you_mean
 from requisite_hub.wire.protocol import NEW_VERSIONS, OLD_VERSIONS
 
@@ -22,7 +23,7 @@ _DENY_SYNONYMS = ("disabledTools", "disabled_tools", "excludeTools")
 _FOREIGN = frozenset({"description", "name", "title", "autoApprove", "alwaysAllow", "trust", "dev", "tools", "icon"})
 
 
-class ServerSettings(Section):
+class ServerSettings(ServerAccess):
     tolerant: ClassVar[bool] = True
 
     command: Text | None = None
@@ -42,7 +43,6 @@ class ServerSettings(Section):
     lazy: bool = False
     idle: Seconds | None = None
     roots: Names | None = None
-    isolation: Literal["none", "caller", "session"] = "caller"
 
     allow: Names | None = None
     deny: Names = Field(default_factory=list)

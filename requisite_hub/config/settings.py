@@ -5,14 +5,17 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from requisite_hub.config.access import ProfileSettings
-from requisite_hub.config.agents import AgentSettings
+from requisite_hub.config.access import AccessKeys
+from requisite_hub.config.agents import AgentKeys
 from requisite_hub.config.capabilities import BUILTIN, CapabilitySettings
+from requisite_hub.config.knowledge import KnowledgeKeys
 from requisite_hub.config.limits import Limits
-from requisite_hub.config.providers import ProviderSettings
-from requisite_hub.config.section import Fault, Names, Section
+from requisite_hub.config.observing import ObservingKeys
+from requisite_hub.config.providers import ModelKeys
+from requisite_hub.config.runs import RunKeys
+from requisite_hub.config.section import Fault, Names
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.config.workflows import WorkflowSettings
+from requisite_hub.config.workflows import WorkflowKeys
 from requisite_hub.core.errors import did_you_mean
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -26,20 +29,14 @@ def name_fault(name: str) -> str | None:
     return None if NAME.fullmatch(name) else f"hosts would refuse the name '{name}'. Use 1 to 40 of A-Z a-z 0-9 _ -."
 
 
-class Settings(Section):
+class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, AccessKeys, ObservingKeys):
     tolerant: ClassVar[bool] = True
 
     name: str | None = None
     modules: Names = Field(default_factory=list)
     servers: dict[str, ServerSettings] = Field(default={}, alias="mcpServers")
     capabilities: dict[str, CapabilitySettings] = {}
-    providers: dict[str, ProviderSettings] = {}
-    agents: dict[str, AgentSettings] = {}
-    workflows: dict[str, WorkflowSettings] = {}
-    profiles: dict[str, ProfileSettings] = {}
     limits: Limits = Limits()
-    secret: str | None = None
-    """Seals state that leaves the hub. Replicas share one; alone, the hub makes its own."""
 
     @classmethod
     def takes(cls, key: str, data: dict[str, Any]) -> bool:

@@ -9,3 +9,9 @@ class WorkflowSettings(Section):
     agents: Names
     strategy: Literal["sequential"] = "sequential"
     description: str = ""
+
+
+class WorkflowKeys(Section):
+    """The top-level keys about workflows."""
+
+    workflows: dict[str, WorkflowSettings] = {}

@@ -36,6 +36,8 @@ class Scope:
     """Tools that nobody else sees."""
     members: tuple["Scope", ...] = ()
     """The scopes of the runs that it starts itself, such as a workflow's agents."""
+    search: bool = False
+    """Show the search tools in place of the list."""
 
     def flattened(self) -> list["Scope"]:
         return [self, *(scope for member in self.members for scope in member.flattened())]

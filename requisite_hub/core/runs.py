@@ -33,6 +33,9 @@ class Runner(Protocol):
     client: Toolset
     """An MCP client of the hub. It shows and reaches only what the context's scope holds."""
 
+    model_gates: list[Callable[[CallContext], Awaitable[None]]]
+    """Awaited before each model call, which any of them may refuse by raising `LimitError`."""
+
     def service(self, kind: type[Any]) -> Any:
         """The hub's one instance of a shared part, such as its model providers."""
 
@@ -57,6 +60,8 @@ class Run:
 
     async def step(self, kind: StepKind, name: str, action: Callable[[], Awaitable[Json]], *, repeatable: bool) -> Json:
         self.report(f"{self.name}: {kind} {name}")
+        for gate in self.runner.model_gates if kind == "model" else ():
+            await gate(self.context)
         started = time.perf_counter()
         outcome = await self.steps.step(kind, name, action, repeatable=repeatable)
         seconds = time.perf_counter() - started

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from requisite_hub.core.codec import Json
+from requisite_hub.core.context import CallContext
 
 StepKind = Literal["model", "tool", "function", "wait"]
 
@@ -22,3 +23,13 @@ class Steps:
     def branch(self, key: str) -> "Steps":
         """The steps of one of several concurrent strands. `key` is the same on every replay, and used once."""
         return self
+
+    async def ask(self, name: str, message: str, schema: Json, context: CallContext) -> Json | None:
+        """Wait for a person to fill in a form. None means that they declined.
+
+        Directly, that takes a host which can be asked (see `Host.can`), and otherwise raises `ProtocolError`.
+        """
+        answer = await context.ask(
+            "elicitation/create", {"mode": "form", "message": message, "requestedSchema": schema}
+        )
+        return answer.get("content") or {} if answer.get("action") == "accept" else None

@@ -67,6 +67,17 @@ class Tool(ABC):
     async def call(self, arguments: Json, context: "CallContext") -> Result: ...
 
 
+class LocalPrompt(Protocol):
+    """A prompt that lives in this process."""
+
+    @property
+    def definition(self) -> Json:
+        """The MCP prompt definition."""
+
+    def get(self, arguments: Json) -> Json:
+        """The result of `prompts/get`. Raises `HubError` if the arguments do not fit."""
+
+
 async def call_local(tool: Tool, arguments: Json, context: "CallContext", timeout: float) -> Result:
     """Call a tool as a source, failing in the same two ways as a server does."""
     try:

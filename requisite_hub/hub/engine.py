@@ -21,6 +21,7 @@ from requisite_hub.serving.changes import Changes
 from requisite_hub.serving.edge import Edge
 from requisite_hub.serving.greeting import Greeting
 from requisite_hub.serving.seal import Seal
+from requisite_hub.serving.tasks import Tasks
 from requisite_hub.serving.tools import LocalClient, ToolMethods
 from requisite_hub.upstream.pool import Pool
 from requisite_hub.upstream.surroundings import Surroundings
@@ -54,6 +55,7 @@ class Engine:
             self.toolset = part.wrap(self.toolset)
         self.tool_methods = ToolMethods(self.edge, self.toolset, self.guard)
         self.changes = Changes(self.edge, self.tool_methods)
+        self.tasks = Tasks(self.edge, self.guard, self.tool_methods)
         Greeting(self.edge, self.guard, self.changes.add)
         self.edge.on_session_end.append(self.pool.forget)
         self.runner = HubRunner(self, LocalClient(self.edge, self.toolset, self.start))

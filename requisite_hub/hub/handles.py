@@ -16,6 +16,7 @@ from requisite_hub.hub.status import Status
 
 if TYPE_CHECKING:
     from requisite_hub.hub.engine import Engine
+    from requisite_hub.hub.runs import RunsHandle
 
 _PLAIN = (str, int, bool, type(None))
 
@@ -49,6 +50,18 @@ class Tools(Borrowed):
     @property
     def names(self) -> list[str]:
         return [definition["name"] for definition in self.definitions]
+
+    def to_openai(self) -> list[Json]:
+        """The definitions in the format of OpenAI's function tools."""
+        from requisite_hub.agents.interop import to_openai
+
+        return to_openai(self.definitions)
+
+    def to_langchain(self) -> list[Any]:
+        """LangChain tools that call through this hub."""
+        from requisite_hub.agents.interop import to_langchain
+
+        return to_langchain(self.definitions, self.acall)
 
     def __iter__(self) -> Iterator[Tool]:
         return (_ThroughHub(self, definition) for definition in self.definitions)
@@ -141,6 +154,13 @@ class CallerView:
         self.binding = Binding(engine.runner, lambda: engine.context(caller))
         self.agents = Runnables("agent", engine, self.binding, remote=remote)
         self.workflows = Runnables("workflow", engine, self.binding, remote=remote)
+
+    @property
+    def runs(self) -> "RunsHandle":
+        """This caller's runs."""
+        from requisite_hub.hub.runs import RunsHandle
+
+        return RunsHandle(self._engine, self.binding)
 
     async def arequires(self, *capabilities: str) -> Tools:
         """The tools of these capabilities, or with none named, of all. `CapabilityError` says what is missing."""

@@ -94,6 +94,8 @@ class Hub(CallerView):
 
     def add(self, thing: T) -> T:
         """Publish an agent, a workflow or a function under its own name. Adding a name again replaces it."""
+        if portal.apply(lambda: any(part.adopt(thing) for part in self.engine.parts)):
+            return thing
         if isinstance(thing, Runnable):
             tools = [portal.apply(lambda: self.engine.runner.as_tool(thing))]
             thing.binding = self.binding

@@ -23,6 +23,10 @@ class Part:
     def configure(self, config: Config) -> None:
         """Take the config, at first and on each reload. After a `ConfigError` the last good one is given again."""
 
+    def adopt(self, thing: object) -> bool:
+        """Take something given to `hub.add` that is no tool, if it is this part's kind."""
+        return False
+
     async def start(self) -> None:
         """The hub is starting, perhaps not for the first time. Requests wait for this, so it must be quick."""
 

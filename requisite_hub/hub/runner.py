@@ -2,6 +2,7 @@
 
 import itertools
 import secrets
+from collections.abc import Awaitable, Callable
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,7 @@ _INPUT = {
 class HubRunner:
     def __init__(self, engine: "Engine", client: Toolset) -> None:
         self._engine, self.client, self.events, self.service = engine, client, engine.events, engine.service
+        self.model_gates: list[Callable[[CallContext], Awaitable[None]]] = []
 
     def as_tool(self, runnable: Runnable) -> Tool:
         return RunnableTool(runnable, self, self._engine.config.settings.limits.run_timeout)

@@ -10,7 +10,7 @@ from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext, Scope
 from requisite_hub.core.events import Events
 from requisite_hub.core.schemas import Checker
-from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.core.tools import LocalPrompt, Permission, Tool
 from requisite_hub.namespace import names
 from requisite_hub.namespace.definitions import merged, worst_annotations
 from requisite_hub.namespace.entry import Entry
@@ -34,6 +34,7 @@ class Declarations:
     """Published under their own names: functions, agents and workflows."""
     own: dict[str, Tool] = field(default_factory=dict)
     """The hub's own tools."""
+    prompts: dict[str, LocalPrompt] = field(default_factory=dict)
 
 
 class Table:

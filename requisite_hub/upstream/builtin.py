@@ -40,7 +40,13 @@ class BuiltinServer(Server):
         own_files = [config.path, *config.imported, *map(config.resolve, config.settings.modules)]
         protected = (*filter(None, own_files), files.config_folder(), files.state_folder(), files.cache_folder())
         setup = BuiltinSetup(
-            self.name, config.folder, config.state, protected, self.surroundings.serving, config.variables
+            self.name,
+            config.folder,
+            config.state,
+            protected,
+            self.surroundings.serving,
+            config.variables,
+            expand(config.settings.store, config.variables),
         )
         hints = typing.get_type_hints(inspect.unwrap(build), include_extras=True)
         options = expand(self.settings.options, config.variables)

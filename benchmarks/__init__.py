@@ -1,0 +1,1 @@
+"""Times the hub beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,74 @@
+"""Relays the tasks of both eras. The id that a host gets is sealed, and says whose task it is and where it runs."""
+
+import functools
+from typing import Protocol
+
+from requisite_hub.core.codec import Json
+from requisite_hub.core.context import MISSING_CAPABILITY, CallContext
+from requisite_hub.core.errors import ProtocolError
+from requisite_hub.core.results import Result
+from requisite_hub.policy.guard import Guard
+from requisite_hub.serving.edge import REQUEST_ID, Edge, needed
+from requisite_hub.serving.tools import ToolMethods
+from requisite_hub.upstream.outside import OutsideServer
+from requisite_hub.wire import protocol
+
+_RELATED = "io.modelcontextprotocol/related-task"
+
+
+class LocalTasks(Protocol):
+    async def __call__(self, method: str, params: Json, context: CallContext) -> Result:
+        """Answer `tasks/get`, `tasks/update` or `tasks/cancel` for an id that is no server's."""
+
+
+class Tasks:
+    def __init__(self, edge: Edge, guard: Guard, tools: ToolMethods) -> None:
+        self._edge, self._guard = edge, guard
+        self.local: LocalTasks | None = None
+        """The hub's own tasks: its durable runs."""
+        tools.on_task = self._adopt
+        for method in ("tasks/get", "tasks/update", "tasks/cancel", "tasks/result"):
+            edge.handlers[method] = functools.partial(self._route, method)
+        edge.handlers["tasks/list"] = self._list
+
+    def _adopt(self, result: Result, context: CallContext) -> None:
+        label = result.answered_by or ""
+        fitting = [server for server in self._guard.namespace.pool.outside if label.startswith(f"{server.name}.")]
+        task = result.get("task") if result.is_complete else result.fields
+        if fitting and context.direct and isinstance(task, dict) and "taskId" in task:
+            server = max(fitting, key=lambda server: len(server.name))
+            task["taskId"] = self._seal(server, Result(task).get("taskId"), context)
+
+    def _seal(self, server: OutsideServer, task_id: str, context: CallContext) -> str:
+        return self._edge.seal.close({"server": server.name, "task": task_id}, "task", context.caller.id)
+
+    async def _route(self, method: str, params: Json, context: CallContext) -> Result:
+        if context.host.modern and protocol.TASKS_EXTENSION not in (context.host.capabilities.get("extensions") or ()):
+            needs = {"requiredCapabilities": {"extensions": {protocol.TASKS_EXTENSION: {}}}}
+            raise ProtocolError(MISSING_CAPABILITY, f"{method} needs a client with the tasks extension.", needs)
+        sealed = needed(params, "taskId")
+        place = self._edge.seal.open(sealed, "task", context.caller.id)
+        if place is None and self.local:
+            return await self.local(method, {key: item for key, item in params.items() if key != REQUEST_ID}, context)
+        server = next((s for s in self._guard.servers(context) if place and s.name == place["server"]), None)
+        if place is None or not isinstance(server, OutsideServer):
+            raise ProtocolError(protocol.INVALID_PARAMS, "There is no such task.")
+        result = await server.request(method, {"taskId": place["task"]}, context)
+        if "taskId" in result.fields:
+            result.fields["taskId"] = sealed
+        return result.note(_RELATED, {"taskId": sealed}) if _RELATED in result.meta else result
+
+    async def _list(self, params: Json, context: CallContext) -> Result:
+        """A connection that callers share cannot say whose each task is, so its tasks are left out."""
+        tasks = []
+        for server in self._guard.servers(context):
+            if isinstance(server, OutsideServer) and server.link(context).caller.id == context.caller.id:
+                connection, page = server.link(context).instance.connection, dict[str, object]()
+                while connection and "list" in (connection.offers("tasks") or ()) and len(tasks) < 10_000:
+                    result = await server.request("tasks/list", dict(page), context.but(relay=None))
+                    listed = result.get("tasks", [])
+                    tasks += [{**task, "taskId": self._seal(server, task["taskId"], context)} for task in listed]
+                    if not listed or not (cursor := result.get("nextCursor")):
+                        break
+                    page = {"cursor": cursor}
+        return Result({"tasks": tasks})
