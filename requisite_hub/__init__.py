@@ -20,6 +20,7 @@ _HOMES = {
     "api.workflow": ["Graph", "Workflow"],
     "workflows.graph": ["END", "START"],
     "core.builtins": ["BuiltinSetup"],
+    "core.confinement": ["Confinement"],
     "core.context": ["Caller"],
     "core.errors": ["CapabilityError", "ConfigError", "HubError", "LimitError", "ProtocolError", "ToolError"],
     "core.events": ["Event"],
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from requisite_hub.api.workflow import Graph as Graph
     from requisite_hub.api.workflow import Workflow as Workflow
     from requisite_hub.core.builtins import BuiltinSetup as BuiltinSetup
+    from requisite_hub.core.confinement import Confinement as Confinement
     from requisite_hub.core.context import Caller as Caller
     from requisite_hub.core.errors import CapabilityError as CapabilityError
     from requisite_hub.core.errors import ConfigError as ConfigError

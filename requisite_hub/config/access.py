@@ -15,10 +15,11 @@ class ProfileSettings(Section):
     approve: Names = Field(default_factory=list)
     read_only: bool = False
     search: bool = False
+    admin: bool = False
 
     def build(self, name: str) -> Profile:
         allow = None if self.allow is None else Patterns(self.allow)
-        return Profile(name, allow, Patterns(self.deny), Patterns(self.approve), self.read_only, self.search)
+        return Profile(name, allow, Patterns(self.deny), Patterns(self.approve), self.read_only, self.search, self.admin)
 
 
 class AccessKeys(Section):

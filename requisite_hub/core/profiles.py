@@ -14,6 +14,8 @@ class Profile:
     approve: Patterns = field(default_factory=Patterns)
     read_only: bool = False
     search: bool = False
+    admin: bool = False
+    """May watch every caller: their calls, runs and approvals, the logs and the metrics."""
 
     def permits(self, *names: str) -> bool:
         """Whether something known by these names may be used."""
