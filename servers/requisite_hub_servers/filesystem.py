@@ -3,14 +3,13 @@
 import os
 from pathlib import Path
 
-from requisite_hub import BuiltinSetup, Permission, Tool, ToolError, tool
-from requisite_hub_servers.confinement import Confinement
+from requisite_hub import BuiltinSetup, Confinement, Permission, Tool, ToolError, tool
 
 LARGEST = 10 * 2**20
 
 
 def build(setup: BuiltinSetup, *, root: str | None = None, write: bool = False) -> list[Tool]:
-    folder = Confinement(setup, root)
+    folder = Confinement.for_server(setup, root)
 
     @tool(permission=Permission.READ_ONLY)
     def read(path: str) -> str:
