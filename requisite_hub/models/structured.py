@@ -1,0 +1,75 @@
+"""Answers of a given type: the schema to ask for, the reading of the answer, and the words that ask for a repair."""
+
+import functools
+import re
+from collections.abc import Hashable
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from requisite_hub.core.codec import Json, decode, encode
+from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.schemas import Checker, fault_at
+from requisite_hub.models.errors import OutputError
+from requisite_hub.models.messages import Message
+
+REPAIRS = 1
+"""How many more tries a model gets after an answer that does not fit."""
+_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+class Output:
+    """A type that pydantic can check, or a JSON Schema. Get one with `Output.of`."""
+
+    schema: Json
+    """For `Request.output_schema`. Providers take only objects, so any other type is wrapped as `{"value": …}`."""
+
+    def __init__(self, kind: Any) -> None:
+        try:
+            self._adapter = None if isinstance(kind, dict) else TypeAdapter(kind)
+            schema: Json = self._adapter.json_schema() if self._adapter else kind
+            self._checker = None if self._adapter else Checker(schema)
+        except (PydanticUserError, ValueError) as error:
+            raise ConfigError(
+                f"{kind!r} cannot be an answer's type. Give a pydantic model, a dataclass or a JSON Schema."
+            ) from error
+        self._wrapped = not (schema.get("type") == "object" and "properties" in schema)
+        if self._wrapped:
+            inner = {key: value for key, value in schema.items() if key != "$defs"}
+            outer = {"type": "object", "properties": {"value": inner}, "required": ["value"]}
+            schema = {**outer, "$defs": schema["$defs"]} if "$defs" in schema else outer
+        self.schema = schema
+
+    @staticmethod
+    def of(kind: Any) -> "Output":
+        return _known(kind) if isinstance(kind, Hashable) else Output(kind)
+
+    def parse(self, text: str) -> Any:
+        """Raises `OutputError`."""
+        if not text.lstrip().startswith(("{", "[")) and (fenced := _FENCE.search(text)):
+            text = fenced[1]
+        try:
+            value = decode(text)
+        except ValueError as error:
+            raise OutputError(f"The answer is not JSON: {error}") from error
+        if self._wrapped and isinstance(value, dict) and value.keys() == {"value"}:
+            value = value["value"]
+        if self._adapter:
+            try:
+                return self._adapter.validate_json(encode(value))
+            except ValidationError as error:
+                raise _misfit([fault_at(e["loc"], e["msg"]) for e in error.errors()[:5]]) from error
+        if self._checker and (faults := self._checker.faults(value)):
+            raise _misfit(faults)
+        return value
+
+    def repair(self, error: OutputError) -> Message:
+        """What to say after an answer that did not fit. It has the schema, for hosts that ignore the request's."""
+        return Message("user", f"{error}\nAnswer again with only JSON of this schema: {encode(self.schema).decode()}")
+
+
+_known = functools.lru_cache(256)(Output)
+
+
+def _misfit(faults: list[str]) -> OutputError:
+    return OutputError(f"The answer does not fit its type: {'; '.join(faults)}")
