@@ -12,8 +12,10 @@ from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext, Scope
 from requisite_hub.core.errors import ConfigError
 from requisite_hub.core.events import Events
+from requisite_hub.core.ledger import Ledger, TraceStep
 from requisite_hub.core.steps import StepKind, Steps
 from requisite_hub.core.tools import Tool, Toolset
+from requisite_hub.core.usage import Usage
 
 
 @dataclass
@@ -21,9 +23,34 @@ class RunResult:
     content: str
     """The final answer."""
     tool_calls_executed: list[str] = field(default_factory=list)
+    usage: Usage = field(default_factory=Usage)
+    """Tokens, with those of nested runs."""
+    cost_usd: float | None = None
+    """None if any model that took part has no known price."""
+    messages: list[Any] = field(default_factory=list, repr=False)
+    """An agent's `Message`s, as its model last saw them, and the answer."""
+    artifacts: dict[str, str] = field(default_factory=dict, repr=False)
+    """The whole text of each tool result that was cut for the model, by id."""
+    trace: list[TraceStep] = field(default_factory=list, repr=False)
+    output: Any = None
+    """The answer as an instance of the type that was asked for."""
+    status: str = "done"
+    """`done`, or `stopped` if `stop()` ended the run early."""
+    run_id: str | None = None
 
     def __str__(self) -> str:
         return self.content
+
+    def to_json(self) -> Json:
+        from pydantic_core import to_jsonable_python
+
+        return {
+            **vars(self),
+            "usage": dict(vars(self.usage)),
+            "messages": [message if isinstance(message, dict) else message.to_json() for message in self.messages],
+            "trace": [step.to_json() for step in self.trace],
+            "output": to_jsonable_python(self.output, fallback=str),
+        }
 
 
 class Runner(Protocol):
@@ -57,17 +84,46 @@ class Run:
     steps: Steps
     report: Callable[[str], None]
     """Tells the run's caller what it is doing, as progress."""
+    ledger: Ledger = field(default_factory=lambda: Ledger(""))
+    """Shared by the run's branches. Set `ledger.budget_usd` to bound the run and all inside it."""
+    state: Json = field(default_factory=dict)
+    """For the run's tools and hooks to keep things in."""
+
+    def __post_init__(self) -> None:
+        if not self.ledger.name:
+            # The context is the caller's until the runner points it at this run.
+            self.ledger.name, self.ledger.parent = self.name, self.context.run and self.context.run.ledger
 
     async def step(self, kind: StepKind, name: str, action: Callable[[], Awaitable[Json]], *, repeatable: bool) -> Json:
+        """A model step's outcome has `usage`, `cost_usd` and `model`; a tool step's has `source`."""
         self.report(f"{self.name}: {kind} {name}")
-        for gate in self.runner.model_gates if kind == "model" else ():
-            await gate(self.context)
+        if kind == "model":
+            self.ledger.check_budget(spending_more=True)
+            for gate in self.runner.model_gates:
+                await gate(self.context)
         started = time.perf_counter()
         outcome = await self.steps.step(kind, name, action, repeatable=repeatable)
-        seconds = time.perf_counter() - started
-        caller = self.context.caller.id
-        self.runner.events.emit("step", run=self.id, caller=caller, step=kind, name=name, seconds=seconds)
+        step = TraceStep(self.name, kind, name, time.perf_counter() - started)
+        if kind == "model":
+            step.usage = Usage(**outcome.get("usage") or {})
+            step.source, step.cost_usd = outcome.get("model") or name, outcome.get("cost_usd")
+        elif kind == "tool":
+            step.source = outcome.get("source")
+        self.ledger.record(step)
+        if self.runner.events.wants("step"):
+            known = {key: value for key, value in step.to_json().items() if value is not None and key != "kind"}
+            self.runner.events.emit("step", **known | {"run": self.id, "caller": self.context.caller.id, "step": kind})
+        if kind == "model":
+            self.ledger.check_budget(spending_more=False)
         return outcome
+
+    def result(self, content: str, tool_calls_executed: list[str] | None = None, **more: Any) -> RunResult:
+        """The run's result, with what it has used, cost and kept."""
+        ledger = self.ledger
+        if tool_calls_executed is None:
+            tool_calls_executed = [step.name for step in ledger.trace if step.kind == "tool"]
+        kept: Json = {"artifacts": ledger.artifacts, "trace": ledger.trace, "run_id": self.id}
+        return RunResult(content, tool_calls_executed, ledger.usage, ledger.cost_usd, **kept | more)
 
     def branch(self, key: str) -> "Run":
         return replace(self, steps=self.steps.branch(key))
@@ -92,6 +148,8 @@ class Runnable(ABC):
     kind: str
     """`agent` or `workflow`."""
     durable: bool = False
+    wait: float = 45
+    """Seconds that a call to the tool waits for a durable run, before it returns the run's id."""
     binding: Binding | None = None
 
     @abstractmethod
@@ -101,6 +159,10 @@ class Runnable(ABC):
     @abstractmethod
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
         """Do the work. Only a runner calls this."""
+
+    def describe_definition(self) -> Json:
+        """What a replay of a run depends on."""
+        return {"kind": self.kind, "name": self.name}
 
     def bound(self, binding: Binding) -> Self:
         twin = copy.copy(self)

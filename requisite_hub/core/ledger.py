@@ -1,0 +1,88 @@
+"""What a run has done and spent, the runs inside it included."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from requisite_hub.core.codec import Json
+from requisite_hub.core.errors import LimitError
+from requisite_hub.core.usage import Usage
+
+
+class BudgetError(LimitError):
+    """A run has spent its `budget_usd`, or cannot tell what it spends."""
+
+
+@dataclass(slots=True)
+class TraceStep:
+    run: str
+    """The name of the agent or workflow that took the step."""
+    kind: str
+    name: str
+    seconds: float
+    source: str | None = None
+    """Who answered: a tool's source, or the model."""
+    usage: Usage | None = None
+    cost_usd: float | None = None
+
+    def to_json(self) -> Json:
+        return {**{key: getattr(self, key) for key in self.__slots__}, "usage": self.usage and dict(vars(self.usage))}
+
+    @classmethod
+    def from_json(cls, data: Json) -> "TraceStep":
+        return cls(**{**data, "usage": data["usage"] and Usage(**data["usage"])})
+
+
+@dataclass
+class Ledger:
+    name: str
+    parent: "Ledger | None" = None
+    budget_usd: float | None = None
+    trace: list[TraceStep] = field(default_factory=list)
+    artifacts: dict[str, str] = field(default_factory=dict)
+    priced_usd: float = 0.0
+    """What the models with a known price have cost."""
+    unpriced: str | None = None
+    """A model that was used and has no known price."""
+
+    @property
+    def usage(self) -> Usage:
+        counts = (vars(step.usage).values() for step in self.trace if step.usage)
+        return Usage(*map(sum, zip(*counts, strict=True)))
+
+    @property
+    def cost_usd(self) -> float | None:
+        return None if self.unpriced else self.priced_usd
+
+    def outward(self) -> Iterator["Ledger"]:
+        ledger: Ledger | None = self
+        while ledger:
+            yield ledger
+            ledger = ledger.parent
+
+    def record(self, step: TraceStep) -> None:
+        for ledger in self.outward():
+            ledger.trace.append(step)
+            if step.cost_usd is not None:
+                ledger.priced_usd += step.cost_usd
+            elif step.kind == "model":
+                ledger.unpriced = step.source or step.name
+
+    def keep(self, artifact: str, text: str) -> None:
+        for ledger in self.outward():
+            ledger.artifacts[artifact] = text
+
+    def check_budget(self, *, spending_more: bool) -> None:
+        """An answer that is already paid for may pass the budget. It may not be of unknown cost."""
+        for ledger in self.outward():
+            if ledger.budget_usd is None:
+                continue
+            if ledger.unpriced:
+                raise BudgetError(
+                    f"'{ledger.name}' has a budget_usd, but the price of {ledger.unpriced} is not known. "
+                    "Give its provider a price for it, or remove the budget."
+                )
+            if spending_more and ledger.priced_usd >= ledger.budget_usd:
+                raise BudgetError(
+                    f"'{ledger.name}' has spent ${ledger.priced_usd:.4g} of its ${ledger.budget_usd:g} "
+                    "and is not finished. Raise its budget_usd."
+                )
