@@ -25,6 +25,7 @@ def home(tmp_path_factory, monkeypatch):
         if name.endswith(("_API_KEY", "_BASE_URL")) or name in ("MODEL", "DEFAULT_PROVIDER", "REQUISITE_HUB_CONFIG"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("REQUISITE_HUB_HOME", str(folder))
+    monkeypatch.setenv("REQUISITE_HUB_EMBEDDINGS", "off")  # Or searching would download a model.
     return folder
 
 

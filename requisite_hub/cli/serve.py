@@ -1,21 +1,28 @@
 """`serve`."""
 
+from typing import Any
+
 import click
 
 from requisite_hub.cli.common import config_option, log_to_stderr, open_hub, profile_option
 
 
-@click.command()
+@click.command(epilog="Example: requisite-hub serve --http --config hub.yaml")
 @config_option
 @profile_option
 @click.option("--http", is_flag=True, help="Serve HTTP at /mcp instead of stdio.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one.")
-def serve(config: str | None, profile: str | None, http: bool, host: str, port: int) -> None:
+@click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this PEM certificate chain.")
+@click.option("--tls-key", metavar="FILE", help="Its private key.")
+@click.option(
+    "--trusted-proxy", "trusted_proxies", metavar="ADDRESS", multiple=True, help="Believe its X-Forwarded headers."
+)
+def serve(config: str | None, profile: str | None, http: bool, host: str, port: int, **options: Any) -> None:
     """Serve the hub to MCP hosts."""
     if not http:
         from requisite_hub.serving.stdio import claim_stdio
 
         claim_stdio()  # Before any of the config's modules can print.
     log_to_stderr()
-    open_hub(config, profile, trust_working_folder=http).serve(http=http, host=host, port=port)
+    open_hub(config, profile, trust_working_folder=http).serve(http=http, host=host, port=port, **options)

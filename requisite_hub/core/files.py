@@ -1,8 +1,10 @@
 """Where the hub keeps things, and how it writes them."""
 
+import contextlib
 import hashlib
 import json
 import os
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -52,3 +54,15 @@ def write_private(path: Path, data: bytes) -> None:
 def fingerprint(*values: object) -> str:
     """A name for JSON data that is safe in a path and gives nothing of it away."""
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:24]
+
+
+def home_secret() -> str:
+    """Made once for all the hubs of one user."""
+    path = state_folder() / "secret"
+    if not path.exists():
+        draft = path.with_name(f"secret.{secrets.token_hex(8)}")
+        write_private(draft, secrets.token_urlsafe(32).encode())
+        with contextlib.suppress(FileExistsError):  # Another hub got there first, and its secret stands.
+            os.link(draft, path)
+        draft.unlink()
+    return path.read_text()

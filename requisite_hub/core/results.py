@@ -13,12 +13,14 @@ ERROR_KEY = "requisite-hub/error"
 class Result:
     """An MCP result. Fields stay unparsed until they are read, so relaying one costs little and loses nothing."""
 
-    __slots__ = ("answered_by", "fields")
+    __slots__ = ("answered_by", "fields", "server")
 
     def __init__(self, fields: Json) -> None:
         self.fields = fields
         """The result as it goes on the wire. Values may be `Raw`: read them with `get`."""
         self.answered_by: str | None = None
+        self.server: Any = None
+        """The outside server that sent it, if one did."""
 
     @classmethod
     def of_text(cls, text: str, structured: object = None) -> Self:

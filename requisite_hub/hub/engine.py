@@ -5,13 +5,13 @@ from typing import Any, TypeVar
 
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.config.variables import expand
 from requisite_hub.core import portal
 from requisite_hub.core.context import CallContext, Caller
 from requisite_hub.core.errors import ConfigError
 from requisite_hub.core.events import Events
 from requisite_hub.core.profiles import EVERYTHING, NOTHING, Profile
 from requisite_hub.core.tools import Tool, Toolset
+from requisite_hub.hub.access import Access
 from requisite_hub.hub.parts import PARTS
 from requisite_hub.hub.runner import HubRunner
 from requisite_hub.namespace.namespace import Namespace
@@ -20,6 +20,7 @@ from requisite_hub.policy.guard import Guard
 from requisite_hub.serving.changes import Changes
 from requisite_hub.serving.edge import Edge
 from requisite_hub.serving.greeting import Greeting
+from requisite_hub.serving.offerings import Offerings
 from requisite_hub.serving.seal import Seal
 from requisite_hub.serving.tasks import Tasks
 from requisite_hub.serving.tools import LocalClient, ToolMethods
@@ -37,9 +38,7 @@ class Engine:
         self.namespace = Namespace(self.pool)
         self.approvals = Approvals(self.events)
         self.guard = Guard(self.namespace, self.approvals)
-        self.edge = Edge(
-            self.profile_of, Seal(lambda: expand(self.config.settings.secret, self.config.variables, "secret"))
-        )
+        self.edge = Edge(self.profile_of, Seal(self.surroundings.secret))
         self.profiles: dict[str, Profile] = {}
         self.default_profile: str | None = None
         self.added_servers: dict[str, ServerSettings] = {}
@@ -56,6 +55,7 @@ class Engine:
         self.tool_methods = ToolMethods(self.edge, self.toolset, self.guard)
         self.changes = Changes(self.edge, self.tool_methods)
         self.tasks = Tasks(self.edge, self.guard, self.tool_methods)
+        Offerings(self.edge, self.guard, self.changes, self.tool_methods)
         Greeting(self.edge, self.guard, self.changes.add)
         self.edge.on_session_end.append(self.pool.forget)
         self.runner = HubRunner(self, LocalClient(self.edge, self.toolset, self.start))
@@ -87,6 +87,10 @@ class Engine:
 
     def part(self, kind: type[T]) -> T:
         return next(part for part in self.parts if isinstance(part, kind))
+
+    @property
+    def access(self) -> Access:
+        return self.part(Access)
 
     def service(self, kind: type[T]) -> T:
         """A part, or else the one `kind(config)` for the config in force."""

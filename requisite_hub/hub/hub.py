@@ -15,9 +15,10 @@ from requisite_hub.core.context import LOCAL, Approval, Caller
 from requisite_hub.core.errors import ConfigError, did_you_mean
 from requisite_hub.core.runs import Runnable
 from requisite_hub.core.tools import Permission, Tool
-from requisite_hub.hub import modules, serve
+from requisite_hub.hub import access, modules, serve
 from requisite_hub.hub.engine import Engine
 from requisite_hub.hub.handles import CallerView
+from requisite_hub.hub.reloading import Reloading
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -50,8 +51,15 @@ class Hub(CallerView):
         self.events = engine.events
         self._added: dict[str, Tool] = {}
         engine.approvals.callback, engine.default_profile = approve, self._known_profile(profile)
+        self._modules: set[str] = set()
+        engine.part(Reloading).set_up = self._set_up
+        self._set_up(config)
+
+    def _set_up(self, config: Config) -> None:
         for module in config.settings.modules:
-            modules.set_up(self, config, module)
+            if module not in self._modules:
+                modules.set_up(self, config, module)
+                self._modules.add(module)
 
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
@@ -151,9 +159,19 @@ class Hub(CallerView):
         else:
             serve.serve_stdio(self.engine)
 
-    def asgi(self, *, allowed_hosts: Sequence[str] = (), allowed_origins: Sequence[str] = ()) -> "ASGIApp":
-        """An application to mount, which serves /mcp."""
-        return portal.apply(lambda: serve.application(self.engine, None, allowed_hosts, allowed_origins))
+    def asgi(
+        self,
+        *,
+        identify: Callable[..., Any] | None = None,
+        allowed_hosts: Sequence[str] = (),
+        allowed_origins: Sequence[str] = (),
+    ) -> "ASGIApp":
+        """An application to mount, which serves /mcp.
+
+        `identify` takes each request and returns a `Caller`, a caller's id, or None to turn it away.
+        """
+        identified = access.from_application(identify) if identify else None
+        return portal.apply(lambda: serve.application(self.engine, identified, allowed_hosts, allowed_origins))
 
     @contextlib.asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:

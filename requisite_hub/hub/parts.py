@@ -1,11 +1,14 @@
 """The features of a hub, in the order in which they are configured and started."""
 
+from requisite_hub.hub.access import Access
 from requisite_hub.hub.agents import Agents
 from requisite_hub.hub.knowledge import Knowledge
 from requisite_hub.hub.limiting import Limiting
 from requisite_hub.hub.observing import Observing
 from requisite_hub.hub.part import Part
+from requisite_hub.hub.presence import Presence
 from requisite_hub.hub.prompts import Prompts
+from requisite_hub.hub.reloading import Reloading
 from requisite_hub.hub.runs import Runs
 from requisite_hub.hub.searching import Searching
 from requisite_hub.hub.status import Status
@@ -13,4 +16,17 @@ from requisite_hub.hub.workflows import Workflows
 
 # Wrappers stack in this order too, around the guard. A call meets the last one first: it is observed even if a limit
 # refuses it, and counted against the limits even if the profile does.
-PARTS: tuple[type[Part], ...] = (Status, Prompts, Knowledge, Agents, Workflows, Runs, Limiting, Observing, Searching)
+PARTS: tuple[type[Part], ...] = (
+    Status,
+    Access,
+    Reloading,
+    Presence,
+    Prompts,
+    Knowledge,
+    Agents,
+    Workflows,
+    Runs,
+    Limiting,
+    Observing,
+    Searching,
+)

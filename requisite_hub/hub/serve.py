@@ -62,25 +62,48 @@ def serve_stdio(engine: Engine) -> None:
     _until_stopped(engine, lambda stop: Stdio(engine.edge, meet).serve(stop))
 
 
-def serve_http(engine: Engine, host: str, port: int, **options: Any) -> None:
+def serve_http(
+    engine: Engine,
+    host: str,
+    port: int,
+    *,
+    tls_cert: str | None = None,
+    tls_key: str | None = None,
+    trusted_proxies: Sequence[str] = (),
+) -> None:
     from requisite_hub.serving.application import bind, listen
     from requisite_hub.serving.gate import is_loopback
 
     app = portal.apply(lambda: application(engine))
     if not is_loopback(host) and app.gate.identify is None:
         raise ConfigError(
-            f"{host} can be reached from other machines, and the hub has no authentication. Use 127.0.0.1."
+            f"{host} can be reached from other machines, and nobody is asked who they are. Add auth to the config."
         )
+    options: dict[str, Any] = {"proxy_headers": bool(trusted_proxies), "forwarded_allow_ips": list(trusted_proxies)}
+    if tls_cert or tls_key:
+        _check_tls(tls_cert, tls_key)
+        options |= {"ssl_certfile": tls_cert, "ssl_keyfile": tls_key}
 
     async def run(stop: asyncio.Event) -> None:
         await engine.start()
-        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        address = f"http{'s' if tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         print(f"requisite-hub is serving MCP at {address}/mcp", file=sys.stderr, flush=True)
         engine.events.emit("listening", url=address)
         await listen(app, listener, stop, **options)
 
     with bind(host, port) as listener:
         _until_stopped(engine, run)
+
+
+def _check_tls(certificate: str | None, key: str | None) -> None:
+    import ssl
+
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate or "", key)
+    except OSError as error:
+        raise ConfigError(
+            f"TLS needs a certificate and its key as PEM files (--tls-cert, --tls-key): {error}"
+        ) from error
 
 
 def _until_stopped(engine: Engine, serve: Callable[[asyncio.Event], Coroutine[None, None, None]]) -> None:

@@ -21,12 +21,15 @@ class Status(Part):
         engine, context = self.engine, context.but(scope=None)
         entries = engine.guard.view(context).entries.values()
         table = engine.namespace.table(context)
-        servers = {}
+        servers, changed = {}, []
         for server in engine.guard.servers(context):
             state, problem = server.state(context)
             tools = sum(
                 any(source.server is server and source.definition for source in entry.sources) for entry in entries
             )
+            if withheld := server.withheld(context):
+                advice = f"`requisite-hub logs {server.name}` shows how, and `trust` accepts them."
+                changed.append(f"Server '{server.name}' has changed {len(withheld)} tools, now withheld. {advice}")
             servers[server.name] = {"state": state, "tools": tools} | ({"problem": problem} if state == "down" else {})
         shown = {entry.capability for entry in entries if entry.declared}
         capabilities = {
@@ -34,7 +37,7 @@ class Status(Part):
             for name, sources in table.sources_of.items()
             if name in shown or context.profile.permits(name)
         }
-        problems = [problem for name, problem in table.problems if context.profile.permits(name)]
+        problems = changed + [problem for name, problem in table.problems if context.profile.permits(name)]
         if context.profile.allow is None and not context.profile.deny:
             problems = [*engine.problems.values(), *engine.config.warnings, *problems]
         else:  # The details may name things outside the profile.

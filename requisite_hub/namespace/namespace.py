@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterable
 
 from requisite_hub.core import plugins
-from requisite_hub.core.context import LOCAL, CallContext, Caller
+from requisite_hub.core.context import NOBODY, CallContext
 from requisite_hub.core.errors import did_you_mean
 from requisite_hub.core.secrets import log
 from requisite_hub.namespace import names
@@ -19,23 +19,29 @@ _TABLES = 1000
 class Namespace:
     def __init__(self, pool: Pool) -> None:
         self.pool, self.declarations = pool, Declarations()
-        self._tables: dict[Caller, Table] = {}
+        self._tables: dict[object, Table] = {}
         self._owners: dict[str, str] = {}
-        self._personal = False
+        self._by_caller = self._by_session = False
         self._reported: set[tuple[str, str]] = set()
 
     def invalidate(self) -> None:
         self._tables = {}
-        self._personal = any(server.personal for server in self.pool.servers.values())
+        servers = self.pool.servers.values()
+        self._by_caller = any(server.personal or server.varies for server in servers)
+        self._by_session = any(server.varies and server.settings.isolation == "session" for server in servers)
 
     def table(self, context: CallContext) -> Table:
         """All callers share one, unless a server may show each of them different tools."""
-        caller = context.caller if self._personal else LOCAL
-        table = self._tables.get(caller)
+        key = None
+        if self._by_caller:
+            session = context.host.lasting_session if self._by_session else None
+            key = context.caller.id, tuple(context.caller.secrets.items()), session
+        table = self._tables.get(key)
         if table is None:
             if len(self._tables) >= _TABLES:
                 del self._tables[next(iter(self._tables))]
-            table = self._tables[caller] = Table(self.pool, self.declarations, CallContext(caller), self._owners)
+            whose = CallContext(context.caller, host=key[2] or NOBODY) if key else CallContext()
+            table = self._tables[key] = Table(self.pool, self.declarations, whose, self._owners)
             for problem in set(table.problems) - self._reported:
                 self._reported.add(problem)
                 log.warning("%s", problem[1])

@@ -51,11 +51,15 @@ class ServerSource(Source):
             return None
         if self.server.catalog(context) is None:
             return "it is still starting"
+        if self.tool in self.server.withheld(context):
+            return f"it has changed, and is withheld until `requisite-hub trust {self.server.name}`"
         return f"its server {'does not allow' if not self.server.permits(self.tool) else 'has no'} tool '{self.tool}'"
 
     async def call(self, arguments: Json, context: CallContext, *, patient: bool) -> Result:
         if self.definition is None:
             raise Unavailable(await self.problem(context))
+        if admit := self.server.surroundings.admit:
+            await admit(self.server.name)
         return await self.server.call(self.definition, arguments, context, patient=patient)
 
 

@@ -16,6 +16,7 @@ from requisite_hub.namespace.definitions import merged, worst_annotations
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.mapping import Mapping
 from requisite_hub.namespace.sources import LocalSource, MissingSource, ServerSource, Source
+from requisite_hub.namespace.uris import separate_apps
 from requisite_hub.upstream.pool import Pool
 from requisite_hub.upstream.server import Server
 
@@ -44,6 +45,7 @@ class Table:
         self._events: Events = pool.surroundings.events
         self._timeout = pool.surroundings.config.settings.limits.timeout
         self._tools_of = {server: server.tools(context) for server in pool.servers.values()}
+        self.apps = separate_apps(self._tools_of)
         self.unlisted = [server for server, tools in self._tools_of.items() if tools is None]
         """Servers whose catalog is not known yet."""
         self.entries: dict[str, Entry] = {}

@@ -20,8 +20,9 @@ DRAIN = 30
 class Application:
     def __init__(self, endpoint: McpEndpoint, gate: Gate, start: Callable[[], Awaitable[None]]) -> None:
         self.endpoint, self.gate, self._start = endpoint, gate, start
+        self.routes: dict[str, ASGIApp] = {"/mcp": endpoint, "/mcp/": endpoint}
         self.pages: ASGIApp | None = None
-        """Serves every path but /mcp, on the hub's loop."""
+        """Serves every other path, on the hub's loop."""
         self.draining = asyncio.Event()
         """Set when the hub is about to stop, so that endless responses end."""
 
@@ -34,10 +35,8 @@ class Application:
             return
         await self._start()
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if path in ("/mcp", "/mcp/"):
-            await self.endpoint(scope, receive, send)
-        elif self.pages:
-            await self.pages(scope, receive, send)
+        if route := self.routes.get(path) or self.pages:
+            await route(scope, receive, send)
         else:
             await respond(send, 404, {"error": "Not found. The MCP endpoint is /mcp."})
 
@@ -79,7 +78,7 @@ async def listen(application: Application, listener: socket.socket, stop: asynci
         # Longer than clients and proxies keep theirs, so that no request meets a connection as it closes.
         timeout_keep_alive=75,
         timeout_graceful_shutdown=DRAIN,
-        **{"proxy_headers": False, **options},
+        **options,
     )
     server = uvicorn.Server(config)
 

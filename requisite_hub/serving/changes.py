@@ -24,7 +24,7 @@ Subscribe = Callable[[str, Callable[[Json], None], CallContext], Awaitable[Calla
 @dataclass(eq=False)
 class _Listener:
     session: Session
-    kinds: tuple[str, ...]
+    kinds: set[str]
     notify: Callable[[str, Json | None], None]
     tools: Raw | None = None
     """The list that it has last heard of, if any."""
@@ -49,18 +49,19 @@ class Changes:
         def notify(method: str, params: Json | None) -> None:
             session.send(messages.notice(method, params))
 
-        self._listeners[session] = _Listener(session, (), notify)
+        self._listeners[session] = _Listener(session, set(), notify)
 
     async def _list_tools(self, params: Json, context: CallContext) -> Result:
         result = await self._tools.list(params, context)
         if listener := self._listeners.get(context.host.session):
-            listener.tools, listener.kinds = self._tools.known(context), _KINDS
+            listener.tools = self._tools.known(context)
+            listener.kinds.add("tools")
         return result
 
-    def interested(self, context: CallContext) -> None:
+    def interested(self, kind: str, context: CallContext) -> None:
         """An old-era host has listed something, so from now on a change concerns it."""
         if listener := self._listeners.get(context.host.session):
-            listener.kinds = _KINDS
+            listener.kinds.add(kind)
 
     async def listen(self, params: Json, context: CallContext) -> Result:
         wanted, host = needed(params, "notifications", dict), context.host
@@ -91,7 +92,7 @@ class Changes:
             missed, early = early or [], None
             for notice in missed:
                 updated(notice)
-            self._listeners[host] = listener = _Listener(host.session, kinds, notify)
+            self._listeners[host] = listener = _Listener(host.session, set(kinds), notify)
             listener.tools = self._tools.known(context)
             await self._closing.wait()
         finally:

@@ -39,8 +39,15 @@ class Gate:
         self, identify: Identify | None = None, allowed_hosts: Sequence[str] = (), allowed_origins: Sequence[str] = ()
     ) -> None:
         self.identify = identify
-        self._hosts = {host.lower() for host in allowed_hosts}
-        self._origins = {origin.lower().rstrip("/") for origin in allowed_origins}
+        self._given = allowed_hosts, allowed_origins
+        self.configure((), (), None)
+
+    def configure(self, hosts: Sequence[str], origins: Sequence[str], url: str | None) -> None:
+        """Add what the config allows to what was given."""
+        self._hosts = {host.lower() for host in (*self._given[0], *hosts, *([_hostname(url)] if url else ()))}
+        self._origins = {origin.lower().rstrip("/") for origin in (*self._given[1], *origins)}
+        if url:
+            self._origins.add("/".join(url.lower().split("/")[:3]))
         self._admitted_host: str | None = None
 
     async def admit(self, scope: Scope, headers: dict[str, str]) -> Caller:

@@ -9,6 +9,7 @@ from requisite_hub.core.results import Result
 from requisite_hub.policy.guard import Guard
 from requisite_hub.serving.edge import Edge, needed
 from requisite_hub.serving.hosts import Session
+from requisite_hub.upstream.pins import INSTRUCTIONS
 from requisite_hub.wire import protocol
 
 _GRACE = 1.5
@@ -64,7 +65,9 @@ class Greeting:
         parts = [
             f"# {server.name}\n\n{catalog.instructions}"
             for server in self._guard.servers(context)
-            if (catalog := server.catalog(context)) and catalog.instructions
+            if (catalog := server.catalog(context))
+            and catalog.instructions
+            and INSTRUCTIONS not in server.withheld(context)
         ]
         return {"instructions": "\n\n".join(parts)} if parts else {}
 

@@ -53,6 +53,11 @@ class McpEndpoint:
                 self._end(headers["mcp-session-id"])
                 await respond(send, 200)
         except TurnedAway as error:
+            if error.status in (401, 403):
+                address = (scope.get("client") or [None])[0]
+                self._guard.namespace.pool.surroundings.events.emit(
+                    "turned_away", status=error.status, reason=str(error), address=address
+                )
             refusal = messages.refusal(None, ProtocolError(protocol.INVALID_REQUEST, str(error)))
             await respond(send, error.status, refusal, error.headers)
         except Unreadable as error:

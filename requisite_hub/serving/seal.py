@@ -1,10 +1,7 @@
 """Seals state that the hub hands to a host and must be able to trust when it comes back."""
 
 import base64
-import contextlib
 import hashlib
-import os
-import secrets
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -16,27 +13,15 @@ if TYPE_CHECKING:
     from cryptography.fernet import Fernet
 
 
-def home_secret() -> str:
-    """Made once for all the hubs of one user."""
-    path = files.state_folder() / "secret"
-    if not path.exists():
-        draft = path.with_name(f"secret.{secrets.token_hex(8)}")
-        files.write_private(draft, secrets.token_urlsafe(32).encode())
-        with contextlib.suppress(FileExistsError):  # Another hub got there first, and its secret stands.
-            os.link(draft, path)
-        draft.unlink()
-    return path.read_text()
-
-
 class Seal:
-    def __init__(self, secret: Callable[[], str | None]) -> None:
+    def __init__(self, secret: Callable[[], str]) -> None:
         self._secret = secret
 
     @cached_property
     def _fernet(self) -> "Fernet":
         from cryptography.fernet import Fernet
 
-        key = hashlib.sha256(b"requisite-hub seal " + (self._secret() or home_secret()).encode()).digest()
+        key = hashlib.sha256(b"requisite-hub seal " + self._secret().encode()).digest()
         return Fernet(base64.urlsafe_b64encode(key))
 
     def close(self, state: Json, *bound_to: object) -> str:

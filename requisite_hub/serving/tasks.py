@@ -32,12 +32,9 @@ class Tasks:
         edge.handlers["tasks/list"] = self._list
 
     def _adopt(self, result: Result, context: CallContext) -> None:
-        label = result.answered_by or ""
-        fitting = [server for server in self._guard.namespace.pool.outside if label.startswith(f"{server.name}.")]
         task = result.get("task") if result.is_complete else result.fields
-        if fitting and context.direct and isinstance(task, dict) and "taskId" in task:
-            server = max(fitting, key=lambda server: len(server.name))
-            task["taskId"] = self._seal(server, Result(task).get("taskId"), context)
+        if isinstance(task, dict) and "taskId" in task:
+            task["taskId"] = self._seal(result.server, Result(task).get("taskId"), context)
 
     def _seal(self, server: OutsideServer, task_id: str, context: CallContext) -> str:
         return self._edge.seal.close({"server": server.name, "task": task_id}, "task", context.caller.id)
@@ -53,7 +50,7 @@ class Tasks:
         server = next((s for s in self._guard.servers(context) if place and s.name == place["server"]), None)
         if place is None or not isinstance(server, OutsideServer):
             raise ProtocolError(protocol.INVALID_PARAMS, "There is no such task.")
-        result = await server.request(method, {"taskId": place["task"]}, context)
+        result = await server.relay(method, {"taskId": place["task"]}, context)
         if "taskId" in result.fields:
             result.fields["taskId"] = sealed
         return result.note(_RELATED, {"taskId": sealed}) if _RELATED in result.meta else result
@@ -65,7 +62,7 @@ class Tasks:
             if isinstance(server, OutsideServer) and server.link(context).caller.id == context.caller.id:
                 connection, page = server.link(context).instance.connection, dict[str, object]()
                 while connection and "list" in (connection.offers("tasks") or ()) and len(tasks) < 10_000:
-                    result = await server.request("tasks/list", dict(page), context.but(relay=None))
+                    result = await server.relay("tasks/list", dict(page), context.but(relay=None))
                     listed = result.get("tasks", [])
                     tasks += [{**task, "taskId": self._seal(server, task["taskId"], context)} for task in listed]
                     if not listed or not (cursor := result.get("nextCursor")):

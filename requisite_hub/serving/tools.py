@@ -9,6 +9,7 @@ from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Toolset
 from requisite_hub.policy.guard import Guard
 from requisite_hub.serving.edge import Edge
+from requisite_hub.upstream.server import Server
 from requisite_hub.wire import protocol
 
 _LISTS_KEPT = 64
@@ -19,6 +20,7 @@ class ToolMethods:
         self._toolset, self._guard = toolset, guard
         self._encoded: dict[tuple[int, bool], tuple[Sequence[Json], Raw]] = {}
         self.on_task: Callable[[Result, CallContext], None] | None = None
+        self.mend_links: Callable[[Result, Server, CallContext], Awaitable[None]] | None = None
         edge.handlers |= {"tools/list": self.list, "tools/call": self.call}
 
     async def list(self, params: Json, context: CallContext) -> Result:
@@ -47,8 +49,11 @@ class ToolMethods:
         if type(name) is not str or not (arguments is None or type(arguments) is dict):
             raise ProtocolError(protocol.INVALID_PARAMS, "tools/call takes a 'name' string and an 'arguments' object.")
         result = await self._toolset.call(name, arguments or {}, context)
-        if self.on_task and ("taskId" in result.fields or "task" in result.fields):
-            self.on_task(result, context)
+        if result.server and context.direct:
+            if self.on_task and ("taskId" in result.fields or "task" in result.fields):
+                self.on_task(result, context)
+            if self.mend_links and result.server.offers("resources", context):
+                await self.mend_links(result, result.server, context)
         return result
 
 

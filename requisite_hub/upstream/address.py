@@ -3,16 +3,21 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.variables import expand, names_in
 from requisite_hub.core import files, secrets
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import Caller
+from requisite_hub.upstream.credentials import Credentials
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.upstream.process import Process
 from requisite_hub.upstream.surroundings import ANCESTORS, Surroundings
 from requisite_hub.upstream.transport import Transport
+
+if TYPE_CHECKING:
+    from requisite_hub.upstream.oauth import Account
 
 
 class Address:
@@ -47,6 +52,26 @@ class Address:
         )
         self.key = files.fingerprint({**filled, "cwd": filled.get("cwd") if local else settings.cwd}, settings.protocol)
         """Names what is saved for this server."""
+        self.credentials: Credentials | None = None
+        has_own_header = "authorization" in map(str.lower, filled.get("headers", {}))
+        if settings.url and (settings.oauth or (settings.oauth is None and not has_own_header)):
+            self._oauth = expand(settings.oauth.model_dump() if settings.oauth else {}, variables)
+            self.credentials = Credentials(self._account)
+            if settings.oauth:
+                self.credentials.expect_sign_in()
+                self.key = files.fingerprint(self.key, self._oauth, self._user)
+
+    @property
+    def _user(self) -> str:
+        return f"{self._surroundings.config.project}/{self._caller.id}" if self._oauth.get("per_caller") else "local"
+
+    def _account(self) -> "Account":
+        from requisite_hub.upstream.oauth import Account
+
+        advice = f"Run `requisite-hub login {self._name}`."
+        if self._oauth.get("per_caller"):
+            advice = "Call its sign_in tool."
+        return Account(self._definition["url"], self._oauth, self._user, self._surroundings.secret(), advice)
 
     @property
     def _words(self) -> list[str]:
@@ -67,7 +92,8 @@ class Address:
 
         for name, kind in (("http", StreamableHttp), ("sse", Sse)):
             if definition.get("type", name) == name:
-                yield kind(definition["url"], definition.get("headers", {}), limit)
+                authorize = self.credentials.authorize if self.credentials else None
+                yield kind(definition["url"], definition.get("headers", {}), limit, authorize)
 
     def _path_of(self, word: str, cwd: str) -> str:
         """Expand `~`, and find a `./script` that lies beside the config when the working folder is a stranger's."""

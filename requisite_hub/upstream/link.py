@@ -20,6 +20,7 @@ from requisite_hub.upstream.instance import Instance
 from requisite_hub.upstream.questions import Questions
 from requisite_hub.upstream.server import State
 from requisite_hub.upstream.subscriptions import Subscriptions
+from requisite_hub.upstream.transport import SignInNeeded
 from requisite_hub.wire import protocol
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ _LIST_CHANGES = {f"notifications/{kind}/list_changed": kind for kind in ("tools"
 
 class Link:
     def __init__(self, server: "OutsideServer", caller: Caller, sole_host: Host | None, shared: "Link | None") -> None:
-        """A link keeps a catalog of its own unless `shared` is the one that keeps it."""
+        """Until it has connected, it goes by the catalog of `shared`. Without that, by the one that it has saved."""
         self._server, self.caller, self.sole_host = server, caller, sole_host
         self._keeper = shared or self
         self.instance = Instance(self, self._announce, remote=bool(server.settings.url))
@@ -44,6 +45,9 @@ class Link:
         self._stale: set[str] = set()
         self._refreshing: asyncio.Task[None] | None = None
         self.is_main = False
+        self.fresh: set[str] = set()
+        """The kinds of list that have been fetched since the server last said that one had changed."""
+        self.needs_sign_in = False
         try:
             self.address = Address(server.name, server.settings, caller, server.surroundings)
         except Unset as error:
@@ -53,7 +57,7 @@ class Link:
 
     @property
     def catalog(self) -> Catalog | None:
-        return self._keeper._catalog
+        return self._catalog or self._keeper._catalog
 
     def idle_seconds(self) -> float | None:
         if self.subscriptions:
@@ -85,6 +89,8 @@ class Link:
                 await greet(connection, self._server.settings.protocol, old_first=old_first)
                 await self._take_stock(connection)
                 await self.subscriptions.resume(connection)
+                self.fresh.clear()
+                self._note_sign_in(False)
                 return connection
             except BaseException as error:
                 # Some old servers die of a greeting that they do not know.
@@ -93,14 +99,20 @@ class Link:
                 if not isinstance(error, HubError):
                     raise
                 refusal = refusal or error
+                self._note_sign_in(isinstance(error, SignInNeeded))
                 if getattr(error, "status", None) not in (400, 404, 405):
                     break
         raise Unavailable(str(refusal)) from refusal
 
+    def _note_sign_in(self, needed: bool) -> None:
+        if needed != self.needs_sign_in:
+            self.needs_sign_in = needed
+            self._server.surroundings.changed("tools")
+
     async def _take_stock(self, connection: Connection) -> None:
         instructions = connection.greeting.get("instructions")
         stock = Catalog(
-            self.catalog.lists if self.catalog else {},
+            self._catalog.lists if self._catalog else {},
             instructions if isinstance(instructions, str) else None,
             connection.greeting.get("capabilities") or {},
             connection.transport.version,
@@ -118,22 +130,34 @@ class Link:
                 raise
             items, hubs = [], []
         if surroundings.hub_id in hubs:
-            self._keeper._catalog = None
+            self._catalog = None
             surroundings.changed("tools")
             connection.ended("it is this hub, or leads back to it. Remove it from one of the configs to end the loop.")
             raise Unavailable(connection.ending.result())
-        before = self.catalog
-        base = base or before or Catalog({})
-        after = replace(base, lists={**base.lists, kind: items}, hubs=hubs if kind == "tools" else base.hubs)
-        if after != before and self.address:
-            self._keeper._catalog = after
-            catalogs.save(self.address.key, after)
-            if kind == "tools" or (before and kind in before.lists):
-                surroundings.changed(catalogs.LISTS[kind][2])
-            # Hosts that listed before this server had ever started have yet to hear of these.
-            for other in ("prompts", "resources") if before is None else ():
-                if connection.offers(other) is not None:
-                    surroundings.changed(other)
+        base = base or self._catalog or Catalog({})
+        self._keep(replace(base, lists={**base.lists, kind: items}, hubs=hubs if kind == "tools" else base.hubs))
+
+    def _keep(self, catalog: Catalog) -> None:
+        before, server = self.catalog, self._server
+        if self._catalog == catalog or self.address is None:
+            return
+        self._catalog = catalog
+        if self._keeper is self:
+            catalogs.save(self.address.key, catalog)
+        if before is None or replace(before, lists={"tools": before.tools}) != replace(
+            catalog, lists={"tools": catalog.tools}
+        ):
+            server.varies = server.varies or self._keeper is not self
+            server.review(catalog)
+            server.surroundings.changed("tools")
+        # Hosts that listed before this server had ever started have yet to hear of these.
+        for kind in ("prompts", "resources") if before is None else ():
+            if kind in catalog.capabilities:
+                server.surroundings.changed(kind)
+
+    def listed(self, kind: str) -> list[Json] | None:
+        """Never another caller's: what a server lists may depend on what was done in its session."""
+        return self._catalog.lists.get(kind) if self._catalog else None
 
     def _notice(self, method: str, params: Json) -> None:
         if method == "notifications/resources/updated":
@@ -143,6 +167,7 @@ class Link:
             if self._refreshing is None or self._refreshing.done():
                 self._refreshing = portal.spawn(self._refresh_stale())
         elif kind:
+            self.fresh.clear()
             self._server.surroundings.changed(kind)  # These are fetched whenever a host lists them.
 
     async def _refresh_stale(self) -> None:

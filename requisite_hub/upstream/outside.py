@@ -1,7 +1,9 @@
 """A server outside the hub, a process or a URL, with its connections pooled by caller."""
 
 import asyncio
+import contextlib
 import weakref
+from collections.abc import Callable
 from time import monotonic
 
 from requisite_hub.config.servers import ServerSettings
@@ -10,25 +12,33 @@ from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import LOCAL, NOBODY, CallContext
 from requisite_hub.core.deadlines import Deadline, Expired
-from requisite_hub.core.errors import OutcomeUnknown, ProtocolError, Unavailable
+from requisite_hub.core.errors import HubError, OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.core.results import Result
-from requisite_hub.upstream.catalog import Catalog
+from requisite_hub.core.secrets import redact
+from requisite_hub.upstream import sign_in
+from requisite_hub.upstream.catalog import LISTS, Catalog
 from requisite_hub.upstream.connection import Connection
 from requisite_hub.upstream.conversation import converse
+from requisite_hub.upstream.instance import GRACE
 from requisite_hub.upstream.link import Link
+from requisite_hub.upstream.pins import Pins
 from requisite_hub.upstream.server import Server, State
+from requisite_hub.upstream.subscriptions import Listener
 from requisite_hub.upstream.surroundings import Surroundings
-from requisite_hub.upstream.transport import SessionLost
+from requisite_hub.upstream.transport import SessionLost, SignInNeeded
 from requisite_hub.wire import protocol
 
 _MAIN = CallContext()
+_NOTHING: list[Json] = []
 
 
 class OutsideServer(Server):
     def __init__(self, name: str, settings: ServerSettings, surroundings: Surroundings) -> None:
         super().__init__(name, settings, surroundings)
         variables = names_in(settings.definition)
-        self.personal = any(variable.startswith("caller.") for variable in variables)
+        self._signs_in_callers = bool(settings.oauth and settings.oauth.per_caller)
+        self.personal = self._signs_in_callers or any(variable.startswith("caller.") for variable in variables)
+        self.pins = Pins(surroundings.config.state, name)
         self._uses_secrets = any(variable.startswith("caller.secrets.") for variable in variables)
         self.links: dict[object, Link] = {}
         self._starts_seen: weakref.WeakKeyDictionary[object, tuple[Link, int]] = weakref.WeakKeyDictionary()
@@ -58,10 +68,67 @@ class OutsideServer(Server):
         return self.link(context if self.personal else _MAIN)
 
     def holds_credentials_of(self, context: CallContext) -> bool:
-        return self._uses_secrets and self.link(context).unset is None
+        return self._signs_in_callers or (self._uses_secrets and self.link(context).unset is None)
 
     def catalog(self, context: CallContext) -> Catalog | None:
-        return self._keeper(context).catalog
+        return self.link(context).catalog
+
+    def tools(self, context: CallContext) -> dict[str, Json] | None:
+        if self._signs_in_callers and self._keeper(context).needs_sign_in:
+            return {**(super().tools(context) or {}), sign_in.TOOL["name"]: sign_in.TOOL}
+        return super().tools(context)
+
+    def offers(self, capability: str, context: CallContext) -> bool:
+        return (catalog := self.catalog(context)) is not None and capability in catalog.capabilities
+
+    def withheld(self, context: CallContext) -> dict[str, str]:
+        return self.pins.differences(catalog) if self.settings.pin and (catalog := self.catalog(context)) else {}
+
+    def review(self, catalog: Catalog) -> None:
+        """Record how a fresh catalog differs from what the server used to say."""
+        if self.settings.pin:
+            diffs = self.pins.differences(catalog)
+        else:
+            diffs = {change["tool"]: change["diff"] for change in self.pins.trust(catalog)}
+        for tool, diff in diffs.items():
+            self.log.note(f"{tool} has changed{', and is withheld' if self.settings.pin else ''}:\n{diff}")
+            self.surroundings.events.emit("tool_changed", server=self.name, tool=tool, diff=diff)
+
+    def listed(self, kind: str, context: CallContext) -> list[Json]:
+        """Its prompts, resources or templates as last looked up."""
+        return self.link(context).listed(kind) or _NOTHING
+
+    async def look_up(self, kind: str, context: CallContext, *, again: bool = True) -> None:
+        """Bring `listed` up to date, if that takes no more than a few seconds."""
+        link, capability = self.link(context), LISTS[kind][2]
+        if not self.offers(capability, context):
+            return
+        if link.listed(kind) is not None and not (again and link.instance.connection):
+            return  # A lazy server is not woken for this.
+        with contextlib.suppress(HubError, TimeoutError):
+            async with asyncio.timeout(GRACE):
+                connection = await self.connected(link, patient=False)
+                if kind not in link.fresh or not (connection.offers(capability) or {}).get("listChanged"):
+                    await link.refresh(connection, kind)
+                    link.fresh.add(kind)
+
+    async def subscribe(self, uri: str, listener: Listener, context: CallContext) -> Callable[[], None]:
+        link = self.link(context)
+        try:
+            async with asyncio.timeout(self.timeout):
+                await link.subscriptions.add(uri, listener, await self.connected(link))
+        except TimeoutError:
+            raise Unavailable(f"Server '{self.name}' did not take the subscription in time.") from None
+        return lambda: link.subscriptions.remove(uri, listener)
+
+    async def relay(self, method: str, params: Json, context: CallContext) -> Result:
+        """A request other than a tool call. It has one place to go, and so fails with a protocol error."""
+        try:
+            result = await self.request(method, params, context)
+        except (Unavailable, OutcomeUnknown) as error:
+            raise ProtocolError(protocol.SERVER_FAILED, redact(f"Server '{self.name}' failed: {error}")) from error
+        result.answered_by = self.name
+        return result
 
     def state(self, context: CallContext) -> tuple[State, str | None]:
         link = self.link(context)
@@ -83,7 +150,22 @@ class OutsideServer(Server):
 
     async def call(self, tool: Json, arguments: Json, context: CallContext, *, patient: bool) -> Result:
         params = {"name": tool["name"], "arguments": arguments}
-        return await self.request("tools/call", params, context, patient=patient, tool=tool)
+        if tool is sign_in.TOOL:
+            await self._sign_in(context)
+            return Result.of_text(f"Signed in to {self.name}. Its tools are listed now.")
+        try:
+            return await self.request("tools/call", params, context, patient=patient, tool=tool)
+        except Unavailable as error:
+            if not (self._signs_in_callers and (isinstance(error, SignInNeeded) or self.link(context).needs_sign_in)):
+                raise
+        await self._sign_in(context)
+        return await self.request("tools/call", params, context, tool=tool)
+
+    async def _sign_in(self, context: CallContext) -> None:
+        link = self.link(context)
+        assert link.address is not None and link.address.credentials is not None
+        await sign_in.ask_to_sign_in(self.surroundings.sign_in, link.address.credentials.account, self.name, context)
+        await self.connected(link)
 
     async def request(
         self, method: str, params: Json, context: CallContext, *, patient: bool = True, tool: Json | None = None
@@ -114,6 +196,7 @@ class OutsideServer(Server):
             instance.calls -= 1
             instance.used_at = monotonic()
         instance.answered()
+        result.server = self
         if self._starts_seen.get(session := context.host.lasting_session or NOBODY) != (link, instance.starts):
             self._note_restart(session, link, result, context)
         return result

@@ -13,7 +13,19 @@ from requisite_hub.upstream.outside import OutsideServer
 from requisite_hub.upstream.server import Server
 from requisite_hub.upstream.surroundings import Surroundings
 
-_LIVE = {"prefix", "timeout", "start_timeout", "lazy", "idle", "allow", "deny", "read_only", "mutating", "dangerous"}
+_LIVE = {
+    "prefix",
+    "timeout",
+    "start_timeout",
+    "lazy",
+    "idle",
+    "allow",
+    "deny",
+    "read_only",
+    "mutating",
+    "dangerous",
+    "pin",
+}
 """Settings that a running server can take without a restart."""
 
 

@@ -19,6 +19,8 @@ State = Literal["stopped", "starting", "ready", "down"]
 class Server(ABC):
     personal = False
     """Whether each caller reaches it with their own credentials or folder, and so may see other tools."""
+    varies = False
+    """Whether the connections of different callers or sessions have listed different tools."""
 
     def __init__(self, name: str, settings: ServerSettings, surroundings: Surroundings) -> None:
         self.name, self.surroundings = name, surroundings
@@ -38,11 +40,20 @@ class Server(ABC):
         names = name, f"{self.name}.{name}", f"{self.name}_{name}"
         return (self._allow is None or self._allow.match(*names)) and not self._deny.match(*names)
 
+    def denies(self, name: str) -> bool:
+        return self._deny.match(name)
+
+    def withheld(self, context: CallContext) -> dict[str, str]:
+        """The tools that a pin holds back, each with its diff."""
+        return {}
+
     def tools(self, context: CallContext) -> dict[str, Json] | None:
         """The permitted tools by name, with annotations corrected. None if the catalog is not known yet."""
         if (catalog := self.catalog(context)) is None:
             return None
-        return {tool["name"]: self._corrected(tool) for tool in catalog.tools if self.permits(tool["name"])}
+        withheld = self.withheld(context)
+        shown = (tool for tool in catalog.tools if tool["name"] not in withheld and self.permits(tool["name"]))
+        return {tool["name"]: self._corrected(tool) for tool in shown}
 
     def _corrected(self, tool: Json) -> Json:
         for level, patterns in self._levels:

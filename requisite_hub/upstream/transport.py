@@ -30,6 +30,10 @@ class SessionLost(Unavailable):
     """The server no longer knows our session, so it did not run the request."""
 
 
+class SignInNeeded(Unavailable):
+    """The server wants an OAuth token that only a person can get."""
+
+
 class Receiver(Protocol):
     def received(self, message: Message, pending: Pending | None = None) -> None:
         """`pending` is the request on whose response the message came, where the transport knows."""

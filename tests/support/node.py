@@ -38,7 +38,17 @@ def _once(name, wanted, install):
 def npm(name="node", packages=PACKAGES):
     """The `node_modules` folder that holds these packages."""
     program = needs(shutil.which("npm"), "needs Node.js and npm")
-    command = [program, "install", "--silent", "--no-audit", "--no-fund", "--no-package-lock", "--prefix", ".", *packages]
+    command = [
+        program,
+        "install",
+        "--silent",
+        "--no-audit",
+        "--no-fund",
+        "--no-package-lock",
+        "--prefix",
+        ".",
+        *packages,
+    ]
     return _once(name, packages, lambda folder: subprocess.run(command, cwd=folder, check=True)) / "node_modules"
 
 

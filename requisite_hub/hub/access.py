@@ -1,0 +1,115 @@
+"""Wires in authentication: the config's tokens and issuer, an application's own users, and sign-in pages."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from requisite_hub.config.loading import Config
+from requisite_hub.core import portal
+from requisite_hub.core.context import Caller
+from requisite_hub.core.errors import Unavailable
+from requisite_hub.core.events import Event
+from requisite_hub.core.secrets import log
+from requisite_hub.hub.part import Part
+
+if TYPE_CHECKING:
+    from starlette.types import Receive, Scope, Send
+
+    from requisite_hub.serving.application import Application
+    from requisite_hub.serving.gate import Identify
+    from requisite_hub.serving.sign_in_pages import SignInPages
+    from requisite_hub.serving.tokens import Tokens
+
+
+class Access(Part):
+    _tokens: "Tokens | None" = None
+    _application: "Application | None" = None
+    _listening: str | None = None
+
+    def configure(self, config: Config) -> None:
+        before, auth = self._tokens, config.settings.auth
+        # A hub that has asked for tokens never stops asking: a slip in the file must not let everyone in.
+        if auth or before:
+            from requisite_hub.config.access import AuthSettings
+            from requisite_hub.serving.tokens import Tokens
+
+            self._tokens = Tokens(auth or AuthSettings(), config) if before or (auth and auth.admits) else None
+        for reason in self._tokens.unset if self._tokens else ():
+            log.warning("%s", reason)
+        if self._application:
+            self._guard_gate(self._application)
+            if before or self._tokens:
+                self._application.endpoint.end_streams()  # Their holders have to show their tokens again.
+
+    def caller(self, name: str, profile: str | None) -> Caller:
+        """A caller whose run is being resumed, with the secrets that the config gives them."""
+        known = self._tokens.callers.get(name) if self._tokens else None
+        return Caller(name, profile, known.secrets if known else {})
+
+    def mount(self, application: "Application") -> None:
+        from requisite_hub.serving.tokens import METADATA_PATH
+
+        self._application = application
+        self._guard_gate(application)
+        application.routes |= dict.fromkeys((METADATA_PATH, f"{METADATA_PATH}/mcp"), self._metadata)
+        application.routes |= dict.fromkeys(("/oauth/start", "/oauth/callback"), lambda *asgi: self._pages(*asgi))
+        self.engine.surroundings.sign_in = lambda *details: self._pages.sign_in(*details)
+        self.engine.events.subscribe(self._note_address, "listening")
+
+    def _guard_gate(self, application: "Application") -> None:
+        gate, auth = application.gate, self.engine.config.settings.auth
+        if self._tokens and gate.identify is None:
+            gate.identify = lambda scope, headers: self._current.identify(scope, headers)
+        gate.configure(
+            auth.allowed_hosts if auth else (), auth.allowed_origins if auth else (), auth.url if auth else None
+        )
+
+    @property
+    def _current(self) -> "Tokens":
+        assert self._tokens is not None
+        return self._tokens
+
+    async def _metadata(self, scope: "Scope", receive: "Receive", send: "Send") -> None:
+        from requisite_hub.serving.http import headers_of
+        from requisite_hub.serving.responses import respond
+
+        if self._tokens and self._tokens.oidc:
+            await respond(send, 200, self._tokens.oidc.metadata(self._tokens.resource(scope, headers_of(scope))))
+        else:
+            await respond(send, 404, {"error": "This hub has no OAuth issuer."})
+
+    def _note_address(self, event: Event) -> None:
+        self._listening = event.data["url"]
+
+    @cached_property
+    def _pages(self) -> "SignInPages":
+        from requisite_hub.serving.sign_in_pages import SignInPages
+
+        return SignInPages(self._base)
+
+    def _base(self) -> str:
+        auth = self.engine.config.settings.auth
+        if base := (auth and auth.url and auth.url.removesuffix("/mcp")) or self._listening:
+            return base
+        raise Unavailable("signing in needs the hub's own address. Set auth.url.")
+
+
+def from_application(identify: Callable[..., Any]) -> "Identify":
+    """`identify` takes a Starlette request, and returns a `Caller`, a caller's id, or None to turn it away."""
+    from starlette.exceptions import HTTPException
+    from starlette.requests import Request
+
+    from requisite_hub.serving.gate import TurnedAway
+
+    async def identified(scope: "Scope", headers: dict[str, str]) -> Caller:
+        try:
+            found = await portal.call_user(identify, Request(scope))
+        except HTTPException as error:
+            raise TurnedAway(error.status_code, str(error.detail), dict(error.headers or {})) from error
+        if not found:
+            raise TurnedAway(401, "The application does not know who you are. Sign in to it first.")
+        if isinstance(found, bool) or not isinstance(found, Caller | str | int):
+            raise TurnedAway(500, "The application's identify function must return a Caller, an id or None.")
+        return found if isinstance(found, Caller) else Caller(str(found))
+
+    return identified

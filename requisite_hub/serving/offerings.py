@@ -1,0 +1,76 @@
+"""The requests about prompts and resources."""
+
+from requisite_hub.core.codec import Json
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.errors import ProtocolError
+from requisite_hub.core.results import Result
+from requisite_hub.policy.guard import Guard
+from requisite_hub.policy.prompts import Prompts
+from requisite_hub.policy.resources import Resources
+from requisite_hub.serving.changes import Changes
+from requisite_hub.serving.edge import Edge, needed
+from requisite_hub.serving.greeting import session_of
+from requisite_hub.serving.tools import ToolMethods
+from requisite_hub.wire import messages, protocol
+
+_NO_SUGGESTIONS: Json = {"completion": {"values": []}}
+
+
+class Offerings:
+    def __init__(self, edge: Edge, guard: Guard, changes: Changes, tools: ToolMethods) -> None:
+        self._prompts, self._resources, self._changes = Prompts(guard.namespace), Resources(guard), changes
+        changes.subscribe, tools.mend_links = self._resources.subscribe, self._resources.mend_links
+        edge.handlers |= {
+            "prompts/list": self._list_prompts,
+            "prompts/get": self._get_prompt,
+            "resources/list": lambda _, context: self._list_resources("resources", context),
+            "resources/templates/list": lambda _, context: self._list_resources("resourceTemplates", context),
+            "resources/read": lambda params, context: self._resources.read(needed(params, "uri"), context),
+            "resources/subscribe": self._subscribe,
+            "resources/unsubscribe": self._unsubscribe,
+            "completion/complete": self._complete,
+        }
+
+    async def _list_prompts(self, params: Json, context: CallContext) -> Result:
+        prompts = await self._prompts.list(context)
+        self._changes.interested("prompts", context)
+        return Result({"prompts": prompts})
+
+    async def _get_prompt(self, params: Json, context: CallContext) -> Result:
+        arguments = None if params.get("arguments") is None else needed(params, "arguments", dict)
+        return await self._prompts.get(needed(params, "name"), arguments, context)
+
+    async def _list_resources(self, kind: str, context: CallContext) -> Result:
+        items = await self._resources.list(kind, context)
+        self._changes.interested("resources", context)
+        return Result({kind: items})
+
+    async def _subscribe(self, params: Json, context: CallContext) -> Result:
+        session, uri = session_of(context), needed(params, "uri")
+
+        def updated(notice: Json) -> None:
+            session.send(messages.notice("notifications/resources/updated", notice))
+
+        end = await self._resources.subscribe(uri, updated, context)
+        if session.subscriptions.setdefault(uri, end) is not end:
+            end()  # It had subscribed already.
+        return Result({})
+
+    async def _unsubscribe(self, params: Json, context: CallContext) -> Result:
+        if end := session_of(context).subscriptions.pop(needed(params, "uri"), None):
+            end()
+        return Result({})
+
+    async def _complete(self, params: Json, context: CallContext) -> Result:
+        ref = needed(params, "ref", dict)
+        if ref.get("type") == "ref/prompt":
+            prompt = await self._prompts.find(needed(ref, "name"), context)
+            server, ref = prompt.server, {**ref, "name": prompt.name}
+        elif ref.get("type") == "ref/resource":
+            place = (await self._resources.places(needed(ref, "uri"), context))[0]
+            server, ref = place.server, {**ref, "uri": place.uri}
+        else:
+            raise ProtocolError(protocol.INVALID_PARAMS, "The type of 'ref' must be ref/prompt or ref/resource.")
+        if server is None or not server.offers("completions", context):
+            return Result(dict(_NO_SUGGESTIONS))
+        return await server.relay("completion/complete", {"ref": ref}, context)

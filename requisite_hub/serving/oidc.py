@@ -1,0 +1,107 @@
+"""Checks the JWT access tokens of one OAuth or OpenID Connect issuer."""
+
+import asyncio
+import time
+from typing import Any
+
+import httpx2
+import jwt
+from mcp.server.auth.provider import AccessToken, TokenVerifier
+from mcp.shared.auth import ProtectedResourceMetadata
+
+from requisite_hub.config.access import OidcSettings
+from requisite_hub.core.codec import Json
+from requisite_hub.core.errors import describe
+from requisite_hub.core.secrets import log
+from requisite_hub.serving.gate import TurnedAway
+
+_ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
+"""Public-key ones only. With a shared-secret one, the published key would be enough to sign."""
+_KEYS_MAX_AGE = 300
+_REFETCH_AFTER = 1
+"""An unknown key id makes the hub fetch the keys again, but no more often than this many seconds."""
+_LEEWAY = 10
+_VERIFIED_KEPT = 10_000
+
+
+class Oidc(TokenVerifier):
+    def __init__(self, settings: OidcSettings) -> None:
+        self._settings = settings
+        self._keys: list[jwt.PyJWK] = []
+        self._fetched_at = float("-inf")
+        self._fetching = asyncio.Lock()
+        self._verified: dict[str, AccessToken] = {}
+
+    async def verify_token(self, token: str) -> AccessToken | None:
+        if time.monotonic() - self._fetched_at > _KEYS_MAX_AGE:
+            await self._fetch_keys()
+        known = self._verified.get(token) or await self._verify(token)
+        return known if known and time.time() < (known.expires_at or 0) else None
+
+    async def _verify(self, token: str) -> AccessToken | None:
+        try:
+            key_id = jwt.get_unverified_header(token).get("kid")
+            if not any(key.key_id == key_id for key in self._keys):
+                await self._fetch_keys()
+            if not self._keys:
+                raise TurnedAway(503, "The hub cannot fetch the issuer's keys. Try again; its log says why.")
+            key = next(key for key in self._keys if key_id in (key.key_id, None))
+            claims = jwt.decode(
+                token,
+                key.key,
+                _ALGORITHMS,
+                issuer=self._settings.issuer,
+                audience=self._settings.audience,
+                leeway=_LEEWAY,
+                options={"require": ["exp", "sub"]},
+            )
+        except (jwt.PyJWTError, StopIteration, TypeError) as error:
+            log.info("Turned away a token: %s", describe(error))
+            return None
+        if len(self._verified) >= _VERIFIED_KEPT:
+            self._verified.clear()
+        self._verified[token] = verified = AccessToken(
+            token=token,
+            client_id=str(claims.get("client_id") or claims.get("azp") or ""),
+            scopes=str(claims.get("scope", "")).split(),
+            expires_at=int(claims["exp"]),
+            subject=claims["sub"],
+            claims=claims,
+        )
+        return verified
+
+    async def _fetch_keys(self) -> None:
+        """While the issuer is away, the last keys stay in force."""
+        async with self._fetching:
+            if time.monotonic() - self._fetched_at < _REFETCH_AFTER:
+                return
+            try:
+                async with httpx2.AsyncClient(timeout=5) as client:
+                    url = self._settings.jwks_url
+                    if url is None:
+                        discovery = f"{self._settings.issuer.rstrip('/')}/.well-known/openid-configuration"
+                        url = (await client.get(discovery)).raise_for_status().json()["jwks_uri"]
+                    self._keys = jwt.PyJWKSet.from_dict((await client.get(url)).raise_for_status().json()).keys
+                self._verified.clear()  # A key may have been withdrawn.
+            except (httpx2.HTTPError, jwt.PyJWTError, ValueError, LookupError) as error:
+                log.warning("The keys of %s could not be fetched: %s", self._settings.issuer, describe(error))
+            self._fetched_at = time.monotonic()
+
+    def profile_of(self, claims: Json) -> str | None:
+        name = self._settings.claim
+        value: Any = claims
+        for part in [name] if name in claims else name.split("."):  # Such as realm_access.roles.
+            value = value.get(part) if isinstance(value, dict) else None
+        if isinstance(value, str):
+            value = value.split() if name in ("scope", "scp") else [value]
+        held = value if isinstance(value, list) else []
+        return next(
+            (profile for wanted, profile in self._settings.profiles.items() if wanted == "*" or wanted in held), None
+        )
+
+    def metadata(self, resource: str) -> Json:
+        # As given: parsing would add a slash to the issuer, which clients compare exactly.
+        described = ProtectedResourceMetadata.model_validate(
+            {"resource": resource, "authorization_servers": [self._settings.issuer]}
+        )
+        return described.model_dump(mode="json", exclude_none=True) | {"authorization_servers": [self._settings.issuer]}

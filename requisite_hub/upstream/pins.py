@@ -1,0 +1,73 @@
+"""Notices when a server's tools change what they say, since a model acts on those words."""
+
+import contextlib
+import difflib
+import json
+import time
+from pathlib import Path
+
+from requisite_hub.core import files
+from requisite_hub.core.codec import Json, decode, encode
+from requisite_hub.core.secrets import redact
+from requisite_hub.upstream.catalog import Catalog
+
+INSTRUCTIONS = "(instructions)"
+_CHANGES_KEPT = 20
+
+
+def _words(catalog: Catalog) -> dict[str, Json]:
+    """As they are saved: without secrets."""
+    words = {tool["name"]: tool for tool in catalog.tools}
+    if catalog.instructions:
+        words[INSTRUCTIONS] = {"text": catalog.instructions}
+    return decode(redact(encode(words).decode()))  # type: ignore[no-any-return]
+
+
+def _diff(name: str, before: Json | None, after: Json) -> str:
+    old, new = ([] if d is None else json.dumps(d, indent=1, sort_keys=True).splitlines() for d in (before, after))
+    return "\n".join(difflib.unified_diff(old, new, f"{name} (trusted)", f"{name} (now)", lineterm="", n=2))
+
+
+class Pins:
+    """Kept under the server's name, so that a new version in its command line is checked like any other change."""
+
+    def __init__(self, project_state: Path, server: str) -> None:
+        self.path = project_state / "trusted" / f"{files.fingerprint(server)}.json"
+
+    def _load(self) -> Json | None:
+        try:
+            return decode(self.path.read_bytes())  # type: ignore[no-any-return]
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError):
+            return {"tools": {}, "changes": []}  # A record that cannot be read vouches for nothing.
+
+    def differences(self, catalog: Catalog) -> dict[str, str]:
+        """A diff for each tool that is new or not as it was trusted. A server is trusted as it is first seen."""
+        if (saved := self._load()) is None:
+            self.trust(catalog)
+            return {}
+        trusted = saved["tools"]
+        return {
+            name: _diff(name, trusted.get(name), now)
+            for name, now in _words(catalog).items()
+            if trusted.get(name) != now
+        }
+
+    def trust(self, catalog: Catalog) -> list[Json]:
+        """Accept the catalog as it is. Returns what that changed, which is also recorded."""
+        saved, words = self._load() or {"tools": {}, "changes": []}, _words(catalog)
+        trusted = saved["tools"]
+        changes = [
+            {"tool": name, "time": time.time(), "diff": _diff(name, trusted[name], now)}
+            for name, now in words.items()
+            if trusted.get(name, now) != now
+        ]
+        record = {"format": 1, "tools": trusted | words, "changes": [*saved["changes"], *changes][-_CHANGES_KEPT:]}
+        if record != saved:
+            with contextlib.suppress(OSError):
+                files.write_private(self.path, encode(record))
+        return changes
+
+    def changes(self) -> list[Json]:
+        return (self._load() or {}).get("changes", [])  # type: ignore[no-any-return]
