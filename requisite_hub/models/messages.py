@@ -4,7 +4,7 @@ import base64
 import functools
 import mimetypes
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -78,8 +78,8 @@ class Message:
     images: tuple[Image, ...] = ()
     thinking: str = ""
     raw: Json | None = None
-    """The turn as its provider wrote it, reasoning included. It is replayed to that provider in place of `content`
-    and `tool_calls`, so set it to None in a copy that changes either."""
+    """The turn as its provider wrote it, reasoning included. It is replayed to that provider, as long as `content`
+    and `tool_calls` are unchanged."""
 
     @classmethod
     def system(cls, content: str) -> "Message":
@@ -102,6 +102,15 @@ class Message:
     def encoded(self) -> dict[str, bytes]:
         """What adapters made of this message. A history of the same objects is converted only once."""
         return {}
+
+    def deltas(self) -> "Iterator[Delta]":
+        """A finished answer, as a stream would have brought it."""
+        if self.thinking:
+            yield Delta("thinking", self.thinking)
+        if self.content:
+            yield Delta("text", self.content)
+        for index, call in enumerate(self.tool_calls):
+            yield Delta("tool_call", call.arguments, index, call.id, call.name)
 
     def to_json(self) -> Json:
         """Leaves out what is empty."""
@@ -206,13 +215,8 @@ class Model(ABC):
     async def stream(self, request: Request) -> AsyncGenerator[Delta | Response, None]:
         """The pieces as they come, and then the whole. Raises `ModelError`."""
         response = await self.respond(request)
-        message = response.message
-        if message.thinking:
-            yield Delta("thinking", message.thinking)
-        if message.content:
-            yield Delta("text", message.content)
-        for index, call in enumerate(message.tool_calls):
-            yield Delta("tool_call", call.arguments, index, call.id, call.name)
+        for delta in response.message.deltas():
+            yield delta
         yield response
 
     async def priced(self) -> bool:

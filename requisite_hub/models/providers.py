@@ -1,34 +1,142 @@
 """Turns `provider:model` into a model."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 from requisite_hub.config.loading import Config
-from requisite_hub.config.variables import expand
+from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.core import plugins
-from requisite_hub.core.errors import ConfigError, did_you_mean
+from requisite_hub.core.codec import Json
+from requisite_hub.core.errors import ConfigError, HubError, did_you_mean
+from requisite_hub.models.managed import Fallback, Managed
 from requisite_hub.models.messages import Model
+from requisite_hub.models.presets import PRESETS
+from requisite_hub.models.rate_limiter import RateLimiter
 
 Wanted = str | Model | Sequence[str | Model] | None
+CUSTOM = "custom"
+"""The provider of a model that has a `base_url` and no provider's name."""
 
 
 class Providers:
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self._models: dict[str, Model] = {}
+        self._config, self._variables = config, config.variables
+        self._models: dict[tuple[str | None, str | None], Model] = {}
 
-    def model(self, wanted: "Wanted", provider: str | None = None) -> Model:
-        """The model with retries, rate limit, fallback and pricing. None is the one that `MODEL` names."""
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self._config.settings.providers, *PRESETS, *plugins.registered("providers")]))
+
+    def model(
+        self,
+        wanted: Wanted = None,
+        provider: str | None = None,
+        *,
+        rate_limiter: RateLimiter | None = None,
+        **changes: Any,
+    ) -> Model:
+        """The model with retries, rate limit, fallback and pricing. None is the one that `MODEL` names.
+
+        `changes` are keys of an entry under `providers`.
+        """
         if isinstance(wanted, Model):
             return wanted
-        if not isinstance(wanted, str):
-            raise ConfigError("Name a model, as provider:model.")
-        if wanted not in self._models:
-            provider, _, name = wanted.partition(":")
-            known = self._config.settings.providers
-            if provider not in known or not name:
-                hint = did_you_mean(provider, known) or " Declare it under providers, with its base_url."
-                raise ConfigError(f"Model '{wanted}' is not provider:model with a known provider.{hint}")
-            settings = expand(known[provider].model_dump(), self._config.variables)
-            adapter = plugins.registered("adapters")[settings["adapter"]].load()
-            self._models[wanted] = adapter(name, settings["base_url"], settings["api_key"])
-        return self._models[wanted]
+        if wanted is not None and not isinstance(wanted, str):
+            if not isinstance(wanted, Sequence) or not wanted:
+                raise ConfigError(f"{wanted!r} is no model. Give 'provider:model', a list of those, or a Model.")
+            models = [self.model(one, provider, rate_limiter=rate_limiter, **changes) for one in wanted]
+            hosts = {model.provider for model in models if isinstance(model, Managed)}
+            if len(hosts) > 1 and changes.keys() & {"api_key", "base_url", "headers"}:
+                raise ConfigError("One key or address cannot serve several providers. Set each under providers.")
+            return models[0] if len(models) == 1 else Fallback(models)
+        if changes or rate_limiter:
+            return self._build(wanted, provider, rate_limiter, changes)
+        if (wanted, provider) not in self._models:
+            self._models[wanted, provider] = self._build(wanted, provider, None, {})
+        return self._models[wanted, provider]
+
+    def problems(self, wanted: Wanted = None, provider: str | None = None) -> list[str]:
+        """Why a model, or any in a list, cannot be asked, such as a key that is not set. Nothing is sent or loaded."""
+        try:
+            model = self.model(wanted, provider)
+        except ConfigError as error:
+            return [str(error)]
+        if isinstance(model, Fallback):
+            return [problem for one in model.models for problem in self.problems(one)]
+        try:
+            if isinstance(model, Managed):
+                model.endpoint()
+        except HubError as error:
+            return [str(error)]
+        return []
+
+    def settings(self, provider: str, changes: Json | None = None) -> ProviderSettings:
+        """The preset, under the config's entry, under `changes`."""
+        point = plugins.registered("providers").get(provider)
+        merged = dict(PRESETS.get(provider) or (point.load() if point else {}))
+        entry = self._config.settings.providers.get(provider)
+        for layer in (entry.model_dump(exclude_unset=True) if entry else {}, changes or {}):
+            if "base_url" in layer:  # A key goes only to the address that it was set for.
+                merged = {
+                    key: value for key, value in merged.items() if key not in ("key_variables", "api_key", "headers")
+                }
+            merged |= layer
+        if not merged.get("base_url"):
+            hint = did_you_mean(provider, set(self.names()) - {provider})
+            raise ConfigError(
+                f"There is no provider '{provider}'.{hint} `requisite-hub providers` lists them. "
+                "Another needs a base_url under providers."
+            )
+        merged.setdefault("rate_limit_rpm", self._number("RATE_LIMIT_RPM", int))
+        merged.setdefault("rate_limit_max_wait", self._number("RATE_LIMIT_MAX_WAIT_SECONDS", float))
+        merged.setdefault("rate_limit_store", self._variables.get("RATE_LIMIT_STORE"))
+        settings = ProviderSettings.from_python(f"Provider '{provider}'", merged)
+        if settings.adapter not in (adapters := plugins.registered("adapters")):
+            raise self._config.error(
+                ("providers", provider, "adapter"),
+                f"there is no such adapter. Use one of: {', '.join(sorted(adapters))}.",
+            )
+        return settings
+
+    def _build(self, wanted: str | None, provider: str | None, limiter: RateLimiter | None, changes: Json) -> Model:
+        default = self._variables.get("DEFAULT_PROVIDER", "").strip().lower() or None
+        if wanted is None:
+            listed = [name.strip() for name in self._variables.get("MODEL", "").split(",") if name.strip()]
+            if provider:  # MODEL may be another provider's.
+                listed = [name for name in listed if self._split(name, default)[0] in (provider, None)]
+            if listed:
+                return self.model(listed, provider, rate_limiter=limiter, **changes)
+            provider, name = provider or default, None
+        elif provider:
+            name = wanted.removeprefix(f"{provider}:")
+        else:
+            provider, name = self._split(wanted, CUSTOM if "base_url" in changes else default)
+        if provider is None:
+            head, colon, _ = (wanted or "").partition(":")
+            if colon:
+                self.settings(head)  # Raises, with a suggestion.
+            raise ConfigError(
+                f"{f'Model {wanted!r} names no provider' if wanted else 'No model is named'}. Write provider:model, "
+                "such as anthropic:claude-sonnet-5-6, or set DEFAULT_PROVIDER and MODEL in the environment or .env."
+            )
+        settings = self.settings(provider, changes)
+        if not (name := name or settings.default_model):
+            raise ConfigError(f"Say which model of '{provider}' to use: write {provider}:NAME, or set MODEL.")
+        return Managed(provider, name, settings, self._variables, self._number("TEMPERATURE", float), limiter)
+
+    def _split(self, wanted: str, default: str | None) -> tuple[str | None, str]:
+        """A model's own name may have a colon in it, as Ollama's do."""
+        head, _, rest = wanted.strip().partition(":")
+        return (head, rest) if head in self.names() else (default, wanted.strip())
+
+    def _number(self, variable: str, kind: type[int] | type[float]) -> float | None:
+        if (text := self._variables.get(variable)) is None:
+            return None
+        try:
+            if 0 <= (number := kind(text)) < math.inf:
+                return number
+        except ValueError:
+            pass
+        raise ConfigError(
+            f"{variable} is {text!r}. Set it to a {'whole ' * (kind is int)}number from 0 up, or unset it."
+        )

@@ -1,0 +1,170 @@
+"""Gemini's Interactions API, with nothing stored at Google."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import httpx2
+from google import genai
+from google.genai import errors, types
+
+from requisite_hub.core.codec import Json, to_text
+from requisite_hub.models.adapter import Adapter, Assembly, Turn, arguments_of, joined, leading_system, present
+from requisite_hub.models.endpoint import Endpoint
+from requisite_hub.models.failures import failure
+from requisite_hub.models.fitting import fit_name
+from requisite_hub.models.messages import Delta, Message, Request, ToolCall, Usage
+
+_CUT_SHORT = ("incomplete", "budget_exceeded", "requires_continuation")
+
+
+def _text_of(parts: list[Json] | None) -> str:
+    return "".join(part.get("text") or "" for part in parts or ())
+
+
+class _Events(Assembly):
+    def __init__(self) -> None:
+        self._steps: dict[int, Json] = {}
+        self._pieces: dict[int, list[str]] = {}
+        self._places: dict[int, int] = {}
+        self._usage: Json | None = None
+        self._interaction: Json | None = None
+
+    def feed(self, event: Json) -> Iterator[Delta]:
+        self._usage = event.get("usage") or self._usage
+        match event.get("event_type"):
+            case "step.delta":
+                index, delta = event["index"], event["delta"]
+                match delta.get("type"):
+                    case "text":
+                        yield self._add(index, Delta("text", delta["text"]))
+                    case "thought_summary":
+                        yield self._add(index, Delta("thinking", _text_of([delta.get("content") or {}])))
+                    case "arguments_delta" if index in self._places:
+                        yield self._add(index, Delta("tool_call", delta.get("arguments") or "", self._places[index]))
+                    case "thought_signature":
+                        self._steps[index]["signature"] = delta.get("signature")
+            case "step.start":
+                index = event["index"]
+                step = self._steps[index] = event["step"]
+                if step["type"] == "function_call":
+                    place = self._places[index] = len(self._places)
+                    given = to_text(step["arguments"]) if step.get("arguments") else ""
+                    yield self._add(index, Delta("tool_call", given, place, step["id"], step["name"]))
+                elif step["type"] == "model_output":
+                    yield self._add(index, Delta("text", _text_of(step.get("content"))))
+                elif step["type"] == "thought":
+                    yield self._add(index, Delta("thinking", _text_of(step.get("summary"))))
+            case "interaction.completed":
+                self._interaction = event["interaction"]
+
+    def _add(self, index: int, delta: Delta) -> Delta:
+        self._pieces.setdefault(index, []).append(delta.text)
+        return delta
+
+    def answer(self) -> Json | None:
+        if self._interaction is None:
+            return None
+        for index, pieces in self._pieces.items():
+            step, text = self._steps[index], "".join(pieces)
+            if step["type"] == "function_call":
+                step["arguments"] = text
+            elif text:
+                step["summary" if step["type"] == "thought" else "content"] = [{"type": "text", "text": text}]
+        usage = self._interaction.get("usage") or self._usage
+        return {**self._interaction, "usage": usage, "steps": list(self._steps.values())}
+
+
+class GeminiInteractions(Adapter):
+    wire, assembly = "gemini", _Events
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        options = types.HttpOptions(
+            base_url=endpoint.base_url,
+            headers=endpoint.headers,
+            timeout=round(endpoint.settings.timeout * 1000),
+            httpx_async_client=self.http,
+        )
+        # The SDK's `interactions.create` builds pydantic validators on every call, and has no public untyped form.
+        # This is the layer below it. A test holds what it sends against what `create` sends.
+        self._client = genai.Client(api_key=endpoint.api_key or "none", vertexai=False, http_options=options)
+        self._api = self._client._api_client
+        self._request = self._api._build_request("post", "interactions", {})
+
+    async def send(self, body: bytes) -> httpx2.Response:
+        try:
+            sent = await self._api._async_request_once(replace(self._request, data=body), stream=True)
+        except errors.APIError as error:
+            response: httpx2.Response = error.response
+            return response
+        response = sent.response_stream
+        return response
+
+    def body(self, request: Request, stream: bool) -> Json:
+        system, messages = leading_system(request.messages)
+        choice = {"none": "none", "required": "any"}.get(request.tool_choice)
+        generation = present(
+            temperature=request.temperature,
+            max_output_tokens=request.max_tokens,
+            thinking_level=request.effort,
+            thinking_summaries="auto" if request.effort else None,
+            tool_choice=choice if request.tools else None,
+        )
+        schema = request.output_schema
+        return present(
+            model=self.endpoint.model,
+            store=False,
+            system_instruction="\n\n".join(system) or None,
+            input=joined(self.pieces(messages)),
+            generation_config=generation,
+            response_format={"type": "text", "mime_type": "application/json", "schema": schema} if schema else None,
+        )
+
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        return {"type": "function", "name": name, "description": description, "parameters": schema}
+
+    def items(self, message: Message, before: Iterator[Message]) -> list[Json]:
+        if replay := self.replay(message):
+            return list(replay)
+        content: list[Json] = [{"type": "text", "text": message.content}] * bool(message.content)
+        content += [
+            present(type="image", uri=image.url or None, data=image.data or None, mime_type=image.media_type or None)
+            for image in message.images
+        ]
+        if message.role == "tool":
+            asking = next((earlier.tool_calls for earlier in before if earlier.role != "tool"), ())
+            name = next((fit_name(call.name) for call in asking if call.id == message.tool_call_id), None)
+            result = present(call_id=message.tool_call_id, name=name, is_error=message.is_error or None)
+            return [{"type": "function_result", **result, "result": content if message.images else message.content}]
+        said: Json = {"type": "model_output" if message.role == "assistant" else "user_input", "content": content}
+        return [said] * bool(content) + [
+            {"type": "function_call", "id": call.id, "name": fit_name(call.name), "arguments": arguments_of(call)}
+            for call in message.tool_calls
+        ]
+
+    def read(self, answer: Json) -> Turn:
+        status, usage = answer["status"], answer.get("usage") or {}
+        steps = [step for step in answer.get("steps") or () if step["type"] != "user_input"]
+        faults = [*(answer.get("errors") or ()), *(step["error"] for step in steps if step.get("error"))]
+        if status not in ("completed", "requires_action", *_CUT_SHORT):
+            raise failure(self.endpoint, faults[0] if faults else f"its status is {status}")
+        calls = []
+        for step in steps:
+            if step["type"] == "function_call":
+                calls.append(ToolCall(step["id"], step["name"], to_text(step.get("arguments") or {})))
+                step["arguments"] = arguments_of(calls[-1])
+        text = "".join(_text_of(step.get("content")) for step in steps if step["type"] == "model_output")
+        if faults and not (text or calls):
+            raise failure(self.endpoint, faults[0])
+        thinking = "\n\n".join(filter(None, (_text_of(step.get("summary")) for step in steps)))
+        thought = usage.get("total_thought_tokens") or 0  # Gemini counts these apart from the output.
+        counted = Usage(
+            usage.get("total_input_tokens") or 0,
+            (usage.get("total_output_tokens") or 0) + thought,
+            usage.get("total_cached_tokens") or 0,
+            reasoning_tokens=thought,
+        )
+        special = any(step.get("signature") for step in steps)
+        return Turn(
+            text, thinking, calls, counted, "length" if status in _CUT_SHORT else None, steps if special else None
+        )

@@ -1,0 +1,38 @@
+"""The openai SDK's client, which two adapters use."""
+
+import httpx2
+import openai
+
+from requisite_hub.models.adapter import Adapter
+from requisite_hub.models.endpoint import Endpoint
+
+
+class OpenAIAdapter(Adapter):
+    path: str
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        # Always a key of our choosing: given none, the SDK would send OPENAI_API_KEY to this host.
+        self._client = client = openai.AsyncOpenAI(
+            base_url=endpoint.base_url,
+            api_key=endpoint.api_key or "none",
+            default_headers=endpoint.headers,
+            http_client=self.http,
+            timeout=self.timeout,
+            max_retries=0,
+        )
+        if "OPENAI_API_KEY" not in endpoint.settings.key_variables:
+            # The SDK took these from the environment, where they are meant for OpenAI alone.
+            client.organization = client.project = client.admin_api_key = None
+            client._custom_headers = endpoint.headers
+
+    async def send(self, body: bytes) -> httpx2.Response:
+        try:
+            stream = await self._client.post(
+                self.path, content=body, cast_to=object, stream=True, stream_cls=openai.AsyncStream[object]
+            )
+        except openai.APIStatusError as error:
+            return error.response
+        except openai.APIConnectionError as error:
+            raise error.__cause__ or httpx2.NetworkError(error.message) from None
+        return stream.response

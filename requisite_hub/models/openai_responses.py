@@ -1,0 +1,112 @@
+"""OpenAI's Responses API, with nothing stored at OpenAI."""
+
+import re
+from collections.abc import Iterator
+
+from requisite_hub.core.codec import Json
+from requisite_hub.models.adapter import Assembly, ByIdentity, Turn, arguments_of, joined, present, result_text
+from requisite_hub.models.failures import failure
+from requisite_hub.models.fitting import fit_id, fit_name, strict_schema
+from requisite_hub.models.messages import Delta, Message, Request, StopReason, ToolCall, Usage
+from requisite_hub.models.openai_client import OpenAIAdapter
+
+_ID = re.compile(r".{1,64}")
+_strict = ByIdentity(strict_schema)
+
+
+class _Events(Assembly):
+    def __init__(self) -> None:
+        self._places: dict[object, int] = {}
+        self._items: list[Json] = []
+        self._answer: Json | None = None
+
+    def feed(self, event: Json) -> Iterator[Delta]:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                yield Delta("text", event["delta"])
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
+                yield Delta("thinking", event["delta"])
+            case "response.output_item.added" if (item := event["item"])["type"] == "function_call":
+                place = self._places[event.get("output_index", item.get("id"))] = len(self._places)
+                yield Delta("tool_call", item.get("arguments") or "", place, item["call_id"], item["name"])
+            case "response.function_call_arguments.delta":
+                yield Delta("tool_call", event["delta"], self._places[event.get("output_index", event.get("item_id"))])
+            case "response.output_item.done":
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self._answer = {**event["response"], "output": event["response"].get("output") or self._items}
+
+    def answer(self) -> Json | None:
+        return self._answer
+
+
+class OpenAIResponses(OpenAIAdapter):
+    wire, path, assembly = "responses", "/responses", _Events
+
+    def body(self, request: Request, stream: bool) -> Json:
+        body = present(temperature=request.temperature, max_output_tokens=request.max_tokens)
+        if request.effort:
+            body["reasoning"] = {"effort": request.effort} | ({} if request.effort == "none" else {"summary": "auto"})
+        if schema := request.output_schema:
+            strict = _strict(schema)
+            shape = {"type": "json_schema", "name": "answer", "schema": strict or schema, "strict": bool(strict)}
+            body["text"] = {"format": shape}
+        if request.tools and request.tool_choice != "auto":
+            body["tool_choice"] = request.tool_choice
+        history = joined(self.pieces(request.messages))
+        stateless = {"store": False, "include": ["reasoning.encrypted_content"]}
+        return {"model": self.endpoint.model, "input": history, **stateless, **body}
+
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+
+    def items(self, message: Message, before: Iterator[Message]) -> list[Json]:
+        if replay := self.replay(message):
+            return list(replay)
+        text = result_text(message)
+        images = [{"type": "input_image", "image_url": image.as_url(), "detail": "auto"} for image in message.images]
+        content = [{"type": "input_text", "text": text}] * bool(text) + images if images else text
+        if message.role == "tool":
+            return [{"type": "function_call_output", "call_id": fit_id(message.tool_call_id, _ID), "output": content}]
+        calls: list[Json] = [
+            {
+                "type": "function_call",
+                "call_id": fit_id(call.id, _ID),
+                "name": fit_name(call.name),
+                "arguments": call.arguments if arguments_of(call) else "{}",
+            }
+            for call in message.tool_calls
+        ]
+        return calls if calls and not content else [{"role": message.role, "content": content}, *calls]
+
+    def read(self, answer: Json) -> Turn:
+        if answer.get("error") or answer.get("status") in ("failed", "cancelled"):
+            raise failure(self.endpoint, answer.get("error") or answer["status"])
+        output, usage = answer["output"], answer.get("usage") or {}
+        parts = [part for item in output if item["type"] == "message" for part in item["content"]]
+        thoughts = [
+            part["text"]
+            for item in output
+            if item["type"] == "reasoning"
+            for part in item.get("summary") or item.get("content") or ()
+        ]
+        calls = [ToolCall(i["call_id"], i["name"], i["arguments"]) for i in output if i["type"] == "function_call"]
+        sent = usage.get("input_tokens_details") or {}
+        counted = Usage(
+            usage.get("input_tokens") or 0,
+            usage.get("output_tokens") or 0,
+            sent.get("cached_tokens") or 0,
+            sent.get("cache_write_tokens") or 0,
+            (usage.get("output_tokens_details") or {}).get("reasoning_tokens") or 0,
+        )
+        stop: StopReason | None = None
+        reason = (answer.get("incomplete_details") or {}).get("reason")
+        if reason == "content_filter" or any(part["type"] == "refusal" for part in parts):
+            stop = "refusal"
+        elif answer.get("status") == "incomplete":
+            stop = "length"
+        # Unstored reasoning can only go back with its content, and with the item that it led to.
+        kept = [i for i in output if i["type"] != "reasoning" or i.get("encrypted_content") or i.get("content")]
+        special = any(item["type"] == "reasoning" or item.get("phase") for item in kept)
+        text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
+        return Turn(text, "\n\n".join(thoughts), calls, counted, stop, kept if special and (parts or calls) else None)
