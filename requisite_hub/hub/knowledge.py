@@ -1,7 +1,45 @@
 """Knowledge bases, published as capabilities."""
 
+from functools import partial
+from typing import TYPE_CHECKING
+
+from requisite_hub.config.loading import Config
+from requisite_hub.config.settings import name_fault
+from requisite_hub.core import portal
 from requisite_hub.hub.part import Part
+from requisite_hub.knowledge.tool import KnowledgeTool
+
+if TYPE_CHECKING:
+    from requisite_hub.hub.engine import Engine
+    from requisite_hub.knowledge.retriever import Retriever
 
 
 class Knowledge(Part):
-    pass
+    def __init__(self, engine: "Engine") -> None:
+        super().__init__(engine)
+        self._tools: dict[str, KnowledgeTool] = {}
+
+    def configure(self, config: Config) -> None:
+        settings = config.settings
+        for name in settings.knowledge:
+            clash = name in settings.agents or name in settings.workflows
+            if fault := name_fault(name) or (clash and f"'{name}' is also an agent or workflow. Rename one of them."):
+                raise config.error(("knowledge", name), fault)
+        for tool in self._tools.values():
+            portal.spawn(tool.close())
+        if self._tools or settings.knowledge:
+            self._tools = {
+                name: KnowledgeTool(name, base.description, partial(_open, config, name))
+                for name, base in settings.knowledge.items()
+            }
+            self.engine.publish("knowledge", dict(self._tools))
+
+    async def stop(self) -> None:
+        for tool in self._tools.values():
+            await tool.close()
+
+
+def _open(config: Config, name: str) -> "Retriever":
+    from requisite_hub.knowledge.retriever import Retriever
+
+    return Retriever.from_config(config, name)

@@ -1,0 +1,46 @@
+"""What a search finds, and how the two ways of finding are merged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from requisite_hub.knowledge.stores.store import Match
+
+_MEANING = 0.5
+"""Less than in tool search: in documents, a name or a code is often the whole query."""
+
+
+@dataclass(frozen=True)
+class Hit:
+    text: str
+    source: str
+    """A file's path, or the name that the text was added under."""
+    place: str
+    """Such as `lines 3-9` or `page 2`."""
+    heading: str
+    score: float
+    """From 0 to 1. It compares the hits of one search only."""
+
+    @property
+    def citation(self) -> str:
+        return ", ".join(filter(None, (self.source, self.place, self.heading and f'under "{self.heading}"')))
+
+
+class Hits(list[Hit]):
+    notice: str | None = None
+    """Why the search went by keywords alone, though there is an embedder."""
+
+
+def fuse(by_words: Sequence[Match], by_vector: Sequence[Match], limit: int, trust: float) -> Hits:
+    """Each list's scores are scaled to end at 1, and added by weight."""
+    share = 0.0 if not by_vector else _MEANING * trust if by_words else 1.0
+    lowest = min((match.score for match in by_vector), default=0.0)
+    scores: dict[tuple[str, int], float] = {}
+    matches: dict[tuple[str, int], Match] = {}
+    for found, weight, floor in ((by_words, 1 - share, 0.0), (by_vector, share, lowest - 1e-3)):
+        highest = max((match.score for match in found), default=1.0)
+        for match in found:
+            key = match.source, match.number
+            matches[key] = match
+            scores[key] = scores.get(key, 0.0) + weight * (match.score - floor) / (highest - floor)
+    best = ((matches[key], scores[key]) for key in sorted(scores, key=lambda key: -scores[key])[:limit])
+    return Hits(Hit(m.chunk.text, m.source, m.chunk.place, m.chunk.heading, round(score, 4)) for m, score in best)

@@ -1,0 +1,96 @@
+"""Embeddings from a provider, through its own SDK. Keys and addresses are found as for its chat models."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from requisite_hub.config.loading import Config
+from requisite_hub.config.variables import expand
+from requisite_hub.core import files
+from requisite_hub.core.errors import ConfigError
+from requisite_hub.knowledge.embedder import Embedder
+from requisite_hub.models.endpoint import Endpoint
+from requisite_hub.models.providers import Providers
+
+if TYPE_CHECKING:
+    import openai
+    from google import genai
+
+_LONGEST_WAIT = 120
+
+
+def hosted_embedder(provider: str, model: str, config: Config) -> Embedder:
+    adapter = Providers(config).settings(provider).adapter
+    if adapter == "anthropic" or not model:
+        raise ConfigError(f"'{provider}:{model}' makes no embeddings. Name such as openai:text-embedding-3-small.")
+    return (GeminiEmbedder if adapter == "gemini" else OpenAIEmbedder)(provider, model, config)
+
+
+class _Hosted(Embedder):
+    def __init__(self, provider: str, model: str, config: Config) -> None:
+        self._provider, self._model, self._variables = provider, model, config.variables
+        self._settings = Providers(config).settings(provider)
+        self._timeout = min(self._settings.timeout, _LONGEST_WAIT)
+        self.id = f"{provider}:{model}"
+        if (entry := config.settings.providers.get(provider)) and entry.base_url:
+            # Another host may mean another model by the same name.
+            self.id += f"@{files.fingerprint(expand(entry.base_url, config.variables).rstrip('/'))[:8]}"
+
+    @property
+    def _endpoint(self) -> Endpoint:
+        return Endpoint.resolve(self._provider, self._model, self._settings, self._variables)
+
+
+class OpenAIEmbedder(_Hosted):
+    """OpenAI, and any host that has its /embeddings."""
+
+    batch = 32  # Chunks of the largest size stay under OpenAI's 300,000 tokens a request.
+
+    @cached_property
+    def _client(self) -> "openai.OpenAI":
+        import openai
+
+        endpoint = self._endpoint
+        # Always a key of our choosing: given none, the SDK would send OPENAI_API_KEY to this host.
+        client = openai.OpenAI(
+            base_url=endpoint.base_url,
+            api_key=endpoint.api_key or "none",
+            default_headers=endpoint.headers,
+            timeout=self._timeout,
+            max_retries=self._settings.retries,
+        )
+        if "OPENAI_API_KEY" not in self._settings.key_variables:
+            # The SDK took these from the environment, where they are meant for OpenAI alone.
+            client.organization = client.project = client.admin_api_key = None
+            client._custom_headers = endpoint.headers
+        return client
+
+    def vectors(self, texts: list[str], query: bool) -> list[list[float]]:
+        # The SDK asks for base64, which not every compatible host has.
+        options = {} if "OPENAI_API_KEY" in self._settings.key_variables else {"encoding_format": "float"}
+        answer = self._client.embeddings.create(model=self._model, input=texts, **options)  # type: ignore[arg-type]
+        return [row.embedding for row in sorted(answer.data, key=lambda row: row.index or 0)]
+
+
+class GeminiEmbedder(_Hosted):
+    @cached_property
+    def _client(self) -> "genai.Client":
+        from google import genai
+        from google.genai import types
+
+        endpoint = self._endpoint
+        options = types.HttpOptions(
+            base_url=endpoint.base_url,
+            headers=endpoint.headers,
+            timeout=round(self._timeout * 1000),
+            retry_options=types.HttpRetryOptions(attempts=self._settings.retries + 1),
+        )
+        return genai.Client(api_key=endpoint.api_key or "none", vertexai=False, http_options=options)
+
+    def vectors(self, texts: list[str], query: bool) -> list[list[float]]:
+        from google.genai import types
+
+        # Given bare strings, the SDK makes one content of them all, and so gets one vector.
+        contents: list[types.ContentUnion] = [types.Content(parts=[types.Part(text=text)]) for text in texts]
+        options = types.EmbedContentConfig(task_type="RETRIEVAL_QUERY" if query else "RETRIEVAL_DOCUMENT")
+        answer = self._client.models.embed_content(model=self._model, contents=contents, config=options)
+        return [row.values or [] for row in answer.embeddings or ()]

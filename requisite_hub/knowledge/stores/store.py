@@ -1,0 +1,94 @@
+"""What every store does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, TypeVar
+
+from requisite_hub.core import portal
+from requisite_hub.core.errors import HubError, describe
+from requisite_hub.core.secrets import redact
+from requisite_hub.knowledge.chunker import Chunk
+from requisite_hub.knowledge.embedder import KnowledgeError
+from requisite_hub.knowledge.ranking import Floats
+
+T = TypeVar("T")
+FORMAT = 1
+"""The version of what stores hold."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is known of a stored document."""
+
+    source: str
+    fingerprint: str
+    embedder: str
+    """The id of the embedder that made its vectors. Empty if it has none."""
+
+
+@dataclass(frozen=True)
+class Document:
+    record: Record
+    chunks: Sequence[Chunk]
+    vectors: Floats | None = None
+
+    def searched(self, chunk: Chunk) -> str:
+        """The text that keywords are taken from."""
+        return f"{PurePath(self.record.source).stem}\n{chunk.in_context}"
+
+
+@dataclass(frozen=True)
+class Match:
+    source: str
+    number: int
+    chunk: Chunk
+    score: float
+
+
+class Store(ABC):
+    """Its methods run in threads, several at once."""
+
+    @abstractmethod
+    def records(self) -> list[Record]: ...
+
+    @abstractmethod
+    def chunks(self, source: str) -> list[Chunk]: ...
+
+    @abstractmethod
+    def write(self, documents: Sequence[Document]) -> None:
+        """Replace these documents. A document's new record must not show until all of it is stored."""
+
+    @abstractmethod
+    def remove(self, sources: Sequence[str]) -> None: ...
+
+    @abstractmethod
+    def by_words(self, query: str, limit: int) -> list[Match]:
+        """Chunks that share a term with the query, best first, with scores above zero."""
+
+    @abstractmethod
+    def by_vector(self, vector: Floats, embedder: str, limit: int) -> list[Match]:
+        """The nearest chunks among those that this embedder embedded, with their cosines."""
+
+    @abstractmethod
+    def lacks(self, embedder: str) -> bool:
+        """Whether any document has no vectors from this embedder."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of connections and memory. It may be used again afterwards."""
+
+
+async def ask(method: Callable[..., T], *arguments: Any) -> T:
+    """Call a store's method off the loop. Whatever its library raises becomes a `KnowledgeError`."""
+    try:
+        return await portal.in_thread(method, *arguments)
+    except HubError:
+        raise
+    except Exception as error:
+        raise KnowledgeError(redact(f"The knowledge store failed: {describe(error)}")) from error
+
+
+def check_format(found: int, where: object) -> None:
+    if found > FORMAT:
+        raise KnowledgeError(f"{where} was written by a newer requisite-hub (format {found}). Upgrade this one.")

@@ -1,0 +1,82 @@
+"""A knowledge base as a tool. Publishing one loads nothing heavy."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import cache
+from typing import TYPE_CHECKING
+
+from requisite_hub.core import portal
+from requisite_hub.core.codec import Json
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.errors import HubError, Unavailable
+from requisite_hub.core.results import Result
+from requisite_hub.core.schemas import Checker, wrong_arguments
+from requisite_hub.core.secrets import redact
+from requisite_hub.core.tools import Permission, Tool
+
+if TYPE_CHECKING:
+    from requisite_hub.knowledge.retriever import Retriever
+
+_INPUT: Json = {
+    "type": "object",
+    "properties": {
+        "query": {"type": "string", "description": "A question, or words that the passage has.", "maxLength": 4000},
+        "limit": {"type": "integer", "minimum": 1, "maximum": 100, "default": 5},
+    },
+    "required": ["query"],
+}
+_HIT: Json = {key: {"type": "string"} for key in ("text", "source", "place", "heading")} | {"score": {"type": "number"}}
+_OUTPUT = {
+    "type": "object",
+    "properties": {
+        "results": {"type": "array", "items": {"type": "object", "properties": _HIT, "required": list(_HIT)}},
+        "notice": {"type": "string"},
+    },
+    "required": ["results"],
+}
+_checker = cache(lambda: Checker(_INPUT))
+
+
+class KnowledgeTool(Tool):
+    def __init__(self, name: str, description: str | None, open_retriever: "Callable[[], Retriever]") -> None:
+        self._open = open_retriever
+        self._retriever: Retriever | None = None
+        self.definition = {
+            "name": name,
+            "description": description or f"Search the documents of '{name}'. Cite the source of each passage you use.",
+            "inputSchema": _INPUT,
+            "outputSchema": _OUTPUT,
+            "annotations": {**Permission.READ_ONLY.annotations, "openWorldHint": False},
+        }
+
+    async def problem(self) -> str | None:
+        if self._retriever is None:
+            try:
+                opened = await portal.in_thread(self._open)
+            except HubError as error:
+                return str(error)
+            self._retriever = self._retriever or opened
+        return None
+
+    async def call(self, arguments: Json, context: CallContext) -> Result:
+        arguments = {key: value for key, value in arguments.items() if value is not None}
+        if faults := _checker().faults(arguments):
+            return wrong_arguments(self.name, _INPUT, faults)
+        if (problem := await self.problem()) or self._retriever is None:
+            raise Unavailable(problem)
+        try:
+            hits = await self._retriever.asearch(arguments["query"], int(arguments.get("limit", 5)))
+            empty = not hits and not await self._retriever.asources()
+        except HubError as error:
+            return Result.error(str(error))
+        notice = (
+            f"Nothing is indexed yet. Run: requisite-hub index {self._retriever.name} PATH" if empty else hits.notice
+        )
+        passages = [f"[{number}] {hit.citation}\n{hit.text}" for number, hit in enumerate(hits, 1)]
+        noted = {"notice": redact(notice)} if notice else {}
+        text = "\n\n".join([*(passages or ["No passage fits."]), *noted.values()])
+        return Result.of_text(text, {"results": [asdict(hit) for hit in hits], **noted})
+
+    async def close(self) -> None:
+        if self._retriever:
+            await self._retriever.aclose()
