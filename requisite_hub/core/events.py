@@ -1,53 +1,135 @@
 """The one stream of what happens in a hub."""
 
+import asyncio
+import inspect
+import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any, Self
 
+import msgspec
+
+from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
 from requisite_hub.core.secrets import log
 
+BACKLOG = 10_000
+"""Events that a stream holds for a reader who has fallen behind."""
 
-@dataclass(frozen=True, slots=True)
-class Event:
+
+class Event(msgspec.Struct, frozen=True):
     kind: str
     """Such as `call`, `failover`, `server` or `step`."""
     time: float
     data: Json
 
 
-Subscriber = Callable[[Event], None]
+Subscriber = Callable[[Event], Any]
 
 
 class Events:
     def __init__(self) -> None:
-        self._subscribers: tuple[tuple[Subscriber, frozenset[str]], ...] = ()
-        self.wanted: frozenset[str] = frozenset()
-        """The kinds that someone listens to; `*` is all of them."""
+        self._lock = threading.RLock()
+        self._subscriptions: dict[object, tuple[Subscriber, frozenset[str], bool]] = {}
+        self._of_kind: dict[str, list[tuple[Subscriber, bool]]] = {}
+        self._of_all: list[tuple[Subscriber, bool]] = []
+        self.wants_arguments = False
 
-    def subscribe(self, subscriber: Subscriber, *kinds: str) -> Callable[[], None]:
+    def subscribe(self, subscriber: Subscriber, *kinds: str, arguments: bool = False) -> Callable[[], None]:
         """Call `subscriber` on the hub's loop for each event of these kinds, or of all. It must not block.
 
-        Returns a function that ends the subscription.
+        It is given a call's arguments only with `arguments`. Returns a function that ends the subscription.
         """
-        entry = subscriber, frozenset(kinds or ["*"])
-        self._keep(*self._subscribers, entry)
-        return lambda: self._keep(*(other for other in self._subscribers if other is not entry))
+        deliver = (lambda e: portal.spawn(subscriber(e))) if inspect.iscoroutinefunction(subscriber) else subscriber
+        key = object()
 
-    def _keep(self, *subscribers: tuple[Subscriber, frozenset[str]]) -> None:
-        self._subscribers = subscribers
-        self.wanted = frozenset(kind for _, kinds in subscribers for kind in kinds)
+        def end() -> None:
+            with self._lock:
+                self._subscriptions.pop(key, None)
+                self._index()
+
+        with self._lock:
+            self._subscriptions[key] = deliver, frozenset(kinds or ["*"]), arguments
+            self._index()
+        return end
+
+    def stream(self, *kinds: str, arguments: bool = False) -> "Stream":
+        """The events from now on, for `for` or `async for`. A slow reader holds up no call."""
+        return Stream(self, kinds, arguments)
+
+    def _index(self) -> None:
+        everyone = list(self._subscriptions.values())
+        of_kind = {
+            kind: [(deliver, arguments) for deliver, kinds, arguments in everyone if kind in kinds or "*" in kinds]
+            for kind in {kind for _, kinds, _ in everyone for kind in kinds}
+        }
+        self._of_kind, self._of_all = of_kind, of_kind.get("*", [])
+        self.wants_arguments = any(arguments for _, _, arguments in everyone)
 
     def wants(self, kind: str) -> bool:
-        return kind in self.wanted or "*" in self.wanted
+        return bool(self._of_all) or kind in self._of_kind
 
     def emit(self, kind: str, /, **data: object) -> None:
-        if not self.wants(kind):
-            return
-        event = Event(kind, time.time(), data)
-        for subscriber, kinds in self._subscribers:
-            if kind in kinds or "*" in kinds:
+        self.publish(kind, data)
+
+    def publish(self, kind: str, data: Json) -> None:
+        if subscribers := self._of_kind.get(kind, self._of_all):
+            bare = whole = Event(kind, time.time(), data)
+            if "arguments" in data:
+                bare = Event(kind, whole.time, {key: value for key, value in data.items() if key != "arguments"})
+            for subscriber, arguments in subscribers:
                 try:
-                    subscriber(event)
+                    subscriber(whole if arguments else bare)
                 except Exception:
                     log.exception("An event subscriber failed")
+
+
+class Stream:
+    def __init__(self, events: Events, kinds: tuple[str, ...], arguments: bool) -> None:
+        self.dropped = 0
+        """How many of the oldest events were let go because the reader fell behind."""
+        self._queue, self._arrived, self._closed = deque[Event](maxlen=BACKLOG), asyncio.Event(), False
+        self._unsubscribe = events.subscribe(self._put, *kinds, arguments=arguments)
+
+    def _put(self, event: Event) -> None:
+        self.dropped += len(self._queue) == BACKLOG
+        self._queue.append(event)
+        self._arrived.set()
+
+    async def _wait(self) -> None:
+        while not (self._queue or self._closed):
+            self._arrived.clear()
+            await self._arrived.wait()
+
+    def close(self) -> None:
+        """Take no more. A loop over the stream ends after the events that it already holds."""
+        self._unsubscribe()
+        self._closed = True
+        portal.loop().call_soon_threadsafe(self._arrived.set)
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        if not self._queue:
+            portal.run(self._wait())
+        if not self._queue:
+            raise StopIteration
+        return self._queue.popleft()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if not self._queue:
+            await portal.hop(self._wait())
+        if not self._queue:
+            raise StopAsyncIteration
+        return self._queue.popleft()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

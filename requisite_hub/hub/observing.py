@@ -1,10 +1,254 @@
-"""Wires in what watches the hub."""
+"""Wires in what watches the hub: the audit log, publishers, traces, metrics and the dashboard."""
 
+import asyncio
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from requisite_hub.config.loading import Config
+from requisite_hub.config.observing import AuditSettings
+from requisite_hub.config.section import Where
+from requisite_hub.config.variables import Unset, expand
+from requisite_hub.core import portal
+from requisite_hub.core.context import LOCAL, CallContext
+from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.events import Event
+from requisite_hub.core.runs import Binding
+from requisite_hub.core.secrets import log, redact
 from requisite_hub.core.tools import Toolset
 from requisite_hub.hub.part import Part
-from requisite_hub.policy.observed import Observed
+from requisite_hub.hub.status import Status
+from requisite_hub.policy.observed import Observed, ObservedRead
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp, Receive, Scope, Send
+
+    from requisite_hub.hub.engine import Engine
+    from requisite_hub.policy.metrics import Metrics
+    from requisite_hub.policy.outbox import Outbox, Sink
+    from requisite_hub.serving.application import Application
+    from requisite_hub.serving.dashboard.board import Board, RunRecords
+
+SHORTEST_SECRET = 16
+
+Outlet = tuple["Sink", tuple[str, ...], bool]
+"""Where events go, which kinds, and whether with arguments."""
 
 
 class Observing(Part):
+    """`configure` only checks. Things are set going by `_apply`, while the hub runs."""
+
+    def __init__(self, engine: "Engine") -> None:
+        super().__init__(engine)
+        self._running = self._told = False
+        self._applications: list[Application] = []
+        self._publishers: dict[str, Outlet] = {}
+        self._outboxes: dict[str, Outbox] = {}
+        self._closing: set[asyncio.Future[None]] = set()
+        self._metrics: Metrics | None = None
+        self._board: Board | None = None
+        self._secret: str | None = None
+        self._export: tuple[str | None, dict[str, str], str] | None = None
+        self._exporting: tuple[object, Any] = None, None
+        self._unset: set[str] = set()
+
     def wrap(self, toolset: Toolset) -> Toolset:
-        return Observed(toolset, self.engine.events)
+        self._observed = Observed(toolset, self.engine.events)
+        return self._observed
+
+    def configure(self, config: Config) -> None:
+        settings = config.settings
+        while self._unset:
+            self.engine.problems.pop(self._unset.pop(), None)
+        self._secret = self._filled(config, ("dashboard", "secret"), settings.dashboard.secret)
+        if self._secret is not None and (len(self._secret) < SHORTEST_SECRET or not self._secret.isascii()):
+            raise config.error(("dashboard", "secret"), f"use at least {SHORTEST_SECRET} characters, all ASCII.")
+        self._publishers = {}
+        for number, publisher in enumerate(settings.events):
+            from requisite_hub.policy.publishers import broker
+
+            if filled := self._filled(config, ("events", number), [publisher.url, publisher.options]):
+                try:
+                    sink = broker(filled[0], publisher.topic, filled[1], number)
+                except ConfigError as error:
+                    raise config.error(("events", number), str(error)) from error
+                self._publishers[repr((number, publisher, filled))] = sink, tuple(publisher.kinds), publisher.arguments
+        self._export = None
+        if (tracing := settings.tracing) and tracing.enabled:
+            from requisite_hub.policy.tracing import check_exporter
+
+            try:
+                check_exporter()
+            except ConfigError as error:
+                raise config.error(("tracing",), str(error)) from error
+            if filled := self._filled(config, ("tracing",), [tracing.endpoint, tracing.headers]):
+                service = tracing.service or config.variables.get("OTEL_SERVICE_NAME", "requisite-hub")
+                self._export = filled[0], filled[1], service
+        self._apply()
+
+    def _filled(self, config: Config, where: Where, value: object) -> Any:
+        """None if a variable is unset, which costs only what uses it."""
+        try:
+            return expand(value, config.variables, str(where[-1]))
+        except Unset as error:
+            topic = f"setting {'.'.join(map(str, where))}"
+            self.engine.problems[topic] = f"The {topic} is not in force: {error}"
+            self._unset.add(topic)
+            log.warning("%s", self.engine.problems[topic])
+            return None
+
+    async def start(self) -> None:
+        handlers = self.engine.edge.handlers
+        for method in handlers.keys() & {"resources/read", "prompts/get"}:
+            if not isinstance(handlers[method], ObservedRead):
+                handlers[method] = ObservedRead(method, handlers[method], self.engine.events)
+        self._running = True
+        self._apply()
+
+    async def stop(self) -> None:
+        self._running = False
+        self._apply()
+        await asyncio.gather(*self._closing)
+
+    def _apply(self) -> None:
+        self._apply_outboxes()
+        self._apply_tracing()
+        if self._applications:
+            self._apply_pages()
+
+    def _finish_later(self, work: "asyncio.Future[None]") -> None:
+        self._closing.add(work)
+        work.add_done_callback(self._closing.discard)
+
+    def _audit(self) -> dict[str, Outlet]:
+        config, auth = self.engine.config, self.engine.config.settings.auth
+        authenticated = (auth and auth.admits) or any(app.gate.identify for app in self._applications)
+        settings = config.settings.audit or AuditSettings(enabled=bool(authenticated))
+        if not settings.enabled:
+            return {}
+        from requisite_hub.policy.audit import KINDS, AuditFile
+
+        path = config.resolve(settings.path) if settings.path else config.state / "audit.jsonl"
+        self._audit_path = path
+        return {f"audit {settings.arguments} {path}": (AuditFile(path), KINDS, settings.arguments)}
+
+    def _apply_outboxes(self) -> None:
+        wanted = self._audit() | self._publishers if self._running else {}
+        for key in self._outboxes.keys() - wanted.keys():
+            self._finish_later(self._outboxes.pop(key).close())
+        for key in wanted.keys() - self._outboxes.keys():
+            from requisite_hub.policy.outbox import Outbox
+
+            sink, kinds, arguments = wanted[key]
+            self._outboxes[key] = Outbox(sink, self.engine.events, kinds, self.engine.problems, arguments=arguments)
+
+    def _apply_tracing(self) -> None:
+        export, (before, provider) = self._export if self._running else None, self._exporting
+        if export != before:
+            from requisite_hub.policy.tracing import exporting_provider, shut_down
+
+            if provider:
+                self._finish_later(portal.spawn(shut_down(provider)))
+            self._exporting = _, provider = export, export and exporting_provider(*export)
+        # An application that has set up a tracer has loaded the library, so nobody else pays for looking.
+        if self._running and self.engine.config.settings.tracing is None and "opentelemetry.trace" in sys.modules:
+            from requisite_hub.policy.tracing import applications_provider
+
+            provider = applications_provider()
+        if (tracing := self._observed.tracing) and tracing.provider is not provider:
+            tracing.close()
+            self._observed.tracing = None
+        if provider and not self._observed.tracing:
+            from requisite_hub.policy.tracing import Tracing
+
+            self._observed.tracing = Tracing(provider, self.engine.events)
+
+    def mount(self, application: "Application") -> None:
+        from requisite_hub.serving.dashboard.board import Board
+
+        if self._board is None:
+            self._board = Board(self.engine.events)
+            self._take_approvals(self._board)
+            self.engine.events.subscribe(self._tell_address, "listening")
+        board, pages = self._board, list["ASGIApp"]()
+
+        async def serve(scope: "Scope", receive: "Receive", send: "Send") -> None:
+            if not pages:
+                pages.append(self._pages(application, board))
+            await pages[0](scope, receive, send)
+
+        application.pages = serve
+        self._applications.append(application)
+        self._apply()
+
+    def _apply_pages(self) -> None:
+        from requisite_hub.policy.metrics import Metrics
+
+        engine, board = self.engine, self._board
+        settings = engine.config.settings
+        if settings.metrics and not self._metrics:
+            everything = CallContext(LOCAL)
+            self._metrics = Metrics(engine.events, lambda tool: tool in engine.namespace.table(everything).entries)
+        elif self._metrics and not settings.metrics:
+            self._metrics.close()
+            self._metrics = None
+        assert board is not None
+        board.configure(enabled=settings.dashboard.enabled, secret=self._secret)
+        if self._running and board.enabled and self._secret is None and not self._told:
+            self._told = True
+            _tell(f"The dashboard's secret, for approving calls, is {board.secret}")
+
+    def _tell_address(self, event: Event) -> None:
+        if self._board and self._board.enabled:
+            _tell(f"The dashboard is at {event.data['url']}/")
+        if self._audit():
+            _tell(redact(f"The audit log is {self._audit_path}"))
+
+    def _take_approvals(self, board: "Board") -> None:
+        approvals = self.engine.approvals
+        elsewhere: Callable[[], bool] = approvals.watched
+        approvals.watched = lambda: board.watched() or elsewhere()
+
+        def deny_unseen(event: Event) -> None:
+            """That somebody has the page open is no reason for another caller's call to wait."""
+            if board.watched() and not (board.watched(event.data["caller"]) or elsewhere()):
+                approvals.waiting[event.data["id"]].verdict.set_result(False)
+
+        self.engine.events.subscribe(deny_unseen, "approval_wanted")
+
+    def _pages(self, application: "Application", board: "Board") -> "ASGIApp":
+        from requisite_hub.serving.dashboard.board import Backstage
+        from requisite_hub.serving.dashboard.pages import Pages
+
+        engine = self.engine
+        backstage = Backstage(
+            engine.events,
+            engine.guard,
+            engine.approvals,
+            engine.runner.client,
+            engine.context,
+            engine.part(Status).report,
+            self._runs,
+            self._metrics_page,
+            lambda: engine.config.settings.limits.message_bytes,
+        )
+        return Pages(application, backstage, board)
+
+    def _runs(self, context: CallContext) -> "RunRecords | None":
+        """A hub that can run nothing does not open its store to look."""
+        from requisite_hub.hub.runs import RunsHandle
+
+        runner = self.engine.runner
+        if not (runner.runnables("agent") or runner.runnables("workflow")):
+            return None
+        return RunsHandle(self.engine, Binding(runner, lambda: context))
+
+    def _metrics_page(self, context: CallContext) -> bytes | None:
+        if self._metrics is None:
+            return None
+        servers = {server.name: server.state(context)[0] for server in self.engine.guard.servers(context)}
+        return self._metrics.page(servers, len(self.engine.approvals.waiting), list(self._outboxes.values()))
+
+
+def _tell(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""The pages beside /mcp: the dashboard, the metrics and the health checks."""

@@ -1,0 +1,110 @@
+"""Spans travel by OTLP to a collector on loopback."""
+
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from requisite_hub import Agent
+from requisite_hub.testing import ScriptedModel, call
+from tests.support.hubs import http_hub, server, write_config
+from tests.support.watching import client
+
+TRACE, HOST_SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+MODULE = """
+from requisite_hub import Agent, Workflow
+from requisite_hub.testing import ScriptedModel, call
+
+def setup(hub):
+    scout = Agent("scout", model=ScriptedModel(call("a_request"), "{result}")).requires("a")
+    hub.add(Workflow("trip").sequential().add(scout))
+"""
+
+
+@pytest.fixture
+def collector():
+    from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            batch = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["content-length"])))
+            if self.path == "/v1/traces":
+                listener.spans += [s for r in batch.resource_spans for scope in r.scope_spans for s in scope.spans]
+            self.send_response(200)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
+        listener.spans, listener.url = [], f"http://127.0.0.1:{listener.server_port}"
+        threading.Thread(target=listener.serve_forever, args=[0.02], daemon=True).start()
+        yield listener
+        listener.shutdown()
+
+
+def lineage(spans, span_id):
+    """The names from a span up to its root, and then the id of that root's parent."""
+    span = next((span for span in spans if span.span_id.hex() == span_id), None)
+    return [span.name, *lineage(spans, span.parent_span_id.hex())] if span else [span_id]
+
+
+def traced_call(hub, tool, traceparent, **arguments):
+    host = client(hub)
+    message = host.message("tools/call", name=tool, arguments=arguments)
+    message["params"]["_meta"]["traceparent"] = traceparent
+    return json.loads(host.exchange(message)["result"]["content"][0]["text"])["_meta"]["traceparent"]
+
+
+@pytest.mark.slow
+def test_one_trace_joins_host_hub_agent_model_and_server(tmp_path, collector):
+    (tmp_path / "team.py").write_text(MODULE)
+    config = {"mcpServers": {"a": server("a")}, "modules": "team.py", "tracing": {"endpoint": collector.url}}
+    with http_hub(write_config(tmp_path, **config)) as hub:
+        at_server = traced_call(hub, "trip", f"00-{TRACE}-{HOST_SPAN}-01", prompt="private words")
+    spans = collector.spans
+    _, trace, parent, _ = at_server.split("-")
+    assert {span.trace_id.hex() for span in spans} == {trace} == {TRACE}
+    above = ["invoke_agent scout", "invoke_workflow trip", "tools/call trip", HOST_SPAN]
+    assert lineage(spans, parent) == ["tools/call a_request", *above]
+    assert [lineage(spans, span.span_id.hex())[1:] for span in spans if span.name.startswith("chat")] == [above] * 2
+    assert "private words" not in str(spans)
+
+
+def test_without_a_tracer_the_context_passes_through_untouched(tmp_path):
+    with http_hub(write_config(tmp_path, mcpServers={"a": server("a")})) as hub:
+        assert traced_call(hub, "a_request", f"00-{TRACE}-{HOST_SPAN}-01") == f"00-{TRACE}-{HOST_SPAN}-01"
+
+
+def test_failures_show_in_the_trace(make_hub, collector):
+    config = {
+        "mcpServers": {"a": server("a"), "b": server("b")},
+        "capabilities": {"weather": {"sources": ["a.echo", "b.echo"]}},
+        "tracing": {"endpoint": collector.url},
+    }
+    with make_hub(**config) as hub:
+        hub.add(Agent("scout", model=ScriptedModel(call("weather", then="refuse", at="a"))).requires("weather"))
+        assert hub.call("scout", prompt="The script is too short for this.").is_error
+    failed = [span.name.split()[0] for span in collector.spans if span.status.code == span.status.STATUS_CODE_ERROR]
+    assert failed == ["chat", "invoke_agent", "tools/call"]
+    [weather] = [span for span in collector.spans if span.name == "tools/call weather"]
+    assert [event.attributes[0].value.string_value for event in weather.events] == ["a.echo"]
+
+
+def test_an_applications_own_tracer_needs_no_config():
+    script = """
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from requisite_hub import Hub
+
+provider, exporter = TracerProvider(), InMemorySpanExporter()
+provider.add_span_processor(SimpleSpanProcessor(exporter))
+trace.set_tracer_provider(provider)
+with trace.get_tracer("app").start_as_current_span("request"):
+    Hub().call("hub_status")
+call, request = exporter.get_finished_spans()
+print(call.name, call.parent.span_id == request.context.span_id)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tools/call hub_status True\n"
