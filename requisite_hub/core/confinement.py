@@ -88,7 +88,35 @@ class Confinement:
             elif entry.is_dir(follow_symlinks=False) and os.access(entry.path, os.R_OK | os.X_OK):
                 waiting += self.entries(entry.path)[::-1]
 
+    def hidden(self) -> Iterator[Path]:
+        """The real path of each file and folder under the root that is out of reach, for a sandbox to cover."""
+        if not self.allows(self.root):
+            yield self.root
+            return
+        waiting = [os.fspath(self.root)]
+        while waiting:
+            folder = waiting.pop()
+            try:
+                with os.scandir(folder) as found:
+                    entries = list(found)
+            except PermissionError:
+                # Its owner could open it again, so what cannot be searched is covered whole.
+                yield Path(folder)
+                continue
+            except FileNotFoundError:
+                continue
+            for entry in entries:
+                if self._bars(entry):
+                    real = Path(os.path.realpath(entry.path))
+                    if real.is_relative_to(self.root) and real.exists():
+                        yield real
+                elif entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+
+    def _bars(self, entry: os.DirEntry[str]) -> bool:
+        return _is_secret(entry.name) or (entry.path + os.sep).lower().startswith(self._outside)
+
     def _shows(self, entry: os.DirEntry[str]) -> bool:
-        if _is_secret(entry.name) or (entry.path + os.sep).lower().startswith(self._outside):
+        if self._bars(entry):
             return False
         return not entry.is_symlink() or (self.allows(os.path.realpath(entry.path)) and Path(entry.path).exists())

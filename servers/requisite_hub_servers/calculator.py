@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from requisite_hub import BuiltinSetup, Permission, Tool, ToolError
-from requisite_hub_servers.shared.tools import offer
+from requisite_hub_servers.support.tools import offer
 
 MOST_DIGITS = 4000
 _TOO_LARGE = 10**MOST_DIGITS
@@ -69,11 +69,11 @@ _FROM_MATH = "sqrt cbrt exp log log2 log10 sin cos tan asin acos atan atan2 sinh
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in (*_FROM_MATH.split(), "hypot", "gcd", "lcm")},
     **{name: _counting(getattr(math, name)) for name in ("factorial", "comb", "perm")},
-    **{"ln": math.log, "abs": abs, "min": min, "max": max, "round": _round, "pow": _power},
+    "ln": math.log, "abs": abs, "min": min, "max": max, "round": _round, "pow": _power,
 }
 _OPERATORS: dict[type, Callable[..., Any]] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv},
-    **{ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.USub: operator.neg, ast.UAdd: operator.pos},
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.USub: operator.neg, ast.UAdd: operator.pos,
     ast.Pow: _power,
 }
 _SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Call, ast.Name, ast.Load, *_OPERATORS)

@@ -14,9 +14,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from requisite_hub import BuiltinSetup, Confinement, Permission, Tool, ToolError
-from requisite_hub_servers.shared.finding import Search
-from requisite_hub_servers.shared.text import LINE_BREAK, decode, encoding_of, plain_breaks, printable, read_bytes
-from requisite_hub_servers.shared.tools import LONGEST_TEXT, offer, with_notice
+from requisite_hub_servers.support.finding import Search
+from requisite_hub_servers.support.text import LINE_BREAK, decode, encoding_of, plain_breaks, printable, read_bytes
+from requisite_hub_servers.support.tools import LONGEST_TEXT, offer, with_notice
 
 LARGEST = 100 * 2**20
 LONGEST_LINE = 500
@@ -36,7 +36,9 @@ class Text:
 
     def as_text(self) -> str:
         text = with_notice(self.text, f"This line is cut at {LONGEST_TEXT} characters." if self.line_cut else None)
-        return with_notice(text, f"Of {self.lines} lines. Go on with line={self.next_line}." if self.next_line else None)
+        return with_notice(
+            text, f"Of {self.lines} lines. Go on with line={self.next_line}." if self.next_line else None
+        )
 
 
 @dataclass

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from requisite_hub import BuiltinSetup, ConfigError, Permission, Tool, ToolError
-from requisite_hub_servers.shared.services import SECONDS, ask_service
-from requisite_hub_servers.shared.tools import offer
+from requisite_hub_servers.support.services import SECONDS, ask_service
+from requisite_hub_servers.support.tools import offer
 
 
 @dataclass

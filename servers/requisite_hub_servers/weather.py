@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from requisite_hub import BuiltinSetup, Permission, Tool, ToolError
-from requisite_hub_servers.shared.services import ask_service
-from requisite_hub_servers.shared.tools import offer
+from requisite_hub_servers.support.services import ask_service
+from requisite_hub_servers.support.tools import offer
 
 _CREDIT = "Weather data by Open-Meteo.com (CC BY 4.0)"
 _CURRENT = ("temperature_2m", "apparent_temperature", "relative_humidity_2m", "wind_speed_10m")
@@ -16,12 +16,12 @@ _DAILY = ("temperature_2m_min", "temperature_2m_max", "precipitation_sum", "prec
 _IMPERIAL = {"temperature_unit": "fahrenheit", "wind_speed_unit": "mph", "precipitation_unit": "inch"}
 _COUNTRY_CODES = {"usa": "us", "uk": "gb", "uae": "ae"}
 _WMO_CODES = {
-    **{0: "clear", 1: "mainly clear", 2: "partly cloudy", 3: "overcast", 45: "fog", 48: "freezing fog"},
-    **{51: "light drizzle", 53: "drizzle", 55: "dense drizzle", 56: "light freezing drizzle", 57: "freezing drizzle"},
-    **{61: "light rain", 63: "rain", 65: "heavy rain", 66: "light freezing rain", 67: "heavy freezing rain"},
-    **{71: "light snow", 73: "snow", 75: "heavy snow", 77: "snow grains"},
-    **{80: "light showers", 81: "showers", 82: "violent showers", 85: "light snow showers", 86: "heavy snow showers"},
-    **{95: "thunderstorm", 96: "thunderstorm with hail", 99: "thunderstorm with heavy hail"},
+    0: "clear", 1: "mainly clear", 2: "partly cloudy", 3: "overcast", 45: "fog", 48: "freezing fog",
+    51: "light drizzle", 53: "drizzle", 55: "dense drizzle", 56: "light freezing drizzle", 57: "freezing drizzle",
+    61: "light rain", 63: "rain", 65: "heavy rain", 66: "light freezing rain", 67: "heavy freezing rain",
+    71: "light snow", 73: "snow", 75: "heavy snow", 77: "snow grains",
+    80: "light showers", 81: "showers", 82: "violent showers", 85: "light snow showers", 86: "heavy snow showers",
+    95: "thunderstorm", 96: "thunderstorm with hail", 99: "thunderstorm with heavy hail",
 }
 
 

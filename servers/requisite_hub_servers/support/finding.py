@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from requisite_hub import Confinement, ToolError
-from requisite_hub_servers.shared.text import encoding_of
+from requisite_hub_servers.support.text import encoding_of
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

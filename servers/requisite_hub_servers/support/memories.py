@@ -1,0 +1,182 @@
+"""Where memories are kept: one SQLite file for a server, with each caller's rows apart."""
+
+import contextlib
+import re
+import secrets
+import sqlite3
+import threading
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from requisite_hub import ToolError
+
+FORMAT = 1
+MOST_MEMORIES = 50_000
+_SCHEMA = (
+    """CREATE TABLE memories (
+        number INTEGER PRIMARY KEY, caller TEXT NOT NULL, id TEXT NOT NULL, topic TEXT NOT NULL, text TEXT NOT NULL,
+        saved TEXT NOT NULL, merged_into TEXT, UNIQUE (caller, id))""",
+    "CREATE INDEX by_age ON memories (caller, merged_into, number)",
+    "CREATE INDEX by_text ON memories (caller, substr(text, 1, 60))",
+    "CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter unicode61 remove_diacritics 2')",
+    f"PRAGMA user_version = {FORMAT}",
+)
+# Scripts that put no spaces between words: kana, Chinese, Korean and Thai.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"
+_FIELDS = "id, topic, memories.text, saved"
+
+
+@dataclass
+class Original:
+    id: str
+    topic: str
+    text: str
+    saved: str
+
+
+@dataclass
+class Memory(Original):
+    originals: list[Original] = field(default_factory=list)
+
+
+class Memories:
+    """One caller's memories, within one transaction."""
+
+    def __init__(self, connection: sqlite3.Connection, caller: str) -> None:
+        self._run, self._caller = connection.execute, caller
+
+    def count(self) -> int:
+        query = "SELECT count(*) FROM memories WHERE caller = ? AND merged_into IS NULL"
+        return int(self._run(query, (self._caller,)).fetchone()[0])
+
+    def newest(self, limit: int = -1) -> list[Memory]:
+        return self._select("merged_into IS NULL ORDER BY number DESC LIMIT ?", limit)
+
+    def get(self, id: str) -> Memory:
+        if not (found := self._select("id = ?", id)):
+            raise ToolError(f"There is no memory '{id}'. Search, or see the index, for its id.")
+        waiting = [id]
+        while waiting:
+            merged = self._select("merged_into = ? ORDER BY number", waiting.pop())
+            found[0].originals += [Original(one.id, one.topic, one.text, one.saved) for one in merged]
+            waiting += [one.id for one in merged]
+        return found[0]
+
+    def remember(self, topic: str, text: str) -> Memory:
+        same = "substr(text, 1, 60) = substr(?, 1, 60) AND text = ? AND topic = ? AND +merged_into IS NULL"
+        if known := self._select(same, text, text, topic):
+            return known[0]
+        if self.count() >= MOST_MEMORIES:
+            raise ToolError(f"There are {MOST_MEMORIES} memories, which is the most. Forget some first.")
+        return self._add(topic, text)
+
+    def merge(self, ids: list[str], topic: str, text: str) -> Memory:
+        merged = self._add(topic, text)
+        for id in ids:
+            change = "UPDATE memories SET merged_into = ? WHERE caller = ? AND id = ? AND merged_into IS NULL"
+            if not self._run(change, (merged.id, self._caller, self.get(id).id)).rowcount:
+                raise ToolError(f"'{id}' is part of another memory already. Merge that one instead.")
+        return self.get(merged.id)
+
+    def forget(self, id: str) -> list[str]:
+        memory = self.get(id)
+        for one in (memory, *memory.originals):
+            rows = self._run(
+                "DELETE FROM memories WHERE caller = ? AND id = ? RETURNING number", (self._caller, one.id)
+            )
+            words = (rows.fetchall()[0][0], _spaced(f"{one.topic} {one.text}"))
+            self._run("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", words)
+        # Until it is rewritten, the search index still holds the forgotten words.
+        self._run("INSERT INTO words (words) VALUES ('optimize')")
+        return [one.id for one in (memory, *memory.originals)]
+
+    def search(self, query: str, limit: int) -> list[Memory]:
+        """A match in an original finds the memory that it became part of."""
+        if not (terms := _terms(query)):
+            return []
+        rows = self._run(
+            "SELECT id, merged_into FROM words CROSS JOIN memories ON number = words.rowid "
+            "WHERE words MATCH ? AND caller = ? ORDER BY bm25(words), number DESC",
+            (terms, self._caller),
+        )
+        found: dict[str, None] = {}
+        with contextlib.closing(rows):
+            for id, parent in rows:
+                while parent:
+                    above = "SELECT id, merged_into FROM memories WHERE caller = ? AND id = ?"
+                    id, parent = self._run(above, (self._caller, parent)).fetchone()
+                found[id] = None
+                if len(found) == limit:
+                    break
+        return [self.get(id) for id in found]
+
+    def _add(self, topic: str, text: str) -> Memory:
+        # The letter keeps an id from being read as a number on its way back.
+        memory = Memory(f"m{secrets.token_hex(5)}", topic, text, datetime.now(UTC).isoformat(timespec="seconds"))
+        row = self._run(
+            "INSERT INTO memories (caller, id, topic, text, saved) VALUES (?, ?, ?, ?, ?)",
+            (self._caller, memory.id, topic, text, memory.saved),
+        )
+        self._run("INSERT INTO words (rowid, text) VALUES (?, ?)", (row.lastrowid, _spaced(f"{topic} {text}")))
+        return memory
+
+    def _select(self, condition: str, *values: object) -> list[Memory]:
+        rows = self._run(f"SELECT {_FIELDS} FROM memories WHERE caller = ? AND {condition}", (self._caller, *values))
+        return [Memory(*row) for row in rows]
+
+
+class MemoryFile:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        # SQLite waits for a lock by sleeping, which is slow and unfair among many threads.
+        self._writer = threading.Lock()
+
+    @contextlib.contextmanager
+    def of(self, caller: str, *, writing: bool = False) -> Iterator[Memories]:
+        try:
+            with self._writer if writing else contextlib.nullcontext(), contextlib.closing(self._open()) as connection:
+                connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+                yield Memories(connection, caller)
+                connection.execute("COMMIT")
+        except sqlite3.DatabaseError as error:
+            raise ToolError(f"The memory file {self._path} cannot be used, and is unchanged: {error}.") from error
+
+    def _open(self) -> sqlite3.Connection:
+        if not self._path.exists():
+            for folder in [folder for folder in self._path.parents if not folder.exists()][::-1]:
+                folder.mkdir(mode=0o700, exist_ok=True)
+            self._path.touch(mode=0o600)
+        with contextlib.ExitStack() as on_failure:
+            connection = sqlite3.connect(self._path, timeout=30, isolation_level=None)
+            on_failure.callback(connection.close)
+            connection.execute("PRAGMA secure_delete = ON")
+            if _version(connection) == 0:
+                connection.execute("BEGIN IMMEDIATE")
+                for statement in _SCHEMA if _version(connection) == 0 else ():
+                    connection.execute(statement)
+                connection.execute("COMMIT")
+            if _version(connection) > FORMAT:
+                raise ToolError(f"{self._path} was written by a newer requisite-hub. Upgrade to use it.")
+            on_failure.pop_all()
+        return connection
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _spaced(text: str) -> str:
+    """Part of the format: a row leaves the search index only by giving the same words again."""
+    return re.sub(f"[{_UNSPACED}]", r" \g<0> ", unicodedata.normalize("NFKC", text))
+
+
+def _terms(query: str) -> str:
+    """Any of the words, each in quotes so that it is never syntax. Pairs of characters stand in for unspaced words."""
+    terms = []
+    for unspaced, word in re.findall(f'([{_UNSPACED}]+)|([^\\s"\0{_UNSPACED}]+)', unicodedata.normalize("NFKC", query)):
+        terms += [*unspaced, *(" ".join(unspaced[at : at + 2]) for at in range(len(unspaced) - 1))]
+        terms += [word, *re.findall(r"\w{2,}", word)] if word else []
+    return " OR ".join(f'"{term}"' for term in dict.fromkeys(terms))

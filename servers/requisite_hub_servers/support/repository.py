@@ -1,0 +1,166 @@
+"""Runs git so that nothing in the repository can make it start a program or show what is out of reach."""
+
+import codecs
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from requisite_hub import ConfigError, Confinement, ToolError
+from requisite_hub_servers.support.processes import Finished, bare_environment, run_program
+
+SECONDS = 50
+LARGEST = 50 * 2**20
+_SETTINGS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.quotePath": "false",
+    "commit.gpgSign": "false",
+    "log.showSignature": "false",
+    "log.follow": "false",
+    "diff.autoRefreshIndex": "false",
+    "submodule.recurse": "false",
+    "status.submoduleSummary": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "i18n.logOutputEncoding": "UTF-8",
+}
+_ENVIRONMENT = {
+    "LC_ALL": "C",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_TERMINAL_PROMPT": "0",
+    # No protocol: a partial clone would otherwise fetch, through whatever command its config names.
+    "GIT_ALLOW_PROTOCOL": "",
+}
+_PASSED_ON = (
+    *("HOME", "USERPROFILE", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"),
+    *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
+)
+# A submodule has a config of its own, so git must not look inside one.
+NO_SUBMODULES = "--ignore-submodules=dirty"
+PATCH = (
+    *("--patch", "--no-ext-diff", "--no-textconv", "--no-color", "--find-renames", "--relative"),
+    *("--src-prefix=a/", "--dst-prefix=b/", "--submodule=short", NO_SUBMODULES),
+)
+
+
+class Repository:
+    """The repository that holds the root. Paths go in and come out from the root."""
+
+    def __init__(self, confinement: Confinement) -> None:
+        self.confinement, root = confinement, confinement.root
+        program = shutil.which("git")
+        if not program:
+            raise ConfigError("git is not installed, or not on PATH. Install version 2.31 or later.")
+        # Left to search, git would also take ordinary files in the root for a repository, config and all.
+        top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+        if top is None:
+            raise ConfigError(f"its root {root} is not in a git repository. Correct the root, or run git init there.")
+        self.top = top
+        self._command = [program, "--no-pager", f"--git-dir={top / '.git'}", f"--work-tree={top}"]
+
+    async def run(self, *arguments: str, given: bytes = b"", writing: bool = False) -> bytes:
+        """For a command that may read or write the working tree, and so may run filters."""
+        return self._output(await self._start(arguments, await self._without_filters(writing), given))
+
+    async def query(self, *arguments: str) -> bytes:
+        """For a command that reads only what is committed."""
+        return self._output(await self._start(arguments))
+
+    async def succeeds(self, *arguments: str) -> bool:
+        return (await self._start(arguments)).code == 0
+
+    async def commit_id(self, revision: str) -> str:
+        """Only a commit will do: `HEAD:.env`, or a blob's id, would name contents with no path to judge."""
+        found = None
+        if not revision.startswith(("-", "^")):
+            found = await self._start(
+                ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+            )
+        if not found or found.code != 0:
+            if found and found.code != 1:
+                self._output(found)
+            raise ToolError(f"'{revision}' is not a commit. Give a branch, a tag, an id from the log, or HEAD~1.")
+        commit = found.output.decode().strip()
+        if not await self.succeeds("cat-file", "commit", commit):
+            raise ToolError(f"'{revision}' is not a commit. To see a file, give its path separately.")
+        return commit
+
+    def path(self, written: str) -> str:
+        """History knows a path by its name, and the disk by where it leads. Both must be in reach."""
+        real = self.confinement.resolve(written)
+        named = Path(os.path.normpath(self.confinement.root / written))
+        by_name = self.confinement.allows(named) and not written.startswith("~/")
+        return (named if by_name else real).relative_to(self.confinement.root).as_posix()
+
+    def from_top(self, name: bytes) -> str | None:
+        """A path that git gave from the top of the repository, or None if it is out of reach."""
+        path = self.top / os.fsdecode(name)
+        return path.relative_to(self.confinement.root).as_posix() if self.confinement.allows(path) else None
+
+    def sections(self, patch: bytes) -> Iterator[tuple[str, bytes | None]]:
+        """Each file's path and its part of a patch, which is None if the file is out of reach."""
+        for section in re.split(rb"(?m)^(?=diff --(?:git|cc|combined) )", patch)[1:]:
+            names = [os.fsdecode(name) for name in _names_in(section)]
+            shown = all(self.confinement.allows(self.confinement.root / name) for name in names)
+            yield names[-1], section if shown else None
+
+    async def _without_filters(self, writing: bool) -> dict[str, str]:
+        """Turns off each filter but those, such as Git LFS, that the user set up for all repositories."""
+        listed = await self._start(("config", "-z", "--show-scope", "--show-origin", "--get-regexp", r"^filter\."))
+        if listed.code != 1:
+            self._output(listed)
+        fields, settings = os.fsdecode(bytes(listed.output)).split("\0"), {}
+        for scope, origin, entry in zip(fields[0::3], fields[1::3], fields[2::3], strict=False):
+            if scope in ("global", "system") and not self.confinement.allows(
+                os.path.realpath(origin.removeprefix("file:"))
+            ):
+                continue
+            name = entry.split("\n")[0].rpartition(".")[0]
+            settings |= {f"{name}.{key}": "" for key in ("clean", "smudge", "process")}
+            # A write must fail, not store in the clear what a filter would have encrypted.
+            settings[f"{name}.required"] = str(writing).lower()
+        return settings
+
+    async def _start(
+        self, arguments: tuple[str, ...], settings: dict[str, str] | None = None, given: bytes = b""
+    ) -> Finished:
+        environment = bare_environment(*_PASSED_ON) | _ENVIRONMENT
+        for number, (key, value) in enumerate((_SETTINGS | (settings or {})).items()):
+            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+            environment["GIT_CONFIG_COUNT"] = str(number + 1)
+        return await run_program(
+            [*self._command, *arguments],
+            folder=self.confinement.root,
+            environment=environment,
+            seconds=SECONDS,
+            largest=LARGEST,
+            given=given,
+        )
+
+    def _output(self, finished: Finished) -> bytes:
+        if finished.code is None or finished.truncated:
+            raise ToolError(f"git took more than {SECONDS} s or gave more than {LARGEST // 2**20} MB. Name a path.")
+        if finished.code:
+            said = (finished.errors or finished.output)[:2000].decode(errors="replace").strip()
+            hint = " Filters from the repository's own config are never run: use git itself." * ("filter" in said)
+            raise ToolError(f"git failed: {said}{hint}")
+        return bytes(finished.output)
+
+
+def _names_in(section: bytes) -> list[bytes]:
+    """Lines of content start with a sign or a space, so none can pass for a header."""
+    header = section.partition(b"\n@@")[0]
+    if moved := re.findall(rb"(?m)^(?:rename|copy) (?:from|to) (.*)$", header):
+        return [_unquoted(name) for name in moved]
+    _, kind, names = header.partition(b"\n")[0].split(b" ", 2)
+    # With no rename, `a/PATH b/PATH` is the same path twice.
+    return [_unquoted(names[: len(names) // 2])[2:] if kind == b"--git" else _unquoted(names)]
+
+
+def _unquoted(name: bytes) -> bytes:
+    if not name.startswith(b'"'):
+        return name
+    return codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
