@@ -5,13 +5,22 @@ from typing import Any
 
 import click
 
-from requisite_hub.cli.common import config_option, json_option, open_hub, plain, print_json, profile_option
+from requisite_hub.cli.common import (
+    config_option,
+    examples,
+    json_option,
+    open_hub,
+    plain,
+    print_json,
+    profile_option,
+    progress,
+)
 
 
-def ask_on_terminal(approval: Any) -> bool:
-    """With nobody at the terminal, the call is denied."""
+def ask_on_terminal(approval: Any) -> bool | None:
+    """With nobody at the terminal, a plain call is denied and a durable run keeps waiting."""
     question = plain(f"Allow {approval.tool} with {approval.arguments}?")
-    return sys.stdin.isatty() and click.confirm(question, default=False, err=True)
+    return click.confirm(question, default=False, err=True) if sys.stdin.isatty() else None
 
 
 def _arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]:
@@ -25,6 +34,8 @@ def _arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]
             raise click.UsageError(f"'{pair}' has no value. Write each argument as key=value.")
         wanted = (schema.get("properties") or {}).get(key)
         kinds = [option.get("type") for option in wanted.get("anyOf", [wanted])] if isinstance(wanted, dict) else []
+        if key in arguments:
+            raise click.UsageError(f"'{key}' is given twice. Write a list as JSON: {key}='[1, 2]'.")
         try:
             is_text = any(kind == "string" or (isinstance(kind, list) and "string" in kind) for kind in kinds)
             arguments[key] = value if is_text else decode(value)
@@ -33,7 +44,7 @@ def _arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]
     return arguments
 
 
-@click.command()
+@click.command(epilog=examples("call weather city=Oslo", "call notes_tag tags='[1, 2]' --json"))
 @click.argument("name")
 @click.argument("pairs", metavar="[KEY=VALUE]...", nargs=-1)
 @config_option
@@ -46,7 +57,8 @@ def call(name: str, pairs: tuple[str, ...], config: str | None, profile: str | N
 
     with open_hub(config, profile, approve=ask_on_terminal) as hub:
         tools = Tools(hub.engine, hub.binding, None)
-        entry = portal.run(hub.engine.guard.entry(name, tools.context()))
+        with progress("Starting servers"):
+            entry = portal.run(hub.engine.guard.entry(name, tools.context()))
         result = tools.call(name, _arguments(pairs, entry.definition["inputSchema"] if entry else {}))
     if as_json:
         print_json(result.to_dict())
@@ -58,4 +70,4 @@ def call(name: str, pairs: tuple[str, ...], config: str | None, profile: str | N
         click.echo(plain(text) if sys.stdout.isatty() else text, err=result.is_error)
     else:
         print_json(result.structured)
-    sys.exit(result.is_error)
+    sys.exit(int(result.is_error))

@@ -1,8 +1,8 @@
 """What the commands share."""
 
-import json
-import logging
-from collections.abc import Iterable, Sequence
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,12 +11,34 @@ if TYPE_CHECKING:
     from requisite_hub.hub.hub import Hub
 
 config_option = click.option(
-    "--config", metavar="FILE", help="The config. Default: ./hub.yaml, then your config folder's."
+    "--config",
+    metavar="FILE",
+    type=click.Path(readable=False),
+    help="The config. Default: $REQUISITE_HUB_CONFIG, ./hub.yaml, then your config folder's.",
 )
 profile_option = click.option("--profile", metavar="NAME", help="Use only what this profile allows.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 START_WAIT = 30
 """Seconds that a command which lists things gives servers to start."""
+HOST_NAMES = ("claude-desktop", "claude-code", "cursor", "vscode", "codex")
+
+
+def examples(*commands: str) -> str:
+    """An epilog for a command's help."""
+    return "\b\nExamples:\n" + "\n".join(f"  requisite-hub {command}" for command in commands)
+
+
+@contextlib.contextmanager
+def progress(message: str) -> Iterator[None]:
+    """Show on a terminal that slow work goes on. Scripts see nothing of it."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(plain(message))):
+        yield
 
 
 def open_hub(
@@ -29,13 +51,16 @@ def open_hub(
     if path := find_config(config, trust_working_folder=trust_working_folder):
         return Hub.from_file(path, profile=profile, **options)
     click.echo(
-        f"No config was found, so the hub is empty. Pass --config, or create {files.config_folder() / 'hub.yaml'}.",
+        f"No config was found, so the hub is empty. Pass --config, run `requisite-hub init`, "
+        f"or create {files.config_folder() / 'hub.yaml'}.",
         err=True,
     )
     return Hub(None if trust_working_folder else Config.empty(files.config_folder()), profile=profile, **options)
 
 
 def log_to_stderr() -> None:
+    import logging
+
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
     logging.getLogger("requisite_hub").addHandler(handler)
@@ -47,11 +72,19 @@ def plain(text: object) -> str:
 
 
 def print_json(data: object) -> None:
+    import json
+
     click.echo(json.dumps(data, indent=2))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    cells = [list(header), *([plain(cell).partition("\n")[0] for cell in row] for row in rows)]
+    """On a terminal the last column is cut to fit. A pipe gets all of it."""
+    import shutil
+
+    cells = [list(header), *([plain(str(cell).strip()).partition("\n")[0] for cell in row] for row in rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    room = max(shutil.get_terminal_size().columns, sum(widths[:-1]) + 2 * len(widths) + 30)
     for row in cells:
-        click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        line = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()
+        cut = sys.stdout.isatty() and len(line) > room
+        click.secho(f"{line[: room - 1]}…" if cut else line, bold=row is cells[0])

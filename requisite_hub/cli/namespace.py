@@ -5,16 +5,18 @@ import click
 from requisite_hub.cli.common import (
     START_WAIT,
     config_option,
+    examples,
     json_option,
     open_hub,
     plain,
     print_json,
     print_table,
     profile_option,
+    progress,
 )
 
 
-@click.command()
+@click.command(epilog=examples("tools", "tools --profile reader --json"))
 @config_option
 @profile_option
 @json_option
@@ -22,7 +24,7 @@ def tools(config: str | None, profile: str | None, as_json: bool) -> None:
     """List the published tools."""
     from requisite_hub.core.tools import Permission
 
-    with open_hub(config, profile) as hub:
+    with open_hub(config, profile) as hub, progress("Starting servers"):
         status = hub.status(START_WAIT)
         definitions = hub.requires().definitions
     down = [
@@ -33,17 +35,17 @@ def tools(config: str | None, profile: str | None, as_json: bool) -> None:
     if as_json:
         print_json(definitions)
     else:
-        rows = ((tool["name"], Permission.of(tool).value, (tool.get("description") or "")[:80]) for tool in definitions)
+        rows = ((tool["name"], Permission.of(tool).value, tool.get("description") or "") for tool in definitions)
         print_table(("TOOL", "PERMISSION", "DESCRIPTION"), rows)
 
 
-@click.command()
+@click.command(epilog=examples("capabilities --config examples/hub.yaml"))
 @config_option
 @profile_option
 @json_option
 def capabilities(config: str | None, profile: str | None, as_json: bool) -> None:
     """List the capabilities, and who serves each."""
-    with open_hub(config, profile) as hub:
+    with open_hub(config, profile) as hub, progress("Starting servers"):
         status = hub.status(START_WAIT)
     found = [{"name": name, **facts} for name, facts in status["capabilities"].items()]
     for name, facts in status["servers"].items():
@@ -59,7 +61,7 @@ def capabilities(config: str | None, profile: str | None, as_json: bool) -> None
         print_table(("CAPABILITY", "SERVED BY", "SOURCES"), rows)
 
 
-@click.command()
+@click.command(epilog=examples("agents --json"))
 @config_option
 @profile_option
 @json_option
@@ -84,14 +86,14 @@ def agents(config: str | None, profile: str | None, as_json: bool) -> None:
         print_table(("NAME", "KIND", "REQUIRES", "DESCRIPTION"), rows)
 
 
-@click.command()
+@click.command(epilog=examples("explain weather"))
 @click.argument("name")
 @config_option
 @profile_option
 @json_option
 def explain(name: str, config: str | None, profile: str | None, as_json: bool) -> None:
     """Say who would answer a call to NAME, and why not the others."""
-    with open_hub(config, profile) as hub:
+    with open_hub(config, profile) as hub, progress("Starting servers"):
         facts = hub.explain(name, START_WAIT)
     if as_json:
         print_json(facts)

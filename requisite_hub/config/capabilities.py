@@ -31,8 +31,7 @@ class SourceSettings(Section):
     @classmethod
     def _quoted(cls, args: dict[str, Any]) -> dict[str, Any]:
         for key, value in args.items():
-            if isinstance(value, dict) and list(value.values()) == [None]:
-                name = next(iter(value))
+            if name := _unquoted(value):
                 raise Fault(f'YAML reads {{{name}}} as a mapping. Put it in quotes: "{{{name}}}".', key)
         return args
 
@@ -83,6 +82,14 @@ class CapabilitySettings(Section):
     @classmethod
     def _listed(cls, sources: Any) -> Any:
         return [sources] if isinstance(sources, str) else sources
+
+
+def _unquoted(value: Any) -> str | None:
+    """The name in a `{city}` that lacks its quotes, at any depth."""
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        return str(next(iter(value)))
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return next(filter(None, map(_unquoted, items)), None)
 
 
 def _expand(shorthand: Json) -> Json:

@@ -34,12 +34,26 @@ class Config:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Config":
-        document = Document.read(Path(path).expanduser().absolute())
+        path = Path(path).expanduser().absolute()
+        if not path.is_file():
+            what = "this is a folder" if path.is_dir() else "there is no such file"
+            raise ConfigError(f"{path}: {what}. Pass the config's path with --config, or make one: requisite-hub init")
+        return cls.of(Document.read(path), read_variables(path.parent))
+
+    @classmethod
+    def of(cls, document: Document, variables: Mapping[str, str]) -> "Config":
+        data = document.data
+        imported: tuple[Path, ...] = ()
+        warnings: tuple[str, ...] = ()
+        if document.get("import"):
+            from requisite_hub.config.importing import with_imports
+
+            data, imported, warnings = with_imports(document, variables)
         try:
-            settings = Settings.model_validate(document.data)
+            settings = Settings.model_validate(data)
         except ValidationError as error:
             raise ConfigError("\n".join(document.complaint(*fault) for fault in faults_of(error))) from error
-        return cls(settings, document.path.parent, read_variables(document.path.parent), document)
+        return cls(settings, document.path.parent, variables, document, imported, warnings)
 
     @property
     def path(self) -> Path | None:

@@ -83,6 +83,12 @@ def faults_of(error: ValidationError) -> list[tuple[Where, str]]:
             faults.append((detail["loc"], "this key is needed. Add it."))
         elif detail["type"] in ("model_type", "dict_type"):
             faults.append((detail["loc"], "write keys with values here, as in {key: value}."))
+        elif detail["type"] == "list_type":
+            faults.append((detail["loc"], 'write a list here, with an item for each word, as in ["-y", "name"].'))
+        elif detail["type"] == "string_type" and isinstance(given := detail["input"], dict) and len(given) == 1:
+            key = next(iter(given))
+            shown = f"{{{key}}}" if given[key] is None else f"{key}: ..."
+            faults.append((detail["loc"], f'this reads as a mapping, not as text. Put it in quotes: "{shown}".'))
         else:
             faults.append((detail["loc"], detail["msg"].replace("Input should", "this should", 1) + "."))
     return faults

@@ -1,5 +1,6 @@
 """An entry under `mcpServers`."""
 
+import re
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -20,7 +21,24 @@ _SYNONYMS = {
     "allowedTools": "allow",
 }
 _DENY_SYNONYMS = ("disabledTools", "disabled_tools", "excludeTools")
+_ESCAPED_PATH = re.compile(r"[A-Za-z]:[\a-\r]|[A-Za-z]:\\.*[\a-\r]")
 _FOREIGN = frozenset({"description", "name", "title", "autoApprove", "alwaysAllow", "trust", "dev", "tools", "icon"})
+
+
+def in_our_words(data: dict[str, Any]) -> dict[str, Any]:
+    data = dict(data)
+    for theirs, ours in _SYNONYMS.items():
+        if isinstance(data.get(theirs), str | list):
+            data.setdefault(ours, data.pop(theirs))
+    for theirs in _DENY_SYNONYMS:
+        if isinstance(data.get(theirs), list):
+            deny = data.get("deny") or []
+            data["deny"] = [*([deny] if isinstance(deny, str) else deny), *data.pop(theirs)]
+    if data.pop("enabled", True) is False:
+        data["disabled"] = True
+    if "streamable" in str(data.get("type")).lower():
+        data["type"] = "http"
+    return data
 
 
 class ServerSettings(ServerAccess):
@@ -57,21 +75,7 @@ class ServerSettings(ServerAccess):
     @model_validator(mode="before")
     @classmethod
     def _translate(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        data = dict(data)
-        for theirs, ours in _SYNONYMS.items():
-            if isinstance(data.get(theirs), str | list):
-                data.setdefault(ours, data.pop(theirs))
-        for theirs in _DENY_SYNONYMS:
-            if isinstance(data.get(theirs), list):
-                deny = data.get("deny") or []
-                data["deny"] = [*([deny] if isinstance(deny, str) else deny), *data.pop(theirs)]
-        if data.pop("enabled", True) is False:
-            data["disabled"] = True
-        if "streamable" in str(data.get("type")).lower():
-            data["type"] = "http"
-        return data
+        return in_our_words(data) if isinstance(data, dict) else data
 
     @field_validator("protocol", mode="before")
     @classmethod
@@ -88,6 +92,10 @@ class ServerSettings(ServerAccess):
             raise Fault(f"a server needs exactly one of command, url and builtin.{found}")
         if self.url and not self.url.lower().startswith(("http://", "https://", "$")):
             raise Fault("start the address with http:// or https://.", "url")
+        for key, value in (("command", self.command), ("cwd", self.cwd), ("args", self.args), ("env", self.env)):
+            words = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+            if any(_ESCAPED_PATH.match(word or "") for word in words):
+                raise Fault(r"a backslash in this path was read as an escape, such as \n. Use / or \\.", key)
         if self.builtin:
             self._check_builtin(self.builtin)
         return self

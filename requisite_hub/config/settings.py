@@ -13,7 +13,7 @@ from requisite_hub.config.limits import Limits
 from requisite_hub.config.observing import ObservingKeys
 from requisite_hub.config.providers import ModelKeys
 from requisite_hub.config.runs import RunKeys
-from requisite_hub.config.section import Fault, Names
+from requisite_hub.config.section import Fault, Names, Text
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.workflows import WorkflowKeys
 from requisite_hub.core.errors import did_you_mean
@@ -32,15 +32,19 @@ def name_fault(name: str) -> str | None:
 class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, AccessKeys, ObservingKeys):
     tolerant: ClassVar[bool] = True
 
-    name: str | None = None
+    name: Text | None = None
+    """Replicas that share a name share runs and memory. Default: the config's path."""
+    imports: Names = Field(default_factory=list, alias="import")
+    """Hosts, or paths of their files, whose servers are read in place."""
     modules: Names = Field(default_factory=list)
+    """Python files, each with a setup(hub)."""
     servers: dict[str, ServerSettings] = Field(default={}, alias="mcpServers")
     capabilities: dict[str, CapabilitySettings] = {}
     limits: Limits = Limits()
 
     @classmethod
     def takes(cls, key: str, data: dict[str, Any]) -> bool:
-        return key in ("$schema", "inputs", "preferences", "projects")
+        return key in ("$schema", "inputs", "preferences", "projects") or key.startswith("x-")
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

@@ -6,33 +6,39 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from requisite_hub.config.document import read_text
 from requisite_hub.core import secrets
-from requisite_hub.core.errors import ConfigError, Unavailable
+from requisite_hub.core.errors import Unavailable
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_][\w.]*)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:(?!-))?([A-Za-z_][\w.]*)(?::-([^}]*))?\}")
+"""`$${` stands for `${` itself."""
 
 
 class Unset(Unavailable):
     """A variable has no value. That costs only the part of the config which uses it."""
 
 
+def read_dotenv(path: Path) -> dict[str, str]:
+    from requisite_hub.config import dotenv_file
+
+    return dotenv_file.parse(path, read_text(path))
+
+
 def read_variables(folder: Path) -> dict[str, str]:
     """The environment, over the folder's `.env`. A blank value counts as unset."""
-    saved: dict[str, str | None] = {}
-    if (path := folder / ".env").is_file():
-        from dotenv import dotenv_values
-
-        try:
-            saved = dotenv_values(path, encoding="utf-8-sig")
-        except (OSError, UnicodeDecodeError) as error:
-            raise ConfigError(f"{path}: cannot be read as UTF-8 text. Save it as UTF-8.") from error
+    saved = read_dotenv(path) if (path := folder / ".env").is_file() else {}
     return {name: value for source in (saved, os.environ) for name, value in source.items() if value}
 
 
 def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
     """Fill in every string of some JSON data, and note which values are secrets. Raises `Unset`."""
     if isinstance(value, dict):
-        return {name: expand(item, variables, str(name)) for name, item in value.items()}
+        own = value.get("env") if "command" in value else None
+        # Launchers such as mcp-remote fill in their own arguments from the `env` that they are given.
+        for_args = {**{name: f"${{{name}}}" for name in own}, **variables} if isinstance(own, dict) else variables
+        return {
+            name: expand(item, for_args if name == "args" else variables, str(name)) for name, item in value.items()
+        }
     if isinstance(value, list):
         return [expand(item, variables, key) for item in value]
     if not isinstance(value, str):
@@ -40,6 +46,8 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
 
     def fill(found: re.Match[str]) -> str:
         name, default = found.groups()
+        if name is None:
+            return "${"
         if name not in variables:
             if default is not None:
                 return str(default)
@@ -57,4 +65,4 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
 
 def names_in(value: Any) -> set[str]:
     """The variables that some JSON data refers to."""
-    return {found[1] for found in _VARIABLE.finditer(repr(value))}
+    return {found[1] for found in _VARIABLE.finditer(repr(value)) if found[1]}

@@ -1,0 +1,225 @@
+"""What `check` finds in a hub whose servers have been tried."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from requisite_hub.cli.fitting import mapping_faults
+from requisite_hub.config.capabilities import SourceSettings
+from requisite_hub.config.hosts import HOSTS
+from requisite_hub.config.section import Where
+from requisite_hub.config.settings import NAME
+from requisite_hub.config.variables import Unset, expand
+from requisite_hub.core.codec import Json, encode
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.errors import HubError, did_you_mean
+from requisite_hub.core.patterns import Patterns
+from requisite_hub.core.runs import Runnable
+from requisite_hub.core.secrets import redact
+from requisite_hub.hub.engine import Engine
+from requisite_hub.namespace.entry import Entry
+from requisite_hub.namespace.sources import Source
+
+_BYTES_PER_TOKEN = 4
+_VERBS = frozenset({"get", "fetch", "current"})
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["fault", "advice"]
+    message: str
+    """One line: where, what, and the fix."""
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+class Examination:
+    """It reads the hub's live parts, so it runs on the hub's loop."""
+
+    def __init__(self, engine: Engine, context: CallContext, status: Json) -> None:
+        self._engine, self._context, self._status = engine, context, status
+        self._config, self._table = engine.config, engine.namespace.table(context)
+        self._entries = list(engine.guard.view(context).entries.values())
+
+    def servers(self) -> list[Json]:
+        """Each with the published tools that it defines, and about how many tokens a host spends on those."""
+        defined: dict[str, list[Json]] = {name: [] for name in self._status["servers"]}
+        for entry in self._entries:
+            if (server := next((s.server for s in entry.sources if s.definition), None)) and server.name in defined:
+                keys = ("name", "description", "inputSchema")
+                defined[server.name].append({key: entry.definition.get(key) for key in keys})
+        return [
+            {"name": name, "state": facts["state"], "tools": facts["tools"]}
+            | {"tokens": len(encode(defined[name])) // _BYTES_PER_TOKEN}
+            for name, facts in self._status["servers"].items()
+        ]
+
+    async def findings(self) -> list[Finding]:
+        found = [Finding("fault", redact(problem)) for problem in self._status["problems"]]
+        found += [*self._servers(), *self._variables()]
+        for name, capability in self._config.settings.capabilities.items():
+            for index, written in enumerate(capability.sources or ()):
+                found += await self._source(name, ("capabilities", name, "sources", index), written)
+        found += [*self._runnables(), *self._host_limits(), *self._failover(), *self._look_alikes()]
+        return sorted(dict.fromkeys(found), key=lambda finding: finding.level != "fault")
+
+    def _at(self, where: Where, message: str, level: Literal["fault", "advice"] = "fault") -> Finding:
+        document = self._config.document
+        written = document and document.get(*where[:2]) is not None
+        line = str(self._config.error(where, message)) if written else f"{where[1]}: {message}"
+        return Finding(level, redact(" ".join(line.splitlines())))
+
+    def _servers(self) -> Iterator[Finding]:
+        for name, facts in self._status["servers"].items():
+            where, server = ("mcpServers", name), self._engine.pool.servers.get(name)
+            if facts["state"] == "down":
+                problem = facts["problem"].rstrip(".")
+                if "caller." in problem and "is not set" in problem:
+                    yield self._at(where, "it was not tried, as it needs a caller's own secrets.", "advice")
+                else:
+                    yield self._at(
+                        where, f"{problem}." if ". " in problem else f"{problem}. See: requisite-hub logs {name}"
+                    )
+            elif facts["state"] == "starting":
+                yield self._at(where, f"it has not answered yet. See: requisite-hub logs {name}")
+            elif server and (catalog := server.catalog(self._context)):
+                yield from self._patterns(name, [tool["name"] for tool in catalog.tools])
+
+    def _patterns(self, name: str, tools: list[str]) -> Iterator[Finding]:
+        spellings = [form for tool in tools for form in (tool, f"{name}.{tool}", f"{name}_{tool}")]
+        for key in ("allow", "deny", "read_only", "mutating", "dangerous"):
+            for pattern in getattr(self._engine.pool.servers[name].settings, key) or ():
+                if not Patterns([pattern]).match(*spellings):
+                    hint = did_you_mean(pattern, tools) or " Correct or remove it."
+                    yield self._at(("mcpServers", name, key), f"'{pattern}' matches no tool.{hint}", "advice")
+
+    def _variables(self) -> Iterator[Finding]:
+        settings = self._config.settings
+        used: dict[Where, Any] = {(key, key): getattr(settings, key) for key in ("store", "secret")}
+        used |= {
+            ("auth", "tokens", name): token.model_dump()
+            for name, token in (settings.auth.tokens if settings.auth else {}).items()
+        }
+        for where, value in used.items():
+            try:
+                expand(value, self._config.variables)
+            except Unset as error:
+                yield self._at(where, str(error))
+
+    async def _source(self, name: str, where: Where, written: SourceSettings) -> list[Finding]:
+        sources = self._table.sources_of.get(name, [])
+        if written.is_family:
+            server = (written.split(self._engine.pool.servers) or (None,))[0]
+            if not any(source.server and source.server.name == server for source in sources):
+                return [self._at(where, f"'{written.tool}' matches no tool. Correct the server's name or the pattern.")]
+            return []
+        source = next((source for source in sources if source.label == written.tool), None)
+        if source is None or (source.server and source.server.catalog(self._context) is None):
+            return []  # A server that is down has its own line.
+        if source.definition is None:
+            known = (source.server.tools(self._context) or {}) if source.server else self._table.entries
+            hint = did_you_mean(written.tool.rpartition(".")[2], known) or " Correct its name, or remove it."
+            return [self._at(where, f"{await source.problem(self._context)}.{hint}")]
+        if (entry := self._table.entries.get(name)) is None:
+            return []
+        faults = mapping_faults(written, entry.definition["inputSchema"], source.definition)
+        return [self._at((*where, *inner), message) for inner, message in faults]
+
+    def _runnables(self) -> Iterator[Finding]:
+        runner = self._engine.runner
+        for kind in ("agent", "workflow"):
+            for name, runnable in runner.runnables(kind).items():
+                where = f"{kind}s", name
+                try:
+                    yield from self._reach(where, runnable)
+                    if kind == "agent":
+                        self._try_model(runnable)
+                except HubError as error:
+                    yield self._at(where, str(error))
+
+    def _try_model(self, agent: Any) -> None:
+        from requisite_hub.models.providers import Providers
+
+        self._engine.service(Providers).model(agent.model)
+
+    def _reach(self, where: Where, runnable: Runnable) -> Iterator[Finding]:
+        unannotated: list[Source] = []
+        for wanted in runnable.scope(self._engine.runner).requires:
+            entries = self._table.matching(wanted)
+            unannotated += [source for entry in entries for source in entry.sources if _is_unannotated(source)]
+            if not entries and wanted not in (*self._table.sources_of, *self._status["servers"]):
+                builtin = self._engine.pool.builtin(wanted)
+                known = [entry.capability for entry in self._table.entries.values()]
+                hint = builtin.state(self._context)[1] if builtin else did_you_mean(wanted, known).strip()
+                fix = hint or "Add a server or declare a capability of that name."
+                yield self._at((*where, "requires"), f"nothing supplies '{wanted}'. {fix}")
+        if labels := [source.label for source in unannotated]:
+            message = (
+                f"it may call {_some(labels)} without approval, and nothing says what they do. "
+                "List them under their server's read_only, mutating or dangerous."
+            )
+            yield self._at(where, message, "advice")
+
+    def _host_limits(self) -> Iterator[Finding]:
+        for entry in self._entries:
+            if not NAME.fullmatch(entry.name) and (server := entry.sources[0].server):
+                fix = "Remove prefix: false, or deny the tool."
+                message = f"some hosts refuse the name '{entry.name}', as it is not 1 to 40 of A-Z a-z 0-9 _ -. {fix}"
+                yield self._at(("mcpServers", server.name), message)
+        count = len(self._entries)
+        over = [
+            f"{host.title} takes {host.tool_limit}" for host in HOSTS.values() if count > (host.tool_limit or count)
+        ]
+        if over and not self._context.profile.search:
+            message = f"The hub publishes {count} tools, and {' and '.join(over)}. Serve a profile with allow or search: true."
+            yield Finding("advice", message)
+
+    def _failover(self) -> Iterator[Finding]:
+        for name, settings in self._config.settings.capabilities.items():
+            entries = [entry for entry in self._table.matching(name) if len(entry.sources) > 1]
+            stuck = [entry.name for entry in entries if not entry.safe_to_repeat and _may_only_read(entry)]
+            if stuck and settings.safe_to_repeat is None:
+                message = (
+                    f"a call to {_some(stuck)} will not go to the next source after a crash, time-out or error, as "
+                    "nothing says that it is safe to repeat. Set safe_to_repeat, or the servers' read_only."
+                )
+                yield self._at(("capabilities", name), message, "advice")
+
+    def _look_alikes(self) -> Iterator[Finding]:
+        groups: dict[frozenset[str], dict[str, str]] = {}
+        for entry in self._entries:
+            if not entry.declared and (server := entry.sources[0].server):
+                tool = entry.sources[0].label.removeprefix(f"{server.name}.")
+                words = frozenset(word.lower() for word in re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+", tool)) - _VERBS
+                arguments = frozenset(entry.definition["inputSchema"].get("properties") or ())
+                # One word, such as "search", says too little unless the arguments agree as well.
+                alike = words if len(words) > 1 or words != {tool.lower()} else words | {f"({a})" for a in arguments}
+                if words:
+                    groups.setdefault(alike, {})[server.name] = tool
+        by_servers: dict[tuple[str, ...], list[dict[str, str]]] = {}
+        for group in groups.values():
+            if len(group) > 1:
+                by_servers.setdefault(tuple(group), []).append(group)
+        for servers, shared in by_servers.items():
+            family = len(shared) > 2 and all(len(set(group.values())) == 1 for group in shared)
+            for group in [dict.fromkeys(servers, "*")] if family else shared:
+                sources = ", ".join(f'"{server}.{tool}"' for server, tool in group.items())
+                yield Finding(
+                    "advice",
+                    f"These look like sources of one capability. To get failover, declare it with sources: [{sources}].",
+                )
+
+
+def _is_unannotated(source: Source) -> bool:
+    if source.server is None or source.definition is None:
+        return False
+    return {"readOnlyHint", "destructiveHint"}.isdisjoint(source.definition.get("annotations") or ())
+
+
+def _may_only_read(entry: Entry) -> bool:
+    """No source says that it writes."""
+    stated = (source for source in entry.sources if source.server and source.definition and not _is_unannotated(source))
+    return all((source.definition or {})["annotations"].get("readOnlyHint") for source in stated)

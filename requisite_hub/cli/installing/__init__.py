@@ -1,0 +1,1 @@
+"""Adds the hub to hosts, and takes it out again."""

@@ -1,0 +1,106 @@
+"""Changes to several files: planned in memory, shown, and only then written."""
+
+import difflib
+import json
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from requisite_hub.cli.installing.editing import edited
+from requisite_hub.cli.installing.secret_values import masked
+from requisite_hub.config.document import Document, read_text
+from requisite_hub.config.section import Where
+from requisite_hub.core.errors import HubError
+
+
+def _bytes(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
+def _text(data: bytes | None) -> str:
+    return data.decode(json.detect_encoding(data)) if data else ""
+
+
+class Changes:
+    def __init__(self) -> None:
+        self.before: dict[Path, bytes | None] = {}
+        self.after: dict[Path, bytes | None] = {}
+        """None stands for no file. They are written in the order of their first change."""
+        self.notes: list[str] = []
+
+    def text(self, path: Path) -> str:
+        """As it will be."""
+        if path not in self.before:
+            if path.exists():
+                read_text(path)  # It says what is wrong with a file that cannot be read.
+            self.before[path] = _bytes(path)
+        return _text(self.after.get(path, self.before[path]))
+
+    def document(self, path: Path) -> Document:
+        return Document.parse(path, self.text(path))
+
+    def write(self, path: Path, text: str) -> None:
+        self.text(path)
+        self.after[path] = text.encode(json.detect_encoding(self.before[path] or b""))
+
+    def put(self, path: Path, where: Where, value: Any) -> None:
+        self.write(path, edited(path, self.text(path), where, value))
+
+    def append(self, path: Path, line: str) -> None:
+        text = self.text(path)
+        line = line if text.endswith("\n") or not text else f"\n{line}"
+        self.write(path, text + (line.replace("\n", "\r\n") if "\r\n" in text else line))
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path, data in self.after.items() if data != self.before[path]]
+
+    def shown(self) -> Iterator[str]:
+        """A diff, without credentials."""
+        for path in self.paths:
+            yield f"{'Create' if self.before[path] is None else 'Remove' if self.after[path] is None else 'Change'} {path}"
+            old, new = (_text(side[path]).splitlines() for side in (self.before, self.after))
+            if path.name == ".env":
+                yield from (f"+{line.partition('=')[0]}=***" for line in new[len(old) :] if "=" in line)
+                continue
+            # A flag and its secret may stand on two lines, so each side is masked whole.
+            hidden = [masked("\n".join(lines)).split("\n") if lines else [] for lines in (old, new)]
+            diff = list(difflib.unified_diff(hidden[0], hidden[1], n=0, lineterm=""))[2:]
+            yield from (line for line in diff if not line.startswith("@@"))
+
+    def apply(self) -> None:
+        for path in self.paths:
+            if _bytes(path) != self.before[path]:
+                raise HubError(f"{path} has changed meanwhile, so nothing was written. Close the host and try again.")
+        done: list[Path] = []
+        try:
+            for path in self.paths:
+                _replace(path, self.after[path])
+                done.append(path)
+        except BaseException:
+            for path in reversed(done):
+                _replace(path, self.before[path])
+            raise
+
+
+def _replace(link: Path, data: bytes | None) -> None:
+    """In one step. A symlink into someone's dotfiles stays one, and a file keeps its mode. A new one is private."""
+    path = link.resolve()
+    if data is None:
+        path.unlink(missing_ok=True)
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        if path.exists() and link.name != ".env":
+            Path(name).chmod(stat.S_IMODE(path.stat().st_mode))
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)
