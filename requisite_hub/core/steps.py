@@ -1,6 +1,7 @@
 """Each model call, tool call and wait for a person is a step with a JSON outcome."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Literal
 
 from requisite_hub.core.codec import Json
@@ -15,6 +16,22 @@ class Steps:
     Code that uses steps must therefore be deterministic between them: on replay it has to ask for the same steps
     in the same order. Work that runs side by side takes a `branch` each.
     """
+
+    durable = False
+
+    @property
+    def resting(self) -> bool:
+        """Whether the run is being cancelled only to go on later."""
+        return False
+
+    @property
+    def replaying(self) -> bool:
+        """Whether the next step has been run, and paid for, before."""
+        return False
+
+    def inside(self, name: str) -> "AbstractAsyncContextManager[Steps]":
+        """The steps of the run `name`, which the step in progress has started by calling it as a tool."""
+        return nullcontext(Steps())
 
     async def step(self, kind: StepKind, name: str, action: Callable[[], Awaitable[Json]], *, repeatable: bool) -> Json:
         """`repeatable` says whether the action may run again when a crash hid its outcome."""

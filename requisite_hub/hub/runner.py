@@ -1,5 +1,7 @@
 """Runs agents and workflows on a hub, and publishes them as tools."""
 
+import asyncio
+import functools
 import itertools
 import secrets
 from collections.abc import Awaitable, Callable
@@ -14,10 +16,14 @@ from requisite_hub.core.runs import Run, Runnable, RunResult
 from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.steps import Steps
 from requisite_hub.core.tools import Tool, Toolset
+from requisite_hub.hub import run_tools
+from requisite_hub.hub.run_plain import Recording
+from requisite_hub.hub.runs import Runs
 
 if TYPE_CHECKING:
     from requisite_hub.hub.engine import Engine
 
+_PARENT = "requisite-hub/parent"
 _INPUT = {
     "type": "object",
     "properties": {
@@ -33,11 +39,18 @@ class HubRunner:
     def __init__(self, engine: "Engine", client: Toolset) -> None:
         self._engine, self.client, self.events, self.service = engine, client, engine.events, engine.service
         self.model_gates: list[Callable[[CallContext], Awaitable[None]]] = []
+        self._runs = engine.part(Runs)
+        self._registered: dict[str, dict[str, Runnable]] = {}
 
     def as_tool(self, runnable: Runnable) -> Tool:
+        self._runs.offer(runnable)
         return RunnableTool(runnable, self, self._engine.config.settings.limits.run_timeout)
 
     def register(self, owner: str, runnables: dict[str, Runnable]) -> None:
+        for name, runnable in self._registered.get(owner, {}).items():
+            if self._runs.offered.get(name) is runnable:
+                self._runs.withdraw(name)
+        self._registered[owner] = runnables
         self._engine.publish(owner, {name: self.as_tool(runnable) for name, runnable in runnables.items()})
 
     def runnables(self, kind: str) -> dict[str, Runnable]:
@@ -51,9 +64,41 @@ class HubRunner:
     async def run(
         self, runnable: Runnable, prompt: str, context: CallContext, steps: Steps | None = None, **options: Any
     ) -> RunResult:
+        await self._admit(runnable, context)
+        if self._needs_checkpoints(runnable, context):
+            follower = await self._runs.follower(None, context)
+            start = await self._runs.checked(runnable, prompt, context, options)
+            # A run around this one needs its answer, and has no use for an id.
+            return follower.result(await follower.start(start, through_waits=context.run is not None))
+        if steps is not None:
+            return await self.execute(runnable, prompt, self.prepare(runnable, context, steps), options)
+        if context.run:
+            async with context.run.steps.inside(runnable.name) as inner:
+                return await self.execute(runnable, prompt, self.prepare(runnable, context, inner), options)
+        if not self._engine.surroundings.serving:
+            return await self.execute(runnable, prompt, self.prepare(runnable, context, Steps()), options)
+        run = self.prepare(runnable, context, recording := Recording(prompt))
+        run.context.approver = context.approver or functools.partial(self._runs.plain.approve, run.id, context)
+        return await self._runs.plain.record(recording, run, self.execute(runnable, prompt, run, options))
+
+    async def call(self, runnable: Runnable, prompt: str, context: CallContext, options: Json) -> Result:
+        """Run it as a tool."""
+        if runnable.durable and context.run is None:
+            await self._admit(runnable, context)
+            return await run_tools.call(self._runs, runnable, prompt, context, options)
+        return Result.of_text((await self.run(runnable, prompt, context, **options)).content)
+
+    async def _admit(self, runnable: Runnable, context: CallContext) -> None:
         await self._engine.start()
         if context.depth >= (limit := self._engine.config.settings.limits.depth):
             raise LimitError(f"Runs are nested {limit} deep, so '{runnable.name}' was not started. See limits.depth.")
+
+    @staticmethod
+    def _needs_checkpoints(runnable: Runnable, context: CallContext) -> bool:
+        """Inside a durable run it has that run's."""
+        return runnable.durable and not (context.run and context.run.steps.durable)
+
+    def prepare(self, runnable: Runnable, context: CallContext, steps: Steps, id: str | None = None) -> Run:
         outward, count = context.progress, itertools.count(1)
 
         def report(message: str) -> None:
@@ -70,17 +115,27 @@ class HubRunner:
             progress=outward and (lambda done, total, message: report(message or f"{done:g} of {total or '?'}")),
             granted=set() if context.granted is None else context.granted,
         )
-        inner.run = run = Run(secrets.token_hex(8), runnable.name, self, inner, steps or Steps(), report)
-        await self._engine.guard.require(inner)
-        facts = {"run": run.id, "name": run.name, "caller": context.caller.id, "parent": context.run and context.run.id}
+        inner.run = run = Run(id or secrets.token_hex(8), runnable.name, self, inner, steps, report)
+        run.state[_PARENT] = context.run and context.run.id
+        return run
+
+    async def execute(self, runnable: Runnable, prompt: str, run: Run, options: Json) -> RunResult:
+        facts = {"run": run.id, "name": run.name, "kind": runnable.kind, "caller": run.context.caller.id}
+        facts["parent"] = run.state.pop(_PARENT)
+        await self._engine.guard.require(run.context)
         self.events.emit("run_started", **facts)
-        started, status = perf_counter(), "failed"
+        started, ending = perf_counter(), {"status": "failed"}
         try:
             result = await runnable.execute(prompt, run, **options)
-            status = "done"
+            ending = {"status": "done", "content": result.content}
+            self.events.emit("message", **facts, content=result.content)
             return result
+        except asyncio.CancelledError:
+            ending = {"status": "paused" if run.steps.resting else "cancelled"}
+            raise
         finally:
-            self.events.emit("run_ended", **facts, status=status, seconds=perf_counter() - started)
+            seconds = perf_counter() - started
+            self.events.emit("run_ended", **facts, **ending, seconds=seconds, cost_usd=run.ledger.cost_usd)
 
 
 class RunnableTool(Tool):
@@ -101,8 +156,6 @@ class RunnableTool(Tool):
             return wrong_arguments(self.name, _INPUT, faults)
         options = {"session_id": arguments["conversation"]} if "conversation" in arguments else {}
         try:
-            return Result.of_text(
-                (await self._runner.run(self.runnable, arguments["prompt"], context, **options)).content
-            )
+            return await self._runner.call(self.runnable, arguments["prompt"], context, options)
         except HubError as error:
             return Result.error(str(error), "run_failed")

@@ -1,0 +1,1 @@
+"""Runs that are kept: their records, their checkpoints, and replay."""
