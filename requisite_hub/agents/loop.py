@@ -1,47 +1,190 @@
-"""The tool loop: ask the model, make the calls that it wants, and go round again until it answers."""
+"""One run of an agent: its history, and the turns that a strategy takes with it."""
 
-import functools
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from requisite_hub.core.codec import Json, decode, to_text
-from requisite_hub.core.errors import LimitError, ProtocolError
-from requisite_hub.core.results import Result
-from requisite_hub.core.runs import Run, RunResult
-from requisite_hub.core.tools import Permission
-from requisite_hub.models.messages import Message, Model, Request, Response, ToolCall
+from requisite_hub.agents import hooks
+from requisite_hub.agents.calls import Calls, not_run
+from requisite_hub.agents.events import Compacted, Step, Text, Thinking
+from requisite_hub.agents.history import Compaction, tokens_of
+from requisite_hub.agents.listening import Listener
+from requisite_hub.core.codec import Json
+from requisite_hub.core.errors import LimitError
+from requisite_hub.core.runs import Run
+from requisite_hub.models.errors import ContextTooLong, ModelError
+from requisite_hub.models.messages import Message, Model, Request, Response
+from requisite_hub.models.structured import Output
 
+if TYPE_CHECKING:
+    from requisite_hub.agents.agent import Agent
 
-async def converse(model: Model, instructions: str, prompt: str, run: Run, max_iterations: int) -> RunResult:
-    messages = [*([Message("system", instructions)] if instructions else []), Message("user", prompt)]
-    executed: list[str] = []
-    for _ in range(max_iterations):
-        tools = await run.runner.client.tools(run.context)
-        asking = functools.partial(_ask, model, Request(messages, tools))
-        message = Response.from_json(await run.step("model", model.name, asking, repeatable=True)).message
-        messages.append(message)
-        if not message.tool_calls:
-            return RunResult(message.content, executed)
-        for call in message.tool_calls:
-            read_only = any(tool["name"] == call.name and Permission.of(tool) is Permission.READ_ONLY for tool in tools)
-            result = Result(
-                await run.step("tool", call.name, functools.partial(_call, call, run), repeatable=read_only)
-            )
-            executed.append(call.name)
-            messages.append(Message("tool", result.text or to_text(result.structured or ""), tool_call_id=call.id))
-    raise LimitError(f"Agent '{run.name}' had no answer after {max_iterations} turns. Raise its max_iterations.")
+_SQUEEZES = 2
+"""How often a turn is compacted and tried again when the model says that it is too long."""
 
 
-async def _ask(model: Model, request: Request) -> Json:
-    return (await model.respond(request)).to_json()
+class Stopped(Exception):
+    """Unwinds a strategy after `stop()`. It never leaves the run."""
 
 
-async def _call(call: ToolCall, run: Run) -> Json:
-    """A mistake that the model can mend goes back to it."""
-    try:
-        result = await run.runner.client.call(
-            call.name, decode(call.arguments or "{}"), run.context.but(call_id=call.id)
-        )
-    except ValueError as error:
-        result = Result.error(f"The arguments are not JSON: {error}")
-    except ProtocolError as error:
-        result = Result.error(str(error))
-    return result.to_dict()
+class Loop:
+    """A strategy is an async function that takes this and returns the answer."""
+
+    def __init__(
+        self,
+        agent: "Agent",
+        run: Run,
+        model: Model,
+        all_hooks: Sequence[hooks.Hooks],
+        listener: Listener | None,
+        output: Output | None,
+        *,
+        read_only: bool,
+    ) -> None:
+        self.agent, self.run, self.hooks, self.output = agent, run, all_hooks, output
+        self._model, self._listener = model, listener
+        self.calls = Calls(run, agent.max_result_chars, listener.hear if listener else None, read_only=read_only)
+        self.prompt = ""
+        self.messages: list[Message] = []
+        """What the model is sent. Compaction may shorten it."""
+        self.added: list[Message] = []
+        """What this run has added, whole."""
+        self.summary: tuple[str, int] = "", 0
+        """Of the conversation, and how many of its messages that covers."""
+        self.last: Response | None = None
+        self._turns_left, self._aloud = agent.max_iterations, True
+        self._interrupt: asyncio.Timeout | None = None
+
+    def add(self, message: Message | str) -> None:
+        """Text is added as the user's."""
+        message = Message.user(message) if isinstance(message, str) else message
+        self.messages.append(message)
+        self.added.append(message)
+
+    async def turn(self, *, tools: bool = True, counted: bool = True) -> Step:
+        """Ask the model, and make the calls that it wants. Without `tools`, it has to answer in words."""
+        if counted and self._turns_left == 0 and not self.calls.stopped:
+            turns = self.agent.max_iterations
+            raise LimitError(f"Agent '{self.run.name}' had no answer after {turns} turns. Raise its max_iterations.")
+        self._turns_left -= counted
+        for policy in self.agent.history:
+            await self._compact(policy.before_turn)
+        outcome = await self._ask_to_fit(tools)
+        self.last = response = Response.from_json(outcome)
+        self.add(response.message)
+        wanted, start = response.message.tool_calls, len(self.messages)
+        try:
+            if wanted and tools:
+                await self.calls.make(wanted, outcome["reading"], self.add)
+        finally:
+            for call in wanted[len(self.messages) - start :]:
+                self.add(not_run(call))
+        step = Step(response, self.messages[start:], self.messages[:])
+        if self._listener:
+            self.run.ledger.stopped |= self._listener.one_step and not step.done
+            await self._listener.hear(step)
+        return step
+
+    async def aside(self, *messages: Message | str) -> str:
+        """Ask the model something outside the history, with no tools."""
+        sent = [Message.user(message) if isinstance(message, str) else message for message in messages]
+        outcome = await self._ask(self._request(sent), aloud=False)
+        if too_long := outcome.get("too_long"):
+            raise ContextTooLong(too_long)
+        return Response.from_json(outcome).message.content
+
+    @contextlib.contextmanager
+    def detour(self, prompt: str, *, aloud: bool = False) -> Iterator[None]:
+        """Turns inside this start from the history and a prompt, have their own count, and then leave the history."""
+        kept = self.messages, self.added, self._turns_left, self._aloud
+        self.messages, self.added = [*self.messages, Message.user(prompt)], []
+        self._turns_left, self._aloud = self.agent.max_iterations, aloud
+        try:
+            yield
+        finally:
+            self.messages, self.added, self._turns_left, self._aloud = kept
+
+    def stop(self) -> None:
+        """A model call is cut off. A tool call gets to its end, so that its outcome is known."""
+        self.run.ledger.stopped = True
+        if self._interrupt and not self._interrupt.expired():
+            self._interrupt.reschedule(0)
+
+    def _request(self, messages: list[Message], tools: Sequence[Json] = (), **more: object) -> Request:
+        agent = self.agent
+        settings = {"temperature": agent.temperature, "max_tokens": agent.max_tokens, "effort": agent.effort, **more}
+        return Request(messages, tools, **settings)  # type: ignore[arg-type]
+
+    async def _ask_to_fit(self, tools: bool) -> Json:
+        schema = self.output.schema if self.output and self._aloud else None
+        for squeezes_left in range(_SQUEEZES, -1, -1):
+            offered = await self.calls.tools()
+            choice = "auto" if tools or not offered else "none"
+            request = self._request(self.messages[:], offered, output_schema=schema, tool_choice=choice)
+            outcome = await self._ask(request, aloud=self._aloud)
+            if "too_long" not in outcome:
+                return outcome
+            squeeze = Compaction(max(tokens_of(self.messages) // 2, 1))
+            if not (squeezes_left and await self._compact(squeeze.before_turn)):
+                break
+        raise ContextTooLong(outcome["too_long"])
+
+    async def _compact(self, shorten: Callable[[list[Message], "Loop"], Awaitable[list[Message]]]) -> bool:
+        before = self.messages
+        self.messages = await shorten(before, self)
+        if self.messages is before or self.messages == before:
+            return False
+        event = Compacted(tokens_of(before), tokens_of(self.messages))
+        await hooks.notify("on_compaction", self.hooks, self.run.context, event)
+        if self._listener:
+            await self._listener.hear(event)
+        return True
+
+    async def _ask(self, request: Request, *, aloud: bool) -> Json:
+        if self.calls.stopped:
+            raise Stopped
+        try:
+            async with asyncio.timeout(None) as self._interrupt:
+                return await self.run.step(
+                    "model", self._model.name, lambda: self._outcome(request, aloud), repeatable=True
+                )
+        except TimeoutError:
+            if self._interrupt and self._interrupt.expired():
+                raise Stopped from None
+            raise
+        finally:
+            self._interrupt = None
+
+    async def _outcome(self, request: Request, aloud: bool) -> Json:
+        """All that a replay needs of a model call, so that hooks and readers meet each call once."""
+        listener = self._listener if aloud and self._listener and self._listener.pieces else None
+        # Text that a hook may yet change must not get out first.
+        streamed = listener if listener and not any(hooks.at("after_model", self.hooks)) else None
+        if self.hooks:
+            request = await hooks.pass_through("before_model", self.hooks, self.run.context, request)
+        try:
+            response = await (self._stream(request, streamed) if streamed else self._model.respond(request))
+        except ContextTooLong as error:
+            return {"too_long": str(error), "cost_usd": 0.0}
+        if self.hooks:
+            changed = await hooks.pass_through("after_model", self.hooks, self.run.context, response)
+            if changed.message != response.message:
+                response = replace(response, message=replace(changed.message, raw=None))
+        if listener and not streamed:
+            await listener.hear_whole(response.message.thinking, response.message.content)
+        # Which calls run side by side must not hang on the catalog at the time of a replay.
+        return {**response.to_json(), "reading": [self.calls.reads(call) for call in response.message.tool_calls]}
+
+    async def _stream(self, request: Request, listener: Listener) -> Response:
+        response = None
+        async with contextlib.aclosing(self._model.stream(request)) as pieces:
+            async for piece in pieces:
+                if isinstance(piece, Response):
+                    response = piece
+                elif piece.text and piece.kind != "tool_call":
+                    await listener.hear(Text(piece.text) if piece.kind == "text" else Thinking(piece.text))
+        if response is None:
+            raise ModelError(f"The stream of {self._model.name} ended without a response.")
+        return response

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, overload
@@ -137,7 +138,7 @@ class FunctionTool(Tool, Generic[P, R]):
         if self._context_parameter:
             keywords[self._context_parameter] = ToolContext(context)
         try:
-            return _result_of(await portal.call_user(_without_exit(self.function), **keywords))
+            return result_of(await portal.call_user(_without_exit(self.function), **keywords))
         except (Unavailable, ProtocolError):
             raise
         except Exception as error:
@@ -164,7 +165,7 @@ def _without_exit(function: Callable[..., Any]) -> Callable[..., Any]:
     return awaited if inspect.iscoroutinefunction(function) else plain
 
 
-def _result_of(value: object) -> Result:
+def result_of(value: object) -> Result:
     if isinstance(value, Result):
         return Result(dict(value.fields))
     if isinstance(value, str):
@@ -207,11 +208,34 @@ def tool(function: Any = None, /, **options: Any) -> Any:
 def as_tool(thing: Tool | Callable[..., Any]) -> Tool:
     if isinstance(thing, Tool):
         return thing
+    if _is_langchain(thing, "BaseTool"):
+        from requisite_hub.core.foreign_tools import from_langchain
+
+        return from_langchain(thing)
+    if isinstance(thing, dict):
+        raise ConfigError(
+            "A dictionary describes a tool but cannot run it. Pass a function, "
+            "or for Composio's tools, requisite_hub.agents.interop.from_composio(client, user_id, ...)."
+        )
     if not callable(thing):
         raise ConfigError(f"{thing!r} is not a tool. Pass a function, or something made with @tool.")
     return FunctionTool(thing)
 
 
 def as_tools(thing: Any) -> list[Tool]:
-    """The tools that something stands for."""
+    """The tools that something stands for: a function, a skill, a LangChain tool or toolkit, or a list of those."""
+    if isinstance(thing, type) and hasattr(thing, "as_tools"):
+        thing = thing()
+    if hasattr(thing, "as_tools"):
+        return list(thing.as_tools())
+    if isinstance(thing, list | tuple):
+        return [tool for item in thing for tool in as_tools(item)]
+    if _is_langchain(thing, "BaseToolkit"):
+        return as_tools(thing.get_tools())
     return [as_tool(thing)]
+
+
+def _is_langchain(thing: object, kind: str) -> bool:
+    # Whoever has such an object has imported its module, so there is no need to.
+    module = sys.modules.get("langchain_core.tools.base")
+    return module is not None and isinstance(thing, getattr(module, kind))

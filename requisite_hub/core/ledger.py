@@ -11,6 +11,13 @@ from requisite_hub.core.usage import Usage
 class BudgetError(LimitError):
     """A run has spent its `budget_usd`, or cannot tell what it spends."""
 
+    @classmethod
+    def unpriced(cls, run: str, model: str) -> "BudgetError":
+        return cls(
+            f"'{run}' has a budget_usd, but the price of {model} is not known. "
+            "Give its provider a price for it, or remove the budget."
+        )
+
 
 @dataclass(slots=True)
 class TraceStep:
@@ -43,6 +50,8 @@ class Ledger:
     """What the models with a known price have cost."""
     unpriced: str | None = None
     """A model that was used and has no known price."""
+    stopped: bool = False
+    """The run, and those inside it, are to end before their next step."""
 
     @property
     def usage(self) -> Usage:
@@ -77,10 +86,7 @@ class Ledger:
             if ledger.budget_usd is None:
                 continue
             if ledger.unpriced:
-                raise BudgetError(
-                    f"'{ledger.name}' has a budget_usd, but the price of {ledger.unpriced} is not known. "
-                    "Give its provider a price for it, or remove the budget."
-                )
+                raise BudgetError.unpriced(ledger.name, ledger.unpriced)
             if spending_more and ledger.priced_usd >= ledger.budget_usd:
                 raise BudgetError(
                     f"'{ledger.name}' has spent ${ledger.priced_usd:.4g} of its ${ledger.budget_usd:g} "

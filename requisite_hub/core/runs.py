@@ -35,7 +35,7 @@ class RunResult:
     output: Any = None
     """The answer as an instance of the type that was asked for."""
     status: str = "done"
-    """`done`, or `stopped` if `stop()` ended the run early."""
+    """`done`; `stopped` by `stop()`; `truncated` at `max_tokens`; or `waiting`, if a durable run needs a person."""
     run_id: str | None = None
 
     def __str__(self) -> str:
@@ -63,6 +63,9 @@ class Runner(Protocol):
     model_gates: list[Callable[[CallContext], Awaitable[None]]]
     """Awaited before each model call, which any of them may refuse by raising `LimitError`."""
 
+    def as_tool(self, runnable: "Runnable") -> Tool:
+        """A tool that runs it on this hub."""
+
     def service(self, kind: type[Any]) -> Any:
         """The hub's one instance of a shared part, such as its model providers."""
 
@@ -88,21 +91,32 @@ class Run:
     """Shared by the run's branches. Set `ledger.budget_usd` to bound the run and all inside it."""
     state: Json = field(default_factory=dict)
     """For the run's tools and hooks to keep things in."""
+    hooks: tuple[Any, ...] = ()
+    """Those of this run and of the runs around it, innermost first. Each tool call passes them all."""
 
     def __post_init__(self) -> None:
         if not self.ledger.name:
             # The context is the caller's until the runner points it at this run.
-            self.ledger.name, self.ledger.parent = self.name, self.context.run and self.context.run.ledger
+            self.ledger.name = self.name
+            if outer := self.context.run:
+                self.ledger.parent, self.hooks = outer.ledger, outer.hooks
 
     async def step(self, kind: StepKind, name: str, action: Callable[[], Awaitable[Json]], *, repeatable: bool) -> Json:
         """A model step's outcome has `usage`, `cost_usd` and `model`; a tool step's has `source`."""
-        self.report(f"{self.name}: {kind} {name}")
-        if kind == "model":
+        fresh = not self.steps.replaying  # A replayed step has been told of, and has passed the limits, once.
+        if fresh:
+            self.report(f"{self.name}: {kind} {name}")
+        if fresh and kind == "model":
             self.ledger.check_budget(spending_more=True)
             for gate in self.runner.model_gates:
                 await gate(self.context)
         started = time.perf_counter()
-        outcome = await self.steps.step(kind, name, action, repeatable=repeatable)
+        try:
+            outcome = await self.steps.step(kind, name, action, repeatable=repeatable)
+        except Exception as error:
+            if fresh:
+                self._tell(TraceStep(self.name, kind, name, time.perf_counter() - started), type(error).__name__)
+            raise
         step = TraceStep(self.name, kind, name, time.perf_counter() - started)
         if kind == "model":
             step.usage = Usage(**outcome.get("usage") or {})
@@ -110,12 +124,17 @@ class Run:
         elif kind == "tool":
             step.source = outcome.get("source")
         self.ledger.record(step)
-        if self.runner.events.wants("step"):
-            known = {key: value for key, value in step.to_json().items() if value is not None and key != "kind"}
-            self.runner.events.emit("step", **known | {"run": self.id, "caller": self.context.caller.id, "step": kind})
+        if fresh:
+            self._tell(step)
         if kind == "model":
             self.ledger.check_budget(spending_more=False)
         return outcome
+
+    def _tell(self, step: TraceStep, error: str | None = None) -> None:
+        if self.runner.events.wants("step"):
+            facts = step.to_json() | {"run": self.id, "caller": self.context.caller.id, "error": error}
+            facts["step"] = facts.pop("kind")
+            self.runner.events.emit("step", **{key: value for key, value in facts.items() if value is not None})
 
     def result(self, content: str, tool_calls_executed: list[str] | None = None, **more: Any) -> RunResult:
         """The run's result, with what it has used, cost and kept."""

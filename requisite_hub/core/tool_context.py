@@ -1,4 +1,4 @@
-"""What a tool may know about its call."""
+"""What a tool or hook may know about its call and its run."""
 
 from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
@@ -12,6 +12,7 @@ class ToolContext:
 
     def __init__(self, context: CallContext) -> None:
         self._context = context
+        self._state: Json = {}
 
     @property
     def caller(self) -> Caller:
@@ -21,6 +22,25 @@ class ToolContext:
     def call_id(self) -> str | None:
         """The model's id for this call, inside an agent."""
         return self._context.call_id
+
+    @property
+    def run_id(self) -> str | None:
+        return self._context.run.id if self._context.run else None
+
+    @property
+    def run_name(self) -> str | None:
+        """The agent or workflow that is running, if any."""
+        return self._context.run.name if self._context.run else None
+
+    @property
+    def state(self) -> Json:
+        """Shared by the tools and hooks of one run. Outside a run it lasts for the call."""
+        return self._context.run.state if self._context.run else self._state
+
+    def stop(self) -> None:
+        """End the agent's run once this call is over."""
+        if self._context.run:
+            self._context.run.ledger.stopped = True
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         if report := self._context.progress:

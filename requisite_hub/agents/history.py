@@ -1,0 +1,202 @@
+"""History policies: what a model is shown of a long conversation or run. None parts a tool call from its result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from requisite_hub.core.codec import Json
+from requisite_hub.core.errors import ConfigError
+from requisite_hub.models.messages import Message
+
+if TYPE_CHECKING:
+    from requisite_hub.agents.loop import Loop
+
+_IMAGE_TOKENS = 1500
+_KEPT_OF_OLD_RESULT = 200
+_SUMMARY = "[A summary of earlier messages]\n"
+_SUMMARISE = (
+    "Summarise the transcript below for an assistant that will go on from it. Keep facts, names, numbers, decisions, "
+    "artifact ids, what has been done and what is left. Reply with the summary alone.\n\n"
+)
+
+
+def _tokens(message: Message) -> int:
+    texts = message.content, message.thinking, *(call.arguments for call in message.tool_calls)
+    size = sum(len(text) if text.isascii() else len(text.encode(errors="replace")) for text in texts)
+    return 4 + size // 4 + _IMAGE_TOKENS * len(message.images)
+
+
+def tokens_of(messages: Sequence[Message]) -> int:
+    """An estimate: four bytes to a token."""
+    return sum(map(_tokens, messages))
+
+
+def transcript(messages: Sequence[Message]) -> str:
+    return "\n".join(
+        f"{message.role}: {message.content}" + "".join(f" [calls {c.name} {c.arguments}]" for c in message.tool_calls)
+        for message in messages
+    )
+
+
+def _tail(messages: Sequence[Message], limit: int, size: Callable[[Message], int]) -> list[Message]:
+    """The latest messages that fit. They open with what the user asked, even if some of what followed is left out."""
+    spent, start = 0, len(messages)
+    while start and spent + size(messages[start - 1]) <= limit:
+        start -= 1
+        spent += size(messages[start])
+    asked = next((index for index in range(start, len(messages)) if messages[index].role == "user"), None)
+    if start == 0 or asked is not None:
+        return list(messages[asked if start else 0 :])
+    question = [message for message in messages[:start] if message.role == "user"][-1:]
+    spent += sum(map(size, question))
+    while start < len(messages) and (spent > limit or messages[start].role == "tool"):
+        spent -= size(messages[start])
+        start += 1
+    return [*question, *messages[start:]] if start < len(messages) else []
+
+
+def _exchange_at(messages: Sequence[Message], index: int) -> int:
+    """Where the exchange that holds this message starts."""
+    return next((start for start in range(min(index, len(messages) - 1), 0, -1) if messages[start].role == "user"), 0)
+
+
+async def _summarise(summary: str, messages: Sequence[Message], loop: "Loop", tokens: int) -> str:
+    """In pieces of `tokens`, since the whole may be what did not fit."""
+    text = transcript(messages)
+    for start in range(0, len(text), tokens * 4):
+        so_far = f"The summary so far: {summary}\n" if summary else ""
+        summary = await loop.aside(f"{_SUMMARISE}{so_far}{text[start : start + tokens * 4]}")
+    return summary
+
+
+class HistoryPolicy:
+    """Subclass this for a policy of your own. What is stored is never shortened."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if type(value) is int and value < 1:
+                raise ConfigError(f"{type(self).__name__}: {name} must be 1 or more.")
+
+    async def before_run(self, earlier: list[Message], loop: "Loop") -> list[Message]:
+        """Choose from the conversation before this run's prompt, which is `loop.prompt`."""
+        return earlier
+
+    async def before_turn(self, messages: list[Message], loop: "Loop") -> list[Message]:
+        """Shorten all that the model is about to be sent, as a new list."""
+        return messages
+
+
+@dataclass(frozen=True)
+class LastMessages(HistoryPolicy):
+    count: int
+
+    async def before_run(self, earlier: list[Message], loop: "Loop") -> list[Message]:
+        return _tail(earlier, self.count, lambda _: 1)
+
+
+@dataclass(frozen=True)
+class TokenBudget(HistoryPolicy):
+    tokens: int
+
+    async def before_run(self, earlier: list[Message], loop: "Loop") -> list[Message]:
+        return _tail(earlier, self.tokens, _tokens)
+
+
+@dataclass(frozen=True)
+class Summary(HistoryPolicy):
+    """Once more than `after` messages are not summarised, all but the latest half of those are."""
+
+    after: int = 40
+
+    async def before_run(self, earlier: list[Message], loop: "Loop") -> list[Message]:
+        summary, covered = loop.summary
+        if (
+            len(earlier) - covered > self.after
+            and (end := _exchange_at(earlier, len(earlier) - self.after // 2)) > covered
+        ):
+            loop.summary = summary, covered = await _summarise(summary, earlier[covered:end], loop, 50_000), end
+        return [Message.user(_SUMMARY + summary), *earlier[covered:]] if covered else earlier
+
+
+@dataclass(frozen=True)
+class Recall(HistoryPolicy):
+    """The exchanges that hold the last `keep` messages, and the `limit` older ones most like the prompt."""
+
+    limit: int = 3
+    keep: int = 6
+    embedder: Any = None
+    _texts: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    async def before_run(self, earlier: list[Message], loop: "Loop") -> list[Message]:
+        recent = _exchange_at(earlier, len(earlier) - self.keep)
+        starts = [index for index in range(recent) if index == 0 or earlier[index].role == "user"]
+        older = [earlier[start:end] for start, end in pairwise([*starts, recent])]
+        if len(older) <= self.limit:
+            return earlier
+
+        async def rank() -> Json:
+            from requisite_hub.knowledge.recall import SimilarTexts
+
+            if not self._texts:
+                self._texts.append(SimilarTexts(self.embedder))  # It keeps the vectors that it has made.
+            return {"best": await self._texts[0].rank(loop.prompt, list(map(transcript, older)), self.limit)}
+
+        best = (await loop.run.step("function", "recall", rank, repeatable=True))["best"]
+        return [*(message for index in sorted(best) for message in older[index]), *earlier[recent:]]
+
+
+@dataclass(frozen=True)
+class Compaction(HistoryPolicy):
+    """Keeps a long run under `tokens`, giving up as little as it can.
+
+    Old tool results become artifacts first, then old turns a summary, and only then are the latest results cut.
+    """
+
+    tokens: int = 100_000
+
+    async def before_turn(self, messages: list[Message], loop: "Loop") -> list[Message]:
+        if tokens_of(messages) <= self.tokens:
+            return messages
+        latest = max(index for index, message in enumerate(messages) if message.role != "tool")
+        messages = [*_set_aside(messages[:latest], loop, _KEPT_OF_OLD_RESULT), *messages[latest:]]
+        # Well under the limit, or each turn would compact again and spoil the provider's cache.
+        if tokens_of(messages) > self.tokens * 3 // 4:
+            messages = await self._summarised(messages, latest, loop)
+        if tokens_of(messages) > self.tokens:
+            results = sum(message.role == "tool" for message in messages) or 1
+            messages = _set_aside(messages, loop, max(self.tokens * 2 // results, _KEPT_OF_OLD_RESULT))
+        return messages
+
+    async def _summarised(self, messages: list[Message], latest: int, loop: "Loop") -> list[Message]:
+        """The instructions, the prompt and the latest turn stay word for word."""
+        asked = [i for i, m in enumerate(messages) if m.role == "user" and not m.content.startswith(_SUMMARY)][-1:]
+        old = [m for i, m in enumerate(messages[:latest]) if m.role != "system" and i not in asked]
+        if tokens_of(old) <= self.tokens // 8:
+            return messages
+        summary = Message.user(_SUMMARY + await _summarise("", old, loop, max(self.tokens, 1000)))
+        system = [message for message in messages[:latest] if message.role == "system"]
+        return [*system, summary, *(messages[index] for index in asked if index < latest), *messages[latest:]]
+
+
+def _set_aside(messages: list[Message], loop: "Loop", limit: int) -> list[Message]:
+    return [
+        replace(message, content=loop.calls.shorten(message.content, limit))
+        if message.role == "tool" and len(message.content) > limit + _KEPT_OF_OLD_RESULT
+        else message
+        for message in messages
+    ]
+
+
+def of_settings(settings: Json) -> list[HistoryPolicy]:
+    """From the keys under `history` in the config."""
+    kinds: dict[str, Callable[[int], HistoryPolicy]] = {
+        "summary": Summary,
+        "recall": Recall,
+        "last": LastMessages,
+        "tokens": TokenBudget,
+        "compact": Compaction,
+    }
+    if unknown := settings.keys() - kinds.keys():
+        raise ConfigError(f"history has no key '{unknown.pop()}'. Its keys are: {', '.join(kinds)}.")
+    return [kind(settings[key]) for key, kind in kinds.items() if settings.get(key) is not None]

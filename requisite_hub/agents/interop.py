@@ -1,0 +1,79 @@
+"""A hub's tools for other frameworks, and Composio's for a hub."""
+
+import functools
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from requisite_hub.agents.artifacts import text_for_model
+from requisite_hub.core import portal
+from requisite_hub.core.codec import Json, to_text
+from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.foreign_tools import HINTS, ForeignTool
+from requisite_hub.core.results import Result
+from requisite_hub.core.tools import Tool
+
+Call = Callable[[str, Json], Awaitable[Result]]
+
+
+def _parameters(definition: Json) -> Json:
+    return {"type": "object", "properties": {}, **definition["inputSchema"]}
+
+
+def to_openai(definitions: Sequence[Json]) -> list[Json]:
+    """For the `tools` of a Chat Completions request."""
+    return [
+        {
+            "type": "function",
+            "function": {"name": d["name"], "description": d.get("description") or "", "parameters": _parameters(d)},
+        }
+        for d in definitions
+    ]
+
+
+def to_langchain(definitions: Sequence[Json], acall: Call) -> list[Any]:
+    """A failed call gives a `ToolMessage` with the status `error`, which LangChain's agents show their model."""
+    try:
+        from langchain_core.tools import StructuredTool, ToolException
+    except ImportError as error:
+        raise ConfigError("LangChain tools need: pip install 'requisite-hub[langchain]'") from error
+
+    def convert(definition: Json) -> Any:
+        async def awaited(**arguments: Any) -> str:
+            result = await acall(definition["name"], arguments)
+            if result.is_error:
+                raise ToolException(text_for_model(result))
+            return text_for_model(result)
+
+        return StructuredTool(
+            name=definition["name"],
+            description=definition.get("description") or "",
+            args_schema=_parameters(definition),
+            func=lambda **arguments: portal.run(awaited(**arguments)),
+            coroutine=awaited,
+            metadata=definition.get("annotations"),
+            handle_tool_error=True,
+        )
+
+    return [convert(definition) for definition in definitions]
+
+
+def from_composio(client: Any, user_id: str, **filters: Any) -> list[Tool]:
+    """Tools of a `composio.Composio` client, run as one of its users. `filters` are `tools=`, `toolkits=` and so on."""
+
+    def invoke(slug: str, version: str | None, arguments: Json) -> Result:
+        answer = client.tools.execute(slug, arguments, user_id=user_id, version=version)
+        if answer["successful"]:
+            return Result.of_text(to_text(answer["data"]))
+        return Result.error(to_text(answer.get("error") or answer["data"]))
+
+    return [
+        ForeignTool(
+            found.slug,
+            found.description,
+            dict(found.input_parameters),
+            {hint: True for hint in HINTS if hint in (found.tags or ())},
+            # The version whose schema the model sees is the one that runs.
+            functools.partial(invoke, found.slug, found.version),
+        )
+        for found in client.tools.get_raw_composio_tools(**filters)
+    ]

@@ -1,0 +1,58 @@
+"""What the agents of one hub have in common. Every hub imports this, so it imports little."""
+
+from typing import TYPE_CHECKING, Any
+
+from requisite_hub.config.loading import Config
+from requisite_hub.config.variables import expand
+from requisite_hub.core import files
+from requisite_hub.core.errors import ConfigError, did_you_mean
+from requisite_hub.core.profiles import Profile
+
+if TYPE_CHECKING:
+    from requisite_hub.agents.memory import Conversation
+    from requisite_hub.core.runs import Runner
+    from requisite_hub.store.conversations import Conversations
+
+
+class Shared:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._profiles: dict[str, Profile] = {}
+        self._project = ""
+        # The hub hands these two on from one config to the next.
+        self.hooks: list[Any] = []
+        self.stores: dict[str, Conversations] = {}
+
+    def profile(self, name: str) -> Profile:
+        if name not in self._profiles:
+            declared = self._config.settings.profiles
+            if name not in declared:
+                hint = did_you_mean(name, declared) or " Declare it under profiles."
+                raise ConfigError(f"There is no profile '{name}' to be an agent's policy.{hint}")
+            self._profiles[name] = declared[name].build(name)
+        return self._profiles[name]
+
+    def conversation(self, memory: "str | Conversations | None", runner: "Runner", *whose: str) -> "Conversation":
+        """`whose` is the caller, the agent and the session."""
+        from requisite_hub.agents.memory import Conversation
+
+        self._project = self._project or self._config.project
+        store = self._store(memory, runner) if memory is None or isinstance(memory, str) else memory
+        return Conversation(store, files.fingerprint(self._project, *whose))
+
+    def _store(self, memory: str | None, runner: "Runner") -> "Conversations":
+        from requisite_hub.store.conversations import InProcess, InRedis, InSql
+        from requisite_hub.store.database import Database
+
+        # With no config, the project is only the working folder, which unrelated scripts may share.
+        memory = memory or ("store" if self._config.path or self._config.settings.store else "process")
+        if memory == "store":
+            return InSql(runner.service(Database))
+        if (place := expand(memory, self._config.variables, "memory")) not in self.stores:
+            if place == "process":
+                self.stores[place] = InProcess()
+            elif place.startswith(("redis://", "rediss://", "unix://")):
+                self.stores[place] = InRedis(place)
+            else:
+                self.stores[place] = InSql(Database(self._config.settings.store_url(self._config, memory)))
+        return self.stores[place]
