@@ -27,8 +27,10 @@ async def _examine(hub: "Hub") -> tuple[list[dict[str, Any]], list[tuple[str, st
     from requisite_hub.cli.findings import Examination
 
     context = hub.binding.context()
-    # With no grace this starts lazy servers too, and waits for the real one and not for its saved catalog.
-    await asyncio.gather(*(server.settled(context) for server in hub.engine.guard.servers(context)))
+    servers = list(hub.engine.guard.servers(context))
+    for server in servers:  # A saved catalog says nothing of whether its server still starts.
+        server.configure(server.settings.model_copy(update={"lazy": False}))
+    await asyncio.gather(*(server.settled(context) for server in servers))
     examination = Examination(hub.engine, context, await hub.astatus())
     return examination.servers(), [(finding.level, finding.message) for finding in await examination.findings()]
 

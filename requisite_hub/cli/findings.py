@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from requisite_hub.agents.agent import Agent
 from requisite_hub.cli.fitting import mapping_faults
 from requisite_hub.config.capabilities import SourceSettings
 from requisite_hub.config.hosts import HOSTS
@@ -18,6 +19,7 @@ from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.runs import Runnable
 from requisite_hub.core.secrets import redact
 from requisite_hub.hub.engine import Engine
+from requisite_hub.models.providers import Providers
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.sources import Source
 
@@ -135,15 +137,13 @@ class Examination:
                 where = f"{kind}s", name
                 try:
                     yield from self._reach(where, runnable)
-                    if kind == "agent":
-                        self._try_model(runnable)
+                    if isinstance(runnable, Agent):
+                        problems = self._engine.service(Providers).problems(
+                            runnable.model, getattr(runnable, "provider", None)
+                        )
+                        yield from (self._at((*where, "model"), problem) for problem in problems)
                 except HubError as error:
                     yield self._at(where, str(error))
-
-    def _try_model(self, agent: Any) -> None:
-        from requisite_hub.models.providers import Providers
-
-        self._engine.service(Providers).model(agent.model)
 
     def _reach(self, where: Where, runnable: Runnable) -> Iterator[Finding]:
         unannotated: list[Source] = []
@@ -174,8 +174,8 @@ class Examination:
             f"{host.title} takes {host.tool_limit}" for host in HOSTS.values() if count > (host.tool_limit or count)
         ]
         if over and not self._context.profile.search:
-            message = f"The hub publishes {count} tools, and {' and '.join(over)}. Serve a profile with allow or search: true."
-            yield Finding("advice", message)
+            message = f"The hub publishes {count} tools, and {' and '.join(over)}. "
+            yield Finding("advice", f"{message}Serve a profile with allow or search: true.")
 
     def _failover(self) -> Iterator[Finding]:
         for name, settings in self._config.settings.capabilities.items():
@@ -209,7 +209,7 @@ class Examination:
                 sources = ", ".join(f'"{server}.{tool}"' for server, tool in group.items())
                 yield Finding(
                     "advice",
-                    f"These look like sources of one capability. To get failover, declare it with sources: [{sources}].",
+                    f"These look like sources of one capability. For failover, declare it with sources: [{sources}].",
                 )
 
 

@@ -18,8 +18,14 @@ _JSON_ADVICE = {
     "'": "Use double quotes.",
     "“": "Replace the curly quotes with straight ones.",
     "#": "Start a comment with //.",
-    "\xa0": "Replace the no-break spaces with plain ones.",
 }
+_PASTED = (
+    (re.compile(r"\A\s*```"), "this is a Markdown fence. Remove the ``` lines."),
+    (
+        re.compile(r"^[ \t]*+(?:-|[\w\"-]++[ \t]*+[:=]|[\w\"-]++(?=\xa0[:=]))?[ \t]*+\xa0", re.MULTILINE),
+        "this line has no-break spaces, as text from a web page does. Replace them with plain ones.",
+    ),
+)
 
 
 def format_of(path: Path) -> Literal["json", "toml", "yaml"]:
@@ -52,6 +58,10 @@ class Document:
     @classmethod
     def parse(cls, path: Path, text: str) -> "Document":
         text = re.sub(r"\r+\n?", "\n", text)
+        for pattern, message in _PASTED:
+            if ("\xa0" in text or "```" in text) and (found := pattern.search(text)):
+                line = text.count("\n", 0, found.end()) + 1
+                raise ConfigError(f"{path}:{line}: {message}")
         try:
             if format_of(path) == "yaml":
                 from requisite_hub.config import yaml_text

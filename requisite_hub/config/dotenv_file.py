@@ -23,7 +23,7 @@ def parse(path: Path, text: str) -> dict[str, str]:
             continue
         if name in kept and kept[name][1] != value:
             problem = f"duplicate key, with another value on line {kept[name][0]}. Keep one of the two."
-        elif re.match(r"[A-Za-z]:.*[\a-\r]", value):
+        elif re.search(r'=\s*"[A-Za-z]:\\', written) and not value.isprintable():
             problem = "inside double quotes a backslash starts an escape. Remove the quotes around this path."
         elif value[0] in "“‘" and value[-1] in "”’":
             problem = "replace the curly quotes with straight ones."

@@ -1,5 +1,6 @@
 """`import`: other hosts' servers, read in place and merged under the config's own."""
 
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -44,7 +45,7 @@ def read_source(reader: HostReader, source: str, folder: Path) -> list[Entry]:
     """`source` is a host's name or a file's path."""
     if source in HOSTS:
         return reader.host(HOSTS[source])
-    path = folder / Path(source).expanduser()
+    path = Path(os.path.normpath(folder / Path(source).expanduser()))
     if not path.exists() and source.replace("-", "").replace("_", "").isalpha():
         hint = did_you_mean(source, HOSTS) or f" Name a file or one of: {', '.join(HOSTS)}."
         raise ConfigError(f"there is no host '{source}'.{hint}")

@@ -46,6 +46,22 @@ class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, Acces
     def takes(cls, key: str, data: dict[str, Any]) -> bool:
         return key in ("$schema", "inputs", "preferences", "projects") or key.startswith("x-")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _nothing_lost(cls, data: Any) -> Any:
+        """Two slips that would otherwise pass for another host's key and for an empty section."""
+        if not isinstance(data, dict):
+            return data
+        for key, value in data.items():
+            is_server = isinstance(value, dict) and not value.keys().isdisjoint(("command", "url", "builtin"))
+            if is_server and key not in (*cls.model_fields, "mcpServers") and not cls.takes(key, data):
+                raise Fault("this looks like a server. Put it under mcpServers.", key)
+        for name, server in servers.items() if isinstance(servers := data.get("mcpServers"), dict) else ():
+            if isinstance(server, dict) and server.get("allow", ...) is None:
+                message = "this is empty. Write [] to allow nothing, or remove the key to allow everything."
+                raise Fault(message, "mcpServers", name, "allow")
+        return data
+
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         taken: dict[str, str] = {}

@@ -61,7 +61,8 @@ class Changes:
     def shown(self) -> Iterator[str]:
         """A diff, without credentials."""
         for path in self.paths:
-            yield f"{'Create' if self.before[path] is None else 'Remove' if self.after[path] is None else 'Change'} {path}"
+            verb = "Create" if self.before[path] is None else "Remove" if self.after[path] is None else "Change"
+            yield f"{verb} {path}"
             old, new = (_text(side[path]).splitlines() for side in (self.before, self.after))
             if path.name == ".env":
                 yield from (f"+{line.partition('=')[0]}=***" for line in new[len(old) :] if "=" in line)

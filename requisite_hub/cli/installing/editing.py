@@ -25,11 +25,7 @@ def edited(path: Path, text: str, where: Where, value: Any) -> str:
     if format_of(path) == "json":
         text = _json_without(text, where) if value is REMOVE else _json_with(text, where, value)
     elif format_of(path) == "toml":
-        import tomlkit
-
-        document = tomlkit.parse(text)
-        _set(document, where, value)
-        text = tomlkit.dumps(document)
+        text = _toml_with(text, where, value)
     else:
         text = _yaml_with(path, text, where, value)
     return text.replace("\n", "\r\n") if crlf else text
@@ -63,6 +59,27 @@ def _set(data: Any, where: Where, value: Any) -> None:
         data.pop(key, None)
     else:
         data[key] = _nested(tuple(rest), value)
+
+
+def _toml_with(text: str, where: Where, value: Any) -> str:
+    """tomlkit counts the comments above a table as the end of the one before, so whole tables go by lines."""
+    import tomllib
+
+    import tomlkit
+
+    document = tomlkit.parse(text)
+    _set(document, where, value)
+    by_library = tomlkit.dumps(document)
+    if value is REMOVE:
+        header = r"[ \t]*\.[ \t]*".join(rf"""["']?{re.escape(str(key))}["']?""" for key in where)
+        body = r"(?:(?:[ \t]*+(?:#.*)?\n)*+[ \t]*+[^\[#\n].*\n?)*+"
+        by_lines = re.sub(rf"^[ \t]*\[[ \t]*{header}[ \t]*[.\]].*\n?{body}(?:[ \t]*\n)?", "", text, flags=re.MULTILINE)
+    else:
+        by_lines = f"{text.rstrip()}\n\n{tomlkit.dumps(_nested(where, value))}".lstrip("\n")
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        if tomllib.loads(by_lines) == tomllib.loads(by_library):
+            return by_lines
+    return by_library
 
 
 def _yaml_with(path: Path, text: str, where: Where, value: Any) -> str:

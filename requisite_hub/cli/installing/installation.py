@@ -61,8 +61,11 @@ class Installation:
             entry["tools"] = entry.get("tools", {}) | tools
         for name in self._receipt.moved:
             changes.put(self.path, (self.host.key, name), REMOVE)
-        if entry != self._before:
+        if not self._before:
             changes.put(self.path, (self.host.key, self.name), entry)
+        for key, value in entry.items():
+            if self._before and self._before.get(key) != value:
+                changes.put(self.path, (self.host.key, self.name, key), value)
         changes.document(self.path)  # Never write what cannot be read back.
         self._hub_files = {config_path, *(config_path.with_name(name) for name in (".env", ".gitignore"))}
 
@@ -77,7 +80,8 @@ class Installation:
                 notes.append(f"'{entry.name}' stays in {self.host.title}: {reason.rstrip('.')}.{also}")
             else:
                 moved.append((entry, copier.copy(entry)))
-        settings, tools = copier.config().settings, {}
+        settings = copier.config().settings
+        tools: Json = {}
         for entry, name in moved:
             self._receipt.moved.append(entry.name)
             tools |= rules.codex_tools(entry, name, settings)
