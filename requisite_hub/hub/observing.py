@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from requisite_hub.config.loading import Config
@@ -168,7 +168,7 @@ class Observing(Part):
 
         if self._board is None:
             self._board = Board(self.engine.events)
-            self._take_approvals(self._board)
+            self.engine.approvals.watched = self._board.watched
             self.engine.events.subscribe(self._tell_address, "listening")
         board, pages = self._board, list["ASGIApp"]()
 
@@ -204,18 +204,6 @@ class Observing(Part):
         if self._audit():
             _tell(redact(f"The audit log is {self._audit_path}"))
 
-    def _take_approvals(self, board: "Board") -> None:
-        approvals = self.engine.approvals
-        elsewhere: Callable[[], bool] = approvals.watched
-        approvals.watched = lambda: board.watched() or elsewhere()
-
-        def deny_unseen(event: Event) -> None:
-            """That somebody has the page open is no reason for another caller's call to wait."""
-            if board.watched() and not (board.watched(event.data["caller"]) or elsewhere()):
-                approvals.waiting[event.data["id"]].verdict.set_result(False)
-
-        self.engine.events.subscribe(deny_unseen, "approval_wanted")
-
     def _pages(self, application: "Application", board: "Board") -> "ASGIApp":
         from requisite_hub.serving.dashboard.board import Backstage
         from requisite_hub.serving.dashboard.pages import Pages
@@ -241,7 +229,9 @@ class Observing(Part):
         runner = self.engine.runner
         if not (runner.runnables("agent") or runner.runnables("workflow")):
             return None
-        return RunsHandle(self.engine, Binding(runner, lambda: context))
+        # The handle shows the hub's own user everyone's runs. Whoever opens a page with no sign-in is not that user.
+        visitor = context.but(caller=replace(context.caller))
+        return RunsHandle(self.engine, Binding(runner, lambda: visitor))
 
     def _metrics_page(self, context: CallContext) -> bytes | None:
         if self._metrics is None:

@@ -75,6 +75,8 @@ def _record(event: Event, names: _Redacted, arguments: bool) -> Json:
         return record
     if event.kind == "failover" and not arguments and str(record.get("reason")).startswith("it answered"):
         record["reason"] = str(record["reason"]).partition(":")[0]  # A server's complaint may quote the arguments.
+    if event.kind == "run_ended":
+        record.pop("content", None)  # The answer leaves only as a `message`, which an outlet can go without.
     return redact_json(record)  # type: ignore[no-any-return]
 
 

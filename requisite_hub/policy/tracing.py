@@ -65,7 +65,7 @@ def _attributes(**values: Any) -> dict[str, Any]:
 def _end(span: Span, outcome: str, **attributes: Any) -> None:
     """An error's text is left out, as it may quote the arguments."""
     span.set_attributes(_attributes(requisite_hub__outcome=outcome, **attributes))
-    if outcome not in ("ok", "done", "pending", "waiting"):
+    if outcome not in ("ok", "done", "pending", "paused"):
         span.set_attributes(_attributes(error__type=outcome))
         span.set_status(StatusCode.ERROR)
     span.end()

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from requisite_hub import CapabilityError, ConfigError
+from requisite_hub import Agent, CapabilityError, ConfigError
+from requisite_hub.testing import ScriptedModel
 from tests.support.hubs import http_hub, server, until, write_config
 from tests.support.watching import TEAM, client, records
 
@@ -14,10 +15,10 @@ from tests.support.watching import TEAM, client, records
 def test_a_line_says_who_what_which_source_outcome_and_when(make_hub, tmp_path):
     before = datetime.now(UTC)
     with make_hub(mcpServers={"a": server("a")}, audit={"path": "audit.jsonl"}) as hub:
-        hub.as_caller("ada").call("a_echo", text="private words")
-        hub.call("a_reply", result={"content": [], "isError": True})
+        hub.as_caller("ada").requires().call("a_echo", text="private words")
+        hub.requires().call("a_reply", result={"content": [], "isError": True})
         with pytest.raises(CapabilityError):
-            hub.call("nothing")
+            hub.requires().call("nothing")
     path = tmp_path / "audit.jsonl"
     lines = records(path)
     assert [(r["caller"], r["tool"], r["source"], r["outcome"]) for r in lines] == [
@@ -32,7 +33,7 @@ def test_a_line_says_who_what_which_source_outcome_and_when(make_hub, tmp_path):
 
 def test_it_is_on_when_authentication_is(tmp_path, home, make_hub):
     with make_hub(mcpServers={"a": server("a")}) as hub:
-        hub.call("a_echo", text="x")
+        hub.requires().call("a_echo", text="x")
     assert not list(home.rglob("audit.jsonl"))
     with http_hub(write_config(tmp_path, mcpServers={"a": server("a")}, **TEAM)) as hub:
         client(hub, "bob").call("a_echo", text="x")
@@ -43,7 +44,7 @@ def test_it_is_on_when_authentication_is(tmp_path, home, make_hub):
 
 def test_it_can_be_turned_off_under_authentication(make_hub, home):
     with make_hub(audit=False, **TEAM) as hub:
-        hub.call("hub_status")
+        hub.requires().call("hub_status")
     assert not list(home.rglob("audit.jsonl"))
 
 
@@ -58,10 +59,10 @@ def test_arguments_on_request_and_never_a_secret(make_hub, tmp_path, monkeypatch
             items.clear()
             return ""
 
-        hub.call("a_echo", text=f"line\n{secret}")
-        hub.call("spoil", items=[1, 2])
+        hub.requires().call("a_echo", text=f"line\n{secret}")
+        hub.requires().call("spoil", items=[1, 2])
         with pytest.raises(CapabilityError):
-            hub.call("x" * 490 + secret + "y" * 5000)
+            hub.requires().call("x" * 490 + secret + "y" * 5000)
     lines = records(tmp_path / "audit.jsonl")
     assert [line["arguments"] for line in lines] == [{"text": "line\n***"}, {"items": [1, 2]}, {}]
     assert lines[2]["tool"] == "x" * 490 + "***" + "y" * 7
@@ -71,9 +72,16 @@ def test_a_failover_does_not_quote_the_arguments(make_hub, tmp_path):
     capability = {"weather": {"sources": ["a.reply", "b.reply"]}}
     servers = {"a": server("a"), "b": server("b")}
     with make_hub(mcpServers=servers, capabilities=capability, audit={"path": "audit.jsonl"}) as hub:
-        hub.call("weather", result={"content": [{"type": "text", "text": "private words"}], "isError": True})
+        hub.requires().call("weather", result={"content": [{"type": "text", "text": "private words"}], "isError": True})
     assert [line["source"] for line in records(tmp_path / "audit.jsonl", "failover")] == ["a.reply", "b.reply"]
     assert "private words" not in (tmp_path / "audit.jsonl").read_text()
+
+
+def test_a_run_is_recorded_without_its_prompt_or_answer(make_hub, tmp_path):
+    with make_hub(audit={"path": "audit.jsonl"}) as hub:
+        hub.add(Agent("scout", model=ScriptedModel("private answer"))).run("private prompt")
+    assert [line["event"] for line in records(tmp_path / "audit.jsonl")] == ["run_started", "run_ended"]
+    assert "private" not in (tmp_path / "audit.jsonl").read_text()
 
 
 def test_reads_are_recorded_too(tmp_path):
@@ -86,8 +94,8 @@ def test_reads_are_recorded_too(tmp_path):
 def test_lines_wait_while_the_file_cannot_be_written(make_hub, tmp_path):
     (path := tmp_path / "audit.jsonl").mkdir()
     hub = make_hub(audit={"path": "audit.jsonl"})
-    until(lambda: "audit log cannot be written" in hub.call("hub_status").text)
-    hub.as_caller("ada").call("hub_status")
+    until(lambda: "audit log cannot be written" in hub.requires().call("hub_status").text)
+    hub.as_caller("ada").requires().call("hub_status")
     path.rmdir()
     until(lambda: not hub.status()["problems"])
     until(lambda: "ada" in [line["caller"] for line in records(path)])
@@ -96,11 +104,11 @@ def test_lines_wait_while_the_file_cannot_be_written(make_hub, tmp_path):
 def test_it_follows_a_rotation_and_mends_a_cut_line(make_hub, tmp_path):
     path = tmp_path / "audit.jsonl"
     with make_hub(audit={"path": "audit.jsonl"}) as hub:
-        hub.call("hub_status")
+        hub.requires().call("hub_status")
         until(lambda: records(path))
         path.rename(tmp_path / "audit.1")
         path.write_text('{"cut')
-        hub.as_caller("ada").call("hub_status")
+        hub.as_caller("ada").requires().call("hub_status")
     assert json.loads(path.read_text().splitlines()[1])["caller"] == "ada"
 
 
@@ -110,7 +118,7 @@ def test_a_script_that_just_ends_loses_no_line(tmp_path):
 import sys
 from requisite_hub import Hub
 hub = Hub.from_file({str(config)!r})
-for _ in range(500): hub.call("hub_status")
+for _ in range(500): hub.requires().call("hub_status")
 assert not {{"opentelemetry", "prometheus_client", "starlette"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

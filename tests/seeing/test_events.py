@@ -33,9 +33,9 @@ def test_only_a_subscriber_that_asks_gets_arguments(make_hub):
     hub.events.subscribe(lambda event: 1 / 0)
     hub.events.subscribe(plain.append, "call")
     end = hub.events.subscribe(whole.append, "call", arguments=True)
-    assert hub.call("a_echo", text="x").text == "x"
+    assert hub.requires().call("a_echo", text="x").text == "x"
     end()
-    hub.call("a_echo", text="y")
+    hub.requires().call("a_echo", text="y")
     assert [event.data["arguments"] for event in whole] == [{"text": "x"}]
     assert ["arguments" in event.data for event in plain] == [False, False]
 
@@ -50,7 +50,7 @@ async def test_async_readers(make_hub):
     hub.events.subscribe(hear, "call")
     with hub.events.stream("call") as stream:
         reading = asyncio.ensure_future(anext(stream))
-        await hub.acall("hub_status")
+        await hub.requires().acall("hub_status")
         assert (await reading).data["tool"] == "hub_status"
     assert [event async for event in stream] == []
     assert until(lambda: heard) == ["hub_status"]

@@ -26,8 +26,8 @@ def stream_of(url, name="requisite-hub"):
 def test_redis(make_hub, redis):
     asking = {"url": redis, "topic": "whole", "kinds": ["call"], "arguments": True}
     with make_hub(mcpServers={"a": server("a")}, events=[redis, asking]) as hub:
-        hub.call("a_echo", text="private words")
-        hub.call("a_echo", text="x" * 2**20)
+        hub.requires().call("a_echo", text="private words")
+        hub.requires().call("a_echo", text="x" * 2**20)
     assert {"server", "call"} <= {event["event"] for event in stream_of(redis)}
     assert "private words" not in str(stream_of(redis))
     small, large = stream_of(redis, "whole")
@@ -46,10 +46,10 @@ def test_events_wait_for_a_broker_that_is_down_and_a_gap_shows(make_hub):
     def take(number: int, padding: str) -> str:
         return ""
 
-    hub.call("take", number=0, padding="")
+    hub.requires().call("take", number=0, padding="")
     until(lambda: "Redis publisher" in str(hub.status()["problems"]))
     for number in range(1, 51):
-        hub.call("take", number=number, padding="x" * 400_000)
+        hub.requires().call("take", number=number, padding="x" * 400_000)
     with running([program, "--port", port, "--bind", "127.0.0.1", "--save", ""], stdout=subprocess.DEVNULL):
         until(lambda: not hub.status()["problems"], 60)
         hub.close()
@@ -64,16 +64,16 @@ def test_a_broker_that_never_answers_holds_up_no_call(make_hub, scheme):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         silent.settimeout(60)
         hub = make_hub(events=f"{scheme}://127.0.0.1:{silent.getsockname()[1]}")
-        hub.call("hub_status")
+        hub.requires().call("hub_status")
         with silent.accept()[0]:
             # The publisher would report a time-out if these had waited for it.
-            assert {hub.call("hub_status").text for _ in range(200)} == {"The hub has no servers."}
+            assert {hub.requires().call("hub_status").text for _ in range(200)} == {"The hub has no servers."}
             hub.close()
 
 
 def test_a_password_and_an_unset_variable(make_hub):
     hub = make_hub(events=[f"redis://:hunter2-hunter2@127.0.0.1:{free_port()}", "${NO_SUCH_BROKER}"])
-    hub.call("hub_status")
+    hub.requires().call("hub_status")
     until(lambda: len(hub.status()["problems"]) == 2)
     problems = str(hub.status()["problems"])
     assert "NO_SUCH_BROKER" in problems
@@ -85,7 +85,7 @@ def kafka(tmp_path):
     needs(shutil.which("kcat"), "needs kcat on PATH")
     log = tmp_path / "kcat.log"
     # With this option the client ignores the address that it is given, and starts the mock on a loopback port.
-    command = ["kcat", "-b", "127.0.0.1:1", "-X", "test.mock.num.brokers=1", "-P", "-t", "idle"]
+    command = ["kcat", "-b", f"127.0.0.1:{free_port()}", "-X", "test.mock.num.brokers=1", "-P", "-t", "idle"]
     with log.open("w") as errors, running(command, stdin=subprocess.PIPE, stderr=errors) as process:
         yield until(lambda: re.search(r"replaced with (127\.0\.0\.1:\d+)", log.read_text()))[1]
         process.kill()
@@ -96,7 +96,7 @@ def test_kafka(make_hub, kafka):
     hub = make_hub(events={"url": f"kafka://{kafka}", "kinds": "call"})
     callers = [f"caller{number}" for number in range(30)]
     for caller in callers:
-        hub.as_caller(caller).call("hub_status")
+        hub.as_caller(caller).requires().call("hub_status")
 
     def consumed():
         command = ["kcat", "-b", kafka, "-C", "-t", "requisite-hub", "-o", "beginning", "-e", "-q"]
@@ -145,6 +145,6 @@ async def test_rabbitmq(make_hub, rabbitmq):
         hub = make_hub(mcpServers={"a": server("a")}, events=rabbitmq)
         callers = [f"caller{number}" for number in range(30)]
         for caller in callers:
-            await hub.as_caller(caller).acall("hub_status")
+            await hub.as_caller(caller).requires().acall("hub_status")
         async with queue.iterator(no_ack=True) as messages:
             assert [json.loads((await anext(messages)).body)["caller"] for _ in callers] == callers

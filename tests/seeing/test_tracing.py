@@ -84,7 +84,7 @@ def test_failures_show_in_the_trace(make_hub, collector):
     }
     with make_hub(**config) as hub:
         hub.add(Agent("scout", model=ScriptedModel(call("weather", then="refuse", at="a"))).requires("weather"))
-        assert hub.call("scout", prompt="The script is too short for this.").is_error
+        assert hub.requires().call("scout", prompt="The script is too short for this.").is_error
     failed = [span.name.split()[0] for span in collector.spans if span.status.code == span.status.STATUS_CODE_ERROR]
     assert failed == ["chat", "invoke_agent", "tools/call"]
     [weather] = [span for span in collector.spans if span.name == "tools/call weather"]
@@ -103,7 +103,7 @@ provider, exporter = TracerProvider(), InMemorySpanExporter()
 provider.add_span_processor(SimpleSpanProcessor(exporter))
 trace.set_tracer_provider(provider)
 with trace.get_tracer("app").start_as_current_span("request"):
-    Hub().call("hub_status")
+    Hub().requires().call("hub_status")
 call, request = exporter.get_finished_spans()
 print(call.name, call.parent.span_id == request.context.span_id)
 """

@@ -4,16 +4,15 @@ import asyncio
 import contextlib
 import time
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
-from typing import Any
 
 from starlette.types import Receive
 
 from requisite_hub.core import portal
 from requisite_hub.core.codec import Json, encode
 from requisite_hub.core.context import CallContext, Verdict
-from requisite_hub.core.errors import describe
+from requisite_hub.core.errors import HubError, describe
 from requisite_hub.core.tools import Permission
 from requisite_hub.core.version import __version__
 from requisite_hub.serving.dashboard.board import Backstage, Board, RunRecords, may_see
@@ -23,7 +22,8 @@ from requisite_hub.serving.gate import TurnedAway
 PACE = 0.75
 """Seconds between a page's updates. The hub does the waiting, as a browser stalls the timers of a hidden tab."""
 LOG_LINES = 300
-RUNS = 50
+RUNS, WAITING_RUNS = 50, 200
+STORE_PATIENCE = 5
 _VERDICTS: dict[str, Verdict] = {"approve": True, "run": "run", "deny": False}
 
 
@@ -72,17 +72,18 @@ class Api:
                 await asyncio.wait_for(self._draining.wait(), PACE)
         if self._draining.is_set():
             raise TurnedAway(503, "The hub is stopping.")
-        report, runs = await self._hub.report(context), []
+        report, runs, waiting = await self._hub.report(context), [], []
         try:
             if records := self._hub.runs(context):
-                runs = await asyncio.wait_for(records.alist(limit=RUNS), 5)
-        except Exception as error:  # The rest of the page matters most when the store is down.
+                async with asyncio.timeout(STORE_PATIENCE):
+                    runs, waiting = await records.alist(RUNS), await records.alist(WAITING_RUNS, status="waiting")
+        except (HubError, TimeoutError) as error:  # The rest of the page matters most when the store is down.
             why = f": {describe(error)}" if visit.may_read_logs else "."
             report["problems"].append(f"The runs cannot be read{why}")
         approvals = [
-            {"id": waiting.id, **vars(waiting.approval)}
-            for waiting in self._hub.approvals.waiting.values()
-            if may_see(context, waiting.approval.caller) and not waiting.verdict.done()
+            {"id": held.id, **vars(held.approval)}
+            for held in self._hub.approvals.waiting.values()
+            if may_see(context, held.approval.caller) and not held.verdict.done()
         ]
         return {
             **report,
@@ -96,7 +97,8 @@ class Api:
             "tools": zlib.crc32(encode(self._hub.guard.view(context).definitions)),
             "calls": [{"time": call.time, **call.data} for call in self._board.calls(context, after)],
             "approvals": approvals,
-            "runs": runs,
+            "runs": [run | {"waiting_for": []} for run in runs],
+            "waiting": [_without(approvals, run) for run in waiting],
         }
 
     async def _tools(self, visit: Visit) -> Json:
@@ -118,7 +120,8 @@ class Api:
         return records
 
     async def _run(self, visit: Visit) -> Json:
-        return await self._records(visit).ashow(needed(visit.given, "id"))
+        run = await self._records(visit).ashow(needed(visit.given, "id"))
+        return {key: run[key] for key in ("id", "started", "ended", "steps", "error")}
 
     async def _unlock(self, visit: Visit) -> Json:
         if not visit.unlocked:
@@ -149,7 +152,7 @@ class Api:
 
     async def _decide(self, visit: Visit) -> Json:
         visit.need_secret("Deciding an approval")
-        verdict = _one_of(_VERDICTS, visit)
+        verdict = _VERDICTS[_one_of(_VERDICTS, visit)]
         waiting = self._hub.approvals.waiting.get(needed(visit.given, "id"))
         if waiting is None or waiting.verdict.done() or not may_see(visit.context, waiting.approval.caller):
             raise TurnedAway(404, "That call is no longer waiting.")
@@ -161,15 +164,28 @@ class Api:
     async def _decide_run(self, visit: Visit) -> Json:
         visit.need_secret("Deciding about a run")
         records, run = self._records(visit), needed(visit.given, "id")
-        await _one_of({"approve": records.aapprove, "deny": records.adeny, "cancel": records.acancel}, visit)(run)
-        self._record(visit, run=run)
+        if (verdict := _one_of(("approve", "deny", "cancel"), visit)) == "cancel":
+            decided = await records.acancel(run)
+        elif verdict == "deny":  # Naming the question keeps a click from answering one that came after it.
+            decided = await records.adeny(run, question=needed(visit.given, "question"))
+        else:
+            answer = needed({"answer": {}} | visit.given, "answer", dict)
+            decided = await records.aapprove(run, answer, question=needed(visit.given, "question"))
+        self._record(visit, run=run, of=decided["caller"])
         return {}
 
     def _record(self, visit: Visit, **about: object) -> None:
         self._hub.events.emit("decision", caller=visit.context.caller.id, verdict=visit.given["verdict"], **about)
 
 
-def _one_of(choices: dict[str, Any], visit: Visit) -> Any:
+def _without(approvals: list[Json], run: Json) -> Json:
+    """A plain run of this hub's asks both here and through the store. One row will do."""
+    here = [(one["caller"], one["tool"], one["arguments"]) for one in approvals if one["run_id"] and not run["durable"]]
+    others = [one for one in run["waiting_for"] if (run["caller"], one["name"], one["arguments"]) not in here]
+    return run | {"waiting_for": others}
+
+
+def _one_of(choices: Collection[str], visit: Visit) -> str:
     if (verdict := needed(visit.given, "verdict")) not in choices:
         raise TurnedAway(400, f"'verdict' must be one of {', '.join(choices)}.")
-    return choices[verdict]
+    return str(verdict)

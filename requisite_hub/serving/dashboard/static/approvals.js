@@ -6,16 +6,28 @@ import { form } from "./form.js";
 
 const shown = new Map();
 
-/** Each stays in place until it is decided, so that no button moves under the pointer to make room for a newer one. */
+/** Rows are kept rather than redrawn, so that a half-filled answer survives an update. */
 export function showApprovals({ approvals, waiting }) {
   const wanted = new Map([
     ...approvals.map((one) => [one.id, () => call(one)]),
     ...waiting.flatMap((run) => run.waiting_for.map((one) => [`${run.id} ${one.id}`, () => question(run, one)])),
   ]);
+  const before = [...shown.keys()].join();
   for (const [key, element] of shown) if (!wanted.has(key)) (element.remove(), shown.delete(key));
   for (const [key, build] of wanted) if (!shown.has(key)) shown.set(key, $("#approvals .body").appendChild(build()));
+  if ([...shown.keys()].join() !== before) settle();
   $("#approvals").hidden = !shown.size;
   document.title = shown.size ? `${count(shown.size, "approval")} · requisite-hub` : "requisite-hub";
+}
+
+let settling;
+
+/** A row may have just slid under the pointer. A click that was meant for another must not approve it. */
+function settle() {
+  const disable = (disabled) => $("#approvals").querySelectorAll("button").forEach((one) => (one.disabled = disabled));
+  disable(true);
+  clearTimeout(settling);
+  settling = setTimeout(disable, 600, false);
 }
 
 const item = (name, who, details, ...buttons) =>

@@ -15,7 +15,7 @@ export function lastMinute(now) {
 
 export function showCalls(hub) {
   calls = [...calls, ...hub.calls].slice(-KEPT);
-  if (!document.hidden) put($("#plot"), plot(hub.now, $("#plot").clientWidth - 32, 180));
+  if (!document.hidden) put($("#plot"), plot(hub.now, $("#plot").clientWidth - 32, 220));
   const rows = calls.slice(-ROWS).reverse();
   draw($("#calls .body"), rows, () => (rows.length ? table(rows) : empty("Calls show here as they end.")));
 }

@@ -17,12 +17,14 @@ function showFigures(hub) {
   const times = calls.map((call) => call.seconds).sort((a, b) => a - b);
   const rank = (share) => duration(times[Math.ceil(share * times.length) - 1]);
   const failed = calls.filter((call) => toneOf(call.outcome) === "bad").length;
+  const priced = hub.runs.filter((run) => run.cost_usd != null);
+  const cost = priced.length ? priced.reduce((sum, run) => sum + run.cost_usd, 0) : null;
   const figures = [
     ["Capabilities served", capabilities.filter((one) => one.serving).length, `of ${capabilities.length}`],
     ["Servers up", servers.filter((one) => one.state !== "down").length, `of ${servers.length}`],
     ["Calls, last minute", `${calls.length}${more ? "+" : ""}`, `${failed} failed`],
     ["Median latency", rank(0.5), times.length ? `p95 ${rank(0.95)}` : ""],
-    ["Cost", dollars(hub.runs.reduce((sum, run) => sum + (run.cost_usd ?? 0), 0)), count(hub.runs.length, "run")],
+    ["Cost", dollars(cost), count(priced.length, priced.length < hub.runs.length ? "priced run" : "run")],
   ];
   draw($("#figures"), figures, () =>
     figures.map(([label, value, note]) => h("div", h("dt", label), h("dd", value, h("small", note)))),
@@ -60,6 +62,7 @@ async function follow() {
         await askForToken(fault);
         $("#link").hidden = false;
       } else {
+        console.error(error);
         showLink(error.status >= 400 && error.status < 500 ? error.message : "reconnecting");
         await new Promise((resolve) => setTimeout(resolve, 1500));
       }

@@ -48,13 +48,13 @@ function timeline(run) {
   const start = Math.min(run.started ?? Infinity, ...steps.map((step) => step.started));
   const length = Math.max(run.ended ?? 0, ...steps.map((step) => step.started + step.seconds)) - start || 1;
   const share = (seconds) => `${(100 * seconds) / length}%`;
-  function bar({ kind, name, source, started, seconds, usage, cost_usd }) {
+  function bar({ kind, name, source, started, seconds, usage, cost_usd, error }) {
     const tokens = usage && `${usage.input_tokens} tokens in, ${usage.output_tokens} out`;
     return h(
       "div.line",
-      { title: [name, source !== name && source, tokens].filter(Boolean).join(" · ") },
+      { title: [name, source !== name && source, tokens, error].filter(Boolean).join(" · ") },
       h("span.label", h("small", kind), h("code", name)),
-      h("span.track.grow", h("i", { class: kind, style: { left: share(started - start), width: share(seconds) } })),
+      h("span.track.grow", h("i", { class: error ? "failed" : kind, style: { left: share(started - start), width: share(seconds) } })),
       h("span.number.wide", duration(seconds)),
       h("span.number", cost_usd == null ? "" : dollars(cost_usd)),
     );
