@@ -37,16 +37,13 @@ class BuiltinServer(Server):
     def _build(self) -> list[Tool]:
         config = self.surroundings.config
         build = plugins.registered("servers")[self.settings.builtin or ""].load()
+        store = expand(config.settings.store, config.variables)
         own_files = [config.path, *config.imported, *map(config.resolve, config.settings.modules)]
+        # A script's hub has no config, but the next command in its folder would run what a tool wrote there.
+        own_files += [config.folder / "hub.yaml", *map(config.resolve, _sqlite_files(store))]
         protected = (*filter(None, own_files), files.config_folder(), files.state_folder(), files.cache_folder())
         setup = BuiltinSetup(
-            self.name,
-            config.folder,
-            config.state,
-            protected,
-            self.surroundings.serving,
-            config.variables,
-            expand(config.settings.store, config.variables),
+            self.name, config.folder, config.state, protected, self.surroundings.serving, config.variables, store
         )
         hints = typing.get_type_hints(inspect.unwrap(build), include_extras=True)
         options = expand(self.settings.options, config.variables)
@@ -71,6 +68,11 @@ class BuiltinServer(Server):
 
     async def close(self, *, drain: bool = False) -> None:
         """It holds nothing between calls."""
+
+
+def _sqlite_files(store: str | None) -> list[str]:
+    path = store.partition(":///")[2].partition("?")[0] if store and store.startswith("sqlite") else None
+    return [path + ending for ending in ("", "-wal", "-shm", "-journal")] if path else []
 
 
 def _checked(key: str, hint: Any, value: object) -> object:

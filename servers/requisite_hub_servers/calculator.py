@@ -69,11 +69,22 @@ _FROM_MATH = "sqrt cbrt exp log log2 log10 sin cos tan asin acos atan atan2 sinh
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in (*_FROM_MATH.split(), "hypot", "gcd", "lcm")},
     **{name: _counting(getattr(math, name)) for name in ("factorial", "comb", "perm")},
-    "ln": math.log, "abs": abs, "min": min, "max": max, "round": _round, "pow": _power,
+    "ln": math.log,
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "round": _round,
+    "pow": _power,
 }
 _OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.USub: operator.neg, ast.UAdd: operator.pos,
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
     ast.Pow: _power,
 }
 _SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Call, ast.Name, ast.Load, *_OPERATORS)

@@ -121,16 +121,18 @@ def _typed(
 def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
     """Those that are not blank."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**27))
-    # An open quote swallows the rest of the file, which shows as this last line being gone.
-    reader = csv.reader(io.StringIO(f"{text}\n\x1f"), delimiter=separator, skipinitialspace=separator != " ")
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != " ", strict=strict)
     line = 1
-    for cells in reader:
-        if strict and cells and cells[-1].endswith("\n\x1f"):
-            raise ToolError(f"a quote that opens on line {line} is never closed. Close it, or write it twice.")
-        cells = list(map(str.strip, cells))
-        if any(cells):
-            yield line, cells
-        line = reader.line_num + 1
+    try:
+        for cells in reader:
+            cells = list(map(str.strip, cells))
+            if any(cells):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ToolError(
+            f"a quote that opens on line {line} is not closed at the end of its field. Close it, or write it twice."
+        ) from error
 
 
 def _separator_of(start: str) -> str:

@@ -1,0 +1,95 @@
+import contextlib
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.builtins import Builtin, builtin
+
+
+@pytest.fixture
+def memory(make_hub):
+    return builtin(make_hub, "memory", consolidate=True)
+
+
+def texts(memory, query):
+    return [one["text"] for one in memory("search", query=query)["memories"]]
+
+
+def test_it_outlasts_the_hub_in_a_private_file(make_hub, home):
+    first = make_hub()
+    id = Builtin(first, "memory")("remember", text="Ada drinks tea.", topic="Ada")["id"]
+    first.close()
+    memory = Builtin(make_hub(), "memory")
+    assert memory("recall", ids=[id])["memories"][0]["text"] == "Ada drinks tea."
+    assert memory("remember", text=" Ada drinks tea. ", topic="Ada")["id"] == id
+    assert "memory_consolidate" not in memory.tools
+    [file] = home.rglob("memory.sqlite")
+    assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+
+
+def test_callers_are_kept_apart(make_hub):
+    hub = make_hub(mcpServers={"memory": {"builtin": "memory", "consolidate": True}})
+    ada, bo = (Builtin(hub.as_caller(name), "memory") for name in ("ada", "bo"))
+    id = ada("remember", text="The code is swordfish.")["id"]
+    assert texts(bo, "swordfish") == [] and bo("index")["total"] == 0
+    for tool, arguments in (
+        ("recall", {"ids": [id]}),
+        ("forget", {"id": id}),
+        ("consolidate", {"ids": [id], "text": "x"}),
+    ):
+        assert "no memory" in bo.error(tool, **arguments)
+    assert texts(ada, "swordfish") == ["The code is swordfish."]
+
+
+def test_search(memory):
+    facts = ["Chloé is running a marathon.", "Ada runs the shop.", "我喜欢喝绿茶", "Bo drinks tea."]
+    for fact in facts:
+        memory("remember", text=fact)
+    assert texts(memory, "chloe's run") == facts[:2]
+    assert texts(memory, "绿茶") == facts[2:3]
+    assert texts(memory, 'tea" NOT (x* : -') == facts[3:]
+    assert texts(memory, "") == texts(memory, "?") == []
+
+
+def test_the_index_stays_short(memory):
+    assert memory.result("index").text == "[Nothing is remembered yet.]"
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda number: memory("remember", text=f"Fact {number}\n" + "word " * 200), range(44)))
+    id = memory("remember", text="Latest", topic="News")["id"]
+    lines = memory.result("index").text.splitlines()
+    assert (len(lines), lines[0]) == (41, f"{id} News: Latest") and "5 older" in lines[-1]
+    assert max(map(len, lines)) < 100
+
+
+def test_what_is_forgotten_leaves_the_file(memory, home):
+    id = memory("remember", text="zebracorn")["id"]
+    memory("remember", text="kept")
+    assert memory("forget", id=id)["ids"] == [id]
+    assert (texts(memory, "zebracorn"), texts(memory, "kept")) == ([], ["kept"])
+    assert b"zebracorn" not in next(home.rglob("memory.sqlite")).read_bytes()
+
+
+def test_consolidation_keeps_the_originals(memory):
+    facts = ["Ada likes tea.", "ada  likes tea", "Ada dislikes tea.", "It is -5.", "It is 5.", "Her drink is oolong."]
+    ids = [memory("remember", text=fact)["id"] for fact in facts]
+    [merged] = memory("consolidate")["memories"]
+    assert [one["text"] for one in merged["originals"]] == facts[:2]
+    assert "already" in memory.error("consolidate", ids=[ids[5], ids[0]], text="x")
+    assert memory("index")["total"] == 5
+    [again] = memory("consolidate", ids=[merged["id"], ids[5]], text="Ada likes it.")["memories"]
+    assert texts(memory, "oolong") == ["Ada likes it."]
+    assert memory("recall", ids=ids[:1])["memories"][0]["text"] == facts[0]
+    assert set(memory("forget", id=again["id"])["ids"]) == {again["id"], merged["id"], ids[0], ids[1], ids[5]}
+
+
+def test_a_newer_or_damaged_file_is_left_alone(memory, home):
+    memory("remember", text="x")
+    [file] = home.rglob("memory.sqlite")
+    with contextlib.closing(sqlite3.connect(file)) as connection:
+        assert connection.execute("PRAGMA user_version").fetchone() == (1,)
+        connection.execute("PRAGMA user_version = 2")
+    assert "newer" in memory.error("remember", text="y")
+    file.write_text("not a database, and long enough to tell")
+    assert "cannot be used" in memory.error("remember", text="y")
+    assert file.read_text().startswith("not a database")

@@ -1,0 +1,137 @@
+import asyncio
+import shutil
+import subprocess
+
+import psutil
+import pytest
+
+from requisite_hub import CapabilityError, Permission
+from requisite_hub_servers import python as python_server
+from tests.support.builtins import builtin, put, site
+from tests.support.hubs import auntil, until
+from tests.support.services import needs
+
+
+@pytest.fixture
+def root(tmp_path):
+    return put(tmp_path / "root", {"a.txt": "one\n", ".env": "hush\n", ".ssh/id": "hush\n", ".git/HEAD": "head\n"})
+
+
+@pytest.fixture
+def bwrap():
+    trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+    needs(shutil.which("bwrap") and subprocess.run(trial).returncode == 0, "needs a working bubblewrap on PATH")
+
+
+@pytest.fixture(params=[True, False], ids=["sandboxed", "bare"])
+def make_shell(request, make_hub, root):
+    if request.param:
+        request.getfixturevalue("bwrap")
+    return lambda **options: builtin(make_hub, "shell", root=root, sandbox=request.param, **options)
+
+
+def sleeping(seconds):
+    return [one for one in psutil.process_iter(["cmdline"]) if one.info["cmdline"] == ["sleep", seconds]]
+
+
+def test_a_command_runs_in_the_root(make_shell, root):
+    shell = make_shell()
+    ran = shell("shell", command="cat a.txt - | tee b.txt; echo oops >&2; exit 3", stdin="two")
+    assert (ran["stdout"], ran["stderr"], ran["exit_code"]) == ("one\ntwo", "oops\n", 3)
+    assert (root / "b.txt").read_text() == "one\ntwo"
+    assert Permission.of(shell.tools.definitions[0]) is Permission.DANGEROUS
+
+
+def test_its_environment_holds_nothing_of_the_hubs(make_shell, tmp_path, monkeypatch):
+    monkeypatch.setenv("SOME_TOKEN", "hush")
+    put(tmp_path, {".env": "OTHER=hush\n"})
+    printed = make_shell(variables={"GIVEN": "yes"})("shell", command="env")["stdout"]
+    assert "GIVEN=yes" in printed and "hush" not in printed
+
+
+def test_time_output_and_memory_are_capped(make_shell):
+    ran = make_shell(seconds=1)("shell", command="echo begun; sleep 731 & sleep 731")
+    assert (ran["timed_out"], ran["exit_code"], ran["stdout"]) == (True, None, "begun\n")
+    until(lambda: not sleeping("731"))
+    shell = make_shell(memory_mb=50)
+    ran = shell("shell", command="head -c 5000000 /dev/zero | tr '\\0' x")
+    assert (len(ran["stdout"]), ran["truncated"], ran["exit_code"]) == (50_000, True, 0)
+    assert shell("shell", command="dd if=/dev/zero of=/dev/null bs=10M count=1")["exit_code"] == 0
+    assert "memory" in shell("shell", command="dd if=/dev/zero of=/dev/null bs=100M count=1")["stderr"]
+
+
+@pytest.mark.anyio
+async def test_nothing_outlives_a_call_that_ends_or_is_cancelled(make_shell):
+    shell = make_shell()
+    assert not shell("shell", command="sleep 732 &")["timed_out"]
+    call = asyncio.ensure_future(shell.tools.acall("shell", command="sleep 733"))
+    await auntil(lambda: sleeping("733"))
+    call.cancel()
+    await auntil(lambda: not sleeping("732") and not sleeping("733"))
+
+
+def test_the_sandbox_shows_the_root_less_its_secrets(bwrap, make_hub, root, tmp_path):
+    put(tmp_path, {"outside.txt": "hush\n", "tools/t.txt": "tool\n", "tools/.env": "hush\n"})
+    shell = builtin(make_hub, "shell", root=root, readable=["tools"])
+    ran = shell("shell", command="cat .env .ssh/id ../outside.txt ../hub.json ../tools/.env ../tools/t.txt .git/HEAD")
+    assert (ran["stdout"], ran["sandboxed"]) == ("tool\nhead\n", True)
+    for command in ("touch .git/hook", "mv .env open", "touch ../tools/new"):
+        assert shell("shell", command=command)["exit_code"]
+    assert builtin(make_hub, "shell", root=root, write=False)("shell", command="touch new")["exit_code"]
+
+
+def test_the_sandbox_keeps_the_hubs_own_files_in_place(bwrap, make_hub, tmp_path):
+    put(tmp_path, {"code/tools.py": "def setup(hub): 'hush'\n"})
+    hub = make_hub(mcpServers={"shell": {"builtin": "shell", "root": "."}}, modules=["code/tools.py"])
+    ran = hub.requires("shell").call("shell", command="cat hub.json code/tools.py; mv code moved").structured
+    assert not ran["stdout"] and (tmp_path / "code").is_dir()
+
+
+def test_the_sandbox_has_no_network_unless_asked(bwrap, make_hub, root):
+    with site({}) as own:
+        command = f"exec 3<>/dev/tcp/127.0.0.1/{own.port}"
+        assert builtin(make_hub, "shell", root=root)("shell", command=command)["exit_code"]
+        assert not builtin(make_hub, "shell", root=root, network=True)("shell", command=command)["exit_code"]
+
+
+def test_a_missing_or_broken_sandbox_is_never_passed_over(make_hub, root, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    for option in ({"sandbox": True}, {"write": False}, {"network": False}):
+        with pytest.raises(CapabilityError, match="Install bwrap"):
+            builtin(make_hub, "shell", root=root, **option)
+    assert builtin(make_hub, "shell", root=root)("shell", command=":")["sandboxed"] is False
+    (put(tmp_path, {"bwrap": "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1\n"}) / "bwrap").chmod(0o755)
+    assert "nothing was run" in builtin(make_hub, "shell", root=root).error("shell", command=":")
+
+
+def test_python_gives_what_it_printed_and_its_last_value(make_hub):
+    python = builtin(make_hub, "python")
+    outcome = python("python", code="import math\nprint('hi')\n{'b': [math.sqrt(16), 'x'], 'a': (1,)}")
+    assert outcome == {"printed": "hi\n", "value": "{'b': [4.0, 'x'], 'a': (1,)}", "truncated": False}
+    assert "NameError" in python.error("python", code="math")
+    error = python.error("python", code="print('before')\n1 / 0")
+    assert error.startswith("before\n") and "line 2" in error and "ZeroDivisionError" in error
+    assert "SyntaxError" in python.error("python", code="def")
+
+
+def test_python_reaches_nothing(make_hub, root, monkeypatch):
+    monkeypatch.setenv("SOME_TOKEN", "hush")
+    python = builtin(make_hub, "python")
+    for code in (f"open({str(root / '.env')!r}).read()", "import socket", "import subprocess"):
+        assert "hush" not in python.error("python", code=code)
+    assert "hush" not in python.result("python", code="import os\nprint(os.getenv('SOME_TOKEN'), os.environ)").text
+
+
+def test_python_is_capped(make_hub):
+    assert "TimeoutError" in builtin(make_hub, "python", seconds=0.3).error("python", code="while True: pass")
+    python = builtin(make_hub, "python", memory_mb=20)
+    assert "MemoryError" in python.error("python", code="len('x' * 100_000_000)")
+    for code in ("for _ in range(20_000): print('0123456789')", "x = [1]\nfor _ in range(40): x = [x, x]\nx"):
+        result = python.result("python", code=code)
+        assert result.structured["truncated"] and len(result.text) < 51_000
+
+
+def test_a_missing_library_is_named(make_hub, monkeypatch):
+    monkeypatch.setattr(python_server, "find_spec", lambda name: None)
+    with pytest.raises(CapabilityError, match="pip install pydantic-monty"):
+        builtin(make_hub, "python")
