@@ -138,9 +138,7 @@ class Examination:
                 try:
                     yield from self._reach(where, runnable)
                     if isinstance(runnable, Agent):
-                        problems = self._engine.service(Providers).problems(
-                            runnable.model, getattr(runnable, "provider", None)
-                        )
+                        problems = self._engine.service(Providers).problems(runnable.model, runnable.provider)
                         yield from (self._at((*where, "model"), problem) for problem in problems)
                 except HubError as error:
                     yield self._at(where, str(error))

@@ -12,8 +12,9 @@ from typing import NamedTuple
 from requisite_hub.config.section import Where
 
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
-_COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?\*/)|/\*.*", re.DOTALL)
-_LAST_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])")
+# The first branch of each takes all that stays in one match, as ~/.claude.json runs to megabytes.
+_COMMENT = re.compile(rf"(?:[^\"/]++|{_STRING})++|(//[^\r\n]*|/\*.*?\*/)|/\*.*", re.DOTALL)
+_LAST_COMMA = re.compile(rf"(?:[^\",]++|{_STRING}|,(?!\s*+[\]}}]))++|(,)")
 _GAP = re.compile(r"[\s,:]*")
 _skip = json.JSONDecoder(strict=False).raw_decode
 

@@ -37,6 +37,7 @@ def test_init_from_hosts_copies_servers_and_keeps_secrets_out_of_the_config():
         "db": {"command": "db", "args": ["postgresql://me:hidden1@127.0.0.1/db", "--token=hidden2", "-y", "yes"]},
         "remote": {"url": "http://127.0.0.1/mcp?api_key=hidden3", "headers": {"Authorization": "Bearer hidden4"}},
         "slack": {"command": "s", "env": {"HOOK": "http://127.0.0.1/hidden5abcdefghijklmnopqrstuvw", "PORT": "007"}},
+        "aws": {"command": "a", "env": {"AWS_SECRET_ACCESS_KEY": "/hidden6"}},
         "plain": {"command": "npx", "args": ["@modelcontextprotocol/server-filesystem@2026.8.31"]},
     }
     path = save(HOSTS["cursor"].file(), {"mcpServers": servers | {"bad": {}}})

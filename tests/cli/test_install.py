@@ -247,6 +247,17 @@ def test_two_hosts_share_one_config_whose_own_text_is_kept():
     assert Path(".gitignore").read_text() == ".env\n"
 
 
+def test_the_change_is_shown_without_secrets_of_any_shape():
+    args = ["--token", "hidden1", "Authorization: Bearer hidden2", "Authorization:${AUTH}"]
+    entry = {"command": "a", "args": args, "env": {"AUTH": "hidden3", "PASSWORD": 424242}}
+    save(HOSTS["claude-desktop"].file(), {"mcpServers": {"a": entry}})
+    output = command("install", "claude-desktop", "--yes")
+    assert "hidden" not in output
+    assert "424242" not in output
+    config = hub_config("claude-desktop")
+    assert expand(config.settings.servers["a"].args, config.variables) == args
+
+
 def test_a_project_has_its_own_hub(user_home):
     user = save(HOSTS["cursor"].file(), {"mcpServers": {"mine": {"command": "m"}}}).read_bytes()
     save(Path(".cursor/mcp.json"), {"mcpServers": {"ours": {"command": "o"}}})

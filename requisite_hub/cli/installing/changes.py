@@ -1,6 +1,7 @@
 """Changes to several files: planned in memory, shown, and only then written."""
 
 import difflib
+import functools
 import json
 import os
 import stat
@@ -24,12 +25,20 @@ def _text(data: bytes | None) -> str:
     return data.decode(json.detect_encoding(data)) if data else ""
 
 
+def _middles(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
+    """Without the lines that both start and end with, but for one."""
+    start = max(len(os.path.commonprefix([old, new])) - 1, 0)
+    end = len(os.path.commonprefix([old[start:][::-1], new[start:][::-1]]))
+    return old[start : len(old) - end], new[start : len(new) - end]
+
+
 class Changes:
     def __init__(self) -> None:
         self.before: dict[Path, bytes | None] = {}
         self.after: dict[Path, bytes | None] = {}
         """None stands for no file. They are written in the order of their first change."""
         self.notes: list[str] = []
+        self._parse = functools.lru_cache(maxsize=4)(Document.parse)
 
     def text(self, path: Path) -> str:
         """As it will be."""
@@ -40,7 +49,7 @@ class Changes:
         return _text(self.after.get(path, self.before[path]))
 
     def document(self, path: Path) -> Document:
-        return Document.parse(path, self.text(path))
+        return self._parse(path, self.text(path))
 
     def write(self, path: Path, text: str) -> None:
         self.text(path)
@@ -67,6 +76,7 @@ class Changes:
             if path.name == ".env":
                 yield from (f"+{line.partition('=')[0]}=***" for line in new[len(old) :] if "=" in line)
                 continue
+            old, new = _middles(old, new)
             # A flag and its secret may stand on two lines, so each side is masked whole.
             hidden = [masked("\n".join(lines)).split("\n") if lines else [] for lines in (old, new)]
             diff = list(difflib.unified_diff(hidden[0], hidden[1], n=0, lineterm=""))[2:]

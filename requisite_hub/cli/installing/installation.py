@@ -148,9 +148,10 @@ class Installation:
 
     def _undo_among_later_changes(self, receipt: receipts.Receipt, path: Path, backup: str | None) -> None:
         changes = self.changes
+        now = changes.document(path)
         for name in receipt.moved if backup and path == self.path else ():
             where = self.host.key, name
-            if changes.document(path).get(*where) is None:
+            if now.get(*where) is None:
                 changes.put(path, where, as_written(path, read_text(Path(str(backup))), where))
             else:
                 changes.notes.append(f"{self.host.title} has a new '{name}', which stays. The old one is in {backup}.")
