@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 from requisite_hub.config.loading import Config
 from requisite_hub.config.settings import name_fault
+from requisite_hub.config.variables import expand
 from requisite_hub.core import portal
+from requisite_hub.core.secrets import log
 from requisite_hub.hub.part import Part
 from requisite_hub.knowledge.tool import KnowledgeTool
 
@@ -26,7 +28,7 @@ class Knowledge(Part):
             if fault := name_fault(name) or (clash and f"'{name}' is also an agent or workflow. Rename one of them."):
                 raise config.error(("knowledge", name), fault)
         for tool in self._tools.values():
-            portal.spawn(tool.close())
+            portal.spawn(tool.retire())
         if self._tools or settings.knowledge:
             self._tools = {
                 name: KnowledgeTool(name, base.description, partial(_open, config, name))
@@ -42,4 +44,9 @@ class Knowledge(Part):
 def _open(config: Config, name: str) -> "Retriever":
     from requisite_hub.knowledge.retriever import Retriever
 
-    return Retriever.from_config(config, name)
+    retriever, settings = Retriever.from_config(config, name), config.settings.knowledge[name]
+    if settings.store.type == "memory":  # No other process could fill it.
+        report = retriever.index(*map(config.resolve, expand(settings.paths, config.variables)))
+        for source, reason in report.failed.items():
+            log.warning("%s is not in '%s': %s", source, name, reason)
+    return retriever

@@ -1,11 +1,11 @@
 """Embeddings from a provider, through its own SDK. Keys and addresses are found as for its chat models."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
-from requisite_hub.core import files
+from requisite_hub.core import files, portal
 from requisite_hub.core.errors import ConfigError
 from requisite_hub.knowledge.embedder import Embedder
 from requisite_hub.models.endpoint import Endpoint
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import openai
     from google import genai
 
+Client = TypeVar("Client")
 _LONGEST_WAIT = 120
 
 
@@ -25,33 +26,41 @@ def hosted_embedder(provider: str, model: str, config: Config) -> Embedder:
     return (GeminiEmbedder if adapter == "gemini" else OpenAIEmbedder)(provider, model, config)
 
 
-class _Hosted(Embedder):
+class _Hosted(Embedder, Generic[Client]):
     def __init__(self, provider: str, model: str, config: Config) -> None:
         self._provider, self._model, self._variables = provider, model, config.variables
         self._settings = Providers(config).settings(provider)
         self._timeout = min(self._settings.timeout, _LONGEST_WAIT)
+        self._client: Client | None = None
         self.id = f"{provider}:{model}"
         if (entry := config.settings.providers.get(provider)) and entry.base_url:
             # Another host may mean another model by the same name.
             self.id += f"@{files.fingerprint(expand(entry.base_url, config.variables).rstrip('/'))[:8]}"
 
-    @property
-    def _endpoint(self) -> Endpoint:
-        return Endpoint.resolve(self._provider, self._model, self._settings, self._variables)
+    @abstractmethod
+    def _connect(self, endpoint: Endpoint) -> Client: ...
+
+    @abstractmethod
+    async def _ask(self, client: Client, texts: list[str], query: bool) -> list[list[float]]: ...
+
+    async def vectors(self, texts: list[str], query: bool) -> list[list[float]]:
+        if self._client is None:
+            endpoint = Endpoint.resolve(self._provider, self._model, self._settings, self._variables)
+            client = await portal.in_thread(self._connect, endpoint)  # An SDK takes a second to import.
+            self._client = self._client or client
+        return await portal.hop(self._ask(self._client, texts, query))
 
 
-class OpenAIEmbedder(_Hosted):
+class OpenAIEmbedder(_Hosted["openai.AsyncOpenAI"]):
     """OpenAI, and any host that has its /embeddings."""
 
     batch = 32  # Chunks of the largest size stay under OpenAI's 300,000 tokens a request.
 
-    @cached_property
-    def _client(self) -> "openai.OpenAI":
+    def _connect(self, endpoint: Endpoint) -> "openai.AsyncOpenAI":
         import openai
 
-        endpoint = self._endpoint
         # Always a key of our choosing: given none, the SDK would send OPENAI_API_KEY to this host.
-        client = openai.OpenAI(
+        client = openai.AsyncOpenAI(
             base_url=endpoint.base_url,
             api_key=endpoint.api_key or "none",
             default_headers=endpoint.headers,
@@ -62,22 +71,26 @@ class OpenAIEmbedder(_Hosted):
             # The SDK took these from the environment, where they are meant for OpenAI alone.
             client.organization = client.project = client.admin_api_key = None
             client._custom_headers = endpoint.headers
+        client.embeddings  # noqa: B018  (It loads on first use, which should be here, off the loop.)
         return client
 
-    def vectors(self, texts: list[str], query: bool) -> list[list[float]]:
+    async def _ask(self, client: "openai.AsyncOpenAI", texts: list[str], query: bool) -> list[list[float]]:
         # The SDK asks for base64, which not every compatible host has.
         options = {} if "OPENAI_API_KEY" in self._settings.key_variables else {"encoding_format": "float"}
-        answer = self._client.embeddings.create(model=self._model, input=texts, **options)  # type: ignore[arg-type]
+        answer = await client.embeddings.create(model=self._model, input=texts, **options)  # type: ignore[arg-type]
         return [row.embedding for row in sorted(answer.data, key=lambda row: row.index or 0)]
 
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            await client.close()
 
-class GeminiEmbedder(_Hosted):
-    @cached_property
-    def _client(self) -> "genai.Client":
+
+class GeminiEmbedder(_Hosted["genai.Client"]):
+    def _connect(self, endpoint: Endpoint) -> "genai.Client":
         from google import genai
         from google.genai import types
 
-        endpoint = self._endpoint
         options = types.HttpOptions(
             base_url=endpoint.base_url,
             headers=endpoint.headers,
@@ -86,11 +99,16 @@ class GeminiEmbedder(_Hosted):
         )
         return genai.Client(api_key=endpoint.api_key or "none", vertexai=False, http_options=options)
 
-    def vectors(self, texts: list[str], query: bool) -> list[list[float]]:
+    async def _ask(self, client: "genai.Client", texts: list[str], query: bool) -> list[list[float]]:
         from google.genai import types
 
         # Given bare strings, the SDK makes one content of them all, and so gets one vector.
         contents: list[types.ContentUnion] = [types.Content(parts=[types.Part(text=text)]) for text in texts]
         options = types.EmbedContentConfig(task_type="RETRIEVAL_QUERY" if query else "RETRIEVAL_DOCUMENT")
-        answer = self._client.models.embed_content(model=self._model, contents=contents, config=options)
+        answer = await client.aio.models.embed_content(model=self._model, contents=contents, config=options)
         return [row.values or [] for row in answer.embeddings or ()]
+
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            await client.aio.aclose()

@@ -1,5 +1,6 @@
 """A knowledge base as a tool. Publishing one loads nothing heavy."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache
@@ -40,7 +41,8 @@ _checker = cache(lambda: Checker(_INPUT))
 class KnowledgeTool(Tool):
     def __init__(self, name: str, description: str | None, open_retriever: "Callable[[], Retriever]") -> None:
         self._open = open_retriever
-        self._retriever: Retriever | None = None
+        self._opening: asyncio.Task[Retriever | str] | None = None
+        self._searches = 0
         self.definition = {
             "name": name,
             "description": description or f"Search the documents of '{name}'. Cite the source of each passage you use.",
@@ -50,33 +52,49 @@ class KnowledgeTool(Tool):
         }
 
     async def problem(self) -> str | None:
-        if self._retriever is None:
+        opened = await self._opened()
+        return opened if isinstance(opened, str) else None
+
+    async def _opened(self) -> "Retriever | str":
+        """The retriever, or why there is none. Opening goes on if a caller gives up, and a failure is tried again."""
+
+        def attempt() -> "Retriever | str":
             try:
-                opened = await portal.in_thread(self._open)
+                return self._open()
             except HubError as error:
                 return str(error)
-            self._retriever = self._retriever or opened
-        return None
+
+        opening = self._opening = self._opening or portal.spawn(portal.in_thread(attempt))
+        if isinstance(opened := await asyncio.shield(opening), str):
+            self._opening = None
+        return opened
 
     async def call(self, arguments: Json, context: CallContext) -> Result:
         arguments = {key: value for key, value in arguments.items() if value is not None}
         if faults := _checker().faults(arguments):
             return wrong_arguments(self.name, _INPUT, faults)
-        if (problem := await self.problem()) or self._retriever is None:
-            raise Unavailable(problem)
+        if isinstance(retriever := await self._opened(), str):
+            raise Unavailable(retriever)
+        self._searches += 1
         try:
-            hits = await self._retriever.asearch(arguments["query"], int(arguments.get("limit", 5)))
-            empty = not hits and not await self._retriever.asources()
+            hits = await retriever.asearch(arguments["query"], int(arguments.get("limit", 5)))
+            empty = not hits and not await retriever.asources()
         except HubError as error:
             return Result.error(str(error))
-        notice = (
-            f"Nothing is indexed yet. Run: requisite-hub index {self._retriever.name} PATH" if empty else hits.notice
-        )
+        finally:
+            self._searches -= 1
+        notice = f"Nothing is indexed yet. Run: requisite-hub index {retriever.name} PATH" if empty else hits.notice
         passages = [f"[{number}] {hit.citation}\n{hit.text}" for number, hit in enumerate(hits, 1)]
         noted = {"notice": redact(notice)} if notice else {}
         text = "\n\n".join([*(passages or ["No passage fits."]), *noted.values()])
         return Result.of_text(text, {"results": [asdict(hit) for hit in hits], **noted})
 
     async def close(self) -> None:
-        if self._retriever:
-            await self._retriever.aclose()
+        if self._opening and self._opening.done() and not isinstance(retriever := self._opening.result(), str):
+            await retriever.aclose()
+
+    async def retire(self) -> None:
+        """Close once the searches under way have ended."""
+        while self._searches:
+            await asyncio.sleep(0.1)
+        await self.close()

@@ -21,10 +21,12 @@ CREATE EXTENSION IF NOT EXISTS vector;
 CREATE TABLE hub_knowledge_format AS SELECT {FORMAT} AS version;
 CREATE TABLE hub_knowledge_documents (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, base text NOT NULL, source text NOT NULL,
-    fingerprint text NOT NULL, embedder text NOT NULL, size int NOT NULL, length bigint NOT NULL, UNIQUE (base, source));
+    fingerprint text NOT NULL, embedder text NOT NULL, size int NOT NULL, length bigint NOT NULL,
+    UNIQUE (base, source));
 CREATE TABLE hub_knowledge_chunks (
     document bigint REFERENCES hub_knowledge_documents ON DELETE CASCADE, number int, text text NOT NULL,
-    place text NOT NULL, heading text NOT NULL, terms bigint[] NOT NULL, embedding vector, PRIMARY KEY (document, number));
+    place text NOT NULL, heading text NOT NULL, terms bigint[] NOT NULL, embedding vector,
+    PRIMARY KEY (document, number));
 CREATE INDEX ON hub_knowledge_chunks USING gin (terms);
 """
 _JOINED = "hub_knowledge_chunks JOIN hub_knowledge_documents ON id = document"

@@ -1,0 +1,107 @@
+"""Chunks, and the places that they cite."""
+
+import io
+
+import pypdf
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from requisite_hub import ConfigError, Retriever
+from requisite_hub.knowledge import Chunker, MemoryStore
+from requisite_hub.knowledge.words import term_ids, terms
+from tests.support.knowledge import pdf
+
+GUIDE = """---
+title: Guide
+---
+# Guide
+
+## Café hours
+
+Open at nine.
+
+```sh
+# not a heading
+```
+
+Using C#
+--------
+It compiles.
+"""
+
+
+@pytest.fixture
+def chunks_of(tmp_path):
+    def read(name, data):
+        (tmp_path / name).write_bytes(data)
+        retriever = Retriever(store=MemoryStore())
+        failed = retriever.index(tmp_path / name).failed
+        chunks = retriever.store.chunks(str(tmp_path / name))
+        return "".join(failed.values()) or [(chunk.place, chunk.heading, chunk.text) for chunk in chunks]
+
+    return read
+
+
+@given(st.text("ab .\n。", max_size=300), st.integers(1, 40), st.floats(0, 0.5))
+def test_chunks_cover_the_text_within_their_size_and_overlap(text, size, share):
+    spans = list(Chunker(size, int(size * share)).spans(text))
+    assert all(0 < end - start <= size and text[start:end] == text[start:end].strip() for start, end in spans)
+    covered = {at for start, end in spans for at in range(start, end)}
+    assert covered >= {at for at, char in enumerate(text) if not char.isspace()}
+    for (start, end), (next_start, next_end) in zip(spans, spans[1:], strict=False):  # noqa: RUF007
+        assert start < next_start and end < next_end and end - next_start <= size * share
+
+
+def test_chunks_end_with_sentences_and_overlap():
+    text = "One is here. Two is here. Three is here. Four is here."
+    assert [text[start:end] for start, end in Chunker(42, 20).spans(text)] == [
+        "One is here. Two is here. Three is here.",
+        "Three is here. Four is here.",
+    ]
+    with pytest.raises(ConfigError, match="at most half"):
+        Chunker(100, 100)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_markdown_is_cited_by_lines_and_headings_however_it_was_saved(chunks_of, encoding, newline):
+    chunks = chunks_of("GUIDE.MD", GUIDE.replace("\n", newline).encode(encoding))
+    assert [chunk[:2] for chunk in chunks] == [
+        ("lines 1-3", ""),
+        ("lines 4-12", "Guide > Café hours"),
+        ("lines 14-16", "Guide > Using C#"),
+    ]
+    assert chunks[2][2] == "Using C#\n--------\nIt compiles."
+
+
+def test_html_is_read_without_its_scripts_in_the_encoding_it_declares(chunks_of):
+    page = "<meta charset=windows-1252><script>var x</script><p>Intro</p><h1>Café</h1><p>Tea &amp; cake</p>"
+    assert chunks_of("a.html", page.encode("cp1252")) == [("top", "", "Intro"), ("", "Café", "# Café\n\nTea & cake")]
+
+
+def test_pdf_is_cited_by_page(chunks_of):
+    assert chunks_of("a.pdf", pdf("First", "", "Third")) == [("page 1", "", "First"), ("page 3", "", "Third")]
+
+
+def test_a_file_that_cannot_be_read_says_why(chunks_of):
+    writer, locked = pypdf.PdfWriter(io.BytesIO(pdf("Hidden"))), io.BytesIO()
+    writer.encrypt("password")
+    writer.write(locked)
+    assert "password" in chunks_of("locked.pdf", locked.getvalue())
+    assert "OCR" in chunks_of("scan.pdf", pdf(""))
+    assert "cannot be read as PDF" in chunks_of("cut.pdf", pdf("Text")[:100])
+    assert "Save it as UTF-8" in chunks_of("old.txt", "Café au lait".encode("cp1252"))
+    assert "not text" in chunks_of("program.bin", b"ELF\1\1\0\0\0")
+
+
+def test_terms_ignore_how_a_word_is_written():
+    assert terms("getHTTPStatus list_open-Issues")[1:] == ["get", "http", "status", "list", "open", "issu"]
+    assert terms("Ｃａｆé STRAẞE ﬁles") == terms("cafe\u0301 strasse file")
+    assert terms("查天气API") == ["查", "天", "气", "查天", "天气", "api"]
+    assert terms("हिन्दी") == ["हिन्दी"]
+
+
+def test_stored_terms_keep_their_numbers():
+    """If this fails, raise words.VERSION, so that files are read again."""
+    assert term_ids("Running 天").hex() == "ed0ff4c5e00000001486b9c344000000"
