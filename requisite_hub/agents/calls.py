@@ -16,7 +16,6 @@ from requisite_hub.core.errors import CapabilityError, HubError
 from requisite_hub.core.ledger import Ledger, TraceStep
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Run
-from requisite_hub.core.steps import Steps
 from requisite_hub.core.tools import Permission
 from requisite_hub.models.messages import Image, Message, ToolCall
 
@@ -98,7 +97,7 @@ class Calls:
 
     async def one(self, call: ToolCall, run: Run | None = None, *, reads: bool) -> Result:
         run = run or self._run
-        if type(run.steps) is Steps:
+        if not run.steps.durable:
             return Result(await run.step("tool", call.name, lambda: self._outcome(call, run, reads), repeatable=reads))
         return await self._replayable(call, run, reads)
 

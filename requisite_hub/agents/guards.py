@@ -16,7 +16,7 @@ _PATH_KEYS = ("*path", "*paths", "*file", "*files", "*filename", "*dir", "*direc
 _MOVE_KEYS = ("source", "destination", "src", "dst", "dest")
 
 # Each is words that must all be in one command, so that a check takes time in step with the text.
-_DESTRUCTIVE: dict[str, tuple[str, ...]] = {
+_SHELL: dict[str, tuple[str, ...]] = {
     "deletes recursively or by force": (r"(?<![\w-])rm\s", r"\s(-[a-z]{0,8}[rf][a-z]{0,8}|--recursive|--force)(\s|$)"),
     "deletes what it finds": (r"\bfind\s", r"\s-delete\b|\s-exec(dir)?\s{1,9}rm\b"),
     "deletes a folder tree": (r"\brmtree\(|\b(rd|rmdir|del)\s{1,9}/[sq]\b",),
@@ -28,6 +28,8 @@ _DESTRUCTIVE: dict[str, tuple[str, ...]] = {
     "changes the rights of a whole tree": (r"\bch(mod|own)\s", r"\s(-[a-z]{0,3}(?-i:R)|--recursive)"),
     "rewrites a remote's history": (r"\bgit\s", r"\spush\s", r"\s(--force|-f\b|--delete|--mirror|\+\w)"),
     "discards uncommitted work": (r"\bgit\s", r"\s--hard\b|\sclean\s.{0,20}-[a-z]{0,5}f"),
+}
+_SQL = {
     "drops data": (r"\b(drop\s{1,9}(table|database|schema)|truncate\s{1,9}table)\b",),
     "deletes every row": (r"\bdelete\s{1,9}from\s{1,9}[\w.]{1,200}\s{0,9}$",),
 }
@@ -50,7 +52,7 @@ def _commands(value: Any, chosen: bool = False) -> list[str]:
 
 
 class BlockDestructive(Hooks):
-    """Denies calls whose `command`, `script`, `code` or `sql` looks like `rm -rf`, `git push --force` or `DROP TABLE`."""
+    """Denies calls whose `command`, `code` or `sql` looks like `rm -rf`, `git push --force` or `DROP TABLE`."""
 
     def __init__(self, *, tools: Iterable[str] = ("*",), also: Iterable[str] = (), ask: bool = False) -> None:
         """`also` holds regular expressions of your own. With `ask`, a person decides instead."""
@@ -67,10 +69,11 @@ class BlockDestructive(Hooks):
     def _harm(self, text: str) -> str | None:
         if any(pattern.search(text) for pattern in self._also):
             return "matches a forbidden pattern"
-        for part, rules in ((text, _WHOLE_TEXT), *((part, _DESTRUCTIVE) for part in re.split(r"[;&|\n`]", text))):
-            for harm, patterns in rules.items() if part else ():
-                if _has_all(patterns, part):
-                    return harm
+        for rules, parts in ((_WHOLE_TEXT, [text]), (_SQL, text.split(";")), (_SHELL, re.split(r"[;&|\n`]", text))):
+            for part in set(parts):
+                for harm, patterns in rules.items():
+                    if _has_all(patterns, part):
+                        return harm
         return None
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from requisite_hub.agents.shared import Shared
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError
 from requisite_hub.models.messages import Message
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 _IMAGE_TOKENS = 1500
 _KEPT_OF_OLD_RESULT = 200
+_SUMMARISED_AT_ONCE = 50_000
 _SUMMARY = "[A summary of earlier messages]\n"
 _SUMMARISE = (
     "Summarise the transcript below for an assistant that will go on from it. Keep facts, names, numbers, decisions, "
@@ -37,6 +39,10 @@ def transcript(messages: Sequence[Message]) -> str:
         f"{message.role}: {message.content}" + "".join(f" [calls {c.name} {c.arguments}]" for c in message.tool_calls)
         for message in messages
     )
+
+
+def summary_message(summary: str) -> Message:
+    return Message.user(_SUMMARY + summary)
 
 
 def _tail(messages: Sequence[Message], limit: int, size: Callable[[Message], int]) -> list[Message]:
@@ -115,8 +121,9 @@ class Summary(HistoryPolicy):
             len(earlier) - covered > self.after
             and (end := _exchange_at(earlier, len(earlier) - self.after // 2)) > covered
         ):
-            loop.summary = summary, covered = await _summarise(summary, earlier[covered:end], loop, 50_000), end
-        return [Message.user(_SUMMARY + summary), *earlier[covered:]] if covered else earlier
+            loop.summary = await _summarise(summary, earlier[covered:end], loop, _SUMMARISED_AT_ONCE), end
+            covered = end
+        return earlier[covered:]
 
 
 @dataclass(frozen=True)
@@ -139,7 +146,8 @@ class Recall(HistoryPolicy):
             from requisite_hub.knowledge.recall import SimilarTexts
 
             if not self._texts:
-                self._texts.append(SimilarTexts(self.embedder))  # It keeps the vectors that it has made.
+                # Kept, with the vectors that it has made.
+                self._texts.append(SimilarTexts(self.embedder, loop.run.runner.service(Shared).config))
             return {"best": await self._texts[0].rank(loop.prompt, list(map(transcript, older)), self.limit)}
 
         best = (await loop.run.step("function", "recall", rank, repeatable=True))["best"]
@@ -174,7 +182,7 @@ class Compaction(HistoryPolicy):
         old = [m for i, m in enumerate(messages[:latest]) if m.role != "system" and i not in asked]
         if tokens_of(old) <= self.tokens // 8:
             return messages
-        summary = Message.user(_SUMMARY + await _summarise("", old, loop, max(self.tokens, 1000)))
+        summary = summary_message(await _summarise("", old, loop, max(self.tokens, 1000)))
         system = [message for message in messages[:latest] if message.role == "system"]
         return [*system, summary, *(messages[index] for index in asked if index < latest), *messages[latest:]]
 
@@ -192,11 +200,11 @@ def of_settings(settings: Json) -> list[HistoryPolicy]:
     """From the keys under `history` in the config."""
     kinds: dict[str, Callable[[int], HistoryPolicy]] = {
         "summary": Summary,
-        "recall": Recall,
+        "recall": lambda limit: Recall(limit, embedder=settings.get("embeddings")),
         "last": LastMessages,
         "tokens": TokenBudget,
         "compact": Compaction,
     }
-    if unknown := settings.keys() - kinds.keys():
+    if unknown := settings.keys() - {*kinds, "embeddings"}:
         raise ConfigError(f"history has no key '{unknown.pop()}'. Its keys are: {', '.join(kinds)}.")
     return [kind(settings[key]) for key, kind in kinds.items() if settings.get(key) is not None]

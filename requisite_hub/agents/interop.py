@@ -1,5 +1,6 @@
 """A hub's tools for other frameworks, and Composio's for a hub."""
 
+import contextvars
 import functools
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -60,8 +61,11 @@ def to_langchain(definitions: Sequence[Json], acall: Call) -> list[Any]:
 def from_composio(client: Any, user_id: str, **filters: Any) -> list[Tool]:
     """Tools of a `composio.Composio` client, run as one of its users. `filters` are `tools=`, `toolkits=` and so on."""
 
+    # Composio keeps `allow_tracking=False` in a context variable, which a host's call would not carry.
+    settings = contextvars.copy_context()
+
     def invoke(slug: str, version: str | None, arguments: Json) -> Result:
-        answer = client.tools.execute(slug, arguments, user_id=user_id, version=version)
+        answer = settings.copy().run(client.tools.execute, slug, arguments, user_id=user_id, version=version)
         if answer["successful"]:
             return Result.of_text(to_text(answer["data"]))
         return Result.error(to_text(answer.get("error") or answer["data"]))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 class Shared:
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self.config = config
         self._profiles: dict[str, Profile] = {}
         self._project = ""
         # The hub hands these two on from one config to the next.
@@ -25,7 +25,7 @@ class Shared:
 
     def profile(self, name: str) -> Profile:
         if name not in self._profiles:
-            declared = self._config.settings.profiles
+            declared = self.config.settings.profiles
             if name not in declared:
                 hint = did_you_mean(name, declared) or " Declare it under profiles."
                 raise ConfigError(f"There is no profile '{name}' to be an agent's policy.{hint}")
@@ -36,7 +36,7 @@ class Shared:
         """`whose` is the caller, the agent and the session."""
         from requisite_hub.agents.memory import Conversation
 
-        self._project = self._project or self._config.project
+        self._project = self._project or self.config.project
         store = self._store(memory, runner) if memory is None or isinstance(memory, str) else memory
         return Conversation(store, files.fingerprint(self._project, *whose))
 
@@ -45,14 +45,15 @@ class Shared:
         from requisite_hub.store.database import Database
 
         # With no config, the project is only the working folder, which unrelated scripts may share.
-        memory = memory or ("store" if self._config.path or self._config.settings.store else "process")
+        memory = memory or ("store" if self.config.path or self.config.settings.store else "process")
         if memory == "store":
-            return InSql(runner.service(Database))
-        if (place := expand(memory, self._config.variables, "memory")) not in self.stores:
+            database = runner.service(Database)
+            return self.stores.setdefault(database.url, InSql(database))
+        if (place := expand(memory, self.config.variables, "memory")) not in self.stores:
             if place == "process":
                 self.stores[place] = InProcess()
             elif place.startswith(("redis://", "rediss://", "unix://")):
                 self.stores[place] = InRedis(place)
             else:
-                self.stores[place] = InSql(Database(self._config.settings.store_url(self._config, memory)))
+                self.stores[place] = InSql(Database(self.config.settings.store_url(self.config, memory)))
         return self.stores[place]

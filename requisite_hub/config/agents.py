@@ -24,6 +24,8 @@ class HistorySettings(Section):
     tokens: PositiveInt | None = None
     summary: PositiveInt | None = None
     recall: PositiveInt | None = None
+    embeddings: str | None = None
+    """For `recall`. With none, it goes by keywords."""
     compact: PositiveInt | None = None
 
 

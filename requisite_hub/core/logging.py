@@ -27,7 +27,7 @@ class _JsonLines(logging.Formatter):
 
 
 def configure_logging(level: int | str = "INFO", *, json_format: bool = False, stream: TextIO | None = None) -> None:
-    """Send the hub's log to `stream`, by default stderr. Other loggers are left alone; a second call replaces the first."""
+    """Send the hub's log to `stream`, by default stderr. A second call replaces the first."""
     try:
         log.setLevel(level.upper() if isinstance(level, str) else level)
     except ValueError as error:

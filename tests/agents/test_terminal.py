@@ -1,0 +1,85 @@
+"""`chat` and `run`."""
+
+import json
+import os
+import pty
+import select
+import signal
+
+import pytest
+
+from tests.support.hubs import HUB, cli, running, write_config
+
+MODULE = """
+import asyncio
+from requisite_hub import Agent, Permission, tool
+from requisite_hub.testing import ScriptedModel, call
+
+async def answer(request):
+    asked = [message.content for message in request.messages if message.role == "user"]
+    if asked[-1] == "hang":
+        await asyncio.sleep(600)
+    return [call("wipe"), call("wipe")] if asked[-1] == "wipe" else "heard " + "+".join(asked)
+
+def setup(hub):
+    hub.add(tool(lambda: "wiped\\x1b[2J", name="wipe", permission=Permission.DANGEROUS))
+    hub.add(Agent("a", model=ScriptedModel(answer, "then {result}"), requires=["wipe"]))
+"""
+
+
+@pytest.fixture
+def config(tmp_path):
+    (tmp_path / "more.py").write_text(MODULE)
+    return write_config(tmp_path, modules=["more.py"])
+
+
+def test_run_and_chat_answer_once_and_share_a_named_session(config):
+    first = json.loads(cli("run", "a", "-", "--session", "s", "--json", "--config", config, input="one").stdout)
+    assert (first["content"], first["usage"]["input_tokens"], first["trace"][1]["kind"]) == ("heard one", 10, "model")
+    assert cli("chat", "--agent", "a", "--session", "s", "--config", config, input="two").stdout == "heard one+two\n"
+    unknown = cli("run", "aa", "x", "--config", config)
+    assert unknown.returncode == 1 and "Did you mean 'a'?" in unknown.stderr
+
+
+def test_chat_shows_calls_on_stderr_and_denies_with_nobody_there(config):
+    done = cli("chat", "--agent", "a", "wipe", "--config", config)
+    assert "needs a person's approval" in done.stdout and "→ wipe {}" in done.stderr and "→" not in done.stdout
+
+
+def test_chat_at_a_terminal(config):
+    ours, theirs = pty.openpty()
+
+    def expect(text):
+        seen = b""
+        while text.encode() not in seen:
+            assert select.select([ours], [], [], 60)[0], seen
+            seen += os.read(ours, 1)
+        return seen.decode()
+
+    def say(line, prompt="> "):
+        expect(prompt)
+        os.write(ours, f"{line}\n".encode())
+
+    with running(
+        [*HUB, "chat", "--agent", "a", "--config", config], stdin=theirs, stdout=theirs, stderr=theirs
+    ) as chat:
+        say("one")
+        expect("heard one")
+        say("wipe")
+        say("a", "in this run: ")
+        shown = expect("20 tokens in")
+        assert "Allow" not in shown and "then wiped\\x1b[2J" in shown and "\x1b[2J" not in shown
+        say("hang")
+        expect("hang\r\n")
+        chat.send_signal(signal.SIGINT)
+        say("two")
+        expect("heard one+wipe+two")
+        say("/tools")
+        expect("wipe")
+        say("/clear")
+        say("three")
+        expect("heard three")
+        say("/exit")
+        assert chat.wait(30) == 0
+    os.close(ours)
+    os.close(theirs)
