@@ -1,5 +1,6 @@
 """Each model call, tool call and wait for a person is a step with a JSON outcome."""
 
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Literal
@@ -18,6 +19,8 @@ class Steps:
     """
 
     durable = False
+    note: Callable[[Json], None] | None = None
+    """Is told of each step: its `kind`, `name`, `started`, `seconds`, and `outcome` or `raised`."""
 
     @property
     def resting(self) -> bool:
@@ -29,17 +32,28 @@ class Steps:
         """Whether the next step has been run, and paid for, before."""
         return False
 
-    def inside(self, name: str) -> "AbstractAsyncContextManager[Steps]":
-        """The steps of the run `name`, which the step in progress has started by calling it as a tool."""
-        return nullcontext(Steps())
-
     async def step(self, kind: StepKind, name: str, action: Callable[[], Awaitable[Json]], *, repeatable: bool) -> Json:
         """`repeatable` says whether the action may run again when a crash hid its outcome."""
-        return await action()
+        if self.note is None:
+            return await action()
+        record: Json = {"kind": kind, "name": name, "started": time.time()}
+        try:
+            outcome = record["outcome"] = await action()
+            return outcome
+        except BaseException as error:
+            record["raised"] = error
+            raise
+        finally:
+            record["seconds"] = time.time() - record["started"]
+            self.note(record)
 
     def branch(self, key: str) -> "Steps":
         """The steps of one of several concurrent strands. `key` is the same on every replay, and used once."""
         return self
+
+    def inside(self, name: str) -> "AbstractAsyncContextManager[Steps]":
+        """The steps of the run `name`, which the step in progress has started by calling it as a tool."""
+        return nullcontext(self)
 
     async def ask(self, name: str, message: str, schema: Json, context: CallContext) -> Json | None:
         """Wait for a person to fill in a form. None means that they declined.

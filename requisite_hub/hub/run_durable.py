@@ -17,8 +17,9 @@ from requisite_hub.core.errors import HubError, describe
 from requisite_hub.core.runs import Run, RunResult
 from requisite_hub.core.secrets import log
 from requisite_hub.hub import run_starts
+from requisite_hub.hub.run_definitions import Definitions, fingerprint
 from requisite_hub.hub.run_keeper import Live
-from requisite_hub.hub.run_starts import Definitions, Start
+from requisite_hub.hub.run_starts import Start
 from requisite_hub.runs import failures
 from requisite_hub.runs.checkpoints import Checkpoints
 from requisite_hub.runs.questions import Question, RunError, answer_of, verdict_of
@@ -67,7 +68,9 @@ class Durable:
         """Returns once the run is in the store, after which it goes on whatever becomes of the caller."""
         if self._keeper.closing:
             raise RunError("The hub is closing, so the run was not started. Try again.")
-        stored = run_starts.to_json(start, run, self._engine)
+        stored = run_starts.to_json(start, run, self._engine) | {
+            "written": self.definitions.written(start.runnable.name)
+        }
         now, runnable = time.time(), start.runnable
         row = {"id": run, "name": runnable.name, "caller": start.context.caller.id, "started": now, "updated": now}
         row |= {"state": RUNNING, "owner": self._keeper.presence.id, "segment": 1, "start": stored}
@@ -87,8 +90,7 @@ class Durable:
                     raise
                 added.set_exception(error)
 
-        # The caller's context says on which loop their async functions run.
-        self._launch(segment, begin(), contextvars.copy_context())
+        self._launch(segment, begin(), start.within.copy())
         await asyncio.shield(added)
 
     async def take(self, brief: Row) -> bool:
@@ -96,10 +98,12 @@ class Durable:
         run, keeper = brief.id, self._keeper
         audience = self.audiences.get(run)
         start = audience.start if audience else None
-        runnable = start.runnable if start else self.definitions.find(brief.name, brief.definition)
-        if runnable is None or keeper.closing or (run, brief.segment) in self._passed_over or self._is_busy_with(brief):
+        if keeper.closing or (run, brief.segment) in self._passed_over or self._is_busy_with(brief):
             return False
         if (row := await self._records.get(run)) is None:
+            return False
+        runnable = start.runnable if start else self.definitions.find(row.name, row.definition, row.start["written"])
+        if runnable is None:
             return False
         try:
             start = start or run_starts.from_json(row.start, run, row.caller, runnable, self._engine)
@@ -116,7 +120,7 @@ class Durable:
         if claim is None:
             return False
         segment = self._segment(claim)
-        self._launch(segment, self._resume(segment, start, brief), contextvars.Context())
+        self._launch(segment, self._resume(segment, start, brief), start.within.copy())
         return True
 
     def _is_busy_with(self, row: Row) -> bool:
@@ -128,7 +132,7 @@ class Durable:
         claim, records = segment.claim, self._records
         if before.owner:
             await self.checkpoints.fence(claim)
-        if (present := run_starts.fingerprint(start.runnable)) != before.definition:
+        if (present := fingerprint(start.runnable)) != before.definition:
             await records.ask(claim.run, f"changed-{claim.segment}", Question.of_change(before.name, present))
             if not await records.park(claim, [f"changed-{claim.segment}"], STRANDED):
                 segment.halt("released")
@@ -146,9 +150,9 @@ class Durable:
                 await self._run(segment, start, granted)
 
     def _segment(self, claim: Claim) -> Segment[RunResult]:
-        return Segment(
-            claim, self._records, Waits(claim.run, self._records, functools.partial(self._posted, claim.run))
-        )
+        waits = Waits(claim.run, self._records, lambda id, question: self._posted(segment, id, question))
+        segment = Segment[RunResult](claim, self._records, waits)
+        return segment
 
     def _launch(
         self, segment: Segment[RunResult], work: Coroutine[Any, Any, None], within: contextvars.Context
@@ -226,18 +230,21 @@ class Durable:
         for progress in self.audiences[run].progress if run in self.audiences else ():
             progress(done, total, message)
 
-    def _posted(self, run: str, id: str, question: Question) -> None:
+    def _posted(self, segment: Segment[RunResult], id: str, question: Question) -> None:
+        run = segment.claim.run
         self._engine.events.emit("run_waiting", run=run, question=id, reason=question.kind, name=question.name)
         if question.kind == "approval" and self._engine.approvals.callback and (run, id) not in self.consulting:
-            self.consulting[run, id] = asyncio.create_task(self._consult(run, id, question))
+            self.consulting[run, id] = asyncio.create_task(self._consult(segment, id, question))
         self._keeper.changed(run)
 
-    async def _consult(self, run: str, id: str, question: Question) -> None:
+    async def _consult(self, segment: Segment[RunResult], id: str, question: Question) -> None:
+        run = segment.claim.run
         try:
             row = await self._keeper.find(run, None)
             approval = Approval(question.name, question.arguments or {}, row.caller, run)
-            if (verdict := await self._engine.approvals.ask(approval, CallContext())) is not None:
-                await self._keeper.answer(run, id, question, answer_of(verdict))
+            with segment.busy():  # The answer is near, so the run stays in memory.
+                if (verdict := await self._engine.approvals.ask(approval, CallContext())) is not None:
+                    await self._keeper.answer(run, id, question, answer_of(verdict))
         except HubError as error:
             log.error("The approval for run %s was not kept: %s", run, error)
         finally:

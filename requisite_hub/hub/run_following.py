@@ -21,6 +21,7 @@ from requisite_hub.runs.questions import Question, RunError, question_of
 from requisite_hub.runs.records import RUNNING, Row
 from requisite_hub.runs.views import unfinished
 from requisite_hub.runs.waits import is_held
+from requisite_hub.workflows.watch import WATCH
 
 
 class Follower:
@@ -36,6 +37,11 @@ class Follower:
             try:
                 await self._durable.start(self.run, start)
                 return await self._follow(seconds, through_waits)
+            except asyncio.CancelledError:
+                # A caller who just leaves does not end the run. One who calls `job.stop()` does.
+                if getattr(WATCH.get(), "stopped", False):
+                    await self._keeper.cancel(self.run)
+                raise
             finally:
                 audience.start = None
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from requisite_hub.core import portal
@@ -12,7 +11,6 @@ from requisite_hub.core.codec import Json
 from requisite_hub.core.context import Approval, CallContext, Verdict
 from requisite_hub.core.errors import HubError
 from requisite_hub.core.runs import Run, RunResult
-from requisite_hub.core.steps import StepKind, Steps
 from requisite_hub.runs import failures, views
 from requisite_hub.runs.questions import Question, RunError, verdict_of
 
@@ -24,7 +22,7 @@ BACKLOG = 10_000
 """Runs that may wait for a store that is down. Later ones go unrecorded."""
 
 
-class Recording(Steps):
+class Recording:
     """One plain run, with those inside it."""
 
     def __init__(self, prompt: str) -> None:
@@ -35,21 +33,11 @@ class Recording(Steps):
         self.run: Run
         self.interrupt: Callable[[], object] = lambda: None
 
-    def inside(self, name: str) -> AbstractAsyncContextManager[Steps]:
-        return nullcontext(self)
-
-    async def step(self, kind: StepKind, name: str, action: Callable[[], Awaitable[Json]], *, repeatable: bool) -> Json:
-        record: Json = {"kind": kind, "name": name, "started": time.time()}
-        try:
-            outcome = record["outcome"] = await action()
-            return outcome
-        except BaseException as error:
-            record["error"] = failures.to_json(error)
-            raise
-        finally:
-            record["seconds"] = time.time() - record["started"]
-            self.steps.append(views.of_step(record))
-            self.dirty = True
+    def note(self, record: Json) -> None:
+        if "raised" in record:
+            record["error"] = failures.to_json(record["raised"])
+        self.steps.append(views.of_step(record))
+        self.dirty = True
 
     def changes(self) -> Json:
         ledger = self.run.ledger

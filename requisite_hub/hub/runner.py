@@ -77,7 +77,8 @@ class HubRunner:
                 return await self.execute(runnable, prompt, self.prepare(runnable, context, inner), options)
         if not self._engine.surroundings.serving:
             return await self.execute(runnable, prompt, self.prepare(runnable, context, Steps()), options)
-        run = self.prepare(runnable, context, recording := Recording(prompt))
+        run, recording = self.prepare(runnable, context, Steps()), Recording(prompt)
+        run.steps.note = recording.note
         run.context.approver = context.approver or functools.partial(self._runs.plain.approve, run.id, context)
         return await self._runs.plain.record(recording, run, self.execute(runnable, prompt, run, options))
 
@@ -93,10 +94,14 @@ class HubRunner:
         if context.depth >= (limit := self._engine.config.settings.limits.depth):
             raise LimitError(f"Runs are nested {limit} deep, so '{runnable.name}' was not started. See limits.depth.")
 
-    @staticmethod
-    def _needs_checkpoints(runnable: Runnable, context: CallContext) -> bool:
-        """Inside a durable run it has that run's."""
-        return runnable.durable and not (context.run and context.run.steps.durable)
+    def _needs_checkpoints(self, runnable: Runnable, context: CallContext) -> bool:
+        """Inside a durable run it has that run's. A plain run's own rules must hold for it, and cannot be stored."""
+        outer = context.run
+        if not runnable.durable or outer is None:
+            return runnable.durable
+        narrowed = context.profile is not self._engine.profile_of(context.caller)
+        budgeted = any(ledger.budget_usd is not None for ledger in outer.ledger.outward())
+        return not (outer.steps.durable or narrowed or budgeted or outer.hooks)
 
     def prepare(self, runnable: Runnable, context: CallContext, steps: Steps, id: str | None = None) -> Run:
         outward, count = context.progress, itertools.count(1)

@@ -1,6 +1,7 @@
 """Recorded and durable runs. The store is opened, and DBOS imported, only when a run needs them."""
 
 import asyncio
+import contextvars
 import functools
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -77,7 +78,7 @@ class Runs(Part):
     async def checked(self, runnable: Runnable, prompt: str, context: CallContext, options: Json) -> Start:
         """A run that lacks what it requires is refused before anything is stored."""
         await self.engine.guard.require(context.but(scope=runnable.scope(self.engine.runner)))
-        return Start(runnable, prompt, context, options)
+        return Start(runnable, prompt, context, options, contextvars.copy_context())
 
     async def stop(self) -> None:
         await portal.stop(self._waking)

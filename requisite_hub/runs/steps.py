@@ -60,9 +60,6 @@ class _Within(Steps):
 
     durable = True
 
-    def inside(self, name: str) -> contextlib.AbstractAsyncContextManager[Steps]:
-        return contextlib.nullcontext(self)
-
 
 class DurableSteps(Steps):
     durable = True
@@ -71,7 +68,7 @@ class DurableSteps(Steps):
         self._segment, self._path, self._taken = segment, path, 0
 
     def branch(self, key: str) -> Steps:
-        return DurableSteps(self._segment, f"{self._path}{ascii(key)}/")
+        return DurableSteps(self._segment, f"{self._path}{key!a}/")
 
     @property
     def resting(self) -> bool:
