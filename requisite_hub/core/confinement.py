@@ -1,6 +1,7 @@
 """Keeps a tool's paths inside one folder, and away from the secrets within it."""
 
 import fnmatch
+import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +23,7 @@ _TEMPLATES = (".env.example", ".env.sample", ".env.template")
 _matches_secret = re.compile("|".join(map(fnmatch.translate, _SECRETS)), re.IGNORECASE).match
 
 
+@functools.lru_cache(maxsize=4096)
 def _is_secret(name: str) -> bool:
     return _matches_secret(name) is not None and name not in _TEMPLATES
 
@@ -38,7 +40,8 @@ class Confinement:
         self.root = Path(root).resolve()
         self.protected = tuple(Path(path).resolve() for path in protected)
         self._inside = os.fspath(self.root).rstrip(os.sep) + os.sep
-        self._outside = tuple(map(_as_prefix, self.protected))
+        # /proc shows the hub's environment and memory as files.
+        self._outside = tuple(map(_as_prefix, (*self.protected, "/proc")))
 
     @classmethod
     def for_server(cls, setup: BuiltinSetup, root: str | None) -> Self:
@@ -57,7 +60,8 @@ class Confinement:
             path = Path(os.path.realpath(named))
         except ValueError as error:
             raise ToolError(f"{written!r} is not a path.") from error
-        if not path.is_relative_to(self.root):
+        # At a loop of links, realpath gives up and leaves the links after it unresolved.
+        if not path.is_relative_to(self.root) or os.path.realpath(path) != os.fspath(path):
             raise ToolError(f"'{written}' is outside the folder that this server may use. Give a path inside it.")
         # A link named `.env` is a secret whatever its target is called.
         if not self.allows(path) or (named.is_relative_to(self.root) and not self.allows(named)):
@@ -108,7 +112,7 @@ class Confinement:
             for entry in entries:
                 if self._bars(entry):
                     real = Path(os.path.realpath(entry.path))
-                    if real.is_relative_to(self.root) and real.exists():
+                    if real.is_relative_to(self.root) and Path(entry.path).exists():
                         yield real
                 elif entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)

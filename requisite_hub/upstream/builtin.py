@@ -6,8 +6,9 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from requisite_hub.config.own_files import own_files
 from requisite_hub.config.variables import expand
-from requisite_hub.core import files, plugins
+from requisite_hub.core import plugins
 from requisite_hub.core.builtins import BuiltinSetup
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
@@ -38,12 +39,14 @@ class BuiltinServer(Server):
         config = self.surroundings.config
         build = plugins.registered("servers")[self.settings.builtin or ""].load()
         store = expand(config.settings.store, config.variables)
-        own_files = [config.path, *config.imported, *map(config.resolve, config.settings.modules)]
-        # A script's hub has no config, but the next command in its folder would run what a tool wrote there.
-        own_files += [config.folder / "hub.yaml", *map(config.resolve, _sqlite_files(store))]
-        protected = (*filter(None, own_files), files.config_folder(), files.state_folder(), files.cache_folder())
         setup = BuiltinSetup(
-            self.name, config.folder, config.state, protected, self.surroundings.serving, config.variables, store
+            self.name,
+            config.folder,
+            config.state,
+            own_files(config),
+            self.surroundings.serving,
+            config.variables,
+            store,
         )
         hints = typing.get_type_hints(inspect.unwrap(build), include_extras=True)
         options = expand(self.settings.options, config.variables)
@@ -68,11 +71,6 @@ class BuiltinServer(Server):
 
     async def close(self, *, drain: bool = False) -> None:
         """It holds nothing between calls."""
-
-
-def _sqlite_files(store: str | None) -> list[str]:
-    path = store.partition(":///")[2].partition("?")[0] if store and store.startswith("sqlite") else None
-    return [path + ending for ending in ("", "-wal", "-shm", "-journal")] if path else []
 
 
 def _checked(key: str, hint: Any, value: object) -> object:

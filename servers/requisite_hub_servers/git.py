@@ -91,14 +91,12 @@ def _reading(repository: Repository) -> list[Tool]:
     async def status() -> Status:
         """The current branch, and each file that differs from the last commit."""
         changes = await _changes(repository, ["."])
+        found = [(code, path) for code, _, path in changes if path is not None]
         shown = [
             Change(printable(path), None if code == "??" else _STATES.get(code[0]), _STATES.get(code[1]))
-            for code, _, path in changes
-            if path is not None
+            for code, path in found[:MOST_CHANGES]
         ]
-        return Status(
-            await _branch(repository), shown[:MOST_CHANGES], len(changes) - len(shown), len(shown) > MOST_CHANGES
-        )
+        return Status(await _branch(repository), shown, len(changes) - len(found), len(found) > MOST_CHANGES)
 
     @offer(Permission.READ_ONLY)
     async def diff(path: str = ".", staged: bool = False, since: str | None = None, until: str | None = None) -> Diff:
@@ -161,6 +159,8 @@ def _reading(repository: Repository) -> list[Tool]:
             encoding: Only for a file that is not Unicode, such as cp1252.
         """
         name = f"{await repository.commit_id(revision)}:./{repository.path(path)}"
+        if not await repository.succeeds("cat-file", "blob", name):
+            raise ToolError(f"There is no file '{path}' in {revision}. The log of that path shows when there was.")
         text = plain_breaks(decode(await repository.query("cat-file", "blob", name), path, encoding))
         return Contents(text[:LONGEST_TEXT], len(text) > LONGEST_TEXT)
 
@@ -218,7 +218,7 @@ def _writing(repository: Repository) -> list[Tool]:
             where = [name] if exists else [f"--create={name}", target]
             await repository.run("switch", "--quiet", "--no-guess", "--no-overwrite-ignore", *where, writing=True)
         elif not exists:
-            await repository.query("branch", name, target)
+            await repository.run("branch", name, target)
         return await _branches(repository)
 
     return [commit, branch]

@@ -105,6 +105,8 @@ def test_a_list_leaves_out_what_is_out_of_reach(files):
 def test_no_tool_leaves_the_root_or_touches_a_secret(files, root, tmp_path):
     paths = ["../outside.txt", str(tmp_path / "outside.txt"), "out.txt", "up/outside.txt", "up/new.txt", "innocent.txt"]
     paths += [".env", "src/../.env", ".ENV", "src/server.PEM", ".ssh/config", ".git/config", ".git/hooks/pre-commit"]
+    (root / "loop").symlink_to("loop")
+    paths.append("loop/../out.txt")
     tools = {"read": {}, "list": {}, "glob": {"pattern": "*"}, "grep": {"pattern": "."}, "write": {"text": "x"}}
     for tool, arguments in (tools | {"edit": {"old": "needle", "new": "x"}}).items():
         for path in paths:
@@ -118,9 +120,10 @@ def test_no_tool_leaves_the_root_or_touches_a_secret(files, root, tmp_path):
 def test_the_hubs_own_files_are_out_of_reach(make_hub, tmp_path, monkeypatch):
     monkeypatch.setenv("REQUISITE_HUB_HOME", str(tmp_path / "home"))
     put(tmp_path, {"home/state/token": "needle", "hub.db": ""})
-    hub = make_hub(mcpServers={"f": {"builtin": "filesystem", "root": ".", "write": True}}, store="sqlite:///hub.db")
+    servers = {"f": {"builtin": "filesystem", "root": ".", "write": True}}
+    hub = make_hub(mcpServers=servers, store="sqlite:///hub.db", audit={"path": "audit.log"})
     files = Builtin(hub, "f")
-    for path in ("hub.json", "hub.yaml", "hub.db", "hub.db-wal", "home/state/token"):
+    for path in ("hub.json", "hub.yaml", "hub.db", "hub.db-wal", "audit.log", "home/state/token"):
         assert "out of reach" in files.error("write", path=path, text="")
     assert found(files, pattern="needle|mcpServers") == []
 
@@ -143,6 +146,7 @@ def test_grep_takes_any_pattern_as_a_pattern(searching, root):
     assert found(searching, pattern="^$") == [("odd\nname.txt", 2, "")]
     assert found(searching, pattern="sixteen") == [("u.txt", 1, "sixteen")]
     assert len(found(searching, pattern="wide")[0][2]) == 501
+    assert "within one line" in searching.error("grep", pattern="a\nb")
     assert "set `literal`" in searching.error("grep", pattern="(")
     assert searching("grep", pattern="e", limit=1)["truncated"]
 
@@ -152,6 +156,7 @@ def test_a_pattern_that_backtracks_for_ever_is_stopped(files, root, monkeypatch)
     monkeypatch.setattr(finding, "SECONDS", 0.3)
     put(root, {"slow.txt": "a" * 100 + "!"})
     assert "took more than" in files.error("grep", pattern="^(a|aa)+$")
+    assert "too large" in files.error("grep", pattern="((a{1000}){1000}){1000}")
 
 
 def test_glob(searching):
@@ -163,6 +168,7 @@ def test_glob(searching):
     assert paths("src/**/*.{py,ts}") == ["src/b.py", "src/deep/c.ts"]
     assert paths("deep/*", path="src") == ["src/deep/c.ts"]
     assert paths(".env*") == [".env.example"]
+    assert "fewer alternatives" in searching.error("glob", pattern="{a,b}" * 20)
     assert "starts from `path`" in searching.error("glob", pattern="../*")
 
 
@@ -204,6 +210,10 @@ def test_a_wrong_option_is_named(make_hub, root):
         builtin(make_hub, "filesystem", root=root / "absent")
     with pytest.raises(CapabilityError, match="'write' is wrong"):
         builtin(make_hub, "filesystem", root=root, write="maybe")
+
+
+def test_the_hubs_own_process_is_out_of_reach():
+    assert not Confinement("/").allows(f"/proc/{os.getpid()}/environ")
 
 
 def test_a_confinement_from_plain_paths_walks_what_is_in_reach(root):

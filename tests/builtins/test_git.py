@@ -60,6 +60,7 @@ def test_log_show_and_read(git):
     assert (shown["commit"]["message"], shown["commit"]["author"]) == ("First\n\nWith a body.", "Ada")
     assert shown["files"] == ["a.txt", "sub/b é.txt"]
     assert git("read", path="a.txt", revision="HEAD~1")["text"] == "one\n"
+    assert "no file 'sub'" in git.error("read", path="sub")
 
 
 def test_history_gives_no_secret_away(git, root):

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from requisite_hub import Agent
+from requisite_hub.testing import ScriptedModel, call
 from tests.support.builtins import Builtin, builtin
 
 
@@ -40,6 +42,15 @@ def test_callers_are_kept_apart(make_hub):
     ):
         assert "no memory" in bo.error(tool, **arguments)
     assert texts(ada, "swordfish") == ["The code is swordfish."]
+
+
+def test_an_agent_remembers_and_starts_its_next_run_with_the_index(make_hub):
+    model = ScriptedModel(call("memory_remember", text="Ada drinks oolong."), "Noted.", "Oolong.")
+    agent = make_hub().add(Agent("butler", model=model).requires("memory"))
+    agent.run("I drink oolong.")
+    agent.run("What do I drink?")
+    assert "Ada drinks oolong." not in str(model.requests[0].messages)
+    assert "Ada drinks oolong." in str(model.requests[-1].messages)
 
 
 def test_search(memory):

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import math
 import os
 import re
 import shutil
@@ -57,6 +58,8 @@ class Search:
                 yield from filter(self._wanted, map(_from_ripgrep, names))
 
     def lines(self, pattern: str, ignore_case: bool, literal: bool) -> Generator[Line, None, None]:
+        if "\n" in pattern or "\0" in pattern:
+            raise ToolError("A pattern matches within one line of text, so it cannot hold a line break or NUL.")
         if not self._ripgrep:
             yield from self._lines_in_python(pattern, ignore_case, literal)
             return
@@ -84,9 +87,9 @@ class Search:
         if self._root_rules():
             command.append("--ignore-file=.gitignore")
         # Ripgrep's own --glob would overrule .gitignore. A file type does not, and spares it the other files.
-        if ending := re.search(r"\.\w+$", self._glob or "", re.ASCII):
+        if ending := re.search(r"[\w.-]*\w$", self._glob or "", re.ASCII):
             command += [f"--type-add=wanted:*{ending[0]}", "--type=wanted"]
-        command += ["--", os.path.join(os.curdir, self._start.relative_to(self._root))]  # noqa: PTH118
+        command += ["--", f".{os.sep}{self._start.relative_to(self._root)}"]
         with (
             tempfile.TemporaryFile() as errors,
             subprocess.Popen(
@@ -138,6 +141,13 @@ class Search:
         # Unlike `re`, this has a time limit, and lets other threads run meanwhile.
         import regex
 
+        # It writes out counted repeats in memory, and counts that are nested multiply.
+        nested = map(int, re.findall(r"[)}]\{(\d+)", pattern))
+        if (
+            not literal
+            and math.prod(filter(None, nested)) * max(map(int, re.findall(r"\{(\d+)", pattern)), default=1) > 10**6
+        ):
+            raise _bad_pattern("its counts of repeats are too large.")
         try:
             flags = regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0)
             search = regex.compile(regex.escape(pattern) if literal else pattern, flags).search
@@ -171,7 +181,10 @@ def _matcher(glob: str) -> Callable[[str], bool]:
     flags = globs.GLOBSTAR | globs.BRACE | globs.DOTGLOB | globs.MATCHBASE
     if glob.startswith(("/", "../")):
         raise ToolError("A glob starts from `path`. Put the folder there, and only the rest in the glob.")
-    match = regex.compile("|".join(globs.translate(glob.removeprefix("./"), flags=flags)[0])).match
+    try:
+        match = regex.compile("|".join(globs.translate(glob.removeprefix("./"), flags=flags)[0])).match
+    except Exception as error:  # The library keeps the class of this error private.
+        raise ToolError(f"The glob cannot be used: {error}. Give fewer alternatives in braces.") from error
     return lambda path: match(path, timeout=1) is not None
 
 

@@ -59,11 +59,12 @@ class Repository:
         if top is None:
             raise ConfigError(f"its root {root} is not in a git repository. Correct the root, or run git init there.")
         self.top = top
+        self._top_prefix, self._root_prefix = (os.fspath(path).rstrip(os.sep) + os.sep for path in (top, root))
         self._command = [program, "--no-pager", f"--git-dir={top / '.git'}", f"--work-tree={top}"]
 
     async def run(self, *arguments: str, given: bytes = b"", writing: bool = False) -> bytes:
-        """For a command that may read or write the working tree, and so may run filters."""
-        return self._output(await self._start(arguments, await self._without_filters(writing), given))
+        """For a command that reads the working tree or changes anything, and so may run filters or hooks."""
+        return self._output(await self._start(arguments, await self._without_programs(writing), given))
 
     async def query(self, *arguments: str) -> bytes:
         """For a command that reads only what is committed."""
@@ -97,8 +98,8 @@ class Repository:
 
     def from_top(self, name: bytes) -> str | None:
         """A path that git gave from the top of the repository, or None if it is out of reach."""
-        path = self.top / os.fsdecode(name)
-        return path.relative_to(self.confinement.root).as_posix() if self.confinement.allows(path) else None
+        path = self._top_prefix + os.fsdecode(name).rstrip("/").replace("/", os.sep)
+        return path[len(self._root_prefix) :].replace(os.sep, "/") if self.confinement.allows(path) else None
 
     def sections(self, patch: bytes) -> Iterator[tuple[str, bytes | None]]:
         """Each file's path and its part of a patch, which is None if the file is out of reach."""
@@ -107,18 +108,24 @@ class Repository:
             shown = all(self.confinement.allows(self.confinement.root / name) for name in names)
             yield names[-1], section if shown else None
 
-    async def _without_filters(self, writing: bool) -> dict[str, str]:
-        """Turns off each filter but those, such as Git LFS, that the user set up for all repositories."""
-        listed = await self._start(("config", "-z", "--show-scope", "--show-origin", "--get-regexp", r"^filter\."))
+    async def _without_programs(self, writing: bool) -> dict[str, str]:
+        """Turns off hooks, and each filter but those, such as Git LFS, that the user set up for all repositories."""
+        listed = await self._start(
+            ("config", "-z", "--show-scope", "--show-origin", "--get-regexp", r"^(filter|hook)\..+\.")
+        )
         if listed.code != 1:
             self._output(listed)
-        fields, settings = os.fsdecode(bytes(listed.output)).split("\0"), {}
+        fields = os.fsdecode(bytes(listed.output)).split("\0")
+        settings: dict[str, str] = {}
         for scope, origin, entry in zip(fields[0::3], fields[1::3], fields[2::3], strict=False):
+            name = entry.split("\n")[0].rpartition(".")[0]
+            if name.startswith("hook."):  # Newer gits take hooks from the config too.
+                settings |= {f"{name}.event": "", f"{name}.enabled": "false"}
+                continue
             if scope in ("global", "system") and not self.confinement.allows(
                 os.path.realpath(origin.removeprefix("file:"))
             ):
                 continue
-            name = entry.split("\n")[0].rpartition(".")[0]
             settings |= {f"{name}.{key}": "" for key in ("clean", "smudge", "process")}
             # A write must fail, not store in the clear what a filter would have encrypted.
             settings[f"{name}.required"] = str(writing).lower()

@@ -21,8 +21,8 @@ MOST_COLUMNS = 2000
 
 _TOTAL = re.compile(r"(?i)((grand|sub)[- ]?)?(totals?|totale|totaal|summe|gesamt|итого|合计|合計):?|sum:?").fullmatch
 _YEAR = re.compile(r"(19|20)\d\d").fullmatch
-Row = tuple[int, list[str]]
-"""With the number of its first line."""
+Row = tuple[int, tuple[str, ...]]
+"""With the number of its first line. The garbage collector skips tuples of text, unlike lists."""
 
 
 class Reading(BaseModel):
@@ -73,10 +73,10 @@ def from_csv(text: str, reading: Reading) -> Table:
     rows = _without_totals(rows, reading.totals, notes)
     by_column = list(zip_longest(*(cells for _, cells in rows), fillvalue=""))
     blank = ("",) * len(rows)
-    cells = [by_column[index] if index < len(by_column) else blank for index in range(len(header))]
-    kept = [index for index, name in enumerate(header) if name or any(cells[index])]
+    columns = [by_column[index] if index < len(by_column) else blank for index in range(len(header))]
+    kept = [index for index, name in enumerate(header) if name or any(columns[index])]
     names = _distinct([header[index] or f"column_{index + 1}" for index in kept])
-    named = {name: cells[index] for name, index in zip(names, kept, strict=True)}
+    named: dict[str, Sequence[str]] = {name: columns[index] for name, index in zip(names, kept, strict=True)}
     return Table(_typed(named, reading, likely, lambda index: f"line {rows[index][0]}"), notes)
 
 
@@ -124,8 +124,8 @@ def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != " ", strict=strict)
     line = 1
     try:
-        for cells in reader:
-            cells = list(map(str.strip, cells))
+        for fields in reader:
+            cells = tuple(map(str.strip, fields))
             if any(cells):
                 yield line, cells
             line = reader.line_num + 1
@@ -148,7 +148,7 @@ def _separator_of(start: str) -> str:
     return max(fits, key=fits.__getitem__) if any(count for count, _ in fits.values()) else ","
 
 
-def _split_header(rows: list[Row], line: int | None, notes: list[str]) -> tuple[list[str], list[Row]]:
+def _split_header(rows: list[Row], line: int | None, notes: list[str]) -> tuple[Sequence[str], list[Row]]:
     if line == 0:
         return [""] * max(len(cells) for _, cells in rows), rows
     if line:
@@ -198,7 +198,7 @@ def _without_totals(rows: list[Row], choice: str | None, notes: list[str]) -> li
     return data
 
 
-def _adds_up(total: list[str], rows: list[Row]) -> bool:
+def _adds_up(total: Sequence[str], rows: list[Row]) -> bool:
     marks: tuple[Mark, ...] = (".", ",")
     for index, cell in enumerate(total):
         for mark in marks:

@@ -46,7 +46,7 @@ def decode(data: bytes, shown: str, encoding: str | None = None) -> str:
 
 
 def _binary(shown: str) -> ToolError:
-    return ToolError(f"'{shown}' is a binary file, not text. Export it as text first.")
+    return ToolError(f"'{shown}' holds NUL bytes, so it is taken for binary. Export it as plain text first.")
 
 
 def plain_breaks(text: str) -> str:
