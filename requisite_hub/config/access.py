@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, field_validator, model_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from requisite_hub.config.section import Fault, Names, Section, Text
 from requisite_hub.core.errors import did_you_mean
@@ -65,9 +65,9 @@ class AuthSettings(Section):
 class QuotaSettings(Section):
     """Calls a minute and dollars a day, by name. `*` is each one that is not named."""
 
-    callers: dict[str, PositiveFloat] = {}
-    capabilities: dict[str, PositiveFloat] = {}
-    servers: dict[str, PositiveFloat] = {}
+    callers: dict[str, PositiveInt] = {}
+    capabilities: dict[str, PositiveInt] = {}
+    servers: dict[str, PositiveInt] = {}
     usd_per_day: dict[str, float] = {}
     shared: str | None = None
     """A Redis or Postgres URL, through which replicas count together. By default, a Postgres `store`."""

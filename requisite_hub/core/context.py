@@ -114,6 +114,8 @@ class CallContext:
     """Request fields that go to the server as they came: `_meta`, and any that the hub does not know."""
     direct: bool = False
     """The host made this very call, so a server's question or task handle may be returned to it as the result."""
+    polls_tasks: bool = False
+    """A server insists on a task, and the hub will wait for it in the host's place."""
     pinned: str | None = None
     """The source whose question this call answers. No other may take it."""
     unseen: bool = False

@@ -52,7 +52,7 @@ class Access(Part):
         self._application = application
         self._guard_gate(application)
         application.routes |= dict.fromkeys((METADATA_PATH, f"{METADATA_PATH}/mcp"), self._metadata)
-        application.routes |= dict.fromkeys(("/oauth/start", "/oauth/callback"), lambda *asgi: self._pages(*asgi))
+        application.routes["/oauth"] = lambda *asgi: self._pages(*asgi)
         self.engine.surroundings.sign_in = lambda *details: self._pages.sign_in(*details)
         self.engine.events.subscribe(self._note_address, "listening")
 

@@ -46,15 +46,12 @@ class Status(Part):
             ]
         return redact_json({"servers": servers, "capabilities": capabilities, "problems": problems})  # type: ignore[no-any-return]
 
-    async def _ranking(self, sources: list[Source], context: CallContext) -> Json:
-        """A family's sources are shown once for each server."""
-        rows: dict[object, Json] = {}
-        family = len(sources) > len({source.server or source for source in sources})
+    async def _ranking(self, sources: list[Source], context: CallContext, *, by_family: bool = True) -> Json:
+        rows: dict[str, Json] = {}
         for source in sorted(sources, key=lambda source: -source.priority):
-            key = source.server if family and source.server else source
-            if key not in rows and not context.profile.deny.match(*source.names):
-                label = f"{source.server.name}.*" if family and source.server else source.label
-                rows[key] = {"source": label, "priority": source.priority, "problem": await source.problem(context)}
+            label = (by_family and source.family) or source.label
+            if label not in rows and not context.profile.deny.match(*source.names):
+                rows[label] = {"source": label, "priority": source.priority, "problem": await source.problem(context)}
         serving = next((row["source"] for row in rows.values() if not row["problem"]), None)
         return {"serving": serving, "sources": list(rows.values())}
 
@@ -71,7 +68,11 @@ class Status(Part):
             raise CapabilityError(
                 f"Nothing is published as '{name}'.{f' {down}' if down else did_you_mean(name, view.entries)}"
             )
-        facts = {"name": name, "tools": [member.name for member in members], **await self._ranking(sources, context)}
+        facts = {
+            "name": name,
+            "tools": [member.name for member in members],
+            **await self._ranking(sources, context, by_family=not entry),
+        }
         if entry:
             facts |= {"permission": entry.permission.value, "safe_to_repeat": entry.safe_to_repeat}
         return redact_json(facts)  # type: ignore[no-any-return]

@@ -20,6 +20,8 @@ class Source(ABC):
     definition: Json | None
     """None while its server has not listed it."""
     priority = 0
+    family: str | None = None
+    """The pattern that brought it in, such as `gh.*`."""
     mapping: Mapping | None = None
     refuses: frozenset[str] = frozenset()
     """The capability's arguments that it cannot take."""

@@ -96,6 +96,7 @@ class Table:
     def _server_entries(self, server: Server, tools: dict[str, Json]) -> Iterator[Entry]:
         for tool, definition in tools.items():
             source = ServerSource(server, tool, definition)
+            source.family = f"{server.name}.*"
             name = names.published_name(server.name, tool) if server.settings.prefix else tool
             yield self._plain({**definition, "name": name}, server.name, source)
 
@@ -127,6 +128,7 @@ class Table:
         for written in listed:
             for member, source in self._sources(name, written, implied=settings.sources is None):
                 source.priority, source.mapping = written.priority, Mapping(written)
+                source.family = written.tool if member else None
                 if not written.keep:
                     self._absorbed.add(source.label)
                 if member == "*":  # A family's server that has listed nothing yet stands in line for every member.

@@ -16,7 +16,7 @@ class Rates:
 
     async def take(self, kind: Kind, name: str) -> None:
         """Never waits. Raises `LimitError`."""
-        rates: dict[str, float] = getattr(self._settings, kind)
+        rates: dict[str, int] = getattr(self._settings, kind)
         if (rate := rates.get(name) or rates.get("*")) is None:
             return
         if (kind, name) not in self._limiters:
@@ -25,7 +25,7 @@ class Rates:
         try:
             await self._limiters[kind, name].acquire()
         except LimitError as error:
-            message = f"'{name}' has had its {rate:g} calls a minute. Try again shortly, or raise quotas.{kind}."
+            message = f"'{name}' has had its {rate} calls a minute. Try again shortly, or raise quotas.{kind}."
             raise LimitError(message) from error
 
     async def admit_to_server(self, name: str) -> None:

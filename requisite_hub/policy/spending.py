@@ -81,7 +81,7 @@ class Spending:
 
     def charge(self, event: Event) -> None:
         step = event.data
-        if step["step"] == "model" and not step.get("replayed") and self._limit(step["caller"]) is not None:
+        if step["step"] == "model" and self._limit(step["caller"]) is not None:
             usage, cost = step.get("usage") or {}, step.get("cost_usd")
             tokens = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
             self._unwritten[step["caller"]] += tokens * UNPRICED_USD_PER_TOKEN if cost is None else cost
@@ -105,7 +105,7 @@ class Spending:
         caller = context.caller.id
         if (limit := self._limit(caller)) is not None and (spent := await self._write(caller)) >= limit:
             raise LimitError(
-                f"{caller} has spent ${spent:.2f} of ${limit:g} today. Wait for midnight UTC, or raise quotas.usd_per_day."
+                f"{caller} has spent ${spent:.2f} of ${limit:g} today (UTC). Wait, or raise quotas.usd_per_day."
             )
 
     async def close(self) -> None:

@@ -1,6 +1,7 @@
 """The hub as an ASGI application, and the listener that `serve --http` puts it behind."""
 
 import asyncio
+import logging
 import socket
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
@@ -9,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from requisite_hub.core import portal
 from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.secrets import log
 from requisite_hub.serving.gate import Gate
 from requisite_hub.serving.http import McpEndpoint
 from requisite_hub.serving.responses import respond
@@ -35,7 +37,7 @@ class Application:
             return
         await self._start()
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if route := self.routes.get(path) or self.pages:
+        if route := self.routes.get("/oauth" if path.startswith("/oauth/") else path) or self.pages:
             await route(scope, receive, send)
         else:
             await respond(send, 404, {"error": "Not found. The MCP endpoint is /mcp."})
@@ -66,6 +68,7 @@ def bind(host: str, port: int) -> socket.socket:
 async def listen(application: Application, listener: socket.socket, stop: asyncio.Event, **options: Any) -> None:
     import uvicorn
 
+    logging.getLogger("uvicorn.error").filters = list(log.filters)
     config = uvicorn.Config(
         application,
         http="httptools",

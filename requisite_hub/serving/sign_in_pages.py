@@ -73,14 +73,15 @@ class SignInPages:
         if (visit := self._visits.get(ticket)) is None:
             return _page("This link has expired. Make the call again for a new one.", 404)
         if browser and request.query_params.get("go") == browser:
-            callback = f"{self._base()}/oauth/callback"
+            # A path for each issuer keeps one from passing off a code as another's.
+            callback = f"{self._base()}/oauth/{{issuer_hash}}/callback"
             started = await visit.account.auth.start_authorization(
                 visit.account.challenge, session_id=browser, redirect_uri=callback
             )
             visit.state = started.state
             return RedirectResponse(started.url, 303, _HEADERS)
         browser = browser or secrets.token_urlsafe(24)
-        text = f"This lets the hub's caller '{visit.caller}' use {visit.server} as you. Go on only if you are {visit.caller}."
+        text = f"This lets '{visit.caller}' use {visit.server} as you. Go on only if you are {visit.caller}."
         page = _page(text, more=f'<p><a href="{html.escape(f"?ticket={ticket}&go={browser}")}">Sign in</a></p>')
         page.set_cookie(_COOKIE, browser, SECONDS, httponly=True, secure=self._base().startswith("https:"))
         return page
@@ -90,7 +91,7 @@ class SignInPages:
         visit = next((visit for visit in self._visits.values() if state and visit.state == state), None)
         if visit is None or _COOKIE not in request.cookies:
             return _page("This sign-in has expired, or began in another browser. Make the call again.", 400)
-        callback = f"{self._base()}/oauth/callback?{request.url.query}"
+        callback = f"{self._base()}/oauth/{request.url.path.rpartition('/oauth/')[2]}?{request.url.query}"
         await visit.account.auth.finish_authorization(callback, session_id=request.cookies[_COOKIE])
         visit.done.set()
         return _page(f"You are signed in to {visit.server}. You can close this page.")

@@ -59,6 +59,15 @@ class Connection:
             del self.pending[request_id]
         return _without_envelope(result) if modern else result
 
+    def request_in_background(self, method: str, params: Json, context: CallContext | None = None) -> None:
+        """For tidying up, where the answer changes nothing."""
+
+        async def request() -> None:
+            with contextlib.suppress(HubError, TimeoutError):
+                await asyncio.wait_for(self.request(method, params, context), 10)
+
+        portal.spawn(request())
+
     def _envelope(self, context: CallContext | None) -> Json:
         envelope: Json = {
             protocol.VERSION_KEY: protocol.NEW_VERSIONS[-1],

@@ -180,7 +180,7 @@ class OutsideServer(Server):
                     connection = await self.connected(link, patient=patient or last_try)
                 try:
                     with Deadline(self.timeout, context.pauses):
-                        result = await self._exchange(connection, method, params, context, tool)
+                        result = await converse(connection, method, params, context, tool)
                 except SessionLost:
                     if last_try:
                         raise
@@ -206,20 +206,6 @@ class OutsideServer(Server):
             raise Unavailable(link.unset or "it has been removed or changed")
         return await link.instance.connected(patient=patient)
 
-    async def _exchange(
-        self, connection: Connection, method: str, params: Json, context: CallContext, tool: Json | None
-    ) -> Result:
-        headers = None
-        if tool is not None and connection.modern and connection.transport.has_exchanges:
-            headers = protocol.parameter_headers(tool, params["arguments"])
-        elif tool and "execution" in tool and _needs_task(tool, context) and not connection.modern:
-            # The caller knows nothing of old-era tasks, so the hub starts one and waits for it.
-            started = await converse(connection, method, {**params, "task": {}}, context)
-            if (task_id := started.get("task", {}).get("taskId")) is None:
-                return started
-            return await converse(connection, "tasks/result", {"taskId": task_id}, context)
-        return await converse(connection, method, params, context, headers)
-
     def _note_restart(self, session: object, link: Link, result: Result, context: CallContext) -> None:
         """The first result that a host gets from a fresh connection says that the earlier one's state is gone."""
         connection = link.instance.connection
@@ -238,7 +224,3 @@ class OutsideServer(Server):
     async def close(self, *, drain: bool = False) -> None:
         self._retired = True
         await asyncio.gather(*(link.close(drain=drain) for link in self.links.values()))
-
-
-def _needs_task(tool: Json, context: CallContext) -> bool:
-    return (tool["execution"] or {}).get("taskSupport") == "required" and "task" not in (context.relay or ())

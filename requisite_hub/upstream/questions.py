@@ -51,7 +51,9 @@ class Questions:
         offered = dict(self.declared() if context is None else context.host.capabilities)
         offered.pop("tasks", None)
         extensions = offered.get("extensions")
-        if isinstance(extensions, dict) and not (context and context.direct and context.host.modern):
+        if context and context.polls_tasks:
+            offered["extensions"] = {**(extensions or {}), protocol.TASKS_EXTENSION: {}}
+        elif isinstance(extensions, dict) and not (context and context.direct and context.host.modern):
             offered["extensions"] = {key: item for key, item in extensions.items() if key != protocol.TASKS_EXTENSION}
         return offered if self._roots is None else {**offered, "roots": {}}
 

@@ -49,7 +49,7 @@ class Subscriptions:
             if (connection := self._connection) and connection.modern:
                 self._listen(connection)
             elif connection:
-                portal.spawn(_unsubscribe(connection, uri))
+                connection.request_in_background("resources/unsubscribe", {"uri": uri})
 
     def updated(self, params: Json) -> None:
         """A change may be announced for a part of the resource that was subscribed to."""
@@ -85,8 +85,3 @@ async def _keep_listening(connection: Connection, wanted: Json) -> None:
         await asyncio.wait([connection.ending], timeout=1)
         # Nothing is replayed, so whatever changed in the gap has to be looked up.
         connection.received(Message(method="notifications/tools/list_changed"))
-
-
-async def _unsubscribe(connection: Connection, uri: str) -> None:
-    with contextlib.suppress(HubError, TimeoutError):
-        await asyncio.wait_for(connection.request("resources/unsubscribe", {"uri": uri}), 10)

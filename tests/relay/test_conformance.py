@@ -23,7 +23,7 @@ def test_every_required_server_scenario_passes(tmp_path, version, scenarios):
         with http_hub(write_config(tmp_path, mcpServers={"fixture": fixture})) as hub:
             command = [node_program("conformance"), "server", "--url", hub.url, "--requirements", version]
             done = subprocess.run(command, env=node_env(), cwd=tmp_path, capture_output=True, text=True)
-    (tmp_path / "report.txt").write_text(done.stdout)
     summary = done.stdout.partition("=== SUMMARY ===")[2]
     assert done.returncode == 0, summary
-    assert len(re.findall("^✓", summary.partition("Total")[0], re.MULTILINE)) >= scenarios, summary
+    everything, _, unscored = summary.partition("Not scored")
+    assert len(set(re.findall(r"✓ ([\w-]+)", everything)) - set(re.findall(r"✓ ([\w-]+)", unscored))) == scenarios

@@ -23,8 +23,8 @@ def server(name="test", *, settings=None, **options):
     return {"command": sys.executable, "args": arguments, **(settings or {})}
 
 
-def write_config(folder, name="hub.json", **config):
-    path = Path(folder) / name
+def write_config(folder, file="hub.json", /, **config):
+    path = Path(folder) / file
     path.write_text(json.dumps(config, indent=1, default=str))
     return path
 
@@ -114,3 +114,28 @@ def journal(path, *words):
     """The lines of a test server's journal that have all these words."""
     lines = Path(path).read_text().splitlines() if Path(path).exists() else []
     return [line for line in lines if set(words) <= set(line.split())]
+
+
+VERSION_OF = {"old": "2025-11-25", "new": "2026-07-28"}
+
+
+def full_server(name, era, **settings):
+    """An `mcpServers` entry for support/full_server.py."""
+    return {
+        "command": sys.executable,
+        "args": [str(HERE / "full_server.py"), name],
+        "protocol": VERSION_OF[era],
+        **settings,
+    }
+
+
+@contextlib.contextmanager
+def remote_server(name, transport="streamable-http", port=None):
+    """support/full_server.py on loopback. Yields its address."""
+    port = port or free_port()
+    with running(
+        [sys.executable, HERE / "full_server.py", name, transport, port], stdout=subprocess.DEVNULL
+    ) as process:
+        until(lambda: listening(port), 60)
+        yield f"http://127.0.0.1:{port}/{'sse' if transport == 'sse' else 'mcp'}"
+        process.kill()

@@ -97,6 +97,9 @@ class RawHttp(RawHost):
             self.headers["mcp-session-id"] = response.headers["mcp-session-id"]
         return response
 
+    def leave(self):
+        httpx2.delete(self.url, headers=self.headers).raise_for_status()
+
     def exchange(self, message):
         response = self.send(message)
         if "event-stream" not in response.headers.get("content-type", ""):

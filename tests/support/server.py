@@ -9,6 +9,7 @@ Its one argument is a JSON object of options:
     delay       seconds before it answers anything
     refuse_if   a path: exit at start while it exists
     journal     a path: gets a line for each start, call and cancellation
+    tasks       offer `job`, a tool that runs only as a task
     noise       print a banner on stdout;  stubborn: ignore SIGTERM and a closed stdin
 """
 
@@ -139,15 +140,44 @@ def list_tools(cursor):
     return {"tools": tools[start : start + size], **({"nextCursor": str(start + size)} if more else {})}
 
 
+def task_answer(method, params):
+    """Each era's way to start a task and to look it up. The one task is done at once."""
+    task, outcome = {"taskId": "1", "status": "completed"}, text(f"job of {NAME}")
+    if method == "tools/list":
+        return {
+            "tools": [
+                {"name": "job", "inputSchema": schema(), **({} if NEW else {"execution": {"taskSupport": "required"}})}
+            ]
+        }
+    if not NEW:
+        started = {"task": task} if "task" in params else text("This tool needs a task.", isError=True)
+        return {"tools/call": started, "tasks/get": task, "tasks/result": outcome, "tasks/list": {"tasks": [task]}}[
+            method
+        ]
+    if "io.modelcontextprotocol/tasks" not in params["_meta"]["io.modelcontextprotocol/clientCapabilities"].get(
+        "extensions", {}
+    ):
+        return None
+    return (
+        {**task, "status": "working", "resultType": "task"} if method == "tools/call" else {**task, "result": outcome}
+    )
+
+
 def answer(request):
     method, params = request["method"], request.get("params") or {}
-    about = {"capabilities": {"tools": {"listChanged": not NEW}}}
+    about = {
+        "capabilities": {"tools": {"listChanged": not NEW}, **({"tasks": {"list": {}}} if options.get("tasks") else {})}
+    }
     about |= {"instructions": options["instructions"]} if "instructions" in options else {}
     if method == "initialize" and not NEW:
         note("initialize", json.dumps(params["capabilities"]))
         result = {"protocolVersion": params["protocolVersion"], "serverInfo": {"name": NAME, "version": "1"}, **about}
     elif method == "server/discover" and NEW:
         result = {"supportedVersions": ["2026-07-28"], **about}
+    elif options.get("tasks") and method.startswith(("tools/", "tasks/")):
+        if (result := task_answer(method, params)) is None:
+            needs = {"requiredCapabilities": {"extensions": {"io.modelcontextprotocol/tasks": {}}}}
+            return send(id=request["id"], error={"code": -32021, "message": "Needs tasks", "data": needs})
     elif method == "tools/list":
         result = list_tools(params.get("cursor"))
     elif method == "tools/call":

@@ -1,0 +1,158 @@
+"""What a caller may not use is neither listed nor reachable, by any way."""
+
+import json
+import os
+
+import pytest
+
+from requisite_hub import Agent
+from requisite_hub.testing import ScriptedModel, call
+from tests.support.hubs import full_server, http_hub, journal, server, until, write_config
+from tests.support.raw import RawHttp
+
+MODULE = """
+from requisite_hub import Agent, Workflow
+from requisite_hub.testing import ScriptedModel, call
+
+def setup(hub):
+    agent = hub.add(Agent("agent", model=ScriptedModel(call("vault_change"), "{result}"), requires=["open", "*"]))
+    hub.add(Agent("needy", model=ScriptedModel(call("vault_change"), "{result}"), requires=["vault"]))
+    hub.add(Workflow("flow").sequential().add(agent))
+"""
+OPEN = ["open", "agent", "needy", "flow"]
+PROFILES = {
+    "all": {},
+    "all-search": {"search": True},
+    "denies": {"deny": ["vault_*", "docs_*"]},
+    "denies-by-label": {"deny": ["vault.*", "docs"]},
+    "denies-search": {"deny": ["vault_*", "docs_*"], "search": True},
+    "allows": {"allow": OPEN},
+    "allows-search": {"allow": OPEN, "search": True},
+}
+COMPLETE = {"argument": {"name": "who", "value": ""}}
+
+
+def tool(name, /, **arguments):
+    return "tools/call", {"name": name, "arguments": arguments}
+
+
+# Each way in, and what a caller with every right gets by it.
+WAYS = {
+    "tool list": (("tools/list", {}), "vault_change"),
+    "exact name": (tool("vault_change"), "changed by vault"),
+    "capability": (tool("renamed"), "changed by vault"),
+    "fallback": (tool("fallback", then="fail", at="open"), "vault.echo"),
+    "family": (tool("family_change"), "changed by vault"),
+    "agent": (tool("agent", prompt="go"), "changed by vault"),
+    "agent that needs it": (tool("needy", prompt="go"), "changed by vault"),
+    "workflow": (tool("flow", prompt="go"), "changed by vault"),
+    "suggestion": (tool("vault_chang"), "vault_change"),
+    "status": (tool("hub_status"), "vault"),
+    "instructions": (("server/discover", {}), "vault's words"),
+    "prompt list": (("prompts/list", {}), "docs_greet"),
+    "prompt": (("prompts/get", {"name": "docs_greet", "arguments": {"who": "x"}}), "docs greets"),
+    "resource list": (("resources/list", {}), "docs://readme"),
+    "template list": (("resources/templates/list", {}), "docs://pages"),
+    "resource": (("resources/read", {"uri": "docs://readme"}), "readme of docs"),
+    "resource by alias": (("resources/read", {"uri": "hub://docs/docs://readme"}), "readme of docs"),
+    "resource by template": (("resources/read", {"uri": "docs://pages/1"}), "page 1 of docs"),
+    "app page": (("resources/read", {"uri": "ui://app/page"}), "page of docs"),
+    "prompt completion": (
+        ("completion/complete", {"ref": {"type": "ref/prompt", "name": "docs_greet"}, **COMPLETE}),
+        "-docs-",
+    ),
+    "resource completion": (
+        ("completion/complete", {"ref": {"type": "ref/resource", "uri": "docs://pages/{page}"}, **COMPLETE}),
+        "-docs-",
+    ),
+    "hub_search": (tool("hub_search", query="vault change"), "vault_change"),
+    "hub_call": (tool("hub_call", name="vault_change", arguments={}), "changed by vault"),
+    "hub_read": (tool("hub_read", name="vault_process", arguments={}), "cwd"),
+}
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("profiles")
+    (folder / "module.py").write_text(MODULE)
+    shared = {"isolation": "none"}
+    servers = {
+        "open": server("open", settings=shared),
+        "vault": server("vault", journal=folder / "journal", instructions="The vault's words.", settings=shared),
+        "docs": full_server("docs", "new", **shared),
+    }
+    capabilities = {
+        "renamed": {"sources": [{"tool": "vault.change", "keep": True}]},
+        "fallback": {"sources": [{"tool": "open.echo", "keep": True}, {"tool": "vault.echo", "keep": True}]},
+        "family": {"sources": [{"tool": "vault.*", "keep": True}]},
+    }
+    auth = {"tokens": {name: {"token": f"token-{name}", "profile": name} for name in PROFILES}}
+    config = write_config(
+        folder, modules=["module.py"], mcpServers=servers, capabilities=capabilities, profiles=PROFILES, auth=auth
+    )
+    env = os.environ | {"REQUISITE_HUB_HOME": str(folder), "REQUISITE_HUB_EMBEDDINGS": "off"}
+    with http_hub(config, env=env) as hub:
+        clients = {
+            name: RawHttp(hub.url, new=True, headers={"authorization": f"Bearer token-{name}"}) for name in PROFILES
+        }
+        until(lambda: clients["all"].text("hub_status").count("ready") == 3, 60)
+        yield clients, folder / "journal"
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_no_way_leads_to_what_a_profile_withholds(team, way):
+    (clients, log), ((method, params), sign) = team, WAYS[way]
+    assert sign in json.dumps(clients["all-search" if way.startswith("hub_") else "all"].request(method, **params))
+    calls = len(journal(log, "call"))
+    for name in [name for name in PROFILES if not name.startswith("all") or name.startswith("allows")]:
+        assert sign not in json.dumps(clients[name].request(method, **params)), name
+    assert len(journal(log, "call")) == calls
+
+
+def test_an_agent_is_listed_only_if_something_of_each_requirement_is_allowed(team):
+    for name in ("denies", "allows"):
+        assert {"agent", "flow"} <= set(tools := team[0][name].tools()) and "needy" not in tools
+
+
+def test_a_servers_own_deny_holds_under_any_name(make_hub):
+    servers = {"a": server(settings={"deny": ["change"]}), "b": server(settings={"allow": ["b_echo"]})}
+    capabilities = {"renamed": {"input": {}, "sources": ["a.change"]}, "family": {"sources": ["a.*"]}}
+    hub = make_hub(mcpServers=servers, capabilities=capabilities)
+    hub.status(10)
+    tools = hub.requires()
+    assert "family_echo" in tools and [name for name in tools.names if "change" in name or name.startswith("b_")] == [
+        "b_echo"
+    ]
+    assert "does not allow tool 'change'" in tools.call("renamed").text
+
+
+def test_a_read_only_profile_follows_corrected_annotations_also_inside_agents(make_hub):
+    corrected = {"read_only": ["get_*"], "mutating": ["echo"]}
+    hub = make_hub(
+        mcpServers={"a": server(tools={"get_it": {}, "bare": {}}, settings=corrected)},
+        profiles={"p": {"read_only": True}},
+    )
+    hub.add(Agent("agent", model=ScriptedModel(call("a_change"), "{result}"), requires=["a"]))
+    reader = hub.as_caller("ada", profile="p")
+    names = set(reader.requires("a").names)
+    assert {"a_get_it", "a_blob"} <= names and not {"a_echo", "a_change", "a_bare"} & names
+    assert "changed by" not in reader.agents["agent"].run("go").content
+
+
+@pytest.mark.parametrize("verdict", [True, False, None, "yes"])
+def test_a_profiles_approve_asks_first_even_under_another_name(make_hub, tmp_path, verdict):
+    asked = []
+    hub = make_hub(
+        mcpServers={"a": server(journal=tmp_path / "journal")},
+        capabilities={"renamed": {"sources": ["a.change"]}},
+        profiles={"p": {"approve": ["a_change"]}},
+        profile="p",
+        approve=None if verdict is None else lambda approval: asked.append(approval.arguments) or verdict,
+    )
+    tools = hub.requires("renamed", "a")
+    assert not tools.call("a_echo").is_error
+    assert tools.call("renamed", text="x").error_kind == (None if verdict is True else "denied")
+    assert (len(journal(tmp_path / "journal", "change")), asked) == (
+        verdict is True,
+        [] if verdict is None else [{"text": "x"}],
+    )

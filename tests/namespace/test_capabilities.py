@@ -1,0 +1,125 @@
+"""What a declared capability publishes, and how it fits calls to its sources."""
+
+import pytest
+
+from tests.support.hubs import server, until
+
+READ = {"readOnlyHint": True}
+
+
+def takes(required=(), **properties):
+    schema = {
+        "type": "object",
+        "properties": {key: {"type": kind} for key, kind in properties.items()},
+        "required": list(required),
+    }
+    return {"inputSchema": schema, "annotations": READ}
+
+
+@pytest.fixture
+def declare(make_hub):
+    def make(tools, **capability):
+        hub = make_hub(mcpServers={"s": server("s", tools=tools)}, capabilities={"it": capability})
+        return hub.requires("it", "s")
+
+    return make
+
+
+def definition(tools):
+    return next(definition for definition in tools.definitions if definition["name"] == "it")
+
+
+def test_arguments_are_mapped_and_a_source_that_cannot_take_one_is_passed_over(declare):
+    tools = declare(
+        {"now": takes(location="string", units="string"), "later": takes(city="string", days="integer")},
+        input={"city": "string", "days": "integer?"},
+        sources=[{"tool": "s.now", "args": {"location": "{city}", "units": "metric"}}, "s.later"],
+    )
+    assert tools.call("it", city="Oslo").structured["arguments"] == {"location": "Oslo", "units": "metric"}
+    assert tools.call("it", city="Oslo", days=3).structured == {
+        "server": "s",
+        "tool": "later",
+        "arguments": {"city": "Oslo", "days": 3},
+    }
+    wrong = tools.call("it", town="Oslo", days="three")
+    assert wrong.error_kind == "invalid_arguments"
+    assert all(
+        words in wrong.text for words in ('"city" is a required', "days: ", "'town'", "(city: string, days?: integer)")
+    )
+
+
+def test_drop_lets_a_source_go_without_and_keep_leaves_it_published(declare):
+    tools = declare(
+        {"now": takes(city="string")},
+        input={"city": "string", "days": "integer?"},
+        sources=[{"tool": "s.now", "drop": ["days"], "keep": True}],
+    )
+    assert tools.call("it", city="Oslo", days=3).structured["arguments"] == {"city": "Oslo"}
+    assert "s_now" in tools
+
+
+def test_without_input_the_schema_is_the_first_listed_sources_seen_through_its_mapping(declare):
+    first = {"tool": "s.now", "args": {"location": "{city}", "units": "metric"}}
+    tools = declare(
+        {"now": takes(["location", "units"], location="string", units="string"), "b": takes(city="string")},
+        sources=[first, {"tool": "s.b", "priority": 9}],
+    )
+    assert definition(tools)["inputSchema"] == takes(["city"], city="string")["inputSchema"]
+
+
+def test_result_replaces_text_and_structure_and_no_match_is_that_sources_error(declare):
+    tools = declare({}, sources=[{"tool": "s.reply", "result": "now.summary"}])
+
+    def through(**result):
+        return tools.call("it", result=result)
+
+    mapped = through(
+        content=[{"type": "text", "text": "old"}], structuredContent={"now": {"summary": {"sky": "clear"}}}
+    )
+    assert (mapped.text, mapped.structured) == ('{"sky":"clear"}', {"sky": "clear"})
+    assert through(content=[{"type": "text", "text": '{"now": {"summary": "rain"}}'}]).text == "rain"
+    assert through(content=[], structuredContent={"now": {"summary": 0}}).text == "0"
+    for text in ('{"now": {}}', "not json"):
+        assert (
+            "s.reply: it answered with an error: Nothing in the source's answer"
+            in through(content=[{"type": "text", "text": text}]).text
+        )
+
+
+def test_annotations_are_the_worst_and_an_output_schema_needs_all_sources(declare):
+    shape = {"type": "object", "properties": {"t": {"type": "number"}}}
+    same = {name: {"outputSchema": shape, "annotations": READ} for name in "ab"}
+    tools = {**same, "c": {"annotations": {"destructiveHint": True}}}
+    shared, mixed = (definition(declare(tools, sources=sources)) for sources in (["s.a", "s.b"], ["s.a", "s.c"]))
+    assert (shared["outputSchema"], shared["annotations"]) == (shape, READ)
+    assert "outputSchema" not in mixed and mixed["annotations"] == {"readOnlyHint": False, "destructiveHint": True}
+
+
+def test_a_clash_is_reported_and_the_name_never_moves(make_hub):
+    hub = make_hub(
+        mcpServers={
+            "a": server("a", only=True, tools={"b_c": {}}),
+            "a_b": server("a_b", only=True, tools={"c": {}}, delay=0),
+        }
+    )
+    hub.status(10)
+    tools = hub.requires()
+    assert tools.call("a_b_c").source == "a.b_c"
+    assert hub.status()["problems"] == ["a_b.c is not published: a.b_c has the name 'a_b_c'. Rename one of them."]
+    hub.add_server("a", command="no-such-command")
+    until(lambda: hub.status()["servers"]["a"]["state"] == "down")
+    assert tools.call("a_b_c").error_kind == "unavailable"
+
+
+def test_explain_says_who_would_answer_and_why_not_the_others(make_hub):
+    sources = [{"tool": "s.echo", "priority": -1}, "gone.echo", "s.nope"]
+    hub = make_hub(
+        mcpServers={"s": server(), "gone": {"command": "no-such-command"}}, capabilities={"it": {"sources": sources}}
+    )
+    facts = hub.explain("it", wait=10)
+    assert (facts["serving"], facts["safe_to_repeat"]) == ("s.echo", True)
+    assert [(row["source"], (row["problem"] or "")[:22]) for row in facts["sources"]] == [
+        ("gone.echo", "no command 'no-such-co"),
+        ("s.nope", "its server has no tool"),
+        ("s.echo", ""),
+    ]
