@@ -44,7 +44,7 @@ def _text(data: bytes, encoding: str | None = None) -> str:
     except (UnicodeError, LookupError) as error:
         raise KnowledgeError("its encoding is not UTF-8 or UTF-16. Save it as UTF-8.") from error
     if "\0" in text:
-        raise KnowledgeError("it is not text. Save it as text, Markdown, HTML or PDF.")
+        raise KnowledgeError("it has NUL bytes, so it is not text. Save it as text, Markdown, HTML or PDF.")
     return text
 
 

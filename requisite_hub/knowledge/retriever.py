@@ -19,6 +19,7 @@ from requisite_hub.knowledge.embedder import Embedder, KnowledgeError, whole
 from requisite_hub.knowledge.embedders import embedder_for
 from requisite_hub.knowledge.hits import Hits, fuse
 from requisite_hub.knowledge.indexing import ADDED, Indexing, IndexReport, save
+from requisite_hub.knowledge.ranking import Floats
 from requisite_hub.knowledge.stores.store import Document, Match, Record, Store, ask
 from requisite_hub.knowledge.tool import KnowledgeTool
 
@@ -122,27 +123,28 @@ class Retriever:
         return portal.run(self.asearch(query, limit))
 
     async def _search(self, query: str, limit: int) -> Hits:
-        wanted = max(2 * limit, _CANDIDATES)
-        by_words, (by_vector, notice) = await asyncio.gather(
-            ask(self.store.by_words, query, wanted), self._by_meaning(query, wanted)
-        )
-        hits = fuse(by_words, by_vector, limit, self.embedder.reads(query) if self.embedder else 0)
-        hits.notice = notice and f"This search went by keywords alone. {notice}"
-        return hits
+        vector = problem = None
+        if self.embedder:
+            try:
+                async with asyncio.timeout(_EMBEDDING_WAIT):
+                    [vector] = await self.embedder.embed([query], query=True)
+            except KnowledgeError as error:
+                problem = str(error)
+            except TimeoutError:
+                problem = f"The embedder {self.embedder.id} gave no answer in {_EMBEDDING_WAIT} seconds."
+        return await ask(self._find, query, vector, problem, limit)
 
-    async def _by_meaning(self, query: str, limit: int) -> tuple[list[Match], str | None]:
-        if not (embedder := self.embedder):
-            return [], None
-        if await ask(self.store.lacks, embedder.id):
-            return [], f"Some documents have no vectors from {embedder.id}. Run: requisite-hub index {self.name}"
-        try:
-            async with asyncio.timeout(_EMBEDDING_WAIT):
-                [vector] = await embedder.embed([query], query=True)
-        except KnowledgeError as error:
-            return [], str(error)
-        except TimeoutError:
-            return [], f"The embedder {embedder.id} gave no answer in {_EMBEDDING_WAIT} seconds."
-        return await ask(self.store.by_vector, vector, embedder.id, limit), None
+    def _find(self, query: str, vector: Floats | None, problem: str | None, limit: int) -> Hits:
+        """All in one thread: while NumPy's own threads hold the cores, each change of thread takes milliseconds."""
+        store, embedder, wanted = self.store, self.embedder, max(2 * limit, _CANDIDATES)
+        by_words, by_vector = store.by_words(query, wanted), list[Match]()
+        if embedder and store.lacks(embedder.id):
+            problem = f"Some documents have no vectors from {embedder.id}. Run: requisite-hub index {self.name}"
+        elif embedder and vector is not None:
+            by_vector = store.by_vector(vector, embedder.id, wanted)
+        hits = fuse(by_words, by_vector, limit, embedder.reads(query) if embedder else 0)
+        hits.notice = problem and f"This search went by keywords alone. {problem}"
+        return hits
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
         """A read-only search tool, for `hub.add` or an agent's `tools`. It has this one's name unless given another."""

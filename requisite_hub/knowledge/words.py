@@ -17,6 +17,7 @@ _VOWEL_SIGNS = "\u0900-\u0963\u0966-\u0dff"  # Indic scripts write vowels as mar
 _RUN = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_VOWEL_SIGNS}])+)")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile("[\u0300-\u036f]")
+_UNSEEN = re.compile("[\u00ad\u2060\ufeff]|\x1b\\[[0-9;]*m")  # Soft hyphens, joiners and terminal colours.
 _LONGEST = 64
 _FILLER = """a about am an and any are as at be been being but by can could did do does for from had has have he her
 here him his how i if in into is it its just let ll m may me might must my of on or our please re s shall she should
@@ -48,7 +49,7 @@ def _ids_of(piece: str) -> bytes:
 
 def _terms_of(piece: str) -> list[str]:
     found = []
-    for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", piece)):
+    for unspaced, word in _RUN.findall(unicodedata.normalize("NFKC", _UNSEEN.sub("", piece))):
         if unspaced:
             found += [*unspaced, *map(str.__add__, unspaced, unspaced[1:])]
             continue

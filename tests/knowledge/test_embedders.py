@@ -28,7 +28,7 @@ def opened(tmp_path, embeddings, **config):
 
 def finds_by_meaning(retriever):
     retriever.add(TEXT)
-    return [retriever.search(word)[0].heading for word in ("rain", "kitten", "money")]
+    return [retriever.search(word)[0].heading for word in ("rain", "kitten", "getting my money back")]
 
 
 def test_openai(near, tmp_path, monkeypatch):

@@ -166,5 +166,6 @@ def test_an_unset_variable_costs_only_its_knowledge_base(make_hub):
 
 def test_a_hub_loads_nothing_heavy_until_it_is_asked(tmp_path):
     config = write_config(tmp_path, knowledge={"a": {}}, profiles={"small": {"search": True}})
-    script = f"import sys, requisite_hub as r; print(r.Hub.from_file({str(config)!r}).requires().names, 'numpy' in sys.modules)"
+    names = f"requisite_hub.Hub.from_file({str(config)!r}).requires().names"
+    script = f"import sys, requisite_hub; print({names}, 'numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['a', 'hub_status'] False\n"

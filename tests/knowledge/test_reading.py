@@ -99,6 +99,7 @@ def test_terms_ignore_how_a_word_is_written():
     assert terms("getHTTPStatus list_open-Issues")[1:] == ["get", "http", "status", "list", "open", "issu"]
     assert terms("Ｃａｆé STRAẞE ﬁles") == terms("cafe\u0301 strasse file")
     assert terms("查天气API") == ["查", "天", "气", "查天", "天气", "api"]
+    assert terms("\x1b[32mopen\x1b[0m\xa0hy\xadphen") == ["open", "hyphen"]
     assert terms("हिन्दी") == ["हिन्दी"]
 
 

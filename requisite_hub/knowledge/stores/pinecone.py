@@ -49,8 +49,8 @@ class PineconeStore(ServiceStore):
     def _delete(self, source: str, from_number: int) -> None:
         # By id, since Pinecone allows only a few deletes by filter a second.
         ids = list(dict(self._all({"source": {"$eq": source}, "number": {"$gte": from_number}})))
-        for end in range(len(ids), 0, -1000):
-            self._index.delete(ids=ids[max(end - 1000, 0) : end], namespace=self._name)
+        for start in range(0, len(ids), 1000):
+            self._index.delete(ids=ids[start : start + 1000], namespace=self._name)
 
     def _page(self, wanted: Json, limit: int, token: str | None = None) -> Any:
         return self._index.fetch_by_metadata(filter=wanted, namespace=self._name, limit=limit, pagination_token=token)

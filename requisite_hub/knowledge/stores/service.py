@@ -63,7 +63,8 @@ class ServiceStore(Store):
 
     def remove(self, sources: Sequence[str]) -> None:
         for source in sources:
-            self._delete(source, 0)
+            self._delete(source, 1)
+            self._delete(source, 0)  # The record goes last, so that a removal that breaks off is done again.
 
 
 def _row(document: Document, number: int) -> Row:
