@@ -1,14 +1,133 @@
 """An entry under `workflows`."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from requisite_hub.config.section import Names, Section
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from requisite_hub.config.section import Fault, Names, Section, Text, Where
+
+_KINDS = ("agent", "workflow", "call", "function", "ask", "tools")
+
+
+def _refuse_bare_placeholders(value: Any, *where: str | int) -> None:
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        name = next(iter(value))
+        raise Fault(f'YAML reads {{{name}}} as a mapping. Put it in quotes: "{{{name}}}".', *where)
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        _refuse_bare_placeholders(item, *where, key)
+
+
+class StepSettings(Section):
+    agent: Text | None = None
+    workflow: Text | None = None
+    call: Text | None = None
+    function: Text | None = None
+    """A function that a module adds to the hub."""
+    args: dict[str, Any] = {}
+    ask: str | None = None
+    fields: dict[str, Any] | None = None
+    tools: Names = Field(default_factory=list)
+    """Makes a graph's node a tool node."""
+    name: Text | None = None
+    prompt: str | None = None
+    output: Text | None = None
+    description: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_name(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            _refuse_bare_placeholders({key: data[key] for key in ("prompt", "ask") if data.get(key)})
+            for key, value in data["args"].items() if isinstance(data.get("args"), dict) else ():
+                _refuse_bare_placeholders(value, "args", key)
+        return {"agent": data} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(bool(getattr(self, kind)) for kind in _KINDS) != 1:
+            raise Fault(f"a step has exactly one of: {', '.join(_KINDS)}.")
+        if self.args and not (self.call or self.function):
+            raise Fault("only a call or a function takes args. Give an agent or workflow a prompt.", "args")
+        if self.fields and not self.ask:
+            raise Fault("only a step with ask has fields.", "fields")
+        return self
+
+
+class EdgeSettings(Section):
+    source: Names = Field(alias="from", min_length=1)
+    to: Names = Field(default_factory=list)
+    """With a switch, where to go when no case fits."""
+    switch: str | None = None
+    """JMESPath over the state."""
+    cases: dict[Text, Names] = {}
+
+    @field_validator("switch")
+    @classmethod
+    def _jmespath(cls, expression: str) -> str:
+        import jmespath
+
+        try:
+            jmespath.compile(expression)
+        except jmespath.exceptions.JMESPathError as error:
+            raise ValueError("this is not JMESPath, such as kind or review.approved.") from error
+        return expression
+
+    @model_validator(mode="after")
+    def _leads_somewhere(self) -> Self:
+        if (self.switch is None) != (not self.cases):
+            raise Fault("switch and cases go together, as in {switch: kind, cases: {bug: fix}}.")
+        if self.switch is None and not self.to:
+            raise Fault("say where it leads, with to.")
+        if self.switch and len(self.source) > 1:
+            raise Fault("a switch follows one node. Join these in a node first.", "from")
+        return self
 
 
 class WorkflowSettings(Section):
-    agents: Names
-    strategy: Literal["sequential"] = "sequential"
+    strategy: Literal["sequential", "parallel", "supervisor", "planner", "reflection", "team"] = "sequential"
+    agents: Names = Field(default_factory=list)
+    steps: list[StepSettings] = []
+    max_rounds: PositiveInt | None = None
+    nodes: dict[Text, StepSettings] = {}
+    edges: list[EdgeSettings] = []
+    append: Names = Field(default_factory=list)
+    """Keys of a graph's state that collect a list."""
+    recursion_limit: PositiveInt | None = None
     description: str = ""
+    engine: str = "native"
+    durable: bool = False
+    wait: NonNegativeFloat | None = None
+    budget_usd: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        if sum(map(bool, (self.agents, self.steps, self.nodes))) != 1:
+            raise Fault("a workflow has exactly one of: agents, steps, or nodes with edges.")
+        for key in ("strategy", "max_rounds") if self.nodes else ("edges", "append", "recursion_limit"):
+            if key in self.model_fields_set:
+                raise Fault("this is not for a graph." if self.nodes else "this is for a graph, which has nodes.", key)
+        if self.max_rounds and self.strategy in ("sequential", "parallel"):
+            raise Fault(f"a {self.strategy} workflow has no rounds.", "max_rounds")
+        for index, step in enumerate(self.steps):
+            for key in ("output", "tools"):
+                if getattr(step, key):
+                    raise Fault(
+                        "this is for a graph's node. A step's answer is kept under its name.", "steps", index, key
+                    )
+        for name, node in self.nodes.items():
+            if name in ("START", "END") or node.name:
+                raise Fault("a node is named by its key, which may not be START or END.", "nodes", name)
+        return self
+
+    @property
+    def listed(self) -> list[StepSettings]:
+        return self.steps or [StepSettings(agent=name) for name in self.agents]
+
+    def members(self) -> list[tuple[Where, str]]:
+        """The agents and workflows that it names, and where."""
+        placed: list[tuple[Where, StepSettings]] = [(("nodes", name), node) for name, node in self.nodes.items()]
+        placed += [(("steps" if self.steps else "agents", index), step) for index, step in enumerate(self.listed)]
+        return [(where, name) for where, step in placed if (name := step.agent or step.workflow)]
 
 
 class WorkflowKeys(Section):

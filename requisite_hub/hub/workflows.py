@@ -1,7 +1,10 @@
 """The workflows of the config."""
 
+import graphlib
+from collections.abc import Collection
+
 from requisite_hub.config.loading import Config
-from requisite_hub.core.errors import did_you_mean
+from requisite_hub.core.errors import ConfigError, did_you_mean
 from requisite_hub.core.runs import Runnable
 from requisite_hub.hub.part import Part
 
@@ -9,14 +12,52 @@ from requisite_hub.hub.part import Part
 class Workflows(Part):
     def configure(self, config: Config) -> None:
         workflows: dict[str, Runnable] = {}
-        agents = self.engine.runner.runnables("agent")
         for name, settings in config.settings.workflows.items():
-            from requisite_hub.workflows.workflow import Workflow
+            from requisite_hub.workflows.from_config import build
 
-            workflows[name] = workflow = Workflow(name, description=settings.description)
-            for index, member in enumerate(settings.agents):
-                if member not in agents:
-                    message = f"there is no agent '{member}'.{did_you_mean(member, agents)}"
-                    raise config.error(("workflows", name, "agents", index), message)
-                workflow.add(agents[member])
+            try:
+                workflows[name] = build(name, settings, self._find)
+            except ConfigError as error:
+                raise config.error(("workflows", name), str(error)) from error
+        _refuse_loops(config)
+        if not config.settings.modules:  # Otherwise names are still to come, and are checked at the start.
+            self._refuse_unknown(config)
         self.engine.runner.register("workflows", workflows)
+
+    def adopt(self, thing: object) -> bool:
+        """A workflow that cannot work is refused before it is published."""
+        if isinstance(thing, Runnable) and thing.kind == "workflow":
+            from requisite_hub.workflows.flow import Flow
+
+            if isinstance(thing, Flow) and any(thing.parts()):
+                thing.compile()
+        return False
+
+    async def start(self) -> None:
+        self.engine.problems.pop("workflows", None)
+        try:
+            self._refuse_unknown(self.engine.config)
+        except ConfigError as error:
+            self.engine.problems["workflows"] = str(error)
+
+    def _find(self, name: str) -> Runnable | None:
+        return getattr(self.engine.namespace.declarations.tools.get(name), "runnable", None)
+
+    def _refuse_unknown(self, config: Config) -> None:
+        known: Collection[str] = {*self.engine.namespace.declarations.tools, *config.settings.workflows}
+        for name, settings in config.settings.workflows.items():
+            for where, member in settings.members():
+                if member not in known:
+                    hint = did_you_mean(member, known) or " For a tool, write a step with call."
+                    raise config.error(("workflows", name, *where), f"there is no agent '{member}'.{hint}")
+
+
+def _refuse_loops(config: Config) -> None:
+    """Only a graph can decide not to run one of its steps."""
+    workflows = config.settings.workflows
+    inner = {name: [member for _, member in one.members()] for name, one in workflows.items() if not one.nodes}
+    try:
+        graphlib.TopologicalSorter(inner).prepare()
+    except graphlib.CycleError as error:
+        loop = error.args[1][::-1]
+        raise config.error(("workflows", loop[0]), f"it is a step of itself: {' → '.join(loop)}.") from error

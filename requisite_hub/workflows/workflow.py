@@ -1,39 +1,82 @@
-"""A workflow: agents in a row, each given the answer of the one before."""
+"""A workflow: steps, and a strategy that says how they work together."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
-from requisite_hub.core.context import Scope
+from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError
-from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
+from requisite_hub.core.tools import Permission
+from requisite_hub.workflows.flow import Flow, check_count
+from requisite_hub.workflows.layout import END, START, Layout
+from requisite_hub.workflows.steps import Step, Steppable, as_step, name_of
+from requisite_hub.workflows.strategies import ROUNDS, STRATEGIES, Seat, unused
 
 
-class Workflow(Runnable):
-    kind = "workflow"
-
-    def __init__(self, name: str, *, description: str = "") -> None:
-        self.name, self.description = name, description
-        self.members: list[Runnable] = []
-        self._scope = Scope()
+class Workflow(Flow):
+    def __init__(self, name: str, **options: Any) -> None:
+        super().__init__(name, **options)
+        self.strategy, self.max_rounds = "sequential", 0
+        self._seats: dict[str, Seat] = {}
 
     def sequential(self) -> Self:
-        return self
+        """Each step is given the answer of the one before. This is the default."""
+        return self.follow("sequential")
 
-    def add(self, member: Runnable) -> Self:
-        self.members.append(member)
-        self.binding = self.binding or member.binding
-        return self
+    def parallel(self) -> Self:
+        """All steps are given the prompt at once, and their answers are joined as `[name]` blocks."""
+        return self.follow("parallel")
 
-    def scope(self, runner: Runner) -> Scope:
-        members = tuple(member.scope(runner) for member in self.members)
-        if members != self._scope.members:
-            self._scope = Scope(members=members)
-        return self._scope
+    def supervisor(self, max_rounds: int | None = None) -> Self:
+        """The first step hands out work to the others, round by round, and gives the answer."""
+        return self.follow("supervisor", max_rounds)
 
-    async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
-        if not self.members:
+    def planner(self, max_rounds: int | None = None) -> Self:
+        """The first step writes a plan of at most `max_rounds` steps, which the others carry out in order."""
+        return self.follow("planner", max_rounds)
+
+    def reflection(self, max_rounds: int | None = None) -> Self:
+        """The first step writes, and revises until the second approves."""
+        return self.follow("reflection", max_rounds)
+
+    def follow(self, strategy: str, max_rounds: int | None = None) -> Self:
+        check_count("max_rounds", max_rounds)
+        self.strategy, self.max_rounds = strategy, max_rounds or ROUNDS.get(strategy, 0)
+        return self.changed()
+
+    def add(
+        self,
+        step: Steppable,
+        *,
+        name: str | None = None,
+        prompt: str | None = None,
+        description: str | None = None,
+        permission: Permission = Permission.MUTATING,
+    ) -> Self:
+        """Add an agent, a workflow, a `Call`, an `Ask`, a `@tool`, or a function of the text that it is given.
+
+        `prompt` is a template for that text. `description` tells a supervisor or planner what the step is for, and
+        `permission` says whether a function only reads.
+        """
+        if name in self._seats or name in (START, END):
+            raise ConfigError(f"Workflow '{self.name}' has a step '{name}' already. Give this one another name.")
+        name = name or unused(name_of(step), self._seats)
+        added = as_step(step, name, permission)
+        self._seats = {**self._seats, name: Seat(name, added, prompt, description)}
+        return self.changed(added)
+
+    def parts(self) -> Iterable[Step]:
+        return (seat.step for seat in self._seats.values())
+
+    def lay_out(self) -> Layout:
+        if not self._seats:
             raise ConfigError(f"Workflow '{self.name}' has no steps. Add an agent to it.")
-        outcome = RunResult(prompt)
-        for index, member in enumerate(self.members):
-            result = await run.nested(member, outcome.content, str(index))
-            outcome = RunResult(result.content, outcome.tool_calls_executed + result.tool_calls_executed)
-        return outcome
+        return STRATEGIES[self.strategy](self.name, list(self._seats.values()), self.max_rounds)
+
+    def describe_definition(self) -> Json:
+        prompts = [[seat.name, seat.prompt] for seat in self._seats.values()]
+        return {
+            **super().describe_definition(),
+            "strategy": self.strategy,
+            "max_rounds": self.max_rounds,
+            "prompts": prompts,
+        }

@@ -1,0 +1,117 @@
+"""A user's function inside a workflow: a node, a step or a router."""
+
+import asyncio
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from requisite_hub.core import portal
+from requisite_hub.core.codec import Json, decode, encode
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.errors import CapabilityError, ConfigError, HubError, describe
+from requisite_hub.core.results import Result
+from requisite_hub.core.runs import Run
+from requisite_hub.core.steps import Steps
+from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.workflows.errors import WorkflowError
+
+T = TypeVar("T")
+
+
+def checkpointed(run: Run) -> bool:
+    return type(run.steps) is not Steps
+
+
+class Code:
+    """A function of one argument, plain or async."""
+
+    def __init__(self, function: Callable[[Any], Any], name: str, permission: Permission = Permission.MUTATING) -> None:
+        if not callable(function):
+            raise ConfigError(f"'{name}' is no step: {function!r}. Give an agent, a workflow, a Call or a function.")
+        if permission == Permission.DANGEROUS:
+            raise ConfigError(f"Only a tool can wait for approval. Make '{name}' one with @tool(permission=...).")
+        try:
+            inspect.signature(function).bind(None)
+        except TypeError as error:
+            raise ConfigError(f"'{name}' must take one argument: {error}.") from error
+        except ValueError:
+            pass  # Some built-ins, such as `int`, have no signature.
+        self.function, self.name, self.read_only = function, name, permission == Permission.READ_ONLY
+        self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+    def describe(self) -> Json:
+        return {"function": self.name, "read_only": self.read_only}
+
+    async def call(self, argument: object) -> Any:
+        """Call it on this very thread."""
+        try:
+            value = self.function(argument)
+            if type(value) is not dict and type(value) is not str and inspect.isawaitable(value):
+                value = await value if asyncio._get_running_loop() else portal.run(_awaited(value))
+            return value
+        except HubError:
+            raise
+        except (Exception, SystemExit) as error:  # `sys.exit()` would stop the loop that every hub lives on.
+            raise WorkflowError(f"'{self.name}' failed: {describe(error)}") from error
+
+    async def step(self, argument: object, run: Run) -> Any:
+        """Call it as a step of a run."""
+        if run.context.profile.read_only and not self.read_only:
+            raise CapabilityError(
+                f"'{self.name}' may change things, and this run only reads. "
+                "If it only reads too, add it with permission=Permission.READ_ONLY."
+            )
+        stored = checkpointed(run)
+
+        async def action() -> Json:
+            # A replay skips the call, so nothing that the function does to its argument may last.
+            given = self._as_json(argument, "was given") if stored else argument
+            value = await in_place(self.is_async, functools.partial(self.call, given))
+            return {"value": self._as_json(value, "returned") if stored else value}
+
+        return (await run.step("function", self.name, action, repeatable=self.read_only)).get("value")
+
+    def _as_json(self, value: object, verb: str) -> Any:
+        try:
+            return decode(encode(value))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise WorkflowError(
+                f"'{self.name}' {verb} something that a durable run cannot store: {error}. Use JSON values."
+            ) from error
+
+
+async def in_place(is_async: bool, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """Do work that calls users' functions where they belong: plain ones on a thread, async ones on their own loop."""
+    result: T = await portal.call_user(work if is_async else lambda: _without_loop(work()))
+    return result
+
+
+def _without_loop(work: Coroutine[Any, Any, T]) -> T:
+    try:
+        work.send(None)
+    except StopIteration as end:
+        result: T = end.value
+        return result
+    raise AssertionError("Work on plain functions has nothing to wait for.")
+
+
+async def _awaited(work: Awaitable[T]) -> T:
+    return await work
+
+
+class _Writes(Tool):
+    """Stands in a scope for functions that may change things, so that their workflow is not published as read-only."""
+
+    def __init__(self) -> None:
+        self.definition = {
+            "name": "workflow_functions",
+            "inputSchema": {"type": "object"},
+            "annotations": {"readOnlyHint": False},
+        }
+
+    async def call(self, arguments: Json, context: CallContext) -> Result:
+        return Result.error("A workflow's functions run as its steps, and cannot be called.")
+
+
+WRITES = _Writes()

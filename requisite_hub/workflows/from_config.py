@@ -1,0 +1,119 @@
+"""Builds the workflows of a config."""
+
+from collections.abc import Callable, Mapping
+
+from requisite_hub.config.workflows import EdgeSettings, StepSettings, WorkflowSettings
+from requisite_hub.core.codec import Json, to_text
+from requisite_hub.core.context import Scope
+from requisite_hub.core.runs import Runnable, Runner
+from requisite_hub.workflows.errors import WorkflowError
+from requisite_hub.workflows.flow import Flow
+from requisite_hub.workflows.graph import END, START, Graph
+from requisite_hub.workflows.layout import append
+from requisite_hub.workflows.nodes import Route
+from requisite_hub.workflows.steps import Answer, Ask, Call, Member, Step, Strand
+from requisite_hub.workflows.tool_node import ToolNode
+from requisite_hub.workflows.workflow import Workflow
+
+Find = Callable[[str], Runnable | None]
+"""The hub's agent or workflow of this name."""
+_ENDS = {"START": START, "END": END}
+_OTHERWISE = "(otherwise)"
+
+
+class Named(Step):
+    """Whatever has this name when it is needed, as modules add theirs after the config is read."""
+
+    def __init__(self, name: str, find: Find) -> None:
+        self.name, self._find = name, find
+
+    @property
+    def _step(self) -> Step:
+        return Member(runnable) if (runnable := self._find(self.name)) else Call(self.name)
+
+    @property
+    def description(self) -> str:  # type: ignore[override]
+        return self._step.description
+
+    async def answer(self, text: str, state: Json, strand: Strand, name: str) -> Answer:
+        return await self._step.answer(text, state, strand, name)
+
+    def describe(self) -> Json:
+        return self._step.describe()
+
+    def scope(self, runner: Runner) -> Scope:
+        return self._step.scope(runner)
+
+
+def build(name: str, settings: WorkflowSettings, find: Find) -> Flow:
+    options: Json = {key: getattr(settings, key) for key in ("description", "durable", "wait", "budget_usd")}
+    flow: Flow
+    if settings.nodes:
+        reducers = dict.fromkeys(settings.append, append)
+        flow = graph = Graph(name, reducers=reducers, recursion_limit=settings.recursion_limit, **options)
+        for key, node in settings.nodes.items():
+            if node.tools:
+                graph.add_node(key, ToolNode(*node.tools, output=node.output or "tool_results"))
+            else:
+                graph.add_node(key, _step(node, find), prompt=node.prompt, output=node.output)
+        for edge in settings.edges:
+            _add_edge(graph, edge)
+    elif settings.strategy == "team":
+        from requisite_hub.workflows.teams import Team
+
+        flow = team = Team(name, max_rounds=settings.max_rounds, **options)
+        for step in settings.listed:
+            team.seat(_step(step, find), step.name, step.description)
+    else:
+        flow = workflow = Workflow(name, **options).follow(settings.strategy, settings.max_rounds)
+        for step in settings.listed:
+            workflow.add(_step(step, find), name=step.name, prompt=step.prompt, description=step.description)
+    return (flow if settings.engine == flow.engine else flow.use_engine(settings.engine)).compile()
+
+
+def _step(settings: StepSettings, find: Find) -> Step:
+    if settings.ask is not None:
+        return Ask(settings.ask, settings.fields)
+    if tool := settings.call or settings.function:
+        return Call(tool, **settings.args)
+    return Named(settings.agent or settings.workflow or "", find)
+
+
+def _add_edge(graph: Graph, edge: EdgeSettings) -> None:
+    def named(names: list[str]) -> tuple[str, ...]:
+        return tuple(_ENDS.get(name, name) for name in names)
+
+    if edge.switch is None:
+        graph.add_edge(named(edge.source), named(edge.to))
+        return
+    targets = {label: named(to) for label, to in edge.cases.items()}
+    route = Route(
+        _switch(edge.switch, targets, bool(edge.to)),
+        targets | ({_OTHERWISE: named(edge.to)} if edge.to else {}),
+        edge.switch,
+    )
+    graph.add_route(named(edge.source)[0], route)
+
+
+def _switch(expression: str, cases: Mapping[str, object], has_default: bool) -> Callable[[Json], list[str]]:
+    """A model's "Bug." meets the case `bug`."""
+    import jmespath
+
+    compiled, by_word = jmespath.compile(expression), {_word(case): case for case in cases}
+
+    def label(value: object) -> str:
+        text = to_text(value)
+        return text if text in cases else by_word.get(_word(text), _OTHERWISE if has_default else text)
+
+    def choose(state: Json) -> list[str]:
+        try:
+            value = compiled.search(state)
+        except (ValueError, TypeError) as error:
+            raise WorkflowError(f"The switch '{expression}' failed: {error}") from error
+        return [label(item) for item in (value if isinstance(value, list) and value else [value])]
+
+    return choose
+
+
+def _word(text: str) -> str:
+    return text.strip().strip("*_`\"'.!").casefold()

@@ -1,0 +1,141 @@
+"""The parts of a graph: nodes, which update the state, and routes, which choose where to go next."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from requisite_hub.core.codec import Json
+from requisite_hub.core.context import Scope
+from requisite_hub.core.errors import did_you_mean
+from requisite_hub.core.runs import Binding, Runner
+from requisite_hub.workflows import templates
+from requisite_hub.workflows.code import Code
+from requisite_hub.workflows.errors import WorkflowError
+from requisite_hub.workflows.steps import Function, Step, Strand
+
+
+class Node(ABC):
+    steps: Sequence[Step] = ()
+    """All that it may run."""
+    writes: str | None = None
+    """A key that it is known to set."""
+
+    @abstractmethod
+    async def act(self, state: Json, strand: Strand) -> Json:
+        """The keys to change. The state itself is left as it is."""
+
+    @property
+    def binding(self) -> Binding | None:
+        return next((step.binding for step in self.steps if step.binding), None)
+
+    def scopes(self, runner: Runner) -> list[Scope]:
+        return [step.scope(runner) for step in self.steps]
+
+    def describe(self) -> Json:
+        return {"steps": [step.describe() for step in self.steps]}
+
+
+class CodeNode(Node):
+    """A function of the state that returns the keys to change."""
+
+    def __init__(self, code: Code) -> None:
+        self.code, self.steps = code, (Function(code),)
+
+    def argument(self, state: Json) -> Any:
+        return state.copy()
+
+    def update(self, value: Any, argument: Any) -> Json:
+        if type(value) is dict:
+            return value
+        if value is None or isinstance(value, Mapping):
+            return dict(value or {})
+        raise WorkflowError(
+            f"'{self.code.name}' returned a {type(value).__name__}. A node returns a dict of keys to change, or None."
+        )
+
+    async def act(self, state: Json, strand: Strand) -> Json:
+        argument = self.argument(state)
+        return self.update(await self.code.step(argument, strand.run), argument)
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """Where in the state a step's text comes from, and where its answer goes."""
+
+    prompt: str | None = None
+    """A template. None takes the latest answer, or before there is one, the run's prompt."""
+    outputs: tuple[str, ...] = ("answer",)
+
+    def text(self, state: Json) -> str:
+        if self.prompt is not None:
+            return templates.text_of(templates.fill(self.prompt, state))
+        return templates.text_of(state["answer"] if "answer" in state else state.get("prompt"))
+
+    def update(self, text: str, value: object) -> Json:
+        return {key: text if key == "answer" else value for key in self.outputs}
+
+
+class StepNode(Node):
+    def __init__(self, step: Step, name: str, wiring: Wiring) -> None:
+        self.steps, self.name, self.wiring, self.writes = (step,), name, wiring, wiring.outputs[0]
+
+    async def act(self, state: Json, strand: Strand) -> Json:
+        return self.wiring.update(*await self.steps[0].answer(self.wiring.text(state), state, strand, self.name))
+
+    def describe(self) -> Json:
+        return {**super().describe(), "prompt": self.wiring.prompt, "outputs": list(self.wiring.outputs)}
+
+
+class TextCodeNode(CodeNode, StepNode):
+    """A function step. As a `CodeNode` it can run in one stretch with its neighbours."""
+
+    def __init__(self, step: Function, name: str, wiring: Wiring) -> None:
+        StepNode.__init__(self, step, name, wiring)
+        self.code = step.code
+
+    def argument(self, state: Json) -> Any:
+        return self.wiring.text(state)
+
+    def update(self, value: Any, argument: Any) -> Json:
+        return self.wiring.update(*Function.answer_of(value, argument))
+
+
+def step_node(step: Step, name: str, wiring: Wiring) -> Node:
+    return TextCodeNode(step, name, wiring) if isinstance(step, Function) else StepNode(step, name, wiring)
+
+
+@dataclass
+class OwnNode(Node):
+    """A strategy's own logic. It is deterministic between the steps that it runs, so it is no step itself."""
+
+    logic: Callable[[Json, Strand], Awaitable[Json]]
+    steps: Sequence[Step] = ()
+    helpers: Sequence[str] = ()
+    """Steps that it runs itself, to be drawn beside it."""
+
+    async def act(self, state: Json, strand: Strand) -> Json:
+        return await self.logic(state, strand)
+
+
+@dataclass(frozen=True)
+class Route:
+    choose: Code | Callable[[Json], Any]
+    """Gives one label or several. A user's function may be impure, so it is a step; one of ours is not."""
+    targets: Mapping[Any, tuple[str, ...]]
+    """The nodes for each label."""
+    definition: Any = None
+    """What a replay depends on, besides the targets."""
+
+    def follow(self, chosen: Any, source: str) -> list[str]:
+        found: list[str] = []
+        for label in chosen if isinstance(chosen, list | tuple | set | frozenset) else (chosen,):
+            try:
+                found += self.targets[label]
+            except (KeyError, TypeError):
+                known = [str(other) for other in self.targets]
+                hint = did_you_mean(str(label), known) or f" It may choose: {', '.join(known[:20])}."
+                raise WorkflowError(
+                    f"The router after '{source}' chose {label!r:.200}, which leads nowhere.{hint}"
+                ) from None
+        return found
