@@ -11,7 +11,7 @@ from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.errors import CapabilityError, LimitError
 from requisite_hub.core.events import Events
-from requisite_hub.core.results import Result
+from requisite_hub.core.results import ERROR_KEY, Result
 from requisite_hub.core.secrets import redact
 from requisite_hub.core.tools import Toolset
 
@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 
 Handler = Callable[[Json, CallContext], Coroutine[None, None, Result]]
 LONGEST_NAME = 500
+
+
+def source_of(result: Result) -> str | None:
+    """Who answered, or who was called and did not."""
+    if result.answered_by or not result.error_kind:
+        return result.answered_by
+    source = result.meta[ERROR_KEY].get("source")
+    return source if isinstance(source, str) else None
 
 
 def outcome_of(result: Result) -> str:
@@ -63,7 +71,7 @@ class Observed:
                 result = await tracing.call(self._inner, name, arguments, context)
             else:
                 result = await self._inner.call(name, arguments, context)
-            source, outcome = result.answered_by, outcome_of(result)
+            source, outcome = source_of(result), outcome_of(result)
             return result
         except BaseException as error:
             outcome = outcome_of_error(error)
@@ -92,7 +100,7 @@ class ObservedRead:
         started, source, outcome = perf_counter(), None, "error"
         try:
             result = await self._inner(params, context)
-            source, outcome = result.answered_by, outcome_of(result)
+            source, outcome = source_of(result), outcome_of(result)
             return result
         except BaseException as error:
             outcome = outcome_of_error(error)

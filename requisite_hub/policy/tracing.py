@@ -17,7 +17,7 @@ from requisite_hub.core.results import Result
 from requisite_hub.core.secrets import redact
 from requisite_hub.core.tools import Toolset
 from requisite_hub.core.version import __version__
-from requisite_hub.policy.observed import outcome_of, outcome_of_error, shortened
+from requisite_hub.policy.observed import outcome_of, outcome_of_error, shortened, source_of
 from requisite_hub.policy.outbox import off_loop
 
 _W3C = TraceContextTextMapPropagator()
@@ -98,11 +98,10 @@ class Tracing:
         relay, run = context.relay or {}, context.run and context.run.id
         meta = relay.get("_meta") or {}
         sent = {key: meta[key] for key in _W3C.fields if isinstance(meta.get(key), str)}
-        from_host = context.direct and run is None
         span = self._tracer.start_span(
             f"tools/call {shortened(name)}",
-            _W3C.extract(sent, otel.get_current()) if from_host else self._within(run),
-            SpanKind.SERVER if from_host else SpanKind.INTERNAL,
+            _W3C.extract(sent, otel.get_current()) if run is None else self._within(run),
+            SpanKind.SERVER if context.direct else SpanKind.INTERNAL,
             _attributes(
                 mcp__method__name="tools/call",
                 gen_ai__operation__name="execute_tool",
@@ -117,7 +116,7 @@ class Tracing:
         source, outcome = None, "error"
         try:
             result = await inner.call(name, arguments, context.but(relay={**relay, "_meta": onward}))
-            source, outcome = result.answered_by, outcome_of(result)
+            source, outcome = source_of(result), outcome_of(result)
             return result
         except BaseException as error:
             outcome = outcome_of_error(error)

@@ -19,12 +19,14 @@ def test_a_line_says_who_what_which_source_outcome_and_when(make_hub, tmp_path):
         hub.requires().call("a_reply", result={"content": [], "isError": True})
         with pytest.raises(CapabilityError):
             hub.requires().call("nothing")
+        hub.requires().call("a_change", then="die")
     path = tmp_path / "audit.jsonl"
     lines = records(path)
     assert [(r["caller"], r["tool"], r["source"], r["outcome"]) for r in lines] == [
         ("ada", "a_echo", "a.echo", "ok"),
         ("local", "a_reply", "a.reply", "error"),
         ("local", "nothing", None, "refused"),
+        ("local", "a_change", "a.change", "outcome_unknown"),
     ]
     assert before <= datetime.fromisoformat(lines[0]["time"]) <= datetime.now(UTC)
     assert "private words" not in path.read_text()
@@ -40,6 +42,22 @@ def test_it_is_on_when_authentication_is(tmp_path, home, make_hub):
     [path] = home.rglob("audit.jsonl")
     assert [line["caller"] for line in records(path, "call")] == ["bob"]
     assert str(path) in hub.log.read_text()
+
+
+def test_an_applications_own_sign_in_counts_as_authentication(make_hub, home):
+    with make_hub() as hub:
+        hub.asgi(identify=lambda request: "ada")
+        hub.requires().call("hub_status")
+    assert [len(records(path)) for path in home.rglob("audit.jsonl")] == [1]
+
+
+def test_a_reload_moves_it_and_loses_nothing(tmp_path):
+    with http_hub(write_config(tmp_path, audit={"path": "first.jsonl"})) as hub:
+        host, calls = client(hub), []
+        calls.append(host.call("hub_status"))
+        write_config(tmp_path, audit={"path": "second.jsonl"})
+        until(lambda: calls.append(host.call("hub_status")) or records(tmp_path / "second.jsonl"))
+    assert len(records(tmp_path / "first.jsonl") + records(tmp_path / "second.jsonl")) == len(calls)
 
 
 def test_it_can_be_turned_off_under_authentication(make_hub, home):

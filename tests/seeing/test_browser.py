@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.hubs import free_port, http_hub, journal, listening, running, server, until, write_config
 from tests.support.services import needs
-from tests.support.watching import TEAM, TOKENS, base, client, secret_of
+from tests.support.watching import TEAM, TOKENS, api, base, client, secret_of
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)
@@ -35,13 +35,15 @@ ORDER = {
     },
 }
 AGENTS = """
-from requisite_hub import Agent
+from requisite_hub import Agent, Workflow
 from requisite_hub.testing import ScriptedModel, call
+from requisite_hub.workflows.steps import Ask
 
 def setup(hub):
     script = call("a_echo", text="hello"), call("a_count"), "Counted {result}"
     hub.add(Agent("plain", model=ScriptedModel(*script)).requires("a"))
     hub.add(Agent("lasting", model=ScriptedModel(*script), durable=True, wait=1).requires("a"))
+    hub.add(Workflow("survey", durable=True, wait=1).sequential().add(Ask("Which city?", {"city": "string"})))
 """
 
 
@@ -113,8 +115,14 @@ def test_a_form_is_made_from_the_schema(page, tmp_path):
         page.get_by_label("extra").fill("[null]")
         press(page, "Call")
         assert json.loads(page.locator("#result > pre").inner_text())["arguments"] == {
-            "item": MARKUP, "id": 2**63 - 1, "price": 2.5, "gift": False, "size": 2,
-            "tags": ["red"], "to": {"city": "Oslo"}, "extra": [None],
+            "item": MARKUP,
+            "id": 2**63 - 1,
+            "price": 2.5,
+            "gift": False,
+            "size": 2,
+            "tags": ["red"],
+            "to": {"city": "Oslo"},
+            "extra": [None],
         }
         page.get_by_label("Edit as JSON").check()
         page.get_by_label("Arguments as JSON").fill('{"item": "by hand"}')
@@ -167,6 +175,30 @@ def test_a_run_is_approved_and_shows_as_a_timeline(page, tmp_path, agent):
         expect(page.locator("#runs .state")).to_have_text("done")
         expect(page.locator(".timeline .line:has(i.tool) code")).to_have_text(["a_echo", "a_count"])
         expect(page.locator(".timeline i.model")).to_have_count(3)
+
+
+def test_a_durable_runs_question_is_a_form_for_its_caller_alone(page, tmp_path):
+    (tmp_path / "agents.py").write_text(AGENTS)
+    auth = {"tokens": {name: {"token": token} for name, token in TOKENS.items()}}
+    with http_hub(write_config(tmp_path, mcpServers={"a": server("a")}, modules="agents.py", auth=auth)) as hub:
+        host, secret = client(hub, "ada"), secret_of(hub)
+        run = host.call("survey", prompt="Go.")["structuredContent"]["run_id"]
+        others = api(hub, "state", as_="bob").json
+        assert others["runs"] == others["waiting"] == []
+        assert api(hub, f"run?id={run}", as_="bob").status == 400
+        assert api(hub, "run", {"id": run, "verdict": "cancel"}, as_="bob", secret=secret).status == 400
+        assert api(hub, "run", {"id": run, "verdict": "cancel"}, as_="ada").status == 403
+        page.goto(base(hub))
+        page.get_by_label("Token").fill(TOKENS["ada"])
+        press(page, "Sign in")
+        page.locator("#approvals").get_by_label("city").fill("Oslo")
+        press(page, "Answer")
+        enter_secret(page, secret)
+        expect(page.locator("#runs .state")).to_have_text("done")
+        assert "Oslo" in host.text("hub_run", run_id=run)
+        host.call("survey", prompt="Again.")
+        press(page, "Cancel the run")
+        expect(page.locator("#runs .state")).to_have_text(["cancelled", "done"])
 
 
 def test_mounted_in_an_application_in_light_and_dark_on_a_phone(page, tmp_path):

@@ -15,6 +15,7 @@ def test_one_stream_has_calls_failovers_health_steps_and_final_messages(make_hub
     model = ScriptedModel(call("weather", text="rain", then="refuse", at="a"), "It says {result}")
     agent = hub.add(Agent("scout", model=model).requires("weather"))
     with hub.events.stream() as stream:
+        until(lambda: {facts["state"] for facts in hub.status()["servers"].values()} == {"ready"})
         agent.run("Oslo?")
     events = list(stream)
 

@@ -131,6 +131,7 @@ def test_approving_needs_the_secret_and_the_right_caller(team, tmp_path):
         assert calling.result() == "changed by a"
     [decision] = until(lambda: records(tmp_path / "audit.jsonl", "decision"))
     assert (decision["caller"], decision["of"], decision["verdict"]) == ("root", "ada", "approve")
+    assert [line["status"] for line in records(tmp_path / "audit.jsonl", "turned_away")] == [403, 403]
     assert secret not in api(team, "state", as_="root", secret=secret).text
 
 

@@ -10,8 +10,8 @@ import pytest
 
 from requisite_hub import Agent
 from requisite_hub.testing import ScriptedModel, call
-from tests.support.hubs import http_hub, server, write_config
-from tests.support.watching import client
+from tests.support.hubs import server, write_config
+from tests.support.raw import raw_host
 
 TRACE, HOST_SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 MODULE = """
@@ -20,7 +20,7 @@ from requisite_hub.testing import ScriptedModel, call
 
 def setup(hub):
     scout = Agent("scout", model=ScriptedModel(call("a_request"), "{result}")).requires("a")
-    hub.add(Workflow("trip").sequential().add(scout))
+    hub.add(Workflow("trip", durable=DURABLE).sequential().add(scout))
 """
 
 
@@ -49,19 +49,19 @@ def lineage(spans, span_id):
     return [span.name, *lineage(spans, span.parent_span_id.hex())] if span else [span_id]
 
 
-def traced_call(hub, tool, traceparent, **arguments):
-    host = client(hub)
+def traced_call(host, tool, traceparent, /, **arguments):
     message = host.message("tools/call", name=tool, arguments=arguments)
-    message["params"]["_meta"]["traceparent"] = traceparent
+    message["params"].setdefault("_meta", {})["traceparent"] = traceparent
     return json.loads(host.exchange(message)["result"]["content"][0]["text"])["_meta"]["traceparent"]
 
 
 @pytest.mark.slow
-def test_one_trace_joins_host_hub_agent_model_and_server(tmp_path, collector):
-    (tmp_path / "team.py").write_text(MODULE)
+@pytest.mark.parametrize(("transport", "new", "durable"), [("http", True, False), ("stdio", False, True)])
+def test_one_trace_joins_host_hub_agent_model_and_server(tmp_path, collector, transport, new, durable):
+    (tmp_path / "team.py").write_text(MODULE.replace("DURABLE", str(durable)))
     config = {"mcpServers": {"a": server("a")}, "modules": "team.py", "tracing": {"endpoint": collector.url}}
-    with http_hub(write_config(tmp_path, **config)) as hub:
-        at_server = traced_call(hub, "trip", f"00-{TRACE}-{HOST_SPAN}-01", prompt="private words")
+    with raw_host(write_config(tmp_path, **config), transport, new=new) as host:
+        at_server = traced_call(host, "trip", f"00-{TRACE}-{HOST_SPAN}-01", prompt="private words")
     spans = collector.spans
     _, trace, parent, _ = at_server.split("-")
     assert {span.trace_id.hex() for span in spans} == {trace} == {TRACE}
@@ -72,8 +72,16 @@ def test_one_trace_joins_host_hub_agent_model_and_server(tmp_path, collector):
 
 
 def test_without_a_tracer_the_context_passes_through_untouched(tmp_path):
-    with http_hub(write_config(tmp_path, mcpServers={"a": server("a")})) as hub:
-        assert traced_call(hub, "a_request", f"00-{TRACE}-{HOST_SPAN}-01") == f"00-{TRACE}-{HOST_SPAN}-01"
+    with raw_host(write_config(tmp_path, mcpServers={"a": server("a")})) as host:
+        assert traced_call(host, "a_request", f"00-{TRACE}-{HOST_SPAN}-01") == f"00-{TRACE}-{HOST_SPAN}-01"
+
+
+def test_a_call_through_the_search_tools_stays_in_the_trace(tmp_path, collector):
+    config = {"mcpServers": {"a": server("a")}, "profiles": {"small": {"search": True}}}
+    path = write_config(tmp_path, tracing={"endpoint": collector.url}, **config)
+    with raw_host(path, "stdio", "--profile", "small") as host:
+        at_server = traced_call(host, "hub_read", f"00-{TRACE}-{HOST_SPAN}-01", name="a_request", arguments={})
+    assert lineage(collector.spans, at_server.split("-")[2]) == ["tools/call a_request", HOST_SPAN]
 
 
 def test_failures_show_in_the_trace(make_hub, collector):

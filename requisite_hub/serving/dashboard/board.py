@@ -11,6 +11,7 @@ from typing import Literal, Protocol
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext, Caller
 from requisite_hub.core.events import Event, Events
+from requisite_hub.core.secrets import remember
 from requisite_hub.core.tools import Toolset
 from requisite_hub.policy.approvals import Approvals
 from requisite_hub.policy.guard import Guard
@@ -61,6 +62,7 @@ class Board:
     def configure(self, *, enabled: bool, secret: str | None) -> None:
         self._unsubscribe()
         self.enabled, self.secret = enabled, secret or self.own_secret
+        remember(self.secret)
         if enabled:
             self._unsubscribe = self._events.subscribe(self._calls.append, "call")
 

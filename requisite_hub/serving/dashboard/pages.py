@@ -29,6 +29,7 @@ _SAFETY = [
     (b"referrer-policy", b"same-origin"),
     (b"cache-control", b"no-store"),
 ]
+_CREDENTIALS = frozenset({"authorization", "x-requisite-hub-secret"})
 _NOT_FOUND = "Not found. The MCP endpoint is /mcp."
 
 Page = tuple[bytes, bytes]
@@ -62,6 +63,9 @@ class Pages:
             status = 429 if isinstance(error, LimitError) else 400
             if isinstance(error, TurnedAway):
                 status, extra = error.status, error.headers
+                if status in (401, 403) and not _CREDENTIALS.isdisjoint(headers_of(scope)):
+                    address = (scope.get("client") or [None])[0]
+                    self._backstage.events.emit("turned_away", status=status, reason=str(error), address=address)
             kind, body = _json({"error": redact(str(error))})
         except Exception:
             log.exception("Serving a page failed")

@@ -47,7 +47,7 @@ function plot(now, width, height) {
     svg("line", { x1: left, x2: right, y1: y(exponent), y2: y(exponent) }),
     svg("text", { x: left - 8, y: y(exponent) + 4, "text-anchor": "end" }, duration(10 ** exponent)),
   ]);
-  const ticks = [0, 1, 2, 3, 4].map((quarter) => {
+  const ticks = (width < 480 ? [0, 2, 4] : [0, 1, 2, 3, 4]).map((quarter) => {
     const ago = (span * quarter) / 4, anchor = quarter === 0 ? "end" : quarter === 4 ? "start" : "middle";
     return svg("text", { x: x(ago), y: height - 4, "text-anchor": anchor }, ago ? `${ago} s ago` : "now");
   });
