@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, I
 from typing import Any, Self
 
 from requisite_hub.agents import execution, history, listening
+from requisite_hub.agents.asking import Approver, Asker
 from requisite_hub.agents.equipment import Equipment, RunnableAsTool
 from requisite_hub.agents.events import AgentEvent, Step
 from requisite_hub.agents.hooks import Hooks, ToolUse
@@ -16,7 +17,7 @@ from requisite_hub.agents.strategies import STRATEGIES, Strategy
 from requisite_hub.config.agents import memory_fault
 from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
-from requisite_hub.core.context import Approval, Scope
+from requisite_hub.core.context import Scope
 from requisite_hub.core.errors import ConfigError, HubError, did_you_mean
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
@@ -53,7 +54,8 @@ class Agent(Runnable):
         budget_usd: float | None = None,
         max_result_chars: int = 40_000,
         policy: str | Profile | Callable[[ToolUse], Any] | None = None,
-        approve: Callable[[Approval], Any] | None = None,
+        approve: Approver | None = None,
+        ask: Asker | None = None,
         hooks: Hooks | Iterable[Hooks] = (),
         memory: str | Conversations | None = None,
         history: _Policy | Iterable[_Policy] | Json = (),
@@ -64,7 +66,8 @@ class Agent(Runnable):
         self.model, self.provider, self.output, self.budget_usd = model, provider, output, budget_usd
         self.temperature, self.max_tokens, self.effort = temperature, max_tokens, effort
         self.strategy, self.max_iterations, self.max_result_chars = strategy, max_iterations, max_result_chars
-        self.policy, self.approve, self.memory, self.durable, self.wait = policy, approve, memory, durable, wait
+        self.policy, self.approve, self.ask = policy, approve, ask
+        self.memory, self.durable, self.wait = memory, durable, wait
         self.hooks = tuple(hooks) if isinstance(hooks, Iterable) else (hooks,)
         self.history = _policies(history)
         self._equipment = Equipment(tools, (requires,) if isinstance(requires, str) else tuple(requires), search)
@@ -102,7 +105,7 @@ class Agent(Runnable):
     def clone(self, **changes: Any) -> Self:
         """A copy on the same hub, with some options changed."""
         equipment = self._equipment
-        kept = {"tools": equipment.given, "requires": equipment.requires, "search": equipment.search}
+        kept: Json = {"tools": equipment.given, "requires": equipment.requires, "search": equipment.search}
         options = {name: getattr(self, name) for name in _OPTIONS if name not in kept}
         twin = copy.copy(self)
         Agent.__init__(twin, **options | kept | changes)

@@ -1,11 +1,11 @@
 """A run of an agent from its start to its result: what comes before the first turn, and after the last."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from requisite_hub.agents import hooks
+from requisite_hub.agents import asking, hooks
 from requisite_hub.agents.calls import not_run
 from requisite_hub.agents.history import Summary, summary_message
 from requisite_hub.agents.listening import Listener
@@ -16,12 +16,11 @@ from requisite_hub.agents.shared import Shared
 from requisite_hub.agents.strategies import STRATEGIES
 from requisite_hub.core import portal
 from requisite_hub.core.codec import Json, to_text
-from requisite_hub.core.context import Approval, Verdict
+from requisite_hub.core.context import NOBODY
 from requisite_hub.core.errors import ConfigError, HubError
 from requisite_hub.core.ledger import BudgetError
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.runs import Run, RunResult
-from requisite_hub.core.secrets import log
 from requisite_hub.models.errors import OutputError
 from requisite_hub.models.messages import Image, Message, Model, ToolCall
 from requisite_hub.models.providers import Providers
@@ -30,7 +29,6 @@ from requisite_hub.models.structured import REPAIRS, Output
 if TYPE_CHECKING:
     from requisite_hub.agents.agent import Agent
 
-_Approver = Callable[[Approval], Any]
 OPTIONS = ("session_id", "messages", "images", "output", "budget_usd", "state", "read_only")
 _INDEX = ToolCall("memory-index", "memory_index", "{}")
 _INDEX_BY_SEARCH = ToolCall("memory-index", "hub_read", '{"name": "memory_index"}')
@@ -85,27 +83,13 @@ def _as_agent(agent: "Agent", run: Run, shared: Shared, state: Json | None) -> R
     elif policy:
         own = (*own, hooks.of_policy(policy))
     if agent.approve:
-        context.approver = _approver(agent.approve, context.approver)
+        context.approver = asking.approver(agent.approve, context.approver)
+    if agent.ask and context.host is NOBODY:
+        context.host = asking.CallbackHost(agent.ask)
     context.run = run = replace(
         run, context=context, hooks=(*own, *run.hooks), state=run.state if state is None else state
     )
     return run
-
-
-def _approver(callback: _Approver, outer: _Approver | None) -> _Approver:
-    """A callback that returns None leaves it to whoever the enclosing run asks, such as a durable run's store."""
-
-    async def approve(approval: Approval) -> Verdict:
-        try:
-            verdict = await portal.call_user(callback, approval)
-        except (Exception, SystemExit):
-            log.exception("The approval callback failed, so the call is denied")
-            return False
-        if verdict is None and outer:
-            verdict = await outer(approval)
-        return "run" if verdict == "run" else verdict is True
-
-    return approve
 
 
 async def _set_budget(run: Run, model: Model, budget: float | None) -> None:

@@ -34,28 +34,31 @@ def to_openai(definitions: Sequence[Json]) -> list[Json]:
 def to_langchain(definitions: Sequence[Json], acall: Call) -> list[Any]:
     """A failed call gives a `ToolMessage` with the status `error`, which LangChain's agents show their model."""
     try:
-        from langchain_core.tools import StructuredTool, ToolException
+        from langchain_core.tools import BaseTool, ToolException
     except ImportError as error:
         raise ConfigError("LangChain tools need: pip install 'requisite-hub[langchain]'") from error
 
-    def convert(definition: Json) -> Any:
-        async def awaited(**arguments: Any) -> str:
-            result = await acall(definition["name"], arguments)
+    # A StructuredTool would keep an argument called `config` for itself.
+    class HubTool(BaseTool):
+        async def _arun(self, /, **arguments: Any) -> str:
+            result = await acall(self.name, arguments)
             if result.is_error:
                 raise ToolException(text_for_model(result))
             return text_for_model(result)
 
-        return StructuredTool(
+        def _run(self, /, **arguments: Any) -> str:
+            return portal.run(self._arun(**arguments))
+
+    return [
+        HubTool(
             name=definition["name"],
             description=definition.get("description") or "",
             args_schema=_parameters(definition),
-            func=lambda **arguments: portal.run(awaited(**arguments)),
-            coroutine=awaited,
             metadata=definition.get("annotations"),
             handle_tool_error=True,
         )
-
-    return [convert(definition) for definition in definitions]
+        for definition in definitions
+    ]
 
 
 def from_composio(client: Any, user_id: str, **filters: Any) -> list[Tool]:

@@ -2,16 +2,15 @@
 
 import contextlib
 import sys
-import threading
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from requisite_hub.cli import asking
 from requisite_hub.cli.common import config_option, examples, json_option, open_hub, plain, print_json, profile_option
 
 if TYPE_CHECKING:
     from requisite_hub.agents.agent import Agent
-    from requisite_hub.core.context import Approval, Verdict
     from requisite_hub.core.runs import RunResult
     from requisite_hub.hub.hub import Hub
 
@@ -21,20 +20,6 @@ _SHOWN = 200
 """Characters shown of a call's arguments or result."""
 _MOST_TOOLS = 100
 """With more than this many, the model searches for tools instead of being sent them all."""
-_asking = threading.Lock()
-
-
-def ask_in_run(approval: "Approval") -> "Verdict | None":
-    """With nobody at the terminal, a plain run's call is denied and a durable run keeps waiting."""
-    from requisite_hub.core.codec import to_text
-
-    if not sys.stdin.isatty():
-        return None
-    question = plain(f"Allow {approval.tool} with {to_text(approval.arguments)}? [y]es, [N]o, [a]lways in this run: ")
-    with _asking:  # Calls that run side by side share one terminal.
-        click.echo(question, nl=False, err=True)
-        answer = sys.stdin.readline().strip().lower()
-    return "run" if answer in ("a", "always") else answer in ("y", "yes")
 
 
 def read_prompt(prompt: str) -> str:
@@ -66,7 +51,7 @@ def chat(
         prompt = read_prompt("-" if prompt is None else prompt)
     elif as_json:
         raise click.UsageError("--json needs a PROMPT.")
-    with open_hub(config, profile, approve=ask_in_run) as hub:
+    with open_hub(config, profile, approve=asking.approve) as hub:
         agent = _agent(hub, name, model, saved=bool(session))
         if prompt is None:
             _converse(hub, agent, session or "terminal")
@@ -86,7 +71,8 @@ def _agent(hub: "Hub", name: str | None, model: str | None, *, saved: bool) -> "
         agent = Agent("chat", requires=["*"] if count else [], search=count > _MOST_TOOLS, max_iterations=50)
         agent.binding = hub.binding
     memory = (agent.memory if agent.memory not in (None, "process") else "store") if saved else "process"
-    return agent.clone(model=model, provider=None, memory=memory) if model else agent.clone(memory=memory)
+    agent = agent.clone(memory=memory, ask=agent.ask or (asking.fill_in if sys.stdin.isatty() else None))
+    return agent.clone(model=model, provider=None) if model else agent
 
 
 def _converse(hub: "Hub", agent: "Agent", session: str) -> None:

@@ -4,7 +4,8 @@ import sys
 
 import click
 
-from requisite_hub.cli.chat import ask_in_run, read_prompt, session_option
+from requisite_hub.cli import asking
+from requisite_hub.cli.chat import read_prompt, session_option
 from requisite_hub.cli.common import config_option, examples, json_option, open_hub, plain, print_json, profile_option
 
 WAITING = 3
@@ -23,7 +24,7 @@ def run(name: str, prompt: str, session: str | None, config: str | None, profile
     from requisite_hub.core.errors import CapabilityError, did_you_mean
 
     prompt = read_prompt(prompt)
-    with open_hub(config, profile, approve=ask_in_run) as hub:
+    with open_hub(config, profile, approve=asking.approve) as hub:
         known = {**hub.agents, **hub.workflows}
         if name not in known:
             hint = did_you_mean(name, known) or " See `requisite-hub agents`."

@@ -44,7 +44,8 @@ class Database:
         """Takes a `Config`, or a URL."""
         self.url: str = config if isinstance(config, str) else config.settings.store_url(config)
         """`sqlite:///…` or `postgresql://…`, with no driver in it."""
-        scheme, found, self._rest = self.url.partition("://")
+        scheme, found, rest = self.url.partition("://")
+        self._rest: str = rest
         self._scheme = scheme.partition("+")[0]
         if not found or self._scheme not in _DRIVERS:
             raise ConfigError(f"store: '{redact(self.url)}' is neither sqlite:///FILE nor postgresql://USER@HOST/NAME.")

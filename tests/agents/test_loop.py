@@ -336,3 +336,15 @@ async def test_a_host_gets_progress_and_a_conversation_that_outlives_the_process
             assert text_of(await client.call_tool("count", arguments, progress_callback=progress)) == expected
             assert text_of(await client.call_tool("count", {"prompt": "hi", "conversation": ""})) == "1"
     assert "count: model scripted" in heard
+
+
+def test_a_tool_asks_the_user_through_the_agents_callback(make):
+    def name(context: ToolContext) -> object:
+        return context.ask("Who are you?")
+
+    turns = call("name"), "{result}"
+    assert (
+        make(*turns, tools=[name], ask=lambda text, _: {"answer": text}).run("go").content
+        == '{"answer":"Who are you?"}'
+    )
+    assert "elicitation" in make(*turns, tools=[name]).run("go").content

@@ -12,18 +12,24 @@ from tests.support.hubs import HUB, cli, running, write_config
 
 MODULE = """
 import asyncio
-from requisite_hub import Agent, Permission, tool
+from requisite_hub import Agent, Permission, ToolContext, tool
 from requisite_hub.testing import ScriptedModel, call
 
 async def answer(request):
     asked = [message.content for message in request.messages if message.role == "user"]
     if asked[-1] == "hang":
+        print("hanging", flush=True)
         await asyncio.sleep(600)
+    if asked[-1] == "ask":
+        return call("age")
     return [call("wipe"), call("wipe")] if asked[-1] == "wipe" else "heard " + "+".join(asked)
+
+def age(context: ToolContext):
+    return context.ask("How old?", {"type": "object", "properties": {"years": {"type": "integer"}}})
 
 def setup(hub):
     hub.add(tool(lambda: "wiped\\x1b[2J", name="wipe", permission=Permission.DANGEROUS))
-    hub.add(Agent("a", model=ScriptedModel(answer, "then {result}"), requires=["wipe"]))
+    hub.add(Agent("a", model=ScriptedModel(answer, "then {result}"), requires=["wipe"], tools=[age]))
 """
 
 
@@ -52,7 +58,7 @@ def test_chat_at_a_terminal(config):
     def expect(text):
         seen = b""
         while text.encode() not in seen:
-            assert select.select([ours], [], [], 60)[0], seen
+            assert select.select([ours], [], [], 30)[0], seen
             seen += os.read(ours, 1)
         return seen.decode()
 
@@ -70,7 +76,10 @@ def test_chat_at_a_terminal(config):
         shown = expect("20 tokens in")
         assert "Allow" not in shown and "then wiped\\x1b[2J" in shown and "\x1b[2J" not in shown
         say("hang")
-        expect("hang\r\n")
+        expect("hanging")
+        chat.send_signal(signal.SIGINT)
+        say("wipe")
+        expect("in this run: ")
         chat.send_signal(signal.SIGINT)
         say("two")
         expect("heard one+wipe+two")
@@ -79,6 +88,9 @@ def test_chat_at_a_terminal(config):
         say("/clear")
         say("three")
         expect("heard three")
+        say("ask")
+        say("36", "years (integer): ")
+        expect('then {"years":36}')
         say("/exit")
         assert chat.wait(30) == 0
     os.close(ours)

@@ -1,0 +1,46 @@
+"""An agent's callbacks to a person: approval of a call, and answers to a tool's questions."""
+
+from collections.abc import Callable
+from typing import Any
+
+from requisite_hub.core import portal
+from requisite_hub.core.codec import Json
+from requisite_hub.core.context import Approval, Host, Verdict
+from requisite_hub.core.secrets import log
+
+Approver = Callable[[Approval], Any]
+Asker = Callable[[str, Json], Any]
+
+
+def approver(callback: Approver, outer: Approver | None) -> Approver:
+    """A callback that returns None leaves it to whoever the enclosing run asks, such as a durable run's store."""
+
+    async def approve(approval: Approval) -> Verdict:
+        try:
+            verdict = await portal.call_user(callback, approval)
+        except (Exception, SystemExit):
+            log.exception("The approval callback failed, so the call is denied")
+            return False
+        if verdict is None and outer:
+            verdict = await outer(approval)
+        return "run" if verdict == "run" else verdict is True
+
+    return approve
+
+
+class CallbackHost(Host):
+    """Stands in for a host in a run that has none."""
+
+    capabilities = {"elicitation": {"form": {}}}  # noqa: RUF012
+
+    def __init__(self, callback: Asker) -> None:
+        self._callback = callback
+
+    async def ask(self, method: str, params: Json | None) -> Json:
+        form = params or {}
+        try:
+            content = await portal.call_user(self._callback, form.get("message", ""), form.get("requestedSchema", {}))
+        except (Exception, SystemExit):
+            log.exception("The ask callback failed")
+            return {"action": "cancel"}
+        return {"action": "accept", "content": content} if isinstance(content, dict) else {"action": "decline"}
