@@ -54,7 +54,7 @@ def read_source(reader: HostReader, source: str, folder: Path) -> list[Entry]:
 
 def overlaid(imported: Json, own: Json) -> Json:
     """The config's keys win. Its `env` and `headers` merge by name, and its `deny` adds to the imported one."""
-    own = {key: value for key, value in in_our_words(own).items() if value is not None}
+    own = {key: value for key, value in in_our_words(own).items() if value is not None or key == "allow"}
     if WAYS_IN & own.keys() and not WAYS_IN & own.keys() & imported.keys():
         imported = {key: value for key, value in imported.items() if key in ("allow", "deny", "dangerous")}
     merged = imported | own | narrowed(own, {"deny": imported.get("deny")})

@@ -86,9 +86,11 @@ class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, Acces
                 if source.is_family != next(s for s in sources if s.tool != BUILTIN).is_family:
                     raise Fault("a capability is one tool or a family. Do not mix server.tool with server.*.", *where)
                 # Python may add servers later, so only what looks like a slip of the pen is refused here.
+                # With imports, it may also be a server that was passed over, which must cost only itself.
                 server = source.tool.partition(".")[0]
                 if (
                     "." in source.tool
+                    and not self.imports
                     and not source.split(self.servers)
                     and (hint := did_you_mean(server, self.servers, 0.7))
                 ):

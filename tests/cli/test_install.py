@@ -258,6 +258,18 @@ def test_the_change_is_shown_without_secrets_of_any_shape():
     assert expand(config.settings.servers["a"].args, config.variables) == args
 
 
+@pytest.mark.parametrize("name", ["cursor", "codex"])
+def test_uninstall_undoes_several_installs(name):
+    path, where = host_file(name), (HOSTS[name].key, "later")
+    before = servers_of(name)
+    command("install", name, "--yes")
+    save(path, edited(path, path.read_text("utf-8-sig"), where, {"command": "later"}))
+    command("install", name, "--yes")
+    assert list(servers_of(name)) == ["off", "hub"]
+    command("uninstall", name, "--yes")
+    assert servers_of(name) == before | {"later": {"command": "later"}}
+
+
 def test_a_project_has_its_own_hub(user_home):
     user = save(HOSTS["cursor"].file(), {"mcpServers": {"mine": {"command": "m"}}}).read_bytes()
     save(Path(".cursor/mcp.json"), {"mcpServers": {"ours": {"command": "o"}}})

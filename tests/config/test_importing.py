@@ -141,3 +141,9 @@ def test_a_source_that_cannot_be_read_costs_only_itself():
     assert all(words in warning for words, warning in zip(expected, config.warnings, strict=True))
     assert [name for name, found in config.settings.servers.items() if not found.disabled] == ["a"]
     assert broken in config.imported  # So that repairing it reloads the hub.
+
+
+def test_a_capability_outlives_an_imported_source_that_cannot_work():
+    save(Path("team.json"), {"mcpServers": {"github1": {}, "github2": {"command": "g"}}})
+    own = {"import": "team.json", "capabilities": {"github": {"sources": ["github1.*", "github2.*"]}}}
+    assert list(Config.load(save(Path("hub.json"), own)).settings.servers) == ["github2"]

@@ -25,10 +25,15 @@ def _text(data: bytes | None) -> str:
     return data.decode(json.detect_encoding(data)) if data else ""
 
 
+def _shared(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((index for index, (one, other) in pairs if one != other), min(len(old), len(new)))
+
+
 def _middles(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
     """Without the lines that both start and end with, but for one."""
-    start = max(len(os.path.commonprefix([old, new])) - 1, 0)
-    end = len(os.path.commonprefix([old[start:][::-1], new[start:][::-1]]))
+    start = max(_shared(old, new) - 1, 0)
+    end = _shared(old[start:][::-1], new[start:][::-1])
     return old[start : len(old) - end], new[start : len(new) - end]
 
 
