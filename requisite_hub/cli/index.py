@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from requisite_hub.cli.common import config_option, json_option, plain, print_json
+from requisite_hub.cli.common import config_option, examples, json_option, plain, print_json
 
 
-@click.command()
+@click.command(epilog=examples("index notes ~/notes", "index notes --rebuild"))
 @click.argument("name")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @click.option("--rebuild", is_flag=True, help="Redo unchanged files too.")

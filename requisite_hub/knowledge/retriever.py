@@ -2,12 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 from requisite_hub.config.knowledge import KnowledgeSettings, StoreSettings
 from requisite_hub.config.loading import Config
+from requisite_hub.config.own_files import own_files
 from requisite_hub.config.settings import name_fault
 from requisite_hub.config.variables import expand
 from requisite_hub.core import files, portal
@@ -96,7 +97,7 @@ class Retriever:
 
         places = [Path(path).expanduser().absolute() for path in paths]
         indexing = Indexing(self.chunker, self.embedder, self.store, rebuild=rebuild)
-        return await portal.hop(indexing.run(places, self._root, list(_own_files(self._config)), tell))
+        return await portal.hop(indexing.run(places, self._root, own_files(self._config), tell))
 
     def index(
         self, *paths: PathLike, progress: Callable[[int, int], Any] | None = None, rebuild: bool = False
@@ -177,8 +178,3 @@ def _store_for(name: str, settings: StoreSettings, config: Config) -> Store:
         case "weaviate":
             return stores.WeaviateStore(url, key, name, settings.grpc_port or 50051)
     return stores.SQLiteStore(config.resolve(path) if path else config.state / "knowledge" / f"{name}.sqlite")
-
-
-def _own_files(config: Config) -> Iterable[Path]:
-    yield from filter(None, (config.path, *config.imported, *map(config.resolve, config.settings.modules)))
-    yield from (files.config_folder(), files.state_folder(), files.cache_folder())

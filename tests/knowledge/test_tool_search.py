@@ -6,7 +6,7 @@ import pytest
 
 from requisite_hub import Agent, CapabilityError, Permission, tool
 from requisite_hub.testing import ScriptedModel, call
-from tests.support.hubs import NEW, OLD, host, server, text_of, until, write_config
+from tests.support.hubs import NEW, OLD, full_server, host, server, text_of, until, write_config
 from tests.support.knowledge import embedding_host
 
 READS = {"annotations": {"readOnlyHint": True}}
@@ -156,3 +156,22 @@ def test_a_failing_embedder_is_reported_and_keywords_go_on(make_hub):
         assert "keywords alone" in until(lambda: hub.status()["problems"], 60)[0]
         assert found(tools, "pull request") == ["kit_getPullRequest"]
         assert len(near.requests) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.anyio
+@pytest.mark.parametrize("era", [OLD, NEW])
+async def test_a_servers_question_reaches_the_host_through_hub_call(tmp_path, era):
+    from mcp.types import ElicitResult
+
+    async def person(context, question):
+        return ElicitResult(action="accept", content={"who": "Ada"})
+
+    servers = {name: full_server(name, name) for name in ("old", "new")}
+    schema = {"type": "object", "properties": {"who": {"type": "string"}}}
+    form = {"method": "elicitation/create", "params": {"mode": "form", "message": "Who?", "requestedSchema": schema}}
+    config = write_config(tmp_path, **CONFIG | {"mcpServers": servers})
+    async with host(config, "stdio", era, "--profile", "small", elicitation_callback=person) as client:
+        for name in servers:
+            result = await client.call_tool("hub_call", {"name": f"{name}_ask", "arguments": form})
+            assert json.loads(text_of(result))["content"] == {"who": "Ada"}
