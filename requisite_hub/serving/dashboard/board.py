@@ -78,10 +78,10 @@ class Board:
         self._watchers = {who: seen for who, seen in self._watchers.items() if now - seen < _STILL_THERE}
         self._watchers[context.caller.id, context.profile.admin] = now
 
-    def watched(self, caller: str | None = None) -> bool:
-        """Whether an unlocked page is open on which this caller's approvals, or anyone's, would show."""
+    def watched(self, caller: str) -> bool:
+        """Whether an unlocked page is open on which this caller's approvals would show."""
         now = time.monotonic()
         return any(
-            now - seen < _STILL_THERE and (admin or caller in (None, watcher))
+            now - seen < _STILL_THERE and (admin or caller == watcher)
             for (watcher, admin), seen in self._watchers.items()
         )
