@@ -121,7 +121,8 @@ class _Socket(asyncio.Protocol):
 class HttpHost(Host):
     def __init__(self, port, new=False, token=None):
         self.port, self.new, self.sockets, self.idle = port, new, [], []
-        self.headers = f"host: 127.0.0.1:{port}\r\ncontent-type: application/json\r\naccept: application/json, text/event-stream\r\n"
+        self.headers = f"host: 127.0.0.1:{port}\r\ncontent-type: application/json\r\n"
+        self.headers += "accept: application/json, text/event-stream\r\n"
         self.headers += f"authorization: Bearer {token}\r\n" if token else ""
 
     async def connect(self):
@@ -171,7 +172,7 @@ async def child(*command, **options):
 
 @contextlib.asynccontextmanager
 async def serving(subject, config, *, http=False, new=False, token=None, folder=None):
-    """A host connected to `hub`, `direct` (server a alone) or a peer, with the subject's `process` and `config` on it."""
+    """A host connected to `hub`, `direct` (server a alone) or a peer. It has the subject's `usage` and `config`."""
     with tempfile.TemporaryDirectory() as scratch:
         path, port = Path(folder or scratch, "config.json"), free_port()
         path.write_text(json.dumps(config))

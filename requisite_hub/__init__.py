@@ -11,6 +11,7 @@ _HOMES = {
     "api.ai": ["AI"],
     "agents.hooks": ["Hooks"],
     "agents.skills": ["Skill"],
+    "core.ledger": ["BudgetError"],
     "core.logging": ["configure_logging"],
     "knowledge.retriever": ["Retriever"],
     "models.errors": ["ModelError"],
@@ -52,6 +53,7 @@ if TYPE_CHECKING:
     from requisite_hub.core.events import Event as Event
     from requisite_hub.core.functions import ToolContext as ToolContext
     from requisite_hub.core.functions import tool as tool
+    from requisite_hub.core.ledger import BudgetError as BudgetError
     from requisite_hub.core.logging import configure_logging as configure_logging
     from requisite_hub.core.results import Result as Result
     from requisite_hub.core.runs import RunResult as RunResult

@@ -40,7 +40,7 @@ class DashboardSettings(Switch):
 
 class PublisherSettings(Section):
     url: str
-    topic: str = Field(default="requisite-hub", pattern=r"^[\w.:-]{1,200}$")
+    topic: str = Field(default="requisite-hub", pattern=r"^[A-Za-z0-9_.:-]{1,200}$")
     kinds: Names = Field(default_factory=list)
     arguments: bool = False
     options: dict[str, Any] = {}

@@ -35,7 +35,7 @@ def redact(text: str) -> str:
 def redact_json(value: Any) -> Any:
     """A copy of JSON data with every string redacted."""
     if isinstance(value, dict):
-        return {key: redact_json(item) for key, item in value.items()}
+        return {redact_json(key): redact_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [redact_json(item) for item in value]
     return redact(value) if isinstance(value, str) else value

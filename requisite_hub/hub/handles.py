@@ -141,7 +141,13 @@ class _Remote(Runnable):
 
         async def call() -> Json:
             # Its own hub asks for whatever approvals the run needs.
-            return (await run.runner.client.call(self.name, arguments, run.context.but(unseen=False))).to_dict()
+            client, context = run.runner.client, run.context.but(unseen=False, scope=None)
+            result = await client.call(self.name, arguments, context)
+            while isinstance(handle := result.structured, dict) and handle.keys() == {"run_id", "status"}:
+                if handle["status"] not in ("running", "waiting") or result.is_error:
+                    break
+                result = await client.call("hub_run", {"run_id": handle["run_id"]}, context)
+            return result.to_dict()
 
         return RunResult(Result(await run.step("tool", self.name, call, repeatable=False)).raise_for_error().text)
 

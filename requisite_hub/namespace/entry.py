@@ -132,13 +132,17 @@ class Entry:
         else:
             result = mapping.result(result) if mapping else result
             if not (self.errors_move_on and result.is_error and not context.pinned):
+                for other, why in failures.items():
+                    if other is not source:
+                        self.events.emit(
+                            "failover", tool=self.name, caller=context.caller.id, source=other.label, reason=why
+                        )
                 result.answered_by = source.label
                 return result.note(SOURCE_KEY, source.label)
             reason = f"it answered with an error: {result.text[:2000]}"
         failures[source] = reason
         if isinstance(context.progress, _Rising):
             context.progress.next_source()
-        self.events.emit("failover", tool=self.name, caller=context.caller.id, source=source.label, reason=reason)
         return None
 
     def _unanswered(self, source: Source, error: OutcomeUnknown) -> Result:

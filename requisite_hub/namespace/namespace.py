@@ -89,7 +89,7 @@ class Namespace:
 
     async def why_missing(self, name: str, context: CallContext, known: Iterable[str]) -> str:
         table = self.table(context)
-        if sources := table.sources_of.get(name):
+        if sources := table.sources_of.get(name) or (name in table.entries and table.entries[name].sources):
             reasons = [
                 f"{source.label} (priority {source.priority}): {await source.problem(context)}" for source in sources
             ]

@@ -27,8 +27,8 @@ class Approvals:
     def __init__(self, events: Events) -> None:
         self._events = events
         self.callback: Callable[[Approval], Any] | None = None
-        self.watched: Callable[[], bool] = lambda: False
-        """Whether a person is looking at `waiting`, as on the dashboard."""
+        self.watched: Callable[[str], bool] = lambda caller: False
+        """Whether a person who may answer for this caller is looking at `waiting`, as on the dashboard."""
         self.waiting: dict[str, Waiting] = {}
         self.timeout = 3600.0
 
@@ -53,7 +53,7 @@ class Approvals:
                     return await portal.call_user(self.callback, approval)  # type: ignore[no-any-return]
                 if context.host.can("elicitation/create"):
                     return await _elicit(approval, context)
-                return await self._post(approval) if self.watched() else None
+                return await self._post(approval) if self.watched(approval.caller) else None
         except (TimeoutError, ProtocolError):
             return None
         except Exception:

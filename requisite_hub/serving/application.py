@@ -88,6 +88,10 @@ async def listen(application: Application, listener: socket.socket, stop: asynci
     async def stop_when_told() -> None:
         await stop.wait()
         application.drain()
+        # A proxy that has just connected is about to send its request, and could not retry it elsewhere if cut off.
+        for listening in getattr(server, "servers", ()):
+            listening.close()
+        await asyncio.sleep(0.1)
         server.should_exit = True
 
     stopping = asyncio.create_task(stop_when_told())

@@ -17,6 +17,7 @@ _BACKLOG = 2**18
 _WATCH_AFTER = 0.05
 """Most calls are over sooner, and never pay for a task that watches for the host's leaving."""
 _KEEP_ALIVE = 15
+_SLICE = 2**19
 _JSON = (b"content-type", b"application/json")
 _EVENTS = [
     (b"content-type", b"text/event-stream"),
@@ -26,9 +27,13 @@ _EVENTS = [
 
 
 async def respond(send: AsgiSend, status: int, message: Json | None = None, headers: Headers | None = None) -> None:
-    body = b"" if message is None else encode(message)
-    fixed = [(b"content-length", b"%d" % len(body)), *([_JSON] if body else ()), *(headers or ())]
+    *first, body = [b""] if message is None else messages.pieces(message)
+    fixed = [(b"content-length", b"%d" % sum(map(len, first), len(body))), *([_JSON] if body else ()), *(headers or ())]
     await send({"type": "http.response.start", "status": status, "headers": fixed})
+    for piece in first:
+        # Middleware may count on bytes, and slices let other responses go out between them.
+        for start in range(0, len(piece), _SLICE):
+            await send({"type": "http.response.body", "body": bytes(piece[start : start + _SLICE]), "more_body": True})
     await send({"type": "http.response.body", "body": body})
 
 

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, encode
+from requisite_hub.core.codec import Json
 from requisite_hub.serving.edge import Edge
 from requisite_hub.serving.hosts import Session
 from requisite_hub.wire import messages, protocol
-from requisite_hub.wire.lines import Lines
+from requisite_hub.wire.lines import Lines, widen
 from requisite_hub.wire.messages import Message, Unreadable
 
 _BACKLOG = 2**20
@@ -52,7 +52,7 @@ class Stdio(asyncio.Protocol):
         self._tasks: set[asyncio.Task[None]] = set()
         self._input: asyncio.ReadTransport | None = None
         self._output: asyncio.WriteTransport | None = None
-        self._write: Callable[[bytes], object]
+        self._write: Callable[[bytes | memoryview], object]
 
     async def serve(self, stop: asyncio.Event) -> None:
         loop, (incoming, outgoing) = asyncio.get_running_loop(), claim_stdio()
@@ -60,6 +60,7 @@ class Stdio(asyncio.Protocol):
         writer = ThreadPoolExecutor(1)
         if _pollable(outgoing):
             self._output, _ = await loop.connect_write_pipe(lambda: self, os.fdopen(outgoing, "wb", 0))
+            widen(outgoing)
             self._output.set_write_buffer_limits(_BACKLOG)
             self._write = self._output.write
         else:
@@ -133,7 +134,10 @@ class Stdio(asyncio.Protocol):
 
     def _send(self, message: Json) -> None:
         if not (self._blocked and messages.is_expendable(message)) and not (self._output and self._output.is_closing()):
-            self._write(encode(message) + b"\n")
+            *first, last = messages.pieces(message)
+            for piece in first:
+                self._write(piece)
+            self._write(b"%b\n" % last)
 
     def pause_writing(self) -> None:
         self._blocked = True
@@ -155,6 +159,6 @@ def _pump(descriptor: int, loop: asyncio.AbstractEventLoop, lines: Lines) -> Non
     loop.call_soon_threadsafe(lines.connection_lost, None)
 
 
-def _write_all(descriptor: int, data: bytes) -> None:
+def _write_all(descriptor: int, data: bytes | memoryview) -> None:
     with open(descriptor, "wb", closefd=False) as file:
         file.write(data)

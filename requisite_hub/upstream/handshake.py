@@ -6,6 +6,7 @@ from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import HubError, Unavailable
 from requisite_hub.upstream.connection import Connection
+from requisite_hub.upstream.transport import SignInNeeded
 from requisite_hub.wire import messages, protocol
 
 _SILENCE = 1.0
@@ -22,6 +23,8 @@ async def greet(connection: Connection, pinned: str | None, *, old_first: bool) 
         try:
             version, greeting = await _initialize(connection)
         except HubError as error:
+            if not _may_be_the_era(error):
+                raise
             try:
                 version, greeting = await _discover(connection)
             except HubError:
@@ -35,11 +38,15 @@ async def greet(connection: Connection, pinned: str | None, *, old_first: bool) 
         connection.transport.listen()
 
 
+def _may_be_the_era(error: BaseException | None) -> bool:
+    return error is not None and not isinstance(error, SignInNeeded)
+
+
 async def _discover_first(connection: Connection) -> tuple[str, Json]:
     attempts = [asyncio.create_task(_discover(connection))]
     try:
         await asyncio.wait(attempts, timeout=_SILENCE)
-        if not attempts[0].done() or attempts[0].exception():
+        if not attempts[0].done() or _may_be_the_era(attempts[0].exception()):
             # A server that was only slow answers both in order, and keeps to the era of the first it accepts.
             attempts.append(asyncio.create_task(_initialize(connection)))
         while True:

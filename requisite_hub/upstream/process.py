@@ -17,8 +17,8 @@ from requisite_hub.core.errors import Unavailable
 from requisite_hub.upstream import watchdog
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.upstream.transport import Pending, Transport
-from requisite_hub.wire.lines import Lines
-from requisite_hub.wire.messages import Unreadable, parse, too_large
+from requisite_hub.wire.lines import Lines, widen
+from requisite_hub.wire.messages import LARGE, Unreadable, parse, too_large
 
 if sys.platform == "win32":
     from asyncio.windows_utils import Popen
@@ -91,6 +91,8 @@ class Process(Transport):
         self._stdin.write(encode(message) + b"\n")
 
     def _read(self, line: bytes) -> None:
+        if len(line) > LARGE and self._child and self._child.stdout:
+            widen(self._child.stdout.fileno())
         try:
             message = parse(line)
         except Unreadable as error:
@@ -102,7 +104,7 @@ class Process(Transport):
         self.receiver.unreadable(too_large(self._limit, head, tail), head)
 
     def _complained(self, line: bytes) -> None:
-        text = line.decode(errors="replace")
+        text = line.decode(errors="replace").rstrip()
         self._last_words = [*self._last_words[-2:], text[:300]]
         if not self._log.write(text) and self._stderr.is_reading():
             # Reading a flood as fast as it comes would take the time of every other server.

@@ -1,12 +1,15 @@
 """Cuts a byte stream into lines, which is how stdio frames its messages."""
 
 import asyncio
+import contextlib
+import mmap
+import sys
 from collections.abc import Callable
 
 from requisite_hub.core.secrets import log
 
 _CHUNK = 16 * 1024
-_KEPT = 4 * 2**20
+_KEPT = 8 * 2**20
 """A buffer that grew beyond this is given back once it is empty."""
 _ENDS = 512
 
@@ -23,13 +26,19 @@ class Lines(asyncio.BufferedProtocol):
     ) -> None:
         """`on_overflow` gets the two ends of a line longer than `limit`, whose middle is thrown away."""
         self.limit, self._on_line, self._on_overflow, self._on_end = limit, on_line, on_overflow, on_end
-        self._buffer = bytearray(2 * _CHUNK)
+        self._buffer: bytearray | mmap.mmap = bytearray(2 * _CHUNK)
         self._filled = 0
         self._overflowed: bytes | None = None
 
     def get_buffer(self, sizehint: int) -> memoryview:
         if len(self._buffer) - self._filled < _CHUNK:
-            grown = bytearray(2 * len(self._buffer))
+            # Mapped memory costs nothing until it is used, so a very long line needs to move only once.
+            size = 2 * len(self._buffer)
+            grown = (
+                bytearray(size)
+                if size <= _KEPT
+                else mmap.mmap(-1, max(size, self.limit + 4 * _CHUNK), access=mmap.ACCESS_COPY)
+            )
             grown[: self._filled] = memoryview(self._buffer)[: self._filled]
             self._buffer = grown
         return memoryview(self._buffer)[self._filled :]
@@ -56,8 +65,8 @@ class Lines(asyncio.BufferedProtocol):
             if self._overflowed or len(line) > self.limit:
                 head, self._overflowed = self._overflowed or bytes(line[:_ENDS]), None
                 self._on_overflow(head, bytes(line[-_ENDS:]))
-            elif data := bytes(line).replace(b"\r", b" ").strip():
-                self._on_line(data)
+            elif (data := bytes(line)) and not data.isspace():
+                self._on_line(data.replace(b"\r", b" ") if b"\r" in data else data)
         except Exception:
             log.exception("A message could not be handled")  # The stream must outlast any one message.
 
@@ -72,3 +81,12 @@ class Lines(asyncio.BufferedProtocol):
         if self._filled:
             self.feed(b"\n")
         self._on_end()
+
+
+def widen(pipe: int) -> None:
+    """Let a megabyte through a pipe in one go rather than sixteen. Linux rations this, so it is for busy pipes only."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)

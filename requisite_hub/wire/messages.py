@@ -11,6 +11,8 @@ from requisite_hub.core.errors import ProtocolError
 from requisite_hub.wire.protocol import INVALID_REQUEST, LIMIT_REACHED, PARSE_ERROR
 
 Id = int | str
+LARGE = 2**16
+"""Bytes from which a message is worth treating with care. A pipe holds this many."""
 
 
 class Message(msgspec.Struct, gc=False):
@@ -140,3 +142,14 @@ def is_expendable(message: Json) -> bool:
         "notifications/message",
         "notifications/resources/updated",
     )
+
+
+def pieces(message: Json) -> list[bytes | memoryview]:
+    """The message as JSON, in parts. A large unparsed field is passed as it lies: copying is the main cost."""
+    result = message.get("result")
+    for large, value in result.items() if result else ():
+        if type(value) is Raw and len(value) > LARGE:
+            rest = encode({key: field for key, field in result.items() if key != large})  # type: ignore[union-attr]
+            head = b'{"jsonrpc":"2.0","id":%b,"result":{%b:' % (encode(message["id"]), encode(large))
+            return [head, memoryview(value), (b"}" if rest == b"{}" else b"," + rest[1:]) + b"}"]
+    return [encode(message)]

@@ -41,7 +41,8 @@ def test_calls_beyond_the_limit_in_flight_are_refused(tmp_path):
 def test_junk_on_stdin_gets_errors_and_nothing_but_protocol_reaches_stdout(tmp_path):
     (tmp_path / "noisy.py").write_text(
         "import os\nprint('loading')\n"
-        "def setup(hub):\n    @hub.add\n    def chatter():\n        print('hello')\n        os.system('echo child')\n        return 'done'\n"
+        "def setup(hub):\n    @hub.add\n    def chatter():\n"
+        "        print('hello')\n        os.system('echo child')\n        return 'done'\n"
     )
     with raw_host(write_config(tmp_path, modules=["noisy.py"])) as client:
         junk = {
@@ -131,7 +132,8 @@ def test_an_http_host_that_stops_reading_grows_nothing_and_slows_nobody(tmp_path
         "import asyncio\nfrom requisite_hub import ToolContext\nstate = []\n"
         "def setup(hub):\n"
         "    @hub.add\n    async def chatty(context: ToolContext):\n"
-        "        for step in range(2000):\n            context.progress(step, None, 'x' * 100_000)\n            await asyncio.sleep(0)\n"
+        "        for step in range(2000):\n"
+        "            context.progress(step, None, 'x' * 100_000)\n            await asyncio.sleep(0)\n"
         "        state.append(1)\n"
         "    @hub.add\n    def done():\n        return bool(state)\n"
     )
