@@ -1,5 +1,6 @@
 """A run of an agent from its start to its result: what comes before the first turn, and after the last."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
@@ -11,7 +12,7 @@ from requisite_hub.agents.history import Summary, summary_message
 from requisite_hub.agents.listening import Listener
 from requisite_hub.agents.loop import Loop, Stopped
 from requisite_hub.agents.memory import Conversation
-from requisite_hub.agents.narrowing import narrowed
+from requisite_hub.agents.narrowing import narrowed, without
 from requisite_hub.agents.shared import Shared
 from requisite_hub.agents.strategies import STRATEGIES
 from requisite_hub.core import portal
@@ -67,6 +68,8 @@ async def execute(
         loop.prompt = await hooks.pass_through("before_run", loop.hooks, run.context, prompt)
         result = await _converse(loop, conversation, messages, images)
     except Exception as error:
+        if isinstance(error, HubError):
+            vars(error)["partial"] = run.result("", loop.calls.executed, messages=loop.messages, status="failed")
         await hooks.notify("on_error", loop.hooks, run.context, error)
         raise
     finally:
@@ -79,7 +82,10 @@ def _as_agent(agent: "Agent", run: Run, shared: Shared, state: Json | None) -> R
     """The run under the agent's policy, approver and hooks, which hold for all that it starts too."""
     context, own, policy = run.context.but(), agent.hooks, agent.policy
     if isinstance(policy, str | Profile):
-        context.profile = narrowed(context.profile, shared.profile(policy) if isinstance(policy, str) else policy)
+        profile = shared.profile(policy) if isinstance(policy, str) else policy
+        # A caller's profile need not name an agent's own tools, but its own policy has to.
+        unnamed = tuple(tool.name for tool in agent.scope(run.runner).own if not profile.permits(tool.name))
+        context.profile = without(narrowed(context.profile, profile), unnamed)
     elif policy:
         own = (*own, hooks.of_policy(policy))
     if agent.approve:
@@ -118,9 +124,10 @@ async def _converse(
         status = "truncated" if loop.last and loop.last.stop_reason == "length" else "done"
     except Stopped:
         content, status = loop.last.message.content if loop.last else "", "stopped"
-    except HubError:
+    except (Exception, asyncio.CancelledError) as error:
         # The next run has to know what this one's calls did. Without any, the prompt can simply be sent again.
-        if conversation and loop.calls.executed:
+        called = loop.calls.executed or any(message.role == "tool" for message in loop.added)
+        if conversation and called and (isinstance(error, Exception) or not loop.run.steps.durable):
             await conversation.save(loop)
         raise
     if conversation:
@@ -163,7 +170,7 @@ def _paired(given: Sequence[Message | Json]) -> list[Message]:
     messages: list[Message] = []
     open_calls: dict[str | None, ToolCall] = {}
     for item in given:
-        message = item if isinstance(item, Message) else Message.from_json(item)
+        message = item if isinstance(item, Message) else _message(item)
         if message.role == "tool":
             open_calls.pop(message.tool_call_id, None)
         else:
@@ -171,6 +178,13 @@ def _paired(given: Sequence[Message | Json]) -> list[Message]:
             open_calls = {call.id: call for call in message.tool_calls}
         messages.append(message)
     return [*messages, *map(not_run, open_calls.values())]
+
+
+def _message(data: Json) -> Message:
+    try:
+        return Message.from_json(data)
+    except (TypeError, AttributeError) as error:
+        raise ConfigError(f"{data!r:.80} is no message. Give a Message, or what its to_json() returns.") from error
 
 
 async def _typed(loop: Loop, output: Output, content: str) -> tuple[str, Any]:

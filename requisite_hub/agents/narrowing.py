@@ -22,10 +22,16 @@ class _Both(Profile):
 def narrowed(callers: Profile, policy: Profile) -> Profile:
     """What both allow. Its name, limits and rights stay the caller's."""
     kept = {field.name: getattr(callers, field.name) for field in fields(Profile)}
+    kept["allow"] = policy.allow if callers.allow is None else callers.allow
     kept["deny"] = Patterns(callers.deny.written + policy.deny.written)
     kept["approve"] = Patterns(callers.approve.written + policy.approve.written)
     kept["read_only"] = callers.read_only or policy.read_only
     return _Both(**kept, parts=(callers, policy))
+
+
+@functools.lru_cache(1024)
+def without(profile: Profile, tools: tuple[str, ...]) -> Profile:
+    return narrowed(profile, Profile(deny=Patterns(map(glob.escape, tools)))) if tools else profile
 
 
 @functools.lru_cache(1024)

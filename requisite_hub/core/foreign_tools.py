@@ -29,7 +29,7 @@ class ForeignTool(Tool):
             return wrong_arguments(self.name, self.definition["inputSchema"], faults)
         try:
             result: Result = await portal.call_user(self._invoke, arguments)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             return Result.error(describe(error))
         return result
 

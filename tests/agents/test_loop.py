@@ -106,8 +106,9 @@ def test_a_huge_result_is_cut_kept_whole_and_paged(make):
 
 
 def test_turns_are_bounded(make):
-    with pytest.raises(LimitError, match="after 2 turns"):
+    with pytest.raises(LimitError, match="after 2 turns") as caught:
         make(*[call("add", a=1, b=1)] * 3, tools=[add], max_iterations=2).run("go")
+    assert (caught.value.partial.tool_calls_executed, caught.value.partial.usage.input_tokens) == (["add", "add"], 20)
 
 
 def test_an_answer_cut_off_by_max_tokens_says_so(make):

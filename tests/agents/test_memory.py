@@ -77,6 +77,14 @@ def test_a_failed_run_is_remembered_only_if_it_did_something(make_hub):
     assert [m.content for m in agent.conversation("s")] == ["second", "", "paid"]
 
 
+def test_a_run_whose_reader_leaves_is_remembered_with_what_it_did(make_hub):
+    model = ScriptedModel(call("pay"), "ok")
+    agent = make_hub().add(Agent("a", model=model, tools=[tool(lambda: "paid", name="pay")]))
+    for _ in agent.steps("go", session_id="s"):
+        break
+    assert [m.content for m in agent.conversation("s")] == ["go", "", "paid"]
+
+
 def test_an_artifact_can_be_read_later_in_the_conversation(make_hub):
     def read_on(request):
         return call("hub_artifact", id=request.messages[2].content.split('id="')[1][:13], offset=497)

@@ -64,7 +64,12 @@ def test_a_profile_as_policy_only_narrows_the_callers(hub_with, made):
     }
     hub, asked = hub_with(profiles=profiles), []
     ada = hub.as_caller("ada", profile="caller")
-    options = {"requires": ["*"], "policy": "policy", "approve": lambda approval: not asked.append(approval.tool)}
+    options = {
+        "requires": ["*"],
+        "policy": "policy",
+        "tools": [tool(lambda: 1, name="own")],
+        "approve": lambda approval: not asked.append(approval.tool),
+    }
     look, write, wipe = answers(hub, call("look"), call("write"), call("wipe"), caller=ada, **options)
     assert "Unknown tool" in look and "Unknown tool" in wipe and (write, asked) == ("did write", ["write"])
     assert [t["name"] for t in hub.agents["a"].model.requests[0].tools] == ["hub_status", "write"]

@@ -82,7 +82,7 @@ def test_chat_at_a_terminal(config):
         expect("in this run: ")
         chat.send_signal(signal.SIGINT)
         say("two")
-        expect("heard one+wipe+two")
+        expect("heard one+wipe+wipe+two")
         say("/tools")
         expect("wipe")
         say("/clear")
