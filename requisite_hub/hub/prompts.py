@@ -1,7 +1,61 @@
 """Prompt templates, published as MCP prompts."""
 
+import sys
+from typing import TYPE_CHECKING
+
+from requisite_hub.config.loading import Config
+from requisite_hub.core.errors import ConfigError
 from requisite_hub.hub.part import Part
+
+if TYPE_CHECKING:
+    from requisite_hub.hub.engine import Engine
+    from requisite_hub.models.templates import PromptRegistry, Template
 
 
 class Prompts(Part):
-    pass
+    def __init__(self, engine: "Engine") -> None:
+        super().__init__(engine)
+        self._configured: list[Template] = []
+        self._added: dict[str, Template] = {}
+
+    def configure(self, config: Config) -> None:
+        if config.settings.prompts or self._configured:
+            self._configured = [_template(name, config) for name in config.settings.prompts]
+            self._publish()
+
+    def adopt(self, thing: object) -> bool:
+        # Whoever has a template has imported its module.
+        if not (templates := sys.modules.get("requisite_hub.models.templates")):
+            return False
+        registry = templates.PromptRegistry(thing) if isinstance(thing, templates.Template) else thing
+        if not isinstance(registry, templates.PromptRegistry):
+            return False
+        self._added.update(registry)
+        self._publish()
+        return True
+
+    def registry(self) -> "PromptRegistry":
+        """A copy. Those added from Python win over the config's."""
+        from requisite_hub.models.templates import PromptRegistry
+
+        return PromptRegistry(*self._configured, *self._added.values())
+
+    def _publish(self) -> None:
+        self.engine.namespace.declarations.prompts = dict(self.registry())
+        self.engine.changed("prompts")
+
+
+def _template(name: str, config: Config) -> "Template":
+    from requisite_hub.models.templates import ChatPromptTemplate, PromptRegistry, PromptTemplate
+
+    entry = config.settings.prompts[name]
+    template: Template
+    try:
+        if entry.messages:
+            pairs = [(message.role, message.content) for message in entry.messages]
+            template = ChatPromptTemplate(pairs, name=name, description=entry.description)
+        else:
+            template = PromptTemplate(entry.template or "", name=name, description=entry.description)
+        return PromptRegistry().add(template.partial(**entry.defaults))
+    except ConfigError as error:
+        raise config.error(("prompts", name), str(error)) from error

@@ -12,7 +12,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import httpx2
 
@@ -24,9 +24,9 @@ from requisite_hub.models.endpoint import Endpoint
 from requisite_hub.models.errors import ModelError, NetworkError, Refusal
 from requisite_hub.models.failures import failure
 from requisite_hub.models.fitting import fit_name, fit_schema
+from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, Message, Model, Request, Response, StopReason, ToolCall, Usage
 
-T = TypeVar("T")
 LARGEST_EVENT = 64 << 20
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
@@ -37,21 +37,6 @@ def _pool(_loop: asyncio.AbstractEventLoop) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(
         limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100, keepalive_expiry=4)
     )
-
-
-class ByIdentity(Generic[T]):
-    """Remembers a conversion of the last few objects. Holding each keeps its id from being used again."""
-
-    def __init__(self, convert: Callable[[Any], T], size: int = 64) -> None:
-        self._convert, self._size = convert, size
-        self._known: dict[int, tuple[object, T]] = {}
-
-    def __call__(self, source: object) -> T:
-        entry = self._known.pop(id(source), None) or (source, self._convert(source))
-        self._known[id(source)] = entry
-        if len(self._known) > self._size:
-            del self._known[next(iter(self._known))]
-        return entry[1]
 
 
 @dataclass

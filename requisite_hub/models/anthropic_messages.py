@@ -12,7 +12,6 @@ from requisite_hub.core.codec import Json, to_text
 from requisite_hub.models.adapter import (
     Adapter,
     Assembly,
-    ByIdentity,
     Turn,
     arguments_of,
     joined,
@@ -22,6 +21,7 @@ from requisite_hub.models.adapter import (
 )
 from requisite_hub.models.endpoint import Endpoint
 from requisite_hub.models.fitting import fit_id, fit_name, strict_schema
+from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, Image, Message, Request, StopReason, ToolCall, Usage
 
 MAX_TOKENS = 16384

@@ -7,7 +7,6 @@ from typing import Any
 from requisite_hub.core.codec import Json, encode, to_text
 from requisite_hub.models.adapter import (
     Assembly,
-    ByIdentity,
     Turn,
     arguments_of,
     joined,
@@ -17,6 +16,7 @@ from requisite_hub.models.adapter import (
 )
 from requisite_hub.models.failures import failure
 from requisite_hub.models.fitting import fit_id, fit_name, strict_schema
+from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, Image, Message, Request, StopReason, ToolCall, Usage
 from requisite_hub.models.openai_client import OpenAIAdapter
 

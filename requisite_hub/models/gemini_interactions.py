@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 import httpx2
 from google import genai
@@ -95,10 +96,8 @@ class GeminiInteractions(Adapter):
         try:
             sent = await self._api._async_request_once(replace(self._request, data=body), stream=True)
         except errors.APIError as error:
-            response: httpx2.Response = error.response
-            return response
-        response = sent.response_stream
-        return response
+            return cast(httpx2.Response, error.response)
+        return cast(httpx2.Response, sent.response_stream)
 
     def body(self, request: Request, stream: bool) -> Json:
         system, messages = leading_system(request.messages)

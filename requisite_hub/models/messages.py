@@ -12,6 +12,7 @@ from typing import Literal
 
 from requisite_hub.core.codec import Json, decode
 from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.usage import Usage as Usage
 from requisite_hub.models.errors import ModelError as ModelError
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -131,31 +132,6 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Usage:
-    input_tokens: int = 0
-    """All of them: those read from the cache and written to it are included."""
-    output_tokens: int = 0
-    """All of them: reasoning is included."""
-    cache_read_tokens: int = 0
-    cache_write_tokens: int = 0
-    reasoning_tokens: int = 0
-
-    @property
-    def total_tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
-
-    def to_json(self) -> Json:
-        return dict(vars(self))
-
-    @classmethod
-    def from_json(cls, data: Json) -> "Usage":
-        return cls(**data)
-
-
-@dataclass(frozen=True)
 class Request:
     messages: Sequence[Message]
     tools: Sequence[Json] = ()
@@ -175,7 +151,7 @@ class Request:
 @dataclass(frozen=True)
 class Response:
     message: Message
-    usage: Usage = Usage()
+    usage: Usage = Usage()  # noqa: RUF009 (it is frozen)
     cost_usd: float | None = None
     """None if the model has no known price."""
     model: str = ""

@@ -9,6 +9,8 @@ from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.core import plugins
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError, HubError, did_you_mean
+from requisite_hub.core.secrets import redact
+from requisite_hub.models.endpoint import Endpoint
 from requisite_hub.models.managed import Fallback, Managed
 from requisite_hub.models.messages import Model
 from requisite_hub.models.presets import PRESETS
@@ -22,6 +24,7 @@ CUSTOM = "custom"
 class Providers:
     def __init__(self, config: Config) -> None:
         self._config, self._variables = config, config.variables
+        self._default = self._variables.get("DEFAULT_PROVIDER", "").strip() or None
         self._models: dict[tuple[str | None, str | None], Model] = {}
 
     def names(self) -> list[str]:
@@ -70,6 +73,22 @@ class Providers:
             return [str(error)]
         return []
 
+    def describe(self) -> list[Json]:
+        """Each provider, and whether it could be asked. No key is shown."""
+        rows = []
+        for name in self.names():
+            row = {"name": name, "default": name == self._default, "adapter": "", "default_model": None, "ready": False}
+            try:
+                settings = self.settings(name)
+                row.update(adapter=settings.adapter, default_model=settings.default_model)
+                endpoint = Endpoint.resolve(name, "", settings, self._variables)
+                status = f"{'has a key' if endpoint.api_key else 'needs no key'}, at {endpoint.base_url}"
+                row["ready"] = True
+            except HubError as error:
+                status = str(error).removeprefix(f"Provider '{name}' ")
+            rows.append({**row, "status": redact(status)})
+        return rows
+
     def settings(self, provider: str, changes: Json | None = None) -> ProviderSettings:
         """The preset, under the config's entry, under `changes`."""
         point = plugins.registered("providers").get(provider)
@@ -99,7 +118,7 @@ class Providers:
         return settings
 
     def _build(self, wanted: str | None, provider: str | None, limiter: RateLimiter | None, changes: Json) -> Model:
-        default = self._variables.get("DEFAULT_PROVIDER", "").strip().lower() or None
+        default = self._default
         if wanted is None:
             listed = [name.strip() for name in self._variables.get("MODEL", "").split(",") if name.strip()]
             if provider:  # MODEL may be another provider's.

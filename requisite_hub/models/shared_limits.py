@@ -1,4 +1,4 @@
-"""`RateLimiter`'s booking in Redis or Postgres: one atomic step, by the store's clock, so replicas' clocks may differ."""
+"""`RateLimiter`'s booking in Redis or Postgres: one atomic step, by the store's own clock."""
 
 import asyncio
 import functools

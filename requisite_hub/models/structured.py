@@ -42,6 +42,8 @@ class Output:
 
     @staticmethod
     def of(kind: Any) -> "Output":
+        if isinstance(kind, dict):
+            return _of_schema(encode(kind))
         return _known(kind) if isinstance(kind, Hashable) else Output(kind)
 
     def parse(self, text: str) -> Any:
@@ -69,6 +71,11 @@ class Output:
 
 
 _known = functools.lru_cache(256)(Output)
+
+
+@functools.lru_cache(256)
+def _of_schema(schema: bytes) -> Output:
+    return Output(decode(schema))
 
 
 def _misfit(faults: list[str]) -> OutputError:
