@@ -24,6 +24,7 @@ from requisite_hub.core.profiles import Profile
 from requisite_hub.core.runs import Run, RunResult
 from requisite_hub.models.errors import OutputError
 from requisite_hub.models.messages import Image, Message, Model, ToolCall
+from requisite_hub.models.openai_shapes import message_of
 from requisite_hub.models.providers import Providers
 from requisite_hub.models.structured import REPAIRS, Output
 
@@ -170,7 +171,7 @@ def _paired(given: Sequence[Message | Json]) -> list[Message]:
     messages: list[Message] = []
     open_calls: dict[str | None, ToolCall] = {}
     for item in given:
-        message = item if isinstance(item, Message) else _message(item)
+        message = message_of(item)
         if message.role == "tool":
             open_calls.pop(message.tool_call_id, None)
         else:
@@ -178,13 +179,6 @@ def _paired(given: Sequence[Message | Json]) -> list[Message]:
             open_calls = {call.id: call for call in message.tool_calls}
         messages.append(message)
     return [*messages, *map(not_run, open_calls.values())]
-
-
-def _message(data: Json) -> Message:
-    try:
-        return Message.from_json(data)
-    except (TypeError, AttributeError) as error:
-        raise ConfigError(f"{data!r:.80} is no message. Give a Message, or what its to_json() returns.") from error
 
 
 async def _typed(loop: Loop, output: Output, content: str) -> tuple[str, Any]:

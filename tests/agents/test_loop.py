@@ -288,6 +288,18 @@ def test_a_read_only_run_goes_on_from_a_history_with_the_same_tools(make):
     assert sent.messages[:3] == history and sent.messages[3].tool_call_id == "1" and len(sent.tools) == 1
 
 
+def test_a_history_may_be_dictionaries_of_either_shape(make):
+    first = make(call("add", a=1, b=2), "{result}", tools=[add]).step("go").messages
+    theirs = {
+        "id": first[2].tool_call_id,
+        "type": "function",
+        "function": {"name": "add", "arguments": '{"a":1,"b":2}'},
+    }
+    ours = [message.to_json() for message in first]
+    for history in (ours, [ours[0], {"role": "assistant", "content": None, "tool_calls": [theirs]}, ours[2]]):
+        assert make("ok").run("more", messages=history).messages[:3] == first
+
+
 def test_clone_changes_only_the_copy(make):
     agent = make("{result}", tools=[add], instructions="One.", max_iterations=3)
     twin = agent.clone(name="b", instructions="Two.")
