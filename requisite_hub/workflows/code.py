@@ -12,15 +12,10 @@ from requisite_hub.core.context import CallContext
 from requisite_hub.core.errors import CapabilityError, ConfigError, HubError, describe
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Run
-from requisite_hub.core.steps import Steps
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.workflows.errors import WorkflowError
 
 T = TypeVar("T")
-
-
-def checkpointed(run: Run) -> bool:
-    return type(run.steps) is not Steps
 
 
 class Code:
@@ -62,7 +57,7 @@ class Code:
                 f"'{self.name}' may change things, and this run only reads. "
                 "If it only reads too, add it with permission=Permission.READ_ONLY."
             )
-        stored = checkpointed(run)
+        stored = run.steps.durable
 
         async def action() -> Json:
             # A replay skips the call, so nothing that the function does to its argument may last.

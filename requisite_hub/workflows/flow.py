@@ -39,7 +39,7 @@ class Flow(Runnable):
         self.wait, self.engine = self.wait if wait is None else wait, "native"
         self._built: list[Layout] = []
         """Empty until it is built. A list, so that the copies which are bound to callers build it once for all."""
-        self._scope, self._scoping = Scope(), False
+        self._scope, self._scoping, self._describing = Scope(), False, False
 
     @abstractmethod
     def lay_out(self) -> Layout: ...
@@ -96,20 +96,21 @@ class Flow(Runnable):
 
     def describe_definition(self) -> Json:
         """The engine is left out: all ask for the same steps."""
-        if self._scoping:
+        if self._describing:
             return super().describe_definition()
-        self._scoping = True
+        self._describing = True
         try:
             return {**super().describe_definition(), **self.layout.describe()}
         finally:
-            self._scoping = False
+            self._describing = False
 
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
         layout, given = self.layout, options.pop("state", None)
         strand = Strand(run, options.pop("session_id", None))
         if options:
             raise ConfigError(f"A workflow's run takes no '{next(iter(options))}'. It takes state and session_id.")
-        run.ledger.budget_usd = self.budget_usd
+        if self.budget_usd is not None:
+            run.ledger.budget_usd = self.budget_usd
         if self.engine not in layout.engines:
             layout.engines[self.engine] = _engine_class(self.engine)(layout)
         state = {"prompt": prompt} if given is None else {**({"prompt": prompt} if prompt else {}), **given}

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from requisite_hub.config.workflows import EdgeSettings, StepSettings, WorkflowSettings
 from requisite_hub.core.codec import Json, to_text
 from requisite_hub.core.context import Scope
+from requisite_hub.core.errors import ConfigError, did_you_mean
 from requisite_hub.core.runs import Runnable, Runner
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.flow import Flow
@@ -12,6 +13,7 @@ from requisite_hub.workflows.graph import END, START, Graph
 from requisite_hub.workflows.layout import append
 from requisite_hub.workflows.nodes import Route
 from requisite_hub.workflows.steps import Answer, Ask, Call, Member, Step, Strand
+from requisite_hub.workflows.templates import keys_in
 from requisite_hub.workflows.tool_node import ToolNode
 from requisite_hub.workflows.workflow import Workflow
 
@@ -28,8 +30,12 @@ class Named(Step):
         self.name, self._find = name, find
 
     @property
+    def runnable(self) -> Runnable | None:
+        return self._find(self.name)
+
+    @property
     def _step(self) -> Step:
-        return Member(runnable) if (runnable := self._find(self.name)) else Call(self.name)
+        return Member(runnable) if (runnable := self.runnable) else Call(self.name)
 
     @property
     def description(self) -> str:  # type: ignore[override]
@@ -67,8 +73,18 @@ def build(name: str, settings: WorkflowSettings, find: Find) -> Flow:
     else:
         flow = workflow = Workflow(name, **options).follow(settings.strategy, settings.max_rounds)
         for step in settings.listed:
+            if settings.strategy == "sequential":
+                _refuse_unknown_keys(step, ["prompt", "answer", *workflow.names])
             workflow.add(_step(step, find), name=step.name, prompt=step.prompt, description=step.description)
     return (flow if settings.engine == flow.engine else flow.use_engine(settings.engine)).compile()
+
+
+def _refuse_unknown_keys(step: StepSettings, known: list[str]) -> None:
+    """Otherwise a slip in the last step would show only after all the others had run."""
+    for key in keys_in([step.prompt, step.args, step.ask]):
+        if key not in known:
+            hint = did_you_mean(key, known) or f" Write {{{{{key}}}}} for that text itself."
+            raise ConfigError(f"{{{key}}} is not the prompt, the answer or the name of an earlier step.{hint}")
 
 
 def _step(settings: StepSettings, find: Find) -> Step:

@@ -4,7 +4,7 @@ import asyncio
 import functools
 from collections.abc import Iterable
 
-from requisite_hub.workflows.code import Code, checkpointed, in_place
+from requisite_hub.workflows.code import Code, in_place
 from requisite_hub.workflows.layout import END, START, Layout
 from requisite_hub.workflows.nodes import CodeNode
 from requisite_hub.workflows.walk import Walk
@@ -34,7 +34,7 @@ class NativeEngine:
     async def run(self, walk: Walk) -> None:
         arrived: dict[int, set[str]] = {}
         due = self._next([(START, await walk.choose(START, {}, walk.strand.branch(START)))], arrived)
-        plain = not checkpointed(walk.run) and not walk.run.context.profile.read_only
+        plain = not walk.run.steps.durable and not walk.run.context.profile.read_only
         while due:
             if len(due) == 1 and plain and (node := self._quick.get(due[0])):
                 is_async = node.code.is_async

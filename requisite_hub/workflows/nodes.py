@@ -81,7 +81,8 @@ class StepNode(Node):
         self.steps, self.name, self.wiring, self.writes = (step,), name, wiring, wiring.outputs[0]
 
     async def act(self, state: Json, strand: Strand) -> Json:
-        return self.wiring.update(*await self.steps[0].answer(self.wiring.text(state), state, strand, self.name))
+        text = self.wiring.text(state)
+        return self.wiring.update(*await self.steps[0].answer(text, state, strand, self.name))
 
     def describe(self) -> Json:
         return {**super().describe(), "prompt": self.wiring.prompt, "outputs": list(self.wiring.outputs)}

@@ -15,7 +15,7 @@ from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Binding, Run, Runnable, Runner, RunResult
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.workflows import templates
-from requisite_hub.workflows.code import WRITES, Code, checkpointed
+from requisite_hub.workflows.code import WRITES, Code
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.watch import WATCH
 
@@ -42,7 +42,7 @@ class Strand:
         profile = self.run.context.profile
         if profile.deny.match(runnable.name):
             raise CapabilityError(f"Profile '{profile.name}' denies '{runnable.name}'.")
-        if self.session is not None and "messages" not in options:
+        if self.session and "messages" not in options:
             options["session_id"] = f"{self.session}/{self.run.name}/{name}"
         return await self.run.nested(runnable, prompt, "run", **options)
 
@@ -134,7 +134,7 @@ class Call(Step):
             arguments = {needed[0]: text}
         result = await call_tool(run, self.name, arguments, Permission.of(definition))
         answer = result.text or templates.text_of(result.structured)
-        if result.is_error and result.error_kind != "skipped":
+        if result.is_error:
             raise WorkflowError(f"'{name}' failed: {answer}")
         return Answer(answer, answer if result.structured is None else result.structured)
 
@@ -172,7 +172,7 @@ class Ask(Step):
     async def answer(self, text: str, state: Json, strand: Strand, name: str) -> Answer:
         run, question = strand.run, templates.text_of(templates.fill(self.question, state))
         run.report(f"{run.name}: wait {name}")
-        if checkpointed(run) or run.context.host.can("elicitation/create"):
+        if run.steps.durable or run.context.host.can("elicitation/create"):
             form = await run.steps.ask(name, question, self.schema, run.context)
         elif watch := WATCH.get():
             with run.context.pauses:

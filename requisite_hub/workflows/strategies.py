@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from requisite_hub.agents.planning import plan_and_execute
 from requisite_hub.core.codec import Json, decode
 from requisite_hub.core.errors import ConfigError, LimitError, describe, did_you_mean
-from requisite_hub.core.ledger import BudgetError
 from requisite_hub.core.secrets import redact
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.errors import WorkflowError
@@ -68,8 +67,6 @@ class Seat:
         """A failure is an outcome like any other."""
         try:
             return {"name": self.name, "text": await self.answer(text, state, strand)}
-        except BudgetError:
-            raise
         except Exception as error:
             return failure(self.name, error)
 

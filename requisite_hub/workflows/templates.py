@@ -46,6 +46,8 @@ def keys_in(template: Any) -> list[str]:
 
 def _look_up(path: str, state: Json) -> Any:
     value: Any = state
+    if path == "answer" and "answer" not in state and "prompt" in state:
+        return state["prompt"]  # The first step is handed the prompt.
     for part in path.removesuffix("?").split("."):
         if isinstance(value, dict) and part in value:
             value = value[part]

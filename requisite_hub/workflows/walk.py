@@ -4,7 +4,7 @@ import asyncio
 import copy
 from collections import Counter, deque
 from collections.abc import Awaitable, Iterable, Sequence
-from time import perf_counter
+from time import perf_counter, time
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from requisite_hub.core.codec import Json
@@ -70,7 +70,7 @@ class Walk:
             return Visit(name, update, await self.choose(name, update, strand))
         except (asyncio.CancelledError, GeneratorExit):
             raise
-        except BaseException as error:  # A durable run is suspended by one. `merge` raises it again.
+        except BaseException as error:  # `merge` raises it again.
             return Visit(name, {}, (), error)
 
     async def choose(self, name: str, update: Json, strand: Strand) -> list[str]:
@@ -142,10 +142,11 @@ class Walk:
         while self._untold and not self.halted:
             name, seconds, update = self._untold.popleft()
             run.report(f"{run.name}: function {name}")
-            run.ledger.record(TraceStep(run.name, "function", name, seconds))
-            if run.runner.events.wants("step"):
-                caller = run.context.caller.id
-                run.runner.events.emit("step", run=run.id, caller=caller, step="function", name=name, seconds=seconds)
+            run.ledger.record(step := TraceStep(run.name, "function", name, seconds))
+            run._tell(step)
+            if run.steps.note:
+                began = time() - seconds
+                run.steps.note({"kind": "function", "name": name, "started": began, "seconds": seconds, "outcome": {}})
             if watch and watch.streaming:
                 watch.tell(Update(self.layout.name, name, update))
 
@@ -157,7 +158,7 @@ class Walk:
 
 
 def raise_first(errors: Sequence[BaseException]) -> None:
-    """What suspends a durable run goes before any failure."""
+    """A cancellation goes before any failure."""
     if errors:
         raise next((error for error in errors if not isinstance(error, Exception)), errors[0])
 

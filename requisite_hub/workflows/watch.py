@@ -36,6 +36,8 @@ class Watch:
         self.so_far: Callable[[str], RunResult] | None = None
         """Gives the outermost workflow's result as it stands, with this status."""
         self.task: asyncio.Task[RunResult] | None = None
+        self.stopped = False
+        """Tells a stop, which ends a durable run, from a caller who just leaves."""
         self._abandoned = False
 
     def tell(self, update: Update) -> None:
@@ -54,6 +56,7 @@ class Watch:
             self.questions.remove(question)
 
     def stop(self) -> None:
+        self.stopped = True
         if self.task and not self.task.cancelling():
             self.task.cancel()
 

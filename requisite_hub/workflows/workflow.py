@@ -64,6 +64,11 @@ class Workflow(Flow):
         self._seats = {**self._seats, name: Seat(name, added, prompt, description)}
         return self.changed(added)
 
+    @property
+    def names(self) -> list[str]:
+        """Of its steps, in order."""
+        return list(self._seats)
+
     def parts(self) -> Iterable[Step]:
         return (seat.step for seat in self._seats.values())
 
