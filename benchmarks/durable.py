@@ -1,6 +1,8 @@
 """Durable runs: a step beside a bare DBOS step, and the cost of waiting."""
 
 import asyncio
+import collections
+import itertools
 import json
 import os
 import statistics
@@ -12,28 +14,24 @@ from pathlib import Path
 
 from benchmarks.harness import Row
 
-ROUNDS = 5
+ROUNDS = 7
 
 
-def _per_step(run, steps):
-    """Milliseconds for one more step. A run of one step is taken off, as starting a run is measured apart."""
-    run(3)
-    long, short = [], []
-    for _ in range(ROUNDS):
-        for times, count in ((long, steps + 1), (short, 1)):
-            started = time.perf_counter()
-            assert run(count) == count
-            times.append(time.perf_counter() - started)
-    return {
-        "step": (statistics.median(long) - statistics.median(short)) / steps * 1000,
-        "run": statistics.median(short) * 1000,
-    }
+def _steps(folder, steps, size):
+    """Milliseconds for a step and for a run of one. Both sides take turns on the same DBOS, file and loop."""
+    from dbos import DBOS
 
-
-def _ours(folder, steps, size, writes):
     from requisite_hub import Hub
+    from requisite_hub.core import portal
     from requisite_hub.core.context import Scope
     from requisite_hub.core.runs import Runnable
+
+    async def action():
+        return {"text": "x" * size}
+
+    @DBOS.workflow()
+    async def bare(count):
+        return sum([len((await DBOS.run_step_async({"name": "step"}, action))["text"]) for _ in range(count)]) // size
 
     class Steps(Runnable):
         name, kind, durable, _scope = "steps", "workflow", True, Scope()
@@ -41,43 +39,26 @@ def _ours(folder, steps, size, writes):
         def scope(self, runner):
             return self._scope
 
-        async def execute(self, prompt, run, **options):
-            async def action():
-                return {"text": "x" * size}
-
+        async def execute(self, prompt, run, writes):
             outcomes = [await run.step("function", "step", action, repeatable=not writes) for _ in range(int(prompt))]
             return run.result(str(sum(len(outcome["text"]) for outcome in outcomes) // size))
 
     with Hub() as hub:
         flow = hub.add(Steps())
-        return _per_step(lambda count: int(flow.run(str(count)).content), steps)
-
-
-def _dbos(folder, steps, size, writes):
-    import contextlib
-    import sqlite3
-
-    import uvloop
-    from dbos import DBOS, DBOSPortableJSONSerializer
-
-    with contextlib.closing(sqlite3.connect(folder / "dbos.db")) as database:
-        database.execute("PRAGMA journal_mode = WAL")
-    config = {"name": "bare", "system_database_url": f"sqlite:///{folder / 'dbos.db'}", "log_level": "ERROR"}
-    DBOS(config=config | {"serializer": DBOSPortableJSONSerializer()})
-
-    async def action():
-        return {"text": "x" * size}
-
-    @DBOS.workflow()
-    async def flow(count):
-        return sum([len((await DBOS.run_step_async({"name": "step"}, action))["text"]) for _ in range(count)]) // size
-
-    DBOS.launch()
-    loop = uvloop.new_event_loop()
-    try:
-        return _per_step(lambda count: loop.run_until_complete(flow(count)), steps)
-    finally:
-        DBOS.destroy()
+        ways = {
+            "read": lambda count: int(flow.run(str(count), writes=False).content),
+            "write": lambda count: int(flow.run(str(count), writes=True).content),
+            "bare": lambda count: portal.run(bare(count)),
+        }
+        times = collections.defaultdict(list)
+        for _, way, count in itertools.product(range(ROUNDS), ways, (1, steps + 1)):
+            started = time.perf_counter()
+            assert ways[way](count) == count
+            times[way, count].append((time.perf_counter() - started) * 1000)
+    one = {way: statistics.median(times[way, 1]) for way in ways}
+    return {
+        way: {"run": one[way], "step": (statistics.median(times[way, steps + 1]) - one[way]) / steps} for way in ways
+    }
 
 
 def _waiting(folder, runs, seconds):
@@ -93,7 +74,7 @@ def _waiting(folder, runs, seconds):
             assert {result.status for result in results} == {"waiting"}
 
     with Hub.from_file(config) as hub:
-        hub.asgi()  # It serves, so it looks for answers and orphans.
+        hub.engine.surroundings.serving = True  # So it looks for answers and orphans all the time.
         asyncio.run(start(hub))
         time.sleep(1)
         before = time.process_time()
@@ -117,12 +98,11 @@ def _apart(function, *arguments):
 def measure(quick):
     steps = 50 if quick else 200
     for label, size, count in (("2 KB", 2000, steps), ("200 KB", 200_000, steps // 4)):
-        bare = _apart(_dbos, count, size, False)
-        for kind, writes in (("read or model", False), ("write", True)):
-            ours = _apart(_ours, count, size, writes)
-            yield Row(f"durable {kind} step, {label}", "ms", ours["step"], {"bare DBOS": bare["step"]}, target=1 / 1.5)
-            if size == 2000 and not writes:
-                yield Row("durable run of one step", "ms", ours["run"], {"bare DBOS": bare["run"]})
+        took = _apart(_steps, count, size)
+        for kind, way in (("read or model", "read"), ("write", "write")):
+            bare = {"bare DBOS": took["bare"]["step"]}
+            yield Row(f"durable {kind} step, {label}", "ms", took[way]["step"], bare, target=1 / 1.5)
+        yield Row(f"durable run of one step, {label}", "ms", took["read"]["run"], {"bare DBOS": took["bare"]["run"]})
     runs = 200 if quick else 1000
     waiting = _apart(_waiting, runs, 3 if quick else 5)
     yield Row(f"{runs:,} waiting runs, idle", "% of a core", waiting["idle"], limit=5)

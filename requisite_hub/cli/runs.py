@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from requisite_hub.cli.common import config_option, json_option, open_hub, plain, print_json, print_table
+from requisite_hub.cli.common import config_option, examples, json_option, open_hub, plain, print_json, print_table
 
 if TYPE_CHECKING:
     from requisite_hub.hub.run_handle import RunsHandle, Status
@@ -36,12 +36,12 @@ def _cost(usd: float | None) -> str:
     return "-" if usd is None else f"${usd:.4f}"
 
 
-@click.group()
+@click.group(epilog=examples("runs list --status waiting", "runs show RUN", "runs approve RUN"))
 def runs() -> None:
     """See, answer and cancel runs."""
 
 
-@runs.command("list")
+@runs.command("list", epilog=examples("runs list", "runs list --status waiting --json"))
 @click.option("--status", type=click.Choice(["running", "waiting", "done", "failed", "cancelled"]))
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
 @config_option
@@ -67,7 +67,7 @@ def list_runs(status: "Status | None", limit: int, config: str | None, as_json: 
         print_table(["RUN", "NAME", "STATUS", "CALLER", "STARTED", "COST", "WAITING FOR"], rows)
 
 
-@runs.command()
+@runs.command(epilog=examples("runs show RUN"))
 @_run
 @config_option
 @json_option
@@ -106,7 +106,7 @@ def _step_row(step: Json) -> list[object]:
     return [step["kind"], step["name"], step["source"] or "-", seconds, tokens, _cost(step["cost_usd"]), note]
 
 
-@runs.command()
+@runs.command(epilog=examples("runs approve RUN", "runs approve RUN city=Oslo days=3 --wait"))
 @_run
 @click.argument("fields", nargs=-1, metavar="[FIELD=VALUE]...")
 @_question
@@ -141,7 +141,7 @@ def _form(pairs: tuple[str, ...], schema: Json) -> Json:
     return form
 
 
-@runs.command()
+@runs.command(epilog=examples("runs deny RUN"))
 @_run
 @_question
 @_wait
@@ -167,7 +167,7 @@ def _answer(answer: Callable[["RunsHandle"], Json], wait: bool, config: str | No
         click.echo(plain(text))
 
 
-@runs.command()
+@runs.command(epilog=examples("runs cancel RUN"))
 @_run
 @config_option
 @json_option

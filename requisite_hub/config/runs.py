@@ -1,6 +1,6 @@
 """`runs`: how long runs are kept, and when they change hands."""
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from requisite_hub.config.section import Section
 
@@ -8,6 +8,8 @@ from requisite_hub.config.section import Section
 class RunSettings(Section):
     keep_days: float = Field(default=30, gt=0, allow_inf_nan=False)
     """After a run has ended. One that has not is never pruned."""
+    at_once: PositiveInt = 1000
+    """Durable runs going on in one hub. Those that wait for a person do not count."""
     takeover: float = Field(default=15, ge=2, allow_inf_nan=False)
     """Seconds without a heartbeat after which a hub counts as dead."""
     hold_approvals: float = Field(default=0, ge=0, allow_inf_nan=False)

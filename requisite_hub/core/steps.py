@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from typing import Literal
 
 from requisite_hub.core.codec import Json
@@ -19,6 +19,8 @@ class Steps:
     """
 
     durable = False
+    safe_to_repeat: Callable[[str], Awaitable[bool]] | None = None
+    """Whether the config lets a tool that writes be called again on a guess. The runner sets this."""
     note: Callable[[Json], None] | None = None
     """Is told of each step: its `kind`, `name`, `started`, `seconds`, and `outcome` or `raised`."""
 
@@ -46,6 +48,10 @@ class Steps:
         finally:
             record["seconds"] = time.time() - record["started"]
             self.note(record)
+
+    def preparing(self) -> AbstractContextManager[None]:
+        """For a slow wait between steps, during which another strand's question must not put the run to rest."""
+        return nullcontext()
 
     def branch(self, key: str) -> "Steps":
         """The steps of one of several concurrent strands. `key` is the same on every replay, and used once."""

@@ -7,13 +7,13 @@ import functools
 import secrets
 import time
 from collections.abc import Coroutine
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from requisite_hub.core import files, portal
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import Approval, CallContext, Progress
-from requisite_hub.core.errors import HubError, describe
+from requisite_hub.core.errors import ConfigError, HubError, LimitError, describe
 from requisite_hub.core.runs import Run, RunResult
 from requisite_hub.core.secrets import log
 from requisite_hub.hub import run_starts
@@ -22,7 +22,7 @@ from requisite_hub.hub.run_keeper import Live
 from requisite_hub.hub.run_starts import Start
 from requisite_hub.runs import failures
 from requisite_hub.runs.checkpoints import Checkpoints
-from requisite_hub.runs.questions import Question, RunError, answer_of, verdict_of
+from requisite_hub.runs.questions import Question, RunError, answer_of, held_id, verdict_of
 from requisite_hub.runs.records import RUNNING, STRANDED, Claim, Row
 from requisite_hub.runs.segment import Segment
 from requisite_hub.runs.steps import AbsentHost, DurableSteps
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 CRASHES = 50
 """In a row. A run that kills its hub every time must not do so for ever."""
 DRAIN_SECONDS = 5
+_PUT_OFF = 10
 
 
 @dataclass
@@ -52,13 +53,18 @@ class Durable:
         # DBOS has one database per process. With one file for all of a user's projects, a notebook's hubs share it.
         own = self._engine.config.settings.store is not None
         url = self._records.database.url if own else f"sqlite:///{files.state_folder() / 'checkpoints.db'}"
+        if url.endswith(":memory:"):
+            raise ConfigError(
+                "A run cannot be durable in a store that is in memory. Give `store` a file, or remove it."
+            )
         self.checkpoints, self.definitions = Checkpoints(url), Definitions(keeper.part)
         self.audiences: dict[str, Audience] = {}
         self.consulting: dict[tuple[str, str], asyncio.Task[None]] = {}
         """The approvals that the hub's callback is deciding, by run and question."""
         self._segments: dict[asyncio.Task[None], Segment[RunResult]] = {}
         self._claiming: list[str] = []
-        self._passed_over: set[tuple[str, int]] = set()
+        self.retry_at: dict[str, float] = {}
+        """When to try again the runs that this hub could not go on with."""
 
     @staticmethod
     def new_id() -> str:
@@ -68,6 +74,10 @@ class Durable:
         """Returns once the run is in the store, after which it goes on whatever becomes of the caller."""
         if self._keeper.closing:
             raise RunError("The hub is closing, so the run was not started. Try again.")
+        if self._is_full:
+            raise LimitError(
+                f"{len(self._segments)} durable runs are going on. Try again later, or raise runs.at_once."
+            )
         stored = run_starts.to_json(start, run, self._engine) | {
             "written": self.definitions.written(start.runnable.name)
         }
@@ -98,17 +108,18 @@ class Durable:
         run, keeper = brief.id, self._keeper
         audience = self.audiences.get(run)
         start = audience.start if audience else None
-        if keeper.closing or (run, brief.segment) in self._passed_over or self._is_busy_with(brief):
+        if keeper.closing or self._is_full or self._is_busy_with(brief):
             return False
         if (row := await self._records.get(run)) is None:
             return False
         runnable = start.runnable if start else self.definitions.find(row.name, row.definition, row.start["written"])
         if runnable is None:
+            self._put_off(run)
             return False
         try:
             start = start or run_starts.from_json(row.start, run, row.caller, runnable, self._engine)
         except RunError as error:
-            self._passed_over.add((run, brief.segment))
+            self._put_off(run)
             log.warning("Run %s is left to another hub: %s", run, error)
             return False
         keeper.presence.arrive()
@@ -123,6 +134,14 @@ class Durable:
         self._launch(segment, self._resume(segment, start, brief), start.within.copy())
         return True
 
+    def _put_off(self, run: str) -> None:
+        now = time.monotonic()
+        self.retry_at = {other: when for other, when in self.retry_at.items() if when > now} | {run: now + _PUT_OFF}
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self._segments) >= self._engine.config.settings.runs.at_once
+
     def _is_busy_with(self, row: Row) -> bool:
         """Whether a segment is being set up or is running. The store shows either as this hub's."""
         mine = row.owner == self._keeper.presence.id
@@ -133,11 +152,11 @@ class Durable:
         if before.owner:
             await self.checkpoints.fence(claim)
         if (present := fingerprint(start.runnable)) != before.definition:
-            await records.ask(claim.run, f"changed-{claim.segment}", Question.of_change(before.name, present))
-            if not await records.park(claim, [f"changed-{claim.segment}"], STRANDED):
+            await records.ask(claim.run, id := held_id(), Question.of_change(before.name, present))
+            if not await records.park(claim, [id], STRANDED):
                 segment.halt("released")
         elif before.owner and before.crashes >= CRASHES:
-            await self._fail(claim, RunError(f"The run's hub has died {CRASHES} times in a row, so it was given up."))
+            await self._fail(claim, RunError(f"The run was cut short {CRASHES} times in a row, so it was given up."))
         else:
             async with self.checkpoints.turn():
                 segment.finished = await self.checkpoints.read(claim.run, claim.segment - 1)
@@ -164,6 +183,7 @@ class Durable:
                 await work
             except Exception as error:  # The run is still this hub's in the store, so a later tick takes it up.
                 log.error("Run %s was interrupted: %s", run, describe(error), exc_info=not isinstance(error, HubError))
+                self._put_off(run)
             finally:
                 del self._segments[task]
                 self._let_go(segment)
@@ -191,8 +211,6 @@ class Durable:
         )
         context.depth, context.approver, context.granted = outer.depth, host.approve, granted or set()
         run = engine.runner.prepare(start.runnable, context, DurableSteps(segment), claim.run)
-        if claim.segment == 1 and outer.run:
-            run.ledger.parent = outer.run.ledger
         async with self.checkpoints.segment(claim) as keep:
             body = await segment.run(engine.runner.execute(start.runnable, start.prompt, run, start.options), keep)
             await self._end(segment, body, run)
@@ -215,9 +233,7 @@ class Durable:
             if error:
                 await self._fail(claim, error, **spent)
             else:
-                result = {
-                    key: item for key, item in body.result().to_json().items() if key not in ("messages", "trace")
-                }
+                result = replace(body.result(), messages=[]).to_json()  # The checkpoints have those.
                 await records.update(claim, state="done", owner=None, ended=time.time(), **spent | {"ending": result})
 
     async def _fail(self, claim: Claim, error: BaseException, ending: Json | None = None, **more: object) -> None:

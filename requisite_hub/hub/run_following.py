@@ -11,16 +11,16 @@ from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.errors import HubError
+from requisite_hub.core.ledger import TraceStep
 from requisite_hub.core.runs import RunResult
 from requisite_hub.core.usage import Usage
 from requisite_hub.hub.run_durable import Audience, Durable
 from requisite_hub.hub.run_keeper import TICK, Keeper
 from requisite_hub.hub.run_starts import Start
 from requisite_hub.runs import failures
-from requisite_hub.runs.questions import Question, RunError, question_of
+from requisite_hub.runs.questions import Question, RunError, is_held, question_of
 from requisite_hub.runs.records import RUNNING, Row
 from requisite_hub.runs.views import unfinished
-from requisite_hub.runs.waits import is_held
 from requisite_hub.workflows.watch import WATCH
 
 
@@ -39,7 +39,7 @@ class Follower:
                 return await self._follow(seconds, through_waits)
             except asyncio.CancelledError:
                 # A caller who just leaves does not end the run. One who calls `job.stop()` does.
-                if getattr(WATCH.get(), "stopped", False):
+                if (watch := WATCH.get()) and watch.stopped:
                     await self._keeper.cancel(self.run)
                 raise
             finally:
@@ -133,4 +133,5 @@ def result_of(run: Json, ending: Json) -> RunResult:
     if run["status"] != "done":
         return RunResult(unfinished(run), cost_usd=run["cost_usd"], status=run["status"], run_id=run["id"])
     kept = {key: ending[key] for key in ("content", "tool_calls_executed", "cost_usd", "artifacts", "output", "status")}
+    kept["trace"] = [TraceStep.from_json(step) for step in ending["trace"]]
     return RunResult(**kept, usage=Usage.from_json(ending["usage"]), run_id=run["id"])

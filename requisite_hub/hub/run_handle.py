@@ -42,7 +42,7 @@ class RunsHandle:
                 return await work(keeper)
             finally:
                 if not self._engine.started:  # Then nothing else will close it.
-                    await self._part.stop()
+                    await keeper.disconnect()
 
         return await portal.hop(there())
 
@@ -67,7 +67,8 @@ class RunsHandle:
                 records = await (await keeper.durable()).checkpoints.read(row.id, row.segment)
                 steps = [views.of_step(record) for record in records.values()]
             return run | {
-                "cost_usd": views.cost_of(steps),
+                # The record has the cost as of the run's last rest or its end.
+                "cost_usd": views.cost_of(steps) if row.state in ("running", "cancelled") else row.cost_usd,
                 "prompt": row.start["prompt"],
                 "content": ending.get("content"),
                 "error": ending["error"]["message"] if "error" in ending else None,

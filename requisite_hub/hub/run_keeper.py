@@ -115,7 +115,8 @@ class Keeper:
         taken = 0
         for row in orphans:
             if row.definition and (self._takes_over or row.id in self.followed) and taken < _TAKEN_PER_TICK:
-                taken += await (await self.durable()).take(row)
+                durable = await self.durable()
+                taken += durable.retry_at.get(row.id, 0) <= time.monotonic() and await durable.take(row)
 
     async def _bury(self, row: Row) -> None:
         error = HubError("The hub died during the run. Only a run with `durable: true` outlives that.")
@@ -197,6 +198,12 @@ class Keeper:
             if not self.followed[run]:
                 del self.followed[run]
 
+    async def disconnect(self) -> None:
+        """Drop the connections. The next use makes new ones."""
+        await self.records.disconnect()
+        if self._durable:
+            self._durable.checkpoints.disconnect()
+
     async def close(self) -> None:
         self.closing = True
         for run in self.followed:
@@ -209,8 +216,8 @@ class Keeper:
             await self.presence.leave()
             if self._durable:
                 await self._durable.checkpoints.close()
-        except (HubError, RuntimeError) as error:  # Python starts no more threads once it is exiting.
+        except (HubError, OSError, RuntimeError) as error:  # Python starts no more threads once it is exiting.
             log.info("Runs were left for the next hub to find: %s", describe(error))
         finally:
             await portal.stop(self._ticking)
-            await self.records.database.close()
+            await self.disconnect()

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
 from requisite_hub.core import portal
@@ -12,7 +12,7 @@ from requisite_hub.core.context import Approval, CallContext, Verdict
 from requisite_hub.core.errors import HubError
 from requisite_hub.core.runs import Run, RunResult
 from requisite_hub.runs import failures, views
-from requisite_hub.runs.questions import Question, RunError, verdict_of
+from requisite_hub.runs.questions import Question, RunError, held_id, verdict_of
 
 if TYPE_CHECKING:
     from requisite_hub.hub.run_keeper import Keeper
@@ -31,7 +31,11 @@ class Recording:
         self.ended: float | None = None
         self.outcome: Json = {}
         self.run: Run
-        self.interrupt: Callable[[], object] = lambda: None
+        self.cut: asyncio.Timeout
+
+    def interrupt(self) -> None:
+        if not (self.ended or self.cut.expired()):
+            self.cut.reschedule(0)
 
     def note(self, record: Json) -> None:
         if "raised" in record:
@@ -61,7 +65,7 @@ class PlainRuns:
         try:
             # A time-out that is moved to now cancels just this block, and leaves the host an answer.
             async with asyncio.timeout(None) as cut:
-                recording.interrupt = lambda: recording.ended or cut.expired() or cut.reschedule(0)
+                recording.cut = cut
                 result = await work
             state, recording.outcome = "done", {"content": result.content}
             return result
@@ -111,10 +115,14 @@ class PlainRuns:
         """An approval that waits for a person who is not at the host can be given with `runs approve` too."""
         approvals = self._part.engine.approvals
         hold = self._part.engine.config.settings.runs.hold_approvals
-        if approvals.callback or context.host.can("elicitation/create") or not (hold or approvals.watched()):
+        if (
+            approvals.callback
+            or context.host.can("elicitation/create")
+            or not (hold or approvals.watched(approval.caller))
+        ):
             return await approvals.ask(approval, context) or False
         ways: list[asyncio.Task[Verdict | None]] = [asyncio.create_task(self._ask_store(run, approval))]
-        if approvals.watched():
+        if approvals.watched(approval.caller):
             ways.append(asyncio.create_task(approvals.ask(approval, context)))
         try:
             with contextlib.suppress(TimeoutError):
@@ -126,8 +134,6 @@ class PlainRuns:
             await portal.stop(*ways)
 
     async def _ask_store(self, run: str, approval: Approval) -> Verdict | None:
-        from requisite_hub.runs.waits import held_id
-
         try:
             keeper = await self._part.keeper()
             await self.flush(keeper)

@@ -69,7 +69,10 @@ class HubRunner:
             follower = await self._runs.follower(None, context)
             start = await self._runs.checked(runnable, prompt, context, options)
             # A run around this one needs its answer, and has no use for an id.
-            return follower.result(await follower.start(start, through_waits=context.run is not None))
+            result = follower.result(await follower.start(start, through_waits=context.run is not None))
+            for step in result.trace if context.run else ():
+                context.run.ledger.record(step)
+            return result
         if steps is not None:
             return await self.execute(runnable, prompt, self.prepare(runnable, context, steps), options)
         if context.run:
@@ -121,13 +124,20 @@ class HubRunner:
             granted=set() if context.granted is None else context.granted,
         )
         inner.run = run = Run(id or secrets.token_hex(8), runnable.name, self, inner, steps, report)
+        if steps.durable:
+            steps.safe_to_repeat = functools.partial(self._safe_to_repeat, inner)
         run.state[_PARENT] = context.run and context.run.id
         return run
+
+    async def _safe_to_repeat(self, context: CallContext, name: str) -> bool:
+        entry = await self._engine.guard.entry(name, context)
+        return entry is not None and entry.safe_to_repeat
 
     async def execute(self, runnable: Runnable, prompt: str, run: Run, options: Json) -> RunResult:
         facts = {"run": run.id, "name": run.name, "kind": runnable.kind, "caller": run.context.caller.id}
         facts["parent"] = run.state.pop(_PARENT)
-        await self._engine.guard.require(run.context)
+        with run.steps.preparing():
+            await self._engine.guard.require(run.context)
         self.events.emit("run_started", **facts)
         started, ending = perf_counter(), {"status": "failed"}
         try:

@@ -42,7 +42,8 @@ async def _segment(name: str) -> None:
     await closed.wait()
 
 
-async def _given(record: str) -> str:
+def _given(record: str) -> str:
+    """Not async, so that DBOS does all its work on a step in one trip to a thread, and not three."""
     return record
 
 
@@ -112,6 +113,7 @@ def _launch(url: str) -> None:
             "executor_id": executor,
             "serializer": DBOSPortableJSONSerializer(),
             "log_level": "CRITICAL",  # It logs a traceback for each takeover. Real faults are raised to us.
+            "notification_listener_polling_interval_sec": 0.1,  # It polls for nothing, and closing waits for it.
             "sys_db_pool_size": 8,
             "max_executor_threads": 32,
         }
@@ -204,7 +206,9 @@ class Checkpoints:
         names = [name for run, segments in runs for name in _names(run, segments)]
         await self._with_client(lambda client: client.delete_workflows(names))
 
-    async def close(self) -> None:
+    def disconnect(self) -> None:
         if client := vars(self).pop("_client", None):
             client.destroy()
+
+    async def close(self) -> None:
         await _process.close(self._url)

@@ -46,7 +46,8 @@ class Presence:
 
     async def forget(self, hub: str) -> None:
         await self._records.forget_hub(hub)
-        (self._folder / hub).unlink(missing_ok=True)
+        if hub == self.id or self.has_exited(hub):  # A hub with no runs falls silent, and may yet get one.
+            (self._folder / hub).unlink(missing_ok=True)
 
     def has_exited(self, hub: str) -> bool:
         path = self._folder / hub

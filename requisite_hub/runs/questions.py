@@ -1,5 +1,6 @@
 """What a run can wait for a person to say."""
 
+import secrets
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,6 +9,7 @@ from requisite_hub.core.context import Approval, Verdict
 from requisite_hub.core.errors import HubError
 from requisite_hub.core.schemas import Checker
 
+HELD = "held-"
 NO: Json = {"action": "decline"}
 _NO_FIELDS: Json = {"type": "object", "properties": {}}
 _REST_OF_RUN = {"type": "boolean", "title": "Also for the rest of this run", "default": False}
@@ -65,6 +67,15 @@ class Question:
             fields = ", ".join(self.schema.get("properties") or ()) or "none"
             raise RunError(f"The answer does not fit the form: {'; '.join(faults)}. Its fields are: {fields}.")
         return yes(content)
+
+
+def held_id() -> str:
+    """For a question that no replay asks again, such as one whose asker must stay in memory. It lasts a segment."""
+    return f"{HELD}{secrets.token_hex(8)}"
+
+
+def is_held(id: str) -> bool:
+    return id.startswith(HELD)
 
 
 def yes(content: Json) -> Json:

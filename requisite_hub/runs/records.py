@@ -3,16 +3,18 @@
 import contextlib
 import time
 from collections.abc import AsyncIterator, Collection, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
-from requisite_hub.runs.questions import Question
+from requisite_hub.runs.questions import HELD, Question
 from requisite_hub.runs.tables import MIGRATIONS, hubs, marks, questions, runs
-from requisite_hub.store.database import Database, translated
+from requisite_hub.store.database import BUSY_SECONDS, Database, translated
 
 RUNNING = "running"
 """With no owner, it is there for a hub to take."""
@@ -35,6 +37,10 @@ class Claim(NamedTuple):
 
 def _holds(claim: Claim) -> sa.ColumnElement[bool]:
     return sa.and_(runs.c.id == claim.run, runs.c.segment == claim.segment, runs.c.state == RUNNING)
+
+
+def _withdrawal(run: str, which: sa.ColumnElement[bool]) -> sa.Delete:
+    return questions.delete().where(questions.c.run == run, questions.c.answer.is_(None), which)
 
 
 class Records:
@@ -93,8 +99,8 @@ class Records:
         async with self._begin() as connection:
             if not (await connection.execute(runs.update().where(*same).values(change))).rowcount:
                 return None
-            # What is still wanted is asked again when the replay gets there.
-            await connection.execute(questions.delete().where(questions.c.run == row.id, questions.c.answer.is_(None)))
+            # The other questions stay open, since the replay is about to ask them again.
+            await connection.execute(_withdrawal(row.id, questions.c.id.startswith(HELD)))
         return Claim(row.id, row.segment + 1)
 
     async def update(self, claim: Claim, **values: object) -> bool:
@@ -111,6 +117,8 @@ class Records:
             if held and await connection.scalar(sa.select(sa.exists().where(*answered))):
                 await connection.execute(runs.update().where(runs.c.id == claim.run).values(state=RUNNING))
                 return False
+            if held:
+                await connection.execute(_withdrawal(claim.run, questions.c.id.not_in(list(awaited))))
         return True
 
     async def cancel(self, run: str) -> bool:
@@ -121,7 +129,25 @@ class Records:
 
     async def mark(self, claim: Claim, key: str) -> bool:
         """False if the claim has lapsed: then the write must not be sent."""
-        return bool(await self._rows(self._mark, {"run": claim.run, "segment": claim.segment, "key": key}))
+        engine = self._for_marks
+
+        def mark() -> bool:
+            with translated(self.database.url), engine.connect() as connection:
+                return bool(connection.execute(self._mark, {**claim._asdict(), "key": key}).all())
+
+        return await portal.in_thread(mark)
+
+    @cached_property
+    def _for_marks(self) -> sa.Engine:
+        """Every write waits for its mark. This makes one trip to a thread, where the async engine makes seven."""
+        url = self.database.url.replace("postgresql://", "postgresql+psycopg://", 1)
+        waits = {"timeout": BUSY_SECONDS} if self.database.is_sqlite else {}
+        return sa.create_engine(url, connect_args=waits, isolation_level="AUTOCOMMIT", pool_reset_on_return=None)
+
+    async def disconnect(self) -> None:
+        if engine := vars(self).pop("_for_marks", None):
+            engine.dispose()
+        await self.database.close()
 
     async def unmark(self, claim: Claim, key: str) -> None:
         held = sa.select(runs.c.id).where(_holds(claim)).with_for_update(read=True)
@@ -135,9 +161,7 @@ class Records:
         await self._rows(self._insert(questions).values(row).on_conflict_do_nothing())
 
     async def withdraw(self, run: str, id: str) -> None:
-        await self._rows(
-            questions.delete().where(questions.c.run == run, questions.c.id == id, questions.c.answer.is_(None))
-        )
+        await self._rows(_withdrawal(run, questions.c.id == id))
 
     async def questions(self, of: Collection[str], *, answered: bool) -> list[Row]:
         state = questions.c.answer.is_not(None) if answered else questions.c.answer.is_(None)

@@ -16,9 +16,8 @@ from requisite_hub.core.errors import OutcomeUnknown
 from requisite_hub.core.results import Result
 from requisite_hub.core.steps import StepKind, Steps
 from requisite_hub.runs import failures
-from requisite_hub.runs.questions import Question, RunError, content_of, verdict_of
+from requisite_hub.runs.questions import Question, RunError, content_of, held_id, verdict_of
 from requisite_hub.runs.segment import Segment
-from requisite_hub.runs.waits import held_id
 
 SKIPPED = "A person chose to go on without this step's result. It may or may not have taken effect."
 _PASSES_ON = ("hub_call", "hub_read")
@@ -68,11 +67,16 @@ class DurableSteps(Steps):
         self._segment, self._path, self._taken = segment, path, 0
 
     def branch(self, key: str) -> Steps:
-        return DurableSteps(self._segment, f"{self._path}{key!a}/")
+        branch = DurableSteps(self._segment, f"{self._path}{key!a}/")
+        branch.safe_to_repeat = self.safe_to_repeat
+        return branch
 
     @property
     def resting(self) -> bool:
         return self._segment.stop in ("parked", "released")
+
+    def preparing(self) -> contextlib.AbstractContextManager[None]:
+        return self._segment.busy()
 
     @property
     def replaying(self) -> bool:
@@ -107,6 +111,10 @@ class DurableSteps(Steps):
             step = _Step(segment, key, kind, name, None if repeatable else f"{key}~{attempt}")
             if step.mark not in segment.marks and (outcome := await _attempt(step, action)) is not None:
                 return outcome
+            if step.mark in segment.marks and kind == "tool" and self.safe_to_repeat:
+                with segment.busy():  # Its server may still be starting.
+                    if await self.safe_to_repeat(name):
+                        continue
             answer = await segment.wait(files.fingerprint(step.mark), Question.of_unknown_outcome(name))
             if (content_of(answer) or {}).get("then") != "retry":
                 break

@@ -2,24 +2,12 @@
 
 import asyncio
 import contextlib
-import secrets
 from collections.abc import Callable, Iterator
 
 from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
 from requisite_hub.runs.questions import Question
 from requisite_hub.runs.records import Records
-
-_HELD = "held-"
-
-
-def held_id() -> str:
-    """For a question whose asker must stay in memory. It is never asked again, so its id is used once."""
-    return f"{_HELD}{secrets.token_hex(8)}"
-
-
-def is_held(id: str) -> bool:
-    return id.startswith(_HELD)
 
 
 class Waits:

@@ -4,6 +4,8 @@ import collections
 import contextlib
 import json
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -121,3 +123,39 @@ def test_only_a_serving_hub_of_the_same_project_takes_over(tmp_path, store):
         with raw_host(config):
             until(lambda: script.runs.show(run)["status"] == "done", 60)
     assert calls(tmp_path, "change") == ["once", "once"]
+
+
+AGENT = """
+import os, signal, sys
+from requisite_hub import Agent, Hub
+from requisite_hub.testing import ScriptedModel, call
+
+def turn(number, answer):
+    def pay(request):
+        print("model", number, flush=True)
+        if sys.argv[1:] == [str(number)]:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return answer
+    return pay
+
+def write(text: str) -> str:
+    print("write", text, flush=True)
+    return text
+
+model = ScriptedModel(turn(1, call("write", text="a")), turn(2, call("write", text="b")), turn(3, "end"), cost_usd=1)
+with Hub() as hub:
+    agent = hub.add(Agent("scribe", model=model, tools=[write], durable=True))
+    resumed = hub.runs.resume()
+    result = hub.runs.result(resumed[0]["id"]) if resumed else agent.run("go")
+    print(result.content, result.cost_usd)
+"""
+
+
+def test_a_killed_script_goes_on_and_pays_only_for_the_model_call_in_flight(tmp_path):
+    def script(*dies_at):
+        command = [sys.executable, "-c", AGENT, *dies_at]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=90).stdout.splitlines()
+
+    assert script("2") == ["model 1", "write a", "model 2"]
+    assert script("3") == ["model 2", "write b", "model 3"]
+    assert script() == ["model 3", "end 3.0"]

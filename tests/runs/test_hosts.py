@@ -98,19 +98,19 @@ def plain_config(folder, steps, **more):
 
 def test_plain_runs_are_listed_without_dbos_and_a_dead_hubs_have_failed(tmp_path):
     config = plain_config(tmp_path, [step("echo", "{prompt}", then="{prompt}")])
-    with (tmp_path / "imports").open("w") as log:
-        with raw_host(config, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}, stderr=log) as client:
-            assert "hub_run" not in client.tools()
-            assert client.text("job", prompt="fine") == "fine"
-            assert client.call("job", prompt="fail")["isError"]
-            client.send(client.message("tools/call", name="job", arguments={"prompt": "hang"}))
-            stuck, failed, done = until(lambda: len(found := runs_cli(config, "list")) == 3 and found, 60)
-            assert [run["status"] for run in (stuck, failed, done)] == ["running", "failed", "done"]
-            runs_cli(config, "cancel", stuck["id"])
-            assert "was cancelled" in client.read()["result"]["content"][0]["text"]
-            client.send(client.message("tools/call", name="job", arguments={"prompt": "hang"}))
-            (lost,) = until(lambda: runs_cli(config, "list", "--status", "running"), 60)
-            client.process.kill()
+    env = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    with (tmp_path / "imports").open("w") as log, raw_host(config, env=env, stderr=log) as client:
+        assert "hub_run" not in client.tools()
+        assert client.text("job", prompt="fine") == "fine"
+        assert client.call("job", prompt="fail")["isError"]
+        client.send(client.message("tools/call", name="job", arguments={"prompt": "hang"}))
+        stuck, failed, done = until(lambda: len(found := runs_cli(config, "list")) == 3 and found, 60)
+        assert [run["status"] for run in (stuck, failed, done)] == ["running", "failed", "done"]
+        runs_cli(config, "cancel", stuck["id"])
+        assert "was cancelled" in client.read()["result"]["content"][0]["text"]
+        client.send(client.message("tools/call", name="job", arguments={"prompt": "hang"}))
+        (lost,) = until(lambda: runs_cli(config, "list", "--status", "running"), 60)
+        client.process.kill()
     shown = runs_cli(config, "show", done["id"])
     assert (shown["content"], [step["source"] for step in shown["steps"]]) == ("fine", ["s.echo"])
     assert "The hub died" in runs_cli(config, "show", lost["id"])["error"]

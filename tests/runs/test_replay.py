@@ -1,0 +1,113 @@
+"""What runs inside a durable run, and beside it, replays rightly."""
+
+import threading
+
+import pytest
+
+from requisite_hub import Agent, Graph, Permission, ToolContext, Workflow, tool
+from requisite_hub.agents.hooks import Hooks
+from requisite_hub.core.errors import ConfigError, LimitError
+from requisite_hub.testing import ScriptedModel, call
+from requisite_hub.workflows.graph import END, START
+from requisite_hub.workflows.steps import Ask
+from tests.support.durable import calls, config_of, step
+from tests.support.hubs import until
+
+
+@pytest.mark.parametrize("engine", ["native", pytest.param("langgraph", marks=pytest.mark.slow)])
+def test_a_graph_that_loops_through_a_question_takes_each_step_once(make_hub, engine):
+    drafts = []
+
+    def draft(state):
+        drafts.append(len(drafts) + 1)
+        return {"draft": drafts[-1]}
+
+    graph = Graph("review", durable=True).add_node(draft).add_node("ask", Ask("Is {draft} good?"))
+    graph.add_edge(START, "draft").add_edge("draft", "ask")
+    graph.add_conditional_edges("ask", lambda state: END if state["answer"] == "yes" else "draft", [END, "draft"])
+    hub = make_hub()
+    result = hub.add(graph.use_engine(engine)).run("go")
+    for number, answer in enumerate(["no", "no", "yes"], 1):
+        assert f"Is {number} good?" in result.content
+        hub.runs.approve(result.run_id, {"answer": answer})
+        result = hub.runs.result(result.run_id)
+    assert (result.status, result.output["draft"], drafts) == ("done", 3, [1, 2, 3])
+
+
+def test_a_question_from_the_middle_of_a_call_holds_the_call_and_does_not_repeat_it(make_hub):
+    entered = []
+
+    def book(context: ToolContext) -> str:
+        entered.append(True)
+        return f"booked {context.ask('Which seat?')['answer']}"
+
+    hub = make_hub()
+    agent = hub.add(Agent("clerk", model=ScriptedModel(call("book"), "{result}"), tools=[book], durable=True))
+    run = agent.run("go").run_id
+    make_hub().runs.approve(run, {"answer": "12A"})
+    assert (hub.runs.result(run).content, entered) == ("booked 12A", [True])
+
+
+def test_a_conversation_gets_a_resumed_run_once_and_artifacts_are_shown(make_hub):
+    @tool(permission=Permission.DANGEROUS)
+    def send() -> str:
+        return "sent"
+
+    @tool(permission=Permission.READ_ONLY)
+    def big() -> str:
+        return "x" * 100_000
+
+    hub, model = make_hub(), ScriptedModel(call("big"), call("send"), "{result}")
+    agent = hub.add(Agent("mailer", model=model, tools=[big, send], durable=True))
+    run = agent.run("go", session_id="one").run_id
+    assert list(hub.runs.show(run)["artifacts"].values()) == ["x" * 100_000]
+    hub.runs.approve(run)
+    assert list(hub.runs.result(run).artifacts.values()) == ["x" * 100_000]
+    assert [message.role for message in agent.conversation("one")].count("user") == 1
+
+
+def test_a_durable_agent_streams(make_hub):
+    agent = make_hub().add(Agent("talker", model=ScriptedModel("one two three"), durable=True))
+    assert "".join(agent.stream("go")) == "one two three"
+
+
+def test_a_write_that_is_safe_to_repeat_is_made_again_without_asking(make_hub, tmp_path, monkeypatch):
+    monkeypatch.setattr("requisite_hub.hub.run_durable.DRAIN_SECONDS", 0.2)
+    put = {"put": {"safe_to_repeat": True, "sources": [{"tool": "s.change"}]}}
+    config = config_of(tmp_path, [{"call": "put", "args": {"text": "x", "then": "hang"}}], wait=0, capabilities=put)
+    with make_hub(**config) as first:
+        run = first.requires().call("job", prompt="go").structured["run_id"]
+        until(lambda: calls(tmp_path))
+    second = make_hub(**config)
+    second.runs.resume()
+    until(lambda: calls(tmp_path) == ["x", "x"])
+    assert second.runs.show(run)["status"] == "running"
+
+
+def test_a_plain_runs_hooks_hold_for_a_durable_run_inside_it(make_hub, tmp_path):
+    hub = make_hub(**config_of(tmp_path, [step("change", "{prompt}")]))
+
+    def boss(prompt, **options):
+        model = ScriptedModel(call("job", prompt=prompt), "{result}")
+        return (
+            hub.add(Agent("boss", model=model, requires=["job"], approve=lambda _: True, **options)).run("go").content
+        )
+
+    assert "no writes" in boss("guarded", hooks=[Hooks(before_tool=lambda use: use.name == "job" or "no writes")])
+    assert boss("free") == "changed by s"
+    assert (calls(tmp_path), [run["name"] for run in hub.runs.list()]) == (["free"], ["job"])
+
+
+def test_more_runs_than_at_once_are_refused(make_hub):
+    hub, go = make_hub(runs={"at_once": 1}), threading.Event()
+    flow = hub.add(Workflow("slow", durable=True, wait=0).add(lambda text: go.wait(30) and text, name="wait"))
+    run = hub.requires().call("slow", prompt="first").structured["run_id"]
+    with pytest.raises(LimitError, match=r"runs\.at_once"):
+        flow.run("second")
+    go.set()
+    assert hub.runs.result(run).content == "first"
+
+
+def test_a_store_in_memory_is_refused(make_hub):
+    with pytest.raises(ConfigError, match="in memory"):
+        make_hub(store="sqlite:///:memory:").add(Workflow("w", durable=True).add(str.upper, name="up")).run("x")
