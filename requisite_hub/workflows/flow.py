@@ -84,7 +84,7 @@ class Flow(Runnable):
             return _NOTHING
         self._scoping = True
         try:
-            scopes = [scope for part in self.parts() for scope in part.scopes(runner)]
+            scopes = dict.fromkeys([scope for part in self.parts() for scope in part.scopes(runner)])
         finally:
             self._scoping = False
         requires = tuple(dict.fromkeys(name for scope in scopes for name in scope.requires))
@@ -128,7 +128,8 @@ class Flow(Runnable):
     def _job(self, prompt: Input, options: Json, *, streaming: bool = False) -> Job:
         binding = self.binding or self.default_binding()
         if isinstance(prompt, Mapping):
-            prompt, options = text_of(prompt.get("prompt")), {**options, "state": dict(prompt)}
+            options = {**options, "state": dict(prompt)}
+            prompt = text_of(prompt.get("prompt"))
         elif not isinstance(prompt, str):
             raise ConfigError(f"A workflow starts from a prompt or a dict, not from a {type(prompt).__name__}.")
         return Job(binding.runner.run(self.compile(), prompt, binding.context(), **options), streaming=streaming)

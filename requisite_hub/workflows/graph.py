@@ -47,7 +47,8 @@ class Graph(Flow):
         Any other step is given `prompt`, a template, and its answer goes to the key `output`.
         """
         if not isinstance(name, str):
-            name, node = name_of(name), name
+            node = name
+            name = name_of(name)
         if name in self._draft.nodes or name in (START, END):
             raise ConfigError(f"Workflow '{self.name}' has a node '{name}' already. Give this one another name.")
         if isinstance(node, Step | Runnable | Tool):

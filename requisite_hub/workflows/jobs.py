@@ -26,7 +26,8 @@ class Job:
         _running.add(self._task)
         self._task.add_done_callback(_running.discard)
         self._task.add_done_callback(lambda _: watch.changed.set())
-        weakref.finalize(self, self._loop.call_soon_threadsafe, watch.abandon)
+        finalizer = weakref.finalize(self, self._loop.call_soon_threadsafe, watch.abandon)
+        self._task.add_done_callback(lambda _: finalizer.detach())
 
     def stop(self) -> None:
         """End the run now, from any thread. Its result has the status `stopped`, and the state so far."""

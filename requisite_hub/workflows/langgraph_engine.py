@@ -47,7 +47,7 @@ class LangGraphEngine:
 
     async def _enter(self, state: _State) -> Any:
         walk = state["walk"]
-        return Command(goto=self._onward(await walk.choose(START, {}, walk.strand.branch(START))))
+        return Command(goto=self._onward(await walk.begin()))
 
     def _node(self, index: int, name: str) -> Callable[[_State], Awaitable[Any]]:
         async def node(state: _State) -> Any:

@@ -1,13 +1,16 @@
 """The hub's own engine."""
 
 import asyncio
+import contextlib
 import functools
+import itertools
+from collections import deque
 from collections.abc import Iterable
 
 from requisite_hub.workflows.code import Code, in_place
 from requisite_hub.workflows.layout import END, START, Layout
 from requisite_hub.workflows.nodes import CodeNode
-from requisite_hub.workflows.walk import Walk
+from requisite_hub.workflows.walk import Visit, Walk
 
 _ROUNDS_BETWEEN_BREATHS = 100
 
@@ -33,7 +36,7 @@ class NativeEngine:
 
     async def run(self, walk: Walk) -> None:
         arrived: dict[int, set[str]] = {}
-        due = self._next([(START, await walk.choose(START, {}, walk.strand.branch(START)))], arrived)
+        due = self._next([(START, await walk.begin())], arrived)
         plain = not walk.run.steps.durable and not walk.run.context.profile.read_only
         while due:
             if len(due) == 1 and plain and (node := self._quick.get(due[0])):
@@ -41,9 +44,20 @@ class NativeEngine:
                 due = await in_place(is_async, functools.partial(self._stretch, walk, due, arrived, is_async))
                 walk.tell()
                 continue
-            visits = [await walk.visit(due[0])] if len(due) == 1 else await asyncio.gather(*map(walk.visit, due))
+            visits = [await walk.visit(due[0])] if len(due) == 1 else await self._fan_out(walk, due, plain)
             walk.merge(visits)
             due = self._next([(visit.node, visit.chosen) for visit in visits], arrived)
+
+    async def _fan_out(self, walk: Walk, due: list[str], plain: bool) -> list[Visit]:
+        quick = {name: self._quick[name] for name in due if name in self._quick and name not in self._layout.routes}
+        kinds = {node.code.is_async for node in quick.values()}
+        if not plain or len(quick) < len(due) or len(kinds) > 1:
+            return await asyncio.gather(*map(walk.visit, due))
+        visits = await (
+            in_place(True, functools.partial(_as_tasks, walk, quick)) if kinds.pop() else _on_threads(walk, quick)
+        )
+        walk.tell()
+        return visits
 
     async def _stretch(self, walk: Walk, due: list[str], arrived: dict[int, set[str]], is_async: bool) -> list[str]:
         """Go on for as long as one function of this kind is all that is due."""
@@ -67,3 +81,28 @@ class NativeEngine:
                     due.add(self._layout.joins[index].target)
         due.discard(END)
         return sorted(due, key=self._order.__getitem__) if len(due) > 1 else list(due)
+
+
+async def _as_tasks(walk: Walk, nodes: dict[str, CodeNode]) -> list[Visit]:
+    return await asyncio.gather(*itertools.starmap(walk.glance, nodes.items()))
+
+
+async def _on_threads(walk: Walk, nodes: dict[str, CodeNode]) -> list[Visit]:
+    """Threads are added one by one while work is left: quick functions need one, and slow ones get one each."""
+    waiting, visits, loop = deque(nodes.items()), dict[str, Visit](), asyncio.get_running_loop()
+    begun = asyncio.Event()
+
+    async def work() -> None:
+        loop.call_soon_threadsafe(begun.set)
+        with contextlib.suppress(IndexError):
+            while not walk.halted:
+                name, node = waiting.popleft()
+                visits[name] = await walk.glance(name, node)
+
+    threads = []
+    while waiting:
+        begun.clear()
+        threads.append(asyncio.create_task(in_place(False, work)))
+        await begun.wait()
+    await asyncio.gather(*threads)
+    return [visits[name] for name in nodes]

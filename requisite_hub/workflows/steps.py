@@ -19,6 +19,8 @@ from requisite_hub.workflows.code import WRITES, Code
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.watch import WATCH
 
+_READS, _WRITES = Scope(), Scope(own=(WRITES,))
+
 
 class Answer(NamedTuple):
     text: str
@@ -108,7 +110,7 @@ class Function(Step):
         return self.code.describe()
 
     def scope(self, runner: Runner) -> Scope:
-        return Scope(own=() if self.code.read_only else (WRITES,))
+        return _READS if self.code.read_only else _WRITES
 
 
 class Call(Step):
@@ -127,7 +129,7 @@ class Call(Step):
     async def answer(self, text: str, state: Json, strand: Strand, name: str) -> Answer:
         run = strand.run
         definition = next((t for t in await run.runner.client.tools(run.context) if t["name"] == self.name), {})
-        needed = definition.get("inputSchema", {}).get("required") or ()
+        needed = definition.get("inputSchema", {}).get("required") or []
         if self.arguments or len(needed) != 1:
             arguments = to_jsonable_python(templates.fill(self.arguments, state), fallback=str)
         else:

@@ -5,6 +5,7 @@ import functools
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from requisite_hub.agents.planning import plan_and_execute
 from requisite_hub.core.codec import Json, decode
@@ -148,7 +149,7 @@ def supervisor(name: str, seats: Sequence[Seat], rounds: int) -> Layout:
     return layout
 
 
-def _delegated(reply: str) -> object:
+def _delegated(reply: str) -> Any:
     """What the lead handed out, or None if this is its answer. Broken JSON is no answer."""
     start, end = reply.find("{"), reply.rfind("}")
     if start < 0 or '"delegate"' not in reply[start:]:

@@ -13,7 +13,7 @@ from requisite_hub.core.ledger import TraceStep
 from requisite_hub.core.runs import RunResult
 from requisite_hub.workflows.code import Code
 from requisite_hub.workflows.errors import WorkflowError
-from requisite_hub.workflows.layout import Layout, clash
+from requisite_hub.workflows.layout import START, Layout, clash
 from requisite_hub.workflows.nodes import CodeNode
 from requisite_hub.workflows.steps import Strand
 from requisite_hub.workflows.templates import text_of
@@ -36,7 +36,7 @@ class Engine(Protocol):
     def __init__(self, layout: Layout) -> None: ...
 
     async def run(self, walk: "Walk") -> None:
-        """Round by round: `visit` all the nodes that are due, side by side, and `merge` the visits."""
+        """After `begin`, round by round: `visit` all the nodes that are due, side by side, and `merge` the visits."""
 
 
 class Walk:
@@ -47,7 +47,9 @@ class Walk:
         self._round, self._rounds, self._visits = 0, layout.rounds, Counter[str]()
         self._watch, self._loop = WATCH.get(), asyncio.get_running_loop()
         self._untold: deque[tuple[str, float, Json]] = deque()
-        self._telling = False
+        self._telling, run = False, self.run
+        streaming = self._watch and self._watch.streaming
+        self._heard = bool(streaming or run.context.progress or run.steps.note or run.runner.events.wants("step"))
         if self._watch and not self._watch.so_far:
             self._watch.so_far = self.result
 
@@ -56,6 +58,10 @@ class Walk:
         state = self.state.copy()
         content = state["answer"] if "answer" in state else {key: state[key] for key in state if key != "prompt"}
         return self.run.result(text_of(content), output=state, status=status)
+
+    async def begin(self) -> list[str]:
+        """Where the routes from START lead."""
+        return await self.choose(START, {}, self.strand.branch(START)) if START in self.layout.routes else []
 
     async def visit(self, name: str) -> Visit:
         """A failure waits in the visit until the round is over, so that it cuts off no other node's write."""
@@ -118,15 +124,7 @@ class Walk:
 
     async def dash(self, name: str, node: CodeNode) -> list[str]:
         """A whole round of one function and its routes, on the thread where they belong. For plain runs only."""
-        if self._round >= self._rounds:
-            raise self._too_long(name)
-        started, argument = perf_counter(), node.argument(self.state)
-        update = node.update(await node.code.call(argument), argument)
-        self._untold.append((name, perf_counter() - started, update))
-        if not self._telling:
-            self._telling = True
-            self._loop.call_soon_threadsafe(self.tell)
-        self._apply(self.state, update)
+        self._apply(self.state, await self._call(name, node))
         self._round += 1
         chosen: list[str] = []
         for route in self.layout.routes.get(name, ()):
@@ -135,8 +133,26 @@ class Walk:
             chosen += route.follow(labels, name)
         return chosen
 
+    async def glance(self, name: str, node: CodeNode) -> Visit:
+        """A visit to a function with no routes, on the thread where it belongs. For plain runs only."""
+        try:
+            return Visit(name, await self._call(name, node))
+        except Exception as error:
+            return Visit(name, {}, (), error)
+
+    async def _call(self, name: str, node: CodeNode) -> Json:
+        if self._round >= self._rounds:
+            raise self._too_long(name)
+        started, argument = perf_counter(), node.argument(self.state)
+        update = node.update(await node.code.call(argument), argument)
+        self._untold.append((name, perf_counter() - started, update))
+        if self._heard and not self._telling:
+            self._telling = True
+            self._loop.call_soon_threadsafe(self.tell)
+        return update
+
     def tell(self) -> None:
-        """Make known, on the hub's loop, what `dash` has done."""
+        """Make known, on the hub's loop, what was done away from it."""
         self._telling = False
         run, watch = self.run, self._watch
         while self._untold and not self.halted:

@@ -283,3 +283,18 @@ def test_both_engines_take_the_same_way_through_any_graph(data):
         back = data.draw(st.sampled_from(names))
         graph.add_conditional_edges(name, lambda state, back=back: back if len(state["log"]) < 4 else END, [back, END])
     assert graph.use_native().run({}).output == graph.use_langgraph().run({}).output
+
+
+@pytest.mark.anyio
+async def test_a_wide_fan_out_of_functions_that_block_all_run_at_once(on):
+    plain, waiting = threading.Barrier(30, timeout=20), asyncio.Barrier(30)
+
+    async def wait(state):
+        return {"log": [await waiting.wait()]}
+
+    names = [str(number) for number in range(30)]
+    for node in (lambda state: {"log": [plain.wait()]}, wait):
+        graph = Graph("g", reducers=LOG).add_edge(START, names).add_edge(names, END)
+        for name in names:
+            graph.add_node(name, node)
+        assert sorted((await on(graph).arun({})).output["log"]) == list(range(30))
