@@ -135,7 +135,7 @@ class Question:
 
         wanted, choices = self._request, [self._request.tool_choice]
 
-        async def tune(request: Request) -> Request:
+        async def tune(request: Request, _context: object) -> Request:
             # A call that is required on every turn would leave no turn to answer in.
             choice = choices.pop() if choices else "none" if wanted.tool_choice == "none" else request.tool_choice
             return replace(request, tool_choice=choice, extra=wanted.extra)

@@ -70,6 +70,8 @@ class Adapter(Model):
 
     wire: str
     assembly: Callable[[], Assembly]
+    connection_error: type[Exception] = httpx2.HTTPError
+    """What the SDK wraps a failure of the connection in."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint, self.name = endpoint, endpoint.name
@@ -83,7 +85,7 @@ class Adapter(Model):
 
     @abstractmethod
     async def send(self, body: bytes) -> httpx2.Response:
-        """The answer, with its body unread or read, whatever its status. Raises `httpx2.HTTPError`."""
+        """The answer, with its body unread or read, whatever its status."""
 
     @abstractmethod
     def body(self, request: Request, stream: bool) -> Json:
@@ -187,11 +189,11 @@ class Adapter(Model):
         url = self.endpoint.base_url
         try:
             yield
-        except httpx2.TimeoutException as error:
-            said = f"{self.name} at {url} did not answer in time. Try again, or raise the provider's timeout."
-            raise NetworkError(redact(said)) from error
-        except httpx2.HTTPError as error:
-            said = f"The connection to {self.name} failed ({describe(error)}). Check that {url} is up and reachable."
+        except (httpx2.HTTPError, self.connection_error) as error:
+            cause = error if isinstance(error, httpx2.HTTPError) else error.__cause__ or error
+            said = f"The connection to {self.name} failed ({describe(cause)}). Check that {url} is up and reachable."
+            if isinstance(cause, httpx2.TimeoutException):
+                said = f"{self.name} at {url} did not answer in time. Try again, or raise the provider's timeout."
             raise NetworkError(redact(said)) from error
         except _MISSHAPEN as error:
             said = (

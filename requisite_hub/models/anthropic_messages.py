@@ -85,6 +85,7 @@ class _Events(Assembly):
 
 class AnthropicMessages(Adapter):
     wire, assembly = "anthropic", _Events
+    connection_error = anthropic.APIConnectionError
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
@@ -110,8 +111,6 @@ class AnthropicMessages(Adapter):
             )
         except anthropic.APIStatusError as error:
             return error.response
-        except anthropic.APIConnectionError as error:
-            raise error.__cause__ or httpx2.NetworkError(error.message) from None
         return stream.response
 
     def body(self, request: Request, stream: bool) -> Json:

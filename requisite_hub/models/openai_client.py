@@ -9,6 +9,7 @@ from requisite_hub.models.endpoint import Endpoint
 
 class OpenAIAdapter(Adapter):
     path: str
+    connection_error = openai.APIConnectionError
 
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
@@ -33,6 +34,4 @@ class OpenAIAdapter(Adapter):
             )
         except openai.APIStatusError as error:
             return error.response
-        except openai.APIConnectionError as error:
-            raise error.__cause__ or httpx2.NetworkError(error.message) from None
         return stream.response

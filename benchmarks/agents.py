@@ -1,0 +1,156 @@
+"""An agent's turn on each adapter, beside pydantic-ai and the OpenAI Agents SDK, against a scripted model on loopback.
+
+The scripted model's own time is in every figure. Neither peer speaks the Interactions API, so the Gemini adapter is
+held against their figures on Chat Completions.
+"""
+
+import asyncio
+import sys
+
+from benchmarks.harness import Row, amedian_ms
+from tests.support import model_servers
+from tests.support.hubs import free_port, listening, running, until
+
+STEPS, TOOLS, PIECES = 3, 46, 1000
+SCRIPT = "\n".join(f'call echo {{"text": "step-{n + 1}"}}' for n in range(STEPS))
+
+
+def functions():
+    async def echo(text: str) -> str:
+        """Say it back."""
+        return text
+
+    def filler(number):
+        async def search(query: str, limit: int = 10, labels: list[str] | None = None, archived: bool = False) -> str:
+            """Search the records of one kind, newest first, and return the title and address of each."""
+            return query
+
+        search.__name__ = f"search_{number}"
+        return search
+
+    return [echo, *map(filler, range(TOOLS - 1))]
+
+
+def exchanges(turns):
+    return [
+        (f"Question {n}: " + "what of this? " * 8, f"Answer {n}: " + "it is like that. " * 16) for n in range(turns)
+    ]
+
+
+def ours(url, wire):
+    from requisite_hub import AI, Agent, Message
+
+    priced = model_servers.provider(url, wire, priced_as="openai")
+    agent = Agent("worker", model=AI("gpt-6-luna", **priced).model, tools=functions())
+
+    def history(turns):
+        return [m for asked, said in exchanges(turns) for m in (Message.user(asked), Message.assistant(said))]
+
+    async def run(prompt, messages):
+        return (await agent.arun(prompt, messages=messages)).content
+
+    async def stream(prompt):
+        return "".join([piece async for piece in agent.astream(prompt)])
+
+    return history, run, stream
+
+
+def pydantic_ai(url, wire):
+    from pydantic_ai import Agent
+    from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart, UserPromptPart
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    if wire == "anthropic":
+        model = AnthropicModel(
+            "m", provider=AnthropicProvider(base_url=url, api_key="none"), settings={"max_tokens": 999}
+        )
+    else:
+        kind = OpenAIResponsesModel if wire == "responses" else OpenAIChatModel
+        model = kind("m", provider=OpenAIProvider(base_url=f"{url}/v1", api_key="none"))
+    agent = Agent(model, tools=functions())
+
+    def history(turns):
+        pairs = exchanges(turns)
+        return [m for q, a in pairs for m in (ModelRequest([UserPromptPart(q)]), ModelResponse([TextPart(a)]))]
+
+    async def run(prompt, messages):
+        return (await agent.run(prompt, message_history=messages)).output
+
+    async def stream(prompt):
+        async with agent.run_stream(prompt) as result:
+            return "".join([piece async for piece in result.stream_text(delta=True, debounce_by=None)])
+
+    return history, run, stream
+
+
+def openai_agents(url, wire):
+    import agents
+    from openai import AsyncOpenAI
+
+    agents.set_tracing_disabled(True)
+    kind = agents.OpenAIResponsesModel if wire == "responses" else agents.OpenAIChatCompletionsModel
+    model = kind("m", AsyncOpenAI(base_url=f"{url}/v1", api_key="none"))
+    agent = agents.Agent("worker", model=model, tools=[agents.function_tool(each) for each in functions()])
+
+    def history(turns):
+        pairs = exchanges(turns)
+        return [m for q, a in pairs for m in ({"role": "user", "content": q}, {"role": "assistant", "content": a})]
+
+    async def run(prompt, messages):
+        return (await agents.Runner.run(agent, [*messages, {"role": "user", "content": prompt}])).final_output
+
+    async def stream(prompt):
+        events = agents.Runner.run_streamed(agent, prompt).stream_events()
+        raw = [event.data async for event in events if event.type == "raw_response_event"]
+        return "".join(event.delta for event in raw if event.type == "response.output_text.delta")
+
+    return history, run, stream
+
+
+async def timed(subject, seconds):
+    """Milliseconds for a turn after 10 and 1,000 earlier ones, and for a streamed answer."""
+    history, run, stream = subject
+
+    async def turn(turns, script, steps):
+        messages = history(turns)
+
+        async def job():
+            assert await run(script, messages) == f"Heard: step-{steps}"
+
+        return await amedian_ms(job, seconds) / (steps + 1)
+
+    async def listen():
+        assert (await stream(f"say {PIECES}")).count("word") == PIECES
+
+    # A peer's long run is slow, so it is given one call.
+    return [
+        await turn(10, SCRIPT, STEPS),
+        await turn(1000, SCRIPT.splitlines()[0], 1),
+        await amedian_ms(listen, seconds),
+    ]
+
+
+async def rows(url, seconds):
+    made, peers = [], {}
+    for wire in model_servers.WIRES:
+        mine = await timed(ours(url, wire), seconds)
+        if wire == "gemini":
+            peers[wire] = peers["chat"]
+        else:
+            makers = {"pydantic-ai": pydantic_ai} | ({} if wire == "anthropic" else {"openai-agents": openai_agents})
+            peers[wire] = {name: await timed(make(url, wire), seconds) for name, make in makers.items()}
+        jobs = "turn, 10 turns of history", "turn, 1,000 turns of history", f"stream of {PIECES:,} pieces"
+        for index, job in enumerate(jobs):
+            theirs = {name: figures[index] for name, figures in peers[wire].items()}
+            made.append(Row(f"Agent {job}, {wire}", "ms", mine[index], theirs, target=4 if index < 2 else 1))
+    return made
+
+
+def measure(quick):
+    port = free_port()
+    with running([sys.executable, "-P", model_servers.__file__, port]):
+        until(lambda: listening(port))
+        yield from asyncio.run(rows(f"http://127.0.0.1:{port}", 0.1 if quick else 0.5))

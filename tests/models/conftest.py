@@ -1,0 +1,38 @@
+import os
+
+import pytest
+
+from requisite_hub import AI
+from requisite_hub.models import managed
+from tests.support.model_servers import WIRES, model_server
+
+
+@pytest.fixture(autouse=True)
+def surroundings(tmp_path, monkeypatch):
+    """No .env or key of the developer's, and no long pauses between tries."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(managed, "FIRST_PAUSE", 0.001)
+    for name in list(os.environ):
+        if name.startswith(("RATE_LIMIT_", "AWS_", "AZURE_")) or name in ("TEMPERATURE", "HF_TOKEN"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def host():
+    with model_server() as server:
+        yield server
+
+
+@pytest.fixture(params=WIRES)
+def wire(request):
+    return request.param
+
+
+@pytest.fixture
+def make_ai(host, wire):
+    return lambda **more: AI("m", provider=wire, **host.provider(wire, **{"api_key": "key-of-the-test", **more}))
+
+
+@pytest.fixture
+def ai(make_ai):
+    return make_ai()
