@@ -1,13 +1,15 @@
+import asyncio
 import random
 import subprocess
 import sys
+import threading
 
 import pytest
 
-from requisite_hub import END, START, ConfigError, Graph, Hub
+from requisite_hub import END, START, ConfigError, Graph, Hub, Workflow
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.steps import Ask
-from tests.support.hubs import NEW, OLD, host, server, text_of, write_config
+from tests.support.hubs import NEW, OLD, host, server, text_of, until, write_config
 
 MODULE = """
 from requisite_hub import Agent
@@ -160,3 +162,18 @@ def test_a_native_workflow_never_loads_langgraph():
         "import sys, requisite_hub as r; print(r.Workflow('w').add(str.upper).run('x'), 'langgraph' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "X False\n"
+
+
+@pytest.mark.slow
+def test_stopping_a_durable_run_cancels_it(hub, engine):
+    entered = threading.Event()
+
+    async def forever(text):
+        entered.set()
+        await asyncio.Event().wait()
+
+    job = hub.add(Workflow("w", durable=True).add(str.upper).add(forever).use_engine(engine)).start("x")
+    assert entered.wait(60)
+    job.stop()
+    assert (job.result().status, job.result().content) == ("stopped", "X")
+    until(lambda: [run["status"] for run in hub.runs.list()] == ["cancelled"])

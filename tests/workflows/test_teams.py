@@ -1,8 +1,10 @@
+import asyncio
 import subprocess
+import threading
 
 import pytest
 
-from requisite_hub import Agent, LimitError, ModelError, Workflow, tool
+from requisite_hub import Agent, Hub, LimitError, ModelError, Workflow, tool
 from requisite_hub.api.teams import Fork, Team, Worktree
 from requisite_hub.testing import ScriptedModel, call
 from requisite_hub.workflows.errors import WorkflowError
@@ -134,3 +136,31 @@ def test_a_worktree_is_replayed_without_a_second_branch(make_hub, git, tmp_path)
         hub.runs.approve(run, {"answer": "yes"})
         assert hub.runs.result(run, 60).content == "yes"
     assert len(branches(git)) == len(git("worktree", "list").splitlines()) == 1
+
+
+def test_stopping_keeps_the_work_and_removes_the_worktree(hub, git, tmp_path):
+    thinking = threading.Event()
+
+    async def forever(request):
+        thinking.set()
+        await asyncio.Event().wait()
+
+    job = hub.add(Worktree(editor("a", forever), tmp_path)).start("Edit")
+    assert thinking.wait(30)
+    job.stop()
+    assert job.result().status == "stopped"
+    assert git("show", f"{branches(git)[0]}:note.txt") == "a"
+    assert len(git("worktree", "list").splitlines()) == 1
+
+
+def test_a_shell_works_in_the_worktree(git, tmp_path):
+    model = ScriptedModel(call("shell", command="echo made > new.txt"), "{result}")
+    with Hub(approve=lambda approval: True) as hub:
+        result = hub.add(Worktree(Agent("a", model=model, requires=["shell"]), tmp_path)).run("Make it")
+    assert result.output["files"] == ["new.txt"], result.content
+    assert not (tmp_path / "new.txt").exists()
+
+
+def test_a_folder_that_is_no_repository_is_named(hub, tmp_path):
+    with pytest.raises(WorkflowError, match="git failed in"):
+        hub.add(Worktree(editor("a"), tmp_path)).run("Edit")
