@@ -53,6 +53,10 @@ class Steps:
         """For a slow wait between steps, during which another strand's question must not put the run to rest."""
         return nullcontext()
 
+    async def try_again(self, name: str, lack: str, attempt: int) -> bool:
+        """The run lacks something that it requires. One that has been resumed waits for a person to mend that."""
+        return False
+
     def branch(self, key: str) -> "Steps":
         """The steps of one of several concurrent strands. `key` is the same on every replay, and used once."""
         return self

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext, Scope
-from requisite_hub.core.errors import HubError, LimitError
+from requisite_hub.core.errors import CapabilityError, HubError, LimitError
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Run, Runnable, RunResult
 from requisite_hub.core.schemas import Checker, wrong_arguments
@@ -133,11 +133,20 @@ class HubRunner:
         entry = await self._engine.guard.entry(name, context)
         return entry is not None and entry.safe_to_repeat
 
+    async def _require(self, run: Run) -> None:
+        for attempt in itertools.count():
+            try:
+                with run.steps.preparing():
+                    await self._engine.guard.require(run.context)
+                return
+            except CapabilityError as error:
+                if not await run.steps.try_again(run.name, str(error), attempt):
+                    raise
+
     async def execute(self, runnable: Runnable, prompt: str, run: Run, options: Json) -> RunResult:
         facts = {"run": run.id, "name": run.name, "kind": runnable.kind, "caller": run.context.caller.id}
         facts["parent"] = run.state.pop(_PARENT)
-        with run.steps.preparing():
-            await self._engine.guard.require(run.context)
+        await self._require(run)
         self.events.emit("run_started", **facts)
         started, ending = perf_counter(), {"status": "failed"}
         try:

@@ -23,7 +23,7 @@ class RunError(HubError):
 class Question:
     """Every kind is a form, and its answer is an MCP elicitation result."""
 
-    kind: Literal["approval", "question", "outcome_unknown", "changed"]
+    kind: Literal["approval", "question", "outcome_unknown", "changed", "blocked"]
     name: str
     """The tool or step that it is about."""
     message: str
@@ -51,6 +51,10 @@ class Question:
             "Or approve, to go on under the new one from the finished steps, or deny, to cancel the run."
         )
         return cls("changed", name, message, arguments={"definition": definition})
+
+    @classmethod
+    def of_lack(cls, name: str, lack: str) -> "Question":
+        return cls("blocked", name, f"'{name}' cannot go on. {lack}\nMend that and approve, or deny to let it fail.")
 
     @property
     def form(self) -> Json:

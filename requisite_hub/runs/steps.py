@@ -14,6 +14,7 @@ from requisite_hub.core.codec import Json, decode, encode
 from requisite_hub.core.context import Approval, CallContext, Host, Verdict
 from requisite_hub.core.errors import OutcomeUnknown
 from requisite_hub.core.results import Result
+from requisite_hub.core.secrets import redact
 from requisite_hub.core.steps import StepKind, Steps
 from requisite_hub.runs import failures
 from requisite_hub.runs.questions import Question, RunError, content_of, held_id, verdict_of
@@ -120,6 +121,12 @@ class DurableSteps(Steps):
                 break
         with segment.busy():
             return await _keep(step, time.time(), {**Result.of_text(SKIPPED).fields, "skipped": True}, skipped=True)
+
+    async def try_again(self, name: str, lack: str, attempt: int) -> bool:
+        if self._segment.claim.segment == 1 or _step_of(self._segment):
+            return False
+        id = files.fingerprint(self._path, "blocked", attempt)
+        return content_of(await self._segment.wait(id, Question.of_lack(name, redact(lack)))) is not None
 
     async def ask(self, name: str, message: str, schema: Json, context: CallContext) -> Json | None:
         if _step_of(self._segment):

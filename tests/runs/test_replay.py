@@ -111,3 +111,16 @@ def test_more_runs_than_at_once_are_refused(make_hub):
 def test_a_store_in_memory_is_refused(make_hub):
     with pytest.raises(ConfigError, match="in memory"):
         make_hub(store="sqlite:///:memory:").add(Workflow("w", durable=True).add(str.upper, name="up")).run("x")
+
+
+def test_a_resumed_run_that_lacks_its_server_waits_and_is_not_lost(make_hub, tmp_path):
+    config = config_of(tmp_path, [{"ask": "Go on?"}, step("change", "late")])
+    with make_hub(**config) as first:
+        run = first.workflows["job"].run("go").run_id
+    with make_hub(workflows=config["workflows"]) as lacking:
+        lacking.runs.approve(run, {"answer": "yes"})
+        assert "s_change" in lacking.runs.result(run).content
+        assert [question["kind"] for question in lacking.runs.show(run)["waiting_for"]] == ["blocked"]
+    mended = make_hub(**config)
+    mended.runs.approve(run)
+    assert (mended.runs.result(run).status, calls(tmp_path)) == ("done", ["late"])
