@@ -1,5 +1,6 @@
 """Wires the limits and quotas onto the path of calls."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from requisite_hub.config.loading import Config
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 class Limiting(Part):
     _spending: "Spending | None" = None
     _quotas: object = None
+    _stop_charging: Callable[[], None]
 
     def wrap(self, toolset: Toolset) -> Toolset:
         self._limited = Limited(toolset, self.engine.guard)

@@ -49,8 +49,8 @@ class Entry:
             return wrong_arguments(self.name, self.definition["inputSchema"], faults)
         if not self.declared:
             return await self._call_only_source(arguments, context)
-        if context.progress and len(self.sources) > 1:
-            context = context.but(progress=_Rising(context.progress))
+        if context.progress and len(self.sources) > 1 and not isinstance(context.progress, Rising):
+            context = context.but(progress=Rising(context.progress))
         failures: dict[Source, str] = {}
         absent: list[Source] = []
         candidates = self.candidates(arguments, context, failures)
@@ -63,6 +63,7 @@ class Entry:
             async for source in _as_they_settle(absent, context):
                 if result := await self._attempt(source, arguments, context, failures, None):
                     return result
+        self._report(failures, context)
         reasons = {source.label: failures[source] for source in self.sources if source in failures}
         listed = "".join(f"\n- {label}: {reason}" for label, reason in reasons.items())
         return Result.error(f"No source could serve '{self.name}'.{listed}", "no_source", sources=reasons)
@@ -132,18 +133,20 @@ class Entry:
         else:
             result = mapping.result(result) if mapping else result
             if not (self.errors_move_on and result.is_error and not context.pinned):
-                for other, why in failures.items():
-                    if other is not source:
-                        self.events.emit(
-                            "failover", tool=self.name, caller=context.caller.id, source=other.label, reason=why
-                        )
+                if failures:
+                    failures.pop(source, None)  # It may only have been slow to start.
+                    self._report(failures, context)
                 result.answered_by = source.label
                 return result.note(SOURCE_KEY, source.label)
             reason = f"it answered with an error: {result.text[:2000]}"
         failures[source] = reason
-        if isinstance(context.progress, _Rising):
+        if isinstance(context.progress, Rising):
             context.progress.next_source()
         return None
+
+    def _report(self, failures: dict[Source, str], context: CallContext) -> None:
+        for source, reason in failures.items():
+            self.events.emit("failover", tool=self.name, caller=context.caller.id, source=source.label, reason=reason)
 
     def _unanswered(self, source: Source, error: OutcomeUnknown) -> Result:
         if self.safe_to_repeat:
@@ -177,7 +180,7 @@ async def _as_they_settle(sources: list[Source], context: CallContext) -> AsyncI
             wait.cancel()
 
 
-class _Rising:
+class Rising:
     """Progress may never fall, so each source counts on from where the one before it stopped."""
 
     def __init__(self, report: Progress) -> None:

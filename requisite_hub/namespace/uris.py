@@ -22,7 +22,9 @@ def separate_apps(tools_of: dict[Server, dict[str, Json] | None]) -> dict[str, S
     for server, tools in tools_of.items():
         for name, tool in (tools or {}).items():
             if tools and (uri := app_of(tool)) and owners.setdefault(uri, server) is not server:
-                meta = {key: alias(server, uri) if value == uri else value for key, value in tool["_meta"].items()}
+                meta: Json = {
+                    key: alias(server, uri) if value == uri else value for key, value in tool["_meta"].items()
+                }
                 tools[name] = {**tool, "_meta": {**meta, "ui": {**meta["ui"], "resourceUri": alias(server, uri)}}}
                 owners[alias(server, uri)] = server
     return owners

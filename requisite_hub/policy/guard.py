@@ -7,7 +7,7 @@ from requisite_hub.core.context import Approval, CallContext
 from requisite_hub.core.errors import CapabilityError, ProtocolError, did_you_mean
 from requisite_hub.core.results import ERROR_KEY, Result
 from requisite_hub.core.tools import Permission
-from requisite_hub.namespace.entry import Entry
+from requisite_hub.namespace.entry import Entry, Rising
 from requisite_hub.namespace.namespace import Namespace
 from requisite_hub.policy.approvals import Approvals
 from requisite_hub.policy.views import Views
@@ -41,6 +41,7 @@ class Guard:
     async def _call_while_starting(self, name: str, arguments: Json, context: CallContext) -> Result:
         """A source that is listed only after the call began still gets its turn, under the checks that then apply."""
         entry, tried = await self.entry(name, context), dict[str, str]()
+        context = context.but(progress=context.progress and Rising(context.progress))
         while entry:
             result = await self._denial(entry, arguments, context) or await entry.call(arguments, context, tried)
             if result.error_kind != "no_source" or result.answered_by:

@@ -25,7 +25,7 @@ class Prompts:
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
 
-    async def list(self, context: CallContext) -> list[Json]:
+    async def listing(self, context: CallContext) -> list[Json]:
         await self._namespace.wait_for_catalogs(context)
         await asyncio.gather(*(server.look_up("prompts", context) for server in self._namespace.pool.outside))
         return [prompt.definition for _, prompt in sorted(self._known(context).items())]
@@ -46,7 +46,7 @@ class Prompts:
 
     async def find(self, name: str, context: CallContext) -> Prompt:
         if name not in (known := self._known(context)):
-            await self.list(context)
+            await self.listing(context)
             if name not in (known := self._known(context)):
                 raise ProtocolError(INVALID_PARAMS, f"Unknown prompt '{name[:200]}'.{did_you_mean(name, known)}")
         return known[name]

@@ -72,7 +72,7 @@ class Resources:
         pages = {app_of(entry.definition) for entry in entries if any(s.server is place.server for s in entry.sources)}
         return not pages.isdisjoint({place.uri, alias(place.server, place.uri)})
 
-    async def list(self, kind: str, context: CallContext) -> list[Json]:
+    async def listing(self, kind: str, context: CallContext) -> list[Json]:
         await self._look_up(context, kind)
         return [item for place, item in self._index(kind, context).values() if self._permitted(place, context)]
 
@@ -91,7 +91,7 @@ class Resources:
         templates = self._index("resourceTemplates", context).items()
         return next((Place(place.server, uri) for template, (place, _) in templates if _fits(template, uri)), None)
 
-    async def places(self, uri: str, context: CallContext) -> "list[Place]":
+    async def places(self, uri: str, context: CallContext) -> list[Place]:
         """Where a URI may lead, among the servers that the caller may use. Several only if none has claimed it."""
         await self._namespace.wait_for_catalogs(context)
         if len(self._offering(context)) > 1:

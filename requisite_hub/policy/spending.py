@@ -61,7 +61,9 @@ class RedisLedger:
 
         key = f"requisite-hub:spending:{account}"
         try:
-            return float((await self._redis.pipeline().incrbyfloat(key, usd).expire(key, 2 * 86400).execute())[0])
+            total = await self._redis.incrbyfloat(key, usd)
+            await self._redis.expire(key, 2 * 86400)
+            return float(total)
         except RedisError as error:
             raise StoreError(f"Spending cannot be counted in Redis: {describe(error)}") from error
 

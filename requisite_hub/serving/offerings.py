@@ -32,7 +32,7 @@ class Offerings:
         }
 
     async def _list_prompts(self, params: Json, context: CallContext) -> Result:
-        prompts = await self._prompts.list(context)
+        prompts = await self._prompts.listing(context)
         self._changes.interested("prompts", context)
         return Result({"prompts": prompts})
 
@@ -41,7 +41,7 @@ class Offerings:
         return await self._prompts.get(needed(params, "name"), arguments, context)
 
     async def _list_resources(self, kind: str, context: CallContext) -> Result:
-        items = await self._resources.list(kind, context)
+        items = await self._resources.listing(kind, context)
         self._changes.interested("resources", context)
         return Result({kind: items})
 

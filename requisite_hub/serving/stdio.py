@@ -137,7 +137,7 @@ class Stdio(asyncio.Protocol):
             *first, last = messages.pieces(message)
             for piece in first:
                 self._write(piece)
-            self._write(b"%b\n" % last)
+            self._write(bytes(last) + b"\n")
 
     def pause_writing(self) -> None:
         self._blocked = True

@@ -41,7 +41,7 @@ class Tasks:
 
     async def _route(self, method: str, params: Json, context: CallContext) -> Result:
         if context.host.modern and protocol.TASKS_EXTENSION not in (context.host.capabilities.get("extensions") or ()):
-            needs = {"requiredCapabilities": {"extensions": {protocol.TASKS_EXTENSION: {}}}}
+            needs: Json = {"requiredCapabilities": {"extensions": {protocol.TASKS_EXTENSION: {}}}}
             raise ProtocolError(MISSING_CAPABILITY, f"{method} needs a client with the tasks extension.", needs)
         sealed = needed(params, "taskId")
         place = self._edge.seal.open(sealed, "task", context.caller.id)
@@ -57,7 +57,7 @@ class Tasks:
 
     async def _list(self, params: Json, context: CallContext) -> Result:
         """A connection that callers share cannot say whose each task is, so its tasks are left out."""
-        tasks = []
+        tasks: list[Json] = []
         for server in self._guard.servers(context):
             if isinstance(server, OutsideServer) and server.link(context).caller.id == context.caller.id:
                 connection, page = server.link(context).instance.connection, dict[str, object]()

@@ -33,7 +33,7 @@ class Account:
         self._url, self._advice = url, advice
         settings: dict[str, Any] = {key: options.get(key) for key in ("issuer", "scopes", "redirect_uri")}
         if options.get("client_id"):
-            known = {key: options.get(key) for key in ("issuer", "client_id", "client_secret")}
+            known: Json = {key: options.get(key) for key in ("issuer", "client_id", "client_secret")}
             settings |= {"client": RegisteredClient(**known), "allow_fixed_redirect_uri": True}
         if options.get("grant") == "client_credentials":
             settings |= {"grant": client_credentials, "scopes": options.get("scopes") or ()}

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
@@ -45,7 +45,8 @@ async def ask_to_sign_in(sign_in: SignIn, account: "Account", server: str, conte
         link.set_result(url)
 
     signing_in = asyncio.ensure_future(sign_in(account, server, context.caller.id, show))
-    await asyncio.wait([link, signing_in], return_when=asyncio.FIRST_COMPLETED)
+    either: list[asyncio.Future[Any]] = [link, signing_in]
+    await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
     if not link.done():
         return await signing_in
     signing_in.add_done_callback(lambda task: task.cancelled() or task.exception())
