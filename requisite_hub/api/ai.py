@@ -9,6 +9,7 @@ from requisite_hub.config.loading import Config
 from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError
+from requisite_hub.models import batches
 from requisite_hub.models.messages import Delta
 from requisite_hub.models.openai_shapes import Chunks
 from requisite_hub.models.providers import Providers, Wanted
@@ -75,7 +76,8 @@ class AI:
     def stream(self, prompt: Prompt, *, chunks: Literal[True], **options: Unpack[Options]) -> Iterator[Json]: ...
     def stream(self, prompt: Prompt, *, chunks: bool = False, **options: Unpack[Options]) -> Iterator[Any]:
         """The text as it is written, or with `chunks`, all of the answer as OpenAI's `chat.completion.chunk`s."""
-        return portal.iterate(self._shaped(self._question(prompt, options), chunks))
+        question = self._question(prompt, options)
+        return batches.iterate(question.batched(self._shaped(question, chunks)))
 
     @overload
     def astream(
@@ -84,18 +86,21 @@ class AI:
     @overload
     def astream(self, prompt: Prompt, *, chunks: Literal[True], **options: Unpack[Options]) -> AsyncIterator[Json]: ...
     def astream(self, prompt: Prompt, *, chunks: bool = False, **options: Unpack[Options]) -> AsyncIterator[Any]:
-        return portal.aiterate(self._shaped(self._question(prompt, options), chunks))
+        question = self._question(prompt, options)
+        return batches.aiterate(question.batched(self._shaped(question, chunks)))
 
     def events(
         self, prompt: Prompt, *, response_model: Any = None, **options: Unpack[Options]
     ) -> Iterator[Delta | ChatResponse]:
         """Pieces of text, thinking and tool calls as they are written, and last the whole response."""
-        return portal.iterate(self._question(prompt, options, response_model).events())
+        question = self._question(prompt, options, response_model)
+        return batches.iterate(question.batched(question.events()))
 
     def aevents(
         self, prompt: Prompt, *, response_model: Any = None, **options: Unpack[Options]
     ) -> AsyncIterator[Delta | ChatResponse]:
-        return portal.aiterate(self._question(prompt, options, response_model).events())
+        question = self._question(prompt, options, response_model)
+        return batches.aiterate(question.batched(question.events()))
 
     async def _shaped(self, question: Question, as_chunks: bool) -> AsyncGenerator[str | Json, None]:
         chunks = Chunks(self.model.name)

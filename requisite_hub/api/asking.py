@@ -6,13 +6,14 @@ import inspect
 from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError, did_you_mean
 from requisite_hub.core.functions import as_tools
 from requisite_hub.core.runs import Binding, Borrowed, Runnable, RunResult
 from requisite_hub.core.tools import Tool
+from requisite_hub.models import batches
 from requisite_hub.models.errors import OutputError
 from requisite_hub.models.messages import Delta, Image, Message, Model, Request, Response, StopReason, ToolCall, Usage
 from requisite_hub.models.openai_shapes import definition_of, message_of
@@ -21,6 +22,7 @@ from requisite_hub.models.structured import REPAIRS, Output
 if TYPE_CHECKING:
     from requisite_hub.agents.agent import Agent
 
+T = TypeVar("T")
 Prompt = str | Message | Sequence[Message | Mapping[str, Any]]
 
 
@@ -102,6 +104,10 @@ class Question:
             async for item in items:
                 yield item if isinstance(item, Delta) else await self._checked(request, item)
 
+    def batched(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[list[T], None]:
+        """A run must not get ahead of its reader, who may leave before a tool is called."""
+        return batches.read_ahead(items) if self._turns is None else batches.while_ready(items, lambda: False)
+
     def _offering(self) -> Request:
         if not self._tools:
             return self._request
@@ -135,7 +141,7 @@ class Question:
 
         wanted, choices = self._request, [self._request.tool_choice]
 
-        async def tune(request: Request, _context: object) -> Request:
+        async def tune(_context: object, request: Request) -> Request:
             # A call that is required on every turn would leave no turn to answer in.
             choice = choices.pop() if choices else "none" if wanted.tool_choice == "none" else request.tool_choice
             return replace(request, tool_choice=choice, extra=wanted.extra)

@@ -243,3 +243,18 @@ def test_a_redirect_does_not_take_the_key_along(ai, host):
     with pytest.raises(errors.ModelError):
         ai.chat("Hi")
     assert len(host.seen) == 1
+
+
+def test_leaving_a_stream_early_runs_no_tool_and_harms_no_later_call(ai, host):
+    ran = []
+
+    def note() -> None:
+        ran.append(1)
+
+    for options in {}, {"max_turns": 2}:
+        host.will(Reply("one two", [("note", {})], gate=(gate := threading.Event())))
+        pieces = ai.stream("Hi", tools=[note], **options)
+        assert next(pieces) == "one "
+        pieces.close()
+        gate.set()
+        assert (ai.chat("Hi"), ran) == ("Heard: Hi", [])

@@ -1,0 +1,58 @@
+"""Carries a stream from the hub's loop to its reader in batches. One crossing costs more than many pieces do."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import TypeVar, cast
+
+from requisite_hub.core import portal
+
+T = TypeVar("T")
+
+
+async def read_ahead(items: AsyncGenerator[T, None]) -> AsyncGenerator[list[T], None]:
+    """Each batch is all that has come since the last. For streams in which reading on does no harm."""
+    come: list[T] = []
+    news = asyncio.Event()
+
+    async def read() -> None:
+        async with contextlib.aclosing(items):
+            async for item in items:
+                come.append(item)
+                news.set()
+
+    reading = asyncio.create_task(read())
+    reading.add_done_callback(lambda task: (task.cancelled() or task.exception(), news.set()))
+    try:
+        while come or not reading.done():
+            if not come:
+                news.clear()
+                await news.wait()
+            batch, come = come, []
+            yield batch
+        reading.result()
+    finally:
+        await portal.stop(reading)
+
+
+async def while_ready(items: AsyncGenerator[T, None], ready: Callable[[], bool]) -> AsyncGenerator[list[T], None]:
+    """A batch grows for as long as `ready` says that the next item is there already."""
+    async with contextlib.aclosing(items):
+        async for item in items:
+            batch = [item]
+            while ready():
+                batch.append(await anext(items))
+            yield batch
+
+
+def iterate(batches: AsyncGenerator[list[T], None]) -> Generator[T, None, None]:
+    with contextlib.closing(cast("Generator[list[T], None, None]", portal.iterate(batches))) as crossed:
+        for batch in crossed:
+            yield from batch
+
+
+async def aiterate(batches: AsyncGenerator[list[T], None]) -> AsyncGenerator[T, None]:
+    async with contextlib.aclosing(portal.aiterate(batches)) as crossed:
+        async for batch in crossed:
+            for item in batch:
+                yield item
