@@ -1,9 +1,10 @@
 """The hub's own files, which no tool may reach."""
 
+import contextlib
 from pathlib import Path
 
 from requisite_hub.config.loading import Config
-from requisite_hub.config.variables import expand
+from requisite_hub.config.variables import Unset, expand
 from requisite_hub.core import files
 
 
@@ -13,7 +14,12 @@ def own_files(config: Config) -> tuple[Path, ...]:
     written = ["hub.yaml", *settings.modules]
     if settings.audit and settings.audit.path:
         written.append(settings.audit.path)
-    if (store := expand(settings.store, config.variables)) and store.startswith("sqlite"):
-        written += [store.partition(":///")[2] + ending for ending in ("", "-wal", "-shm", "-journal")]
+    urls = [settings.store, *(agent.memory for agent in settings.agents.values())]
+    urls += [f"sqlite:///{base.store.path}" for base in settings.knowledge.values() if base.store.path]
+    for url in filter(None, urls):
+        with contextlib.suppress(Unset):  # Then no such file is in use.
+            scheme, _, file = expand(url, config.variables).partition(":///")
+            if scheme.startswith("sqlite") and file:
+                written += [file + ending for ending in ("", "-wal", "-shm", "-journal", "-memory")]
     folders = files.config_folder(), files.state_folder(), files.cache_folder()
     return (*filter(None, [config.path]), *config.imported, *map(config.resolve, written), *folders)

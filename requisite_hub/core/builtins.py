@@ -1,6 +1,6 @@
 """What the hub hands to a built-in server."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,8 +24,10 @@ class BuiltinSetup:
     """True under `serve`, where the working folder is the host's choice and so is no default for anything."""
     variables: Mapping[str, str]
     """The environment, with the project's `.env`."""
-    store: str | None = None
-    """The config's `store` URL."""
+    project: str = ""
+    """What keeps this project's data apart in a shared store. Replicas have the same."""
+    store: Callable[[], str | None] = lambda: None
+    """Gives the config's `store` URL. An unset variable in it costs only the servers that ask."""
 
     def path(self, written: str | Path) -> Path:
         return self.folder / Path(written).expanduser()

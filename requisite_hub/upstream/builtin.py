@@ -38,7 +38,6 @@ class BuiltinServer(Server):
     def _build(self) -> list[Tool]:
         config = self.surroundings.config
         build = plugins.registered("servers")[self.settings.builtin or ""].load()
-        store = expand(config.settings.store, config.variables)
         setup = BuiltinSetup(
             self.name,
             config.folder,
@@ -46,7 +45,8 @@ class BuiltinServer(Server):
             own_files(config),
             self.surroundings.serving,
             config.variables,
-            store,
+            config.project,
+            lambda: expand(config.settings.store, config.variables, "store"),
         )
         hints = typing.get_type_hints(inspect.unwrap(build), include_extras=True)
         options = expand(self.settings.options, config.variables)

@@ -3,14 +3,18 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 from pydantic import Field, StringConstraints
 
-from requisite_hub import BuiltinSetup, Permission, Tool, ToolContext, ToolError
+from requisite_hub import BuiltinSetup, ConfigError, Permission, Tool, ToolContext, ToolError
 from requisite_hub_servers.support.memories import Memory, MemoryFile
 from requisite_hub_servers.support.tools import offer, with_notice
+
+if TYPE_CHECKING:
+    from requisite_hub_servers.support.shared_memories import MemoryDatabase
 
 INDEX_LINES = 40
 INDEX_WIDTH = 80
@@ -51,8 +55,21 @@ class Index:
         return with_notice(text, f"And {older} older ones, which a search finds." if older else None)
 
 
+def _store_for(setup: BuiltinSetup) -> "MemoryFile | MemoryDatabase":
+    url, folder = setup.store(), setup.state / "memory"
+    if url and url.startswith("postgres"):
+        from requisite_hub_servers.support.shared_memories import MemoryDatabase
+
+        return MemoryDatabase(url, setup.project, setup.name)
+    if url and not url.startswith("sqlite"):
+        raise ConfigError("`store` is neither sqlite:///FILE nor postgresql://USER@HOST/NAME.")
+    if url and (file := url.partition(":///")[2]) not in ("", ":memory:"):
+        folder = Path(f"{setup.path(file)}-memory", setup.project)
+    return MemoryFile(folder / f"{quote(setup.name, safe='')}.sqlite")
+
+
 def build(setup: BuiltinSetup, *, consolidate: bool = False) -> list[Tool]:
-    file = MemoryFile(setup.state / "memory" / f"{quote(setup.name, safe='')}.sqlite")
+    store = _store_for(setup)
 
     @offer(Permission.MUTATING, idempotent=True)
     def remember(context: ToolContext, text: Fact, topic: Topic = "") -> Remembered:
@@ -62,13 +79,13 @@ def build(setup: BuiltinSetup, *, consolidate: bool = False) -> list[Tool]:
             text: The fact, worded so that it makes sense alone.
             topic: A few words to show in the index.
         """
-        with file.of(context.caller.id, writing=True) as memories:
+        with store.of(context.caller.id, writing=True) as memories:
             return Remembered(memories.remember(topic, text).id)
 
     @offer(Permission.READ_ONLY)
     def recall(context: ToolContext, ids: Ids) -> Found:
         """Get memories in full, by the ids in the index."""
-        with file.of(context.caller.id) as memories:
+        with store.of(context.caller.id) as memories:
             return Found([memories.get(id) for id in ids])
 
     @offer(Permission.READ_ONLY)
@@ -78,19 +95,19 @@ def build(setup: BuiltinSetup, *, consolidate: bool = False) -> list[Tool]:
         limit: Annotated[int, Field(ge=1, le=100)] = 10,
     ) -> Found:
         """Find memories by their words, best first."""
-        with file.of(context.caller.id) as memories:
+        with store.of(context.caller.id) as memories:
             return Found(memories.search(query, limit))
 
     @offer(Permission.DANGEROUS, idempotent=True)
     def forget(context: ToolContext, id: str) -> Forgotten:
         """Erase a memory for good, along with any that were merged into it."""
-        with file.of(context.caller.id, writing=True) as memories:
+        with store.of(context.caller.id, writing=True) as memories:
             return Forgotten(memories.forget(id))
 
     @offer(Permission.READ_ONLY)
     def index(context: ToolContext) -> Index:
         """One short line for each of the newest memories."""
-        with file.of(context.caller.id) as memories:
+        with store.of(context.caller.id) as memories:
             return Index([Line(one.id, _summary(one)) for one in memories.newest(INDEX_LINES)], memories.count())
 
     @offer(Permission.MUTATING, name="consolidate")
@@ -103,7 +120,7 @@ def build(setup: BuiltinSetup, *, consolidate: bool = False) -> list[Tool]:
         """
         if bool(ids) != bool(text):
             raise ToolError("Give both `ids` and `text`, or neither.")
-        with file.of(context.caller.id, writing=True) as memories:
+        with store.of(context.caller.id, writing=True) as memories:
             if ids and text:
                 return Found([memories.merge(list(dict.fromkeys(ids)), topic or memories.get(ids[0]).topic, text)])
             alike = defaultdict(list)

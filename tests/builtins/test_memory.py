@@ -4,14 +4,22 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from requisite_hub import Agent
+from requisite_hub import Agent, CapabilityError
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.builtins import Builtin, builtin
+from tests.support.hubs import free_port
+
+SERVERS = {"memory": {"builtin": "memory", "consolidate": True}}
+
+
+@pytest.fixture(params=["file", pytest.param("postgres", marks=pytest.mark.slow)])
+def hub(request, make_hub):
+    return make_hub(mcpServers=SERVERS, store=None if request.param == "file" else request.getfixturevalue("postgres"))
 
 
 @pytest.fixture
-def memory(make_hub):
-    return builtin(make_hub, "memory", consolidate=True)
+def memory(hub):
+    return Builtin(hub, "memory")
 
 
 def texts(memory, query):
@@ -30,8 +38,7 @@ def test_it_outlasts_the_hub_in_a_private_file(make_hub, home):
     assert (file.stat().st_mode & 0o777, file.parent.stat().st_mode & 0o777) == (0o600, 0o700)
 
 
-def test_callers_are_kept_apart(make_hub):
-    hub = make_hub(mcpServers={"memory": {"builtin": "memory", "consolidate": True}})
+def test_callers_are_kept_apart(hub):
     ada, bo = (Builtin(hub.as_caller(name), "memory") for name in ("ada", "bo"))
     id = ada("remember", text="The code is swordfish.")["id"]
     assert texts(bo, "swordfish") == [] and bo("index")["total"] == 0
@@ -73,7 +80,8 @@ def test_the_index_stays_short(memory):
     assert max(map(len, lines)) < 100
 
 
-def test_what_is_forgotten_leaves_the_file(memory, home):
+def test_what_is_forgotten_leaves_the_file(make_hub, home):
+    memory = builtin(make_hub, "memory")
     id = memory("remember", text="zebracorn")["id"]
     memory("remember", text="kept")
     assert memory("forget", id=id)["ids"] == [id]
@@ -94,7 +102,8 @@ def test_consolidation_keeps_the_originals(memory):
     assert set(memory("forget", id=again["id"])["ids"]) == {again["id"], merged["id"], ids[0], ids[1], ids[5]}
 
 
-def test_a_newer_or_damaged_file_is_left_alone(memory, home):
+def test_a_newer_or_damaged_file_is_left_alone(make_hub, home):
+    memory = builtin(make_hub, "memory")
     memory("remember", text="x")
     [file] = home.rglob("memory.sqlite")
     with contextlib.closing(sqlite3.connect(file)) as connection:
@@ -104,3 +113,28 @@ def test_a_newer_or_damaged_file_is_left_alone(memory, home):
     file.write_text("not a database, and long enough to tell")
     assert "cannot be used" in memory.error("remember", text="y")
     assert file.read_text().startswith("not a database")
+
+
+@pytest.mark.parametrize("kind", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def test_replicas_share_it_through_the_store(kind, request, make_hub, tmp_path, monkeypatch):
+    store = "sqlite:///data/hub.db" if kind == "sqlite" else request.getfixturevalue("postgres")
+
+    def on(machine, name):
+        monkeypatch.setenv("REQUISITE_HUB_HOME", str(tmp_path / machine))
+        return Builtin(make_hub(name=name, store=store, mcpServers=SERVERS), "memory")
+
+    replicas, other = [on("a", "shop"), on("b", "shop")], on("a", "school")
+    fact = "Mail ada@example.org 100%?"
+    with ThreadPoolExecutor(4) as threads:
+        ids = set(threads.map(lambda memory: memory("remember", text=fact)["id"], replicas * 4))
+    assert len(ids) == 1
+    assert [texts(memory, "Ada") for memory in (*replicas, other)] == [[fact], [fact], []]
+
+
+def test_a_store_that_cannot_be_used_costs_only_the_memory(make_hub):
+    hub = make_hub(store="${UNSET_STORE}")
+    assert hub.requires("calculator").call("calculator", expression="1 + 1").text == "2"
+    with pytest.raises(CapabilityError, match="UNSET_STORE"):
+        hub.requires("memory")
+    down = Builtin(make_hub(store=f"postgresql://hub:swordfish@127.0.0.1:{free_port()}/hub"), "memory")
+    assert "Check `store`" in (message := down.error("index")) and "swordfish" not in message

@@ -6,27 +6,28 @@ import secrets
 import sqlite3
 import threading
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from requisite_hub import ToolError
 
 FORMAT = 1
 MOST_MEMORIES = 50_000
 _SCHEMA = (
-    """CREATE TABLE memories (
+    """CREATE TABLE hub_memories (
         number INTEGER PRIMARY KEY, caller TEXT NOT NULL, id TEXT NOT NULL, topic TEXT NOT NULL, text TEXT NOT NULL,
         saved TEXT NOT NULL, merged_into TEXT, UNIQUE (caller, id))""",
-    "CREATE INDEX by_age ON memories (caller, merged_into, number)",
-    "CREATE INDEX by_text ON memories (caller, substr(text, 1, 60))",
+    "CREATE INDEX by_age ON hub_memories (caller, merged_into, number)",
+    "CREATE INDEX by_text ON hub_memories (caller, substr(text, 1, 60))",
     "CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter unicode61 remove_diacritics 2')",
     f"PRAGMA user_version = {FORMAT}",
 )
 # Scripts that put no spaces between words: kana, Chinese, Korean and Thai.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"
-_FIELDS = "id, topic, memories.text, saved"
+_FIELDS = "id, topic, text, saved"
 
 
 @dataclass
@@ -45,14 +46,17 @@ class Memory(Original):
 class Memories:
     """One caller's memories, within one transaction."""
 
-    def __init__(self, connection: sqlite3.Connection, caller: str) -> None:
-        self._run, self._caller = connection.execute, caller
+    _SAME_UNMERGED = "+merged_into IS NULL"
+    """The plus keeps SQLite on the index of texts."""
+
+    def __init__(self, run: Callable[[str, Sequence[Any]], Any], caller: str) -> None:
+        self._run, self._caller = run, caller
 
     def count(self) -> int:
-        query = "SELECT count(*) FROM memories WHERE caller = ? AND merged_into IS NULL"
+        query = "SELECT count(*) FROM hub_memories WHERE caller = ? AND merged_into IS NULL"
         return int(self._run(query, (self._caller,)).fetchone()[0])
 
-    def newest(self, limit: int = -1) -> list[Memory]:
+    def newest(self, limit: int = MOST_MEMORIES) -> list[Memory]:
         return self._select("merged_into IS NULL ORDER BY number DESC LIMIT ?", limit)
 
     def get(self, id: str) -> Memory:
@@ -66,7 +70,7 @@ class Memories:
         return found[0]
 
     def remember(self, topic: str, text: str) -> Memory:
-        same = "substr(text, 1, 60) = substr(?, 1, 60) AND text = ? AND topic = ? AND +merged_into IS NULL"
+        same = f"substr(text, 1, 60) = substr(?, 1, 60) AND text = ? AND topic = ? AND {self._SAME_UNMERGED}"
         if known := self._select(same, text, text, topic):
             return known[0]
         if self.count() >= MOST_MEMORIES:
@@ -76,37 +80,30 @@ class Memories:
     def merge(self, ids: list[str], topic: str, text: str) -> Memory:
         merged = self._add(topic, text)
         for id in ids:
-            change = "UPDATE memories SET merged_into = ? WHERE caller = ? AND id = ? AND merged_into IS NULL"
+            change = "UPDATE hub_memories SET merged_into = ? WHERE caller = ? AND id = ? AND merged_into IS NULL"
             if not self._run(change, (merged.id, self._caller, self.get(id).id)).rowcount:
                 raise ToolError(f"'{id}' is part of another memory already. Merge that one instead.")
         return self.get(merged.id)
 
     def forget(self, id: str) -> list[str]:
         memory = self.get(id)
+        texts = {}
         for one in (memory, *memory.originals):
-            rows = self._run(
-                "DELETE FROM memories WHERE caller = ? AND id = ? RETURNING number", (self._caller, one.id)
-            )
-            words = (rows.fetchall()[0][0], _spaced(f"{one.topic} {one.text}"))
-            self._run("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", words)
-        # Until it is rewritten, the search index still holds the forgotten words.
-        self._run("INSERT INTO words (words) VALUES ('optimize')")
+            change = "DELETE FROM hub_memories WHERE caller = ? AND id = ? RETURNING number"
+            [(number,)] = self._run(change, (self._caller, one.id))
+            texts[number] = f"{one.topic} {one.text}"
+        self._unindex(texts)
         return [one.id for one in (memory, *memory.originals)]
 
     def search(self, query: str, limit: int) -> list[Memory]:
         """A match in an original finds the memory that it became part of."""
-        if not (terms := _terms(query)):
+        if not terms(query):
             return []
-        rows = self._run(
-            "SELECT id, merged_into FROM words CROSS JOIN memories ON number = words.rowid "
-            "WHERE words MATCH ? AND caller = ? ORDER BY bm25(words), number DESC",
-            (terms, self._caller),
-        )
         found: dict[str, None] = {}
-        with contextlib.closing(rows):
+        with contextlib.closing(self._matches(query)) as rows:
             for id, parent in rows:
                 while parent:
-                    above = "SELECT id, merged_into FROM memories WHERE caller = ? AND id = ?"
+                    above = "SELECT id, merged_into FROM hub_memories WHERE caller = ? AND id = ?"
                     id, parent = self._run(above, (self._caller, parent)).fetchone()
                 found[id] = None
                 if len(found) == limit:
@@ -116,15 +113,34 @@ class Memories:
     def _add(self, topic: str, text: str) -> Memory:
         # The letter keeps an id from being read as a number on its way back.
         memory = Memory(f"m{secrets.token_hex(5)}", topic, text, datetime.now(UTC).isoformat(timespec="seconds"))
-        row = self._run(
-            "INSERT INTO memories (caller, id, topic, text, saved) VALUES (?, ?, ?, ?, ?)",
+        [(number,)] = self._run(
+            "INSERT INTO hub_memories (caller, id, topic, text, saved) VALUES (?, ?, ?, ?, ?) RETURNING number",
             (self._caller, memory.id, topic, text, memory.saved),
         )
-        self._run("INSERT INTO words (rowid, text) VALUES (?, ?)", (row.lastrowid, _spaced(f"{topic} {text}")))
+        self._index(number, f"{topic} {text}")
         return memory
 
+    def _index(self, number: int, text: str) -> None:
+        self._run("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, spaced(text)))
+
+    def _unindex(self, texts: dict[int, str]) -> None:
+        for number, text in texts.items():
+            self._run("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", (number, spaced(text)))
+        # Until it is rewritten, the search index still holds the forgotten words.
+        self._run("INSERT INTO words (words) VALUES ('optimize')", ())
+
+    def _matches(self, query: str) -> Any:
+        """A cursor of `id` and `merged_into`, best first. Each term is in quotes, so that it is never syntax."""
+        return self._run(
+            "SELECT id, merged_into FROM words CROSS JOIN hub_memories ON number = words.rowid "
+            "WHERE words MATCH ? AND caller = ? ORDER BY bm25(words), number DESC",
+            (" OR ".join(f'"{term}"' for term in terms(query)), self._caller),
+        )
+
     def _select(self, condition: str, *values: object) -> list[Memory]:
-        rows = self._run(f"SELECT {_FIELDS} FROM memories WHERE caller = ? AND {condition}", (self._caller, *values))
+        rows = self._run(
+            f"SELECT {_FIELDS} FROM hub_memories WHERE caller = ? AND {condition}", (self._caller, *values)
+        )
         return [Memory(*row) for row in rows]
 
 
@@ -139,7 +155,7 @@ class MemoryFile:
         try:
             with self._writer if writing else contextlib.nullcontext(), contextlib.closing(self._open()) as connection:
                 connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-                yield Memories(connection, caller)
+                yield Memories(connection.execute, caller)
                 connection.execute("COMMIT")
         except sqlite3.DatabaseError as error:
             raise ToolError(f"The memory file {self._path} cannot be used, and is unchanged: {error}.") from error
@@ -168,15 +184,15 @@ def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
-def _spaced(text: str) -> str:
+def spaced(text: str) -> str:
     """Part of the format: a row leaves the search index only by giving the same words again."""
     return re.sub(f"[{_UNSPACED}]", r" \g<0> ", unicodedata.normalize("NFKC", text))
 
 
-def _terms(query: str) -> str:
-    """Any of the words, each in quotes so that it is never syntax. Pairs of characters stand in for unspaced words."""
-    terms = []
+def terms(query: str) -> list[str]:
+    """Words without quotes. Pairs of characters stand in for unspaced words."""
+    found = []
     for unspaced, word in re.findall(f'([{_UNSPACED}]+)|([^\\s"\0{_UNSPACED}]+)', unicodedata.normalize("NFKC", query)):
-        terms += [*unspaced, *(" ".join(unspaced[at : at + 2]) for at in range(len(unspaced) - 1))]
-        terms += [word, *re.findall(r"\w{2,}", word)] if word else []
-    return " OR ".join(f'"{term}"' for term in dict.fromkeys(terms))
+        found += [*unspaced, *(" ".join(unspaced[at : at + 2]) for at in range(len(unspaced) - 1))]
+        found += [word, *re.findall(r"\w{2,}", word)] if word else []
+    return list(dict.fromkeys(found))
