@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import ROUND_HALF_UP, Context, Decimal
+from fractions import Fraction
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -31,14 +31,28 @@ class Answer:
 def _power(base: Any, exponent: Any) -> Any:
     if abs(base) > 1 and exponent * math.log10(abs(base)) > MOST_DIGITS:
         raise OverflowError
+    if isinstance(base, int | Fraction) and isinstance(exponent, int):
+        digits = abs(exponent) * math.log10(max(abs(base.numerator), base.denominator))
+        return (Fraction(base) if digits <= MOST_DIGITS else float(base)) ** exponent
     return base**exponent
 
 
-def _round(number: float, places: int = 0) -> float:
+def _divide(top: Any, bottom: Any) -> Any:
+    return (Fraction(top) if isinstance(top, int) else top) / bottom
+
+
+def _exact(number: Any) -> Any:
+    """A decimal as it was written: in binary, 100.1 - 100 is wrong from the 14th digit and 0.3 // 0.1 is 2."""
+    return Fraction(repr(number)) if isinstance(number, float) and math.isfinite(number) else number
+
+
+def _round(number: Any, places: int = 0) -> Fraction:
     """Halves go away from zero, as on paper: Python's own gives 2 for 2.5, and 2.67 for 2.675."""
-    digits = Context(prec=2 * MOST_DIGITS, rounding=ROUND_HALF_UP)
-    rounded = digits.quantize(Decimal(repr(number)), Decimal(1).scaleb(-operator.index(places)))
-    return int(rounded) if places <= 0 else float(rounded)
+    if abs(operator.index(places)) > MOST_DIGITS:
+        raise OverflowError
+    step = Fraction(10) ** -places
+    steps: int = math.floor(abs(_exact(number)) / step + Fraction(1, 2))
+    return step * (-steps if number < 0 else steps)
 
 
 def _counting(function: Callable[..., int]) -> Callable[..., int]:
@@ -60,6 +74,8 @@ def _real(function: Callable[..., Any]) -> Callable[..., Any]:
             raise ValueError("the result is not a real number")
         if not abs(value) < _TOO_LARGE:
             raise OverflowError
+        if isinstance(value, Fraction):
+            return int(value) if value.denominator == 1 else value if value.denominator < _TOO_LARGE else float(value)
         return value
 
     return checked
@@ -80,7 +96,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
+    ast.Div: _divide,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
     ast.USub: operator.neg,
@@ -104,11 +120,12 @@ def _evaluate(expression: str) -> int | float:
         {name: _real(function) for name, function in _FUNCTIONS.items()},
         _NAMES,
     )
+    evaluator.nodes[ast.Constant] = _real(lambda node: _exact(node.value))
     try:
-        value: int | float = _real(evaluator.eval)(expression, tree.body)
+        value = _real(evaluator.eval)(expression, tree.body)
     except simpleeval.InvalidExpression as error:
         raise ToolError(f"A name in it is unknown. There are: {', '.join([*_NAMES, *_FUNCTIONS])}.") from error
-    return value
+    return value if isinstance(value, int) else float(value)
 
 
 def build(setup: BuiltinSetup) -> list[Tool]:

@@ -139,6 +139,7 @@ def build(setup: BuiltinSetup, *, root: str | None = None) -> list[Tool]:
 
         Args:
             query: Such as SELECT city, sum(amount) FROM data GROUP BY city. Dates are like '2024-01-31'.
+                Whole numbers divide without a remainder: write 1.0 * a / b.
             rows: For JSON, a JMESPath expression that says where the list is.
         """
         file = load(path, reading, rows)

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from requisite_hub import BuiltinSetup, Confinement, Permission, Tool, ToolError
 from requisite_hub_servers.support.finding import Search
-from requisite_hub_servers.support.text import LINE_BREAK, decode, encoding_of, plain_breaks, printable, read_bytes
+from requisite_hub_servers.support.text import LINE_BREAK, decode, encode_like, plain_breaks, printable, read_bytes
 from requisite_hub_servers.support.tools import LONGEST_TEXT, offer, with_notice
 
 LARGEST = 100 * 2**20
@@ -214,7 +214,7 @@ def _writing(confinement: Confinement) -> list[Tool]:
             if count > 1 and not every:
                 raise ToolError(f"`old` occurs {count} times in '{path}'. Give more of the passage, or set `every`.")
             try:
-                return _replace(file, path, text.encode(encoding_of(data, encoding)))
+                return _replace(file, path, encode_like(text, data, encoding))
             except UnicodeEncodeError as error:
                 raise ToolError(f"{error.object[error.start]!r} cannot be written in {error.encoding}.") from error
 

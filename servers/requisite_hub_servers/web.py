@@ -20,6 +20,8 @@ Start = Annotated[int, Field(ge=0, description="The character to start at, to go
 Length = Annotated[int, Field(ge=1, le=LONGEST_TEXT, description="The most characters to return.")]
 _HTML = ("text/html", "application/xhtml+xml")
 _DECLARED = re.compile(rb"""<(?:meta[^>]{0,200}charset|\?xml[^>]{0,200}encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
+_SUPERSETS = {"iso-8859-1": "cp1252", "us-ascii": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
+"""What browsers take these names to mean."""
 _NOT_TEXT = re.compile(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip|gzip))")
 
 
@@ -114,8 +116,7 @@ def _text_of(fetched: "Fetched") -> str | None:
     """In the encoding that the server or the page declares. None if it is not text."""
     declared = _DECLARED.search(fetched.body[:4096])
     charset = fetched.charset or (declared[1].decode() if declared else None)
-    # On the web these two names mean Windows' superset.
-    charset = "cp1252" if charset and charset.lower() in ("iso-8859-1", "us-ascii") else charset
+    charset = charset and _SUPERSETS.get(charset.lower(), charset)
     try:
         text = fetched.body.decode(encoding_of(fetched.body, charset), errors="replace")
     except LookupError:

@@ -7,7 +7,7 @@ import sys
 import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.support.builtins import put
+from tests.support.builtins import put, site
 from tests.support.hubs import NEW, OLD, free_port, listening, running, text_of, until
 
 ALONE = [sys.executable, "-m", "requisite_hub_servers"]
@@ -23,6 +23,36 @@ async def test_over_stdio(tmp_path):
             one.name for one in (await client.list_tools()).tools
         }
         assert text_of(await client.call_tool("read", {"path": "a.txt"})) == "one"
+
+
+@pytest.mark.slow
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("words", "tool", "arguments", "expected"),
+    [
+        ("git root=.", "status", {}, "a.csv"),
+        ("data root=.", "sql", {"path": "a.csv", "query": "SELECT sum(n) FROM data"}, "[[42]]"),
+        ("shell root=. sandbox=false seconds=20", "shell", {"command": "ls"}, "a.csv"),
+        ("python", "python", {"code": "6 * 7"}, "42"),
+        ("memory consolidate=true", "consolidate", {}, '{"memories":[]}'),
+        ('web allow_private=["127.0.0.1"]', "fetch", {"url": "URL/page"}, "# Hello"),
+        ("weather geocoding_url=URL/places forecast_url=URL/none", "weather", {"city": "Oslo"}, "No place is called"),
+        ("internet_search searxng_url=URL", "internet_search", {"query": "tea"}, "Oolong"),
+    ],
+)
+async def test_each_of_the_others_answers_alone(words, tool, arguments, expected, tmp_path):
+    subprocess.run(["git", "init", "-q"], cwd=put(tmp_path, {"a.csv": "n\n40\n2\n"}), check=True)
+    routes = {
+        "/page": (200, {"Content-Type": "text/html"}, "<h1>Hello</h1>"),
+        "/places": (200, {}, {"results": []}),
+        "/search": (200, {}, {"results": [{"title": "Oolong", "url": "https://tea.example", "content": "A tea."}]}),
+    }
+    with site(routes) as near:
+        given = [*ALONE[1:], *words.replace("URL", near.url).split()]
+        command = StdioServerParameters(command=ALONE[0], args=given, env=dict(os.environ), cwd=tmp_path)
+        async with Client(command, mode=NEW) as client:
+            filled = {key: value.replace("URL", near.url) for key, value in arguments.items()}
+            assert expected in text_of(await client.call_tool(tool, filled))
 
 
 @pytest.mark.anyio

@@ -219,3 +219,21 @@ def test_the_hubs_own_process_is_out_of_reach():
 def test_a_confinement_from_plain_paths_walks_what_is_in_reach(root):
     walked = Confinement(root, [root / "src/deep"]).walk(root, skip=lambda entry: entry.name.startswith((".", "build")))
     assert [path.relative_to(root).as_posix() for path in walked] == ["a.txt", "image.bin", "src/b.py", "src/run.log"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-be", "utf-16-le", "utf-32-be", "utf-8"])
+def test_an_edit_keeps_the_byte_order(make_hub, tmp_path, encoding):
+    folder = put(tmp_path / "marked", {"a.txt": "\ufeffone two".encode(encoding)})
+    builtin(make_hub, "filesystem", root=str(folder), write=True)("edit", path="a.txt", old="two", new="三")
+    assert (folder / "a.txt").read_bytes() == "\ufeffone 三".encode(encoding)
+
+
+def test_every_database_that_the_config_names_is_out_of_reach(make_hub, tmp_path):
+    hub = make_hub(
+        mcpServers={"files": {"builtin": "filesystem", "root": ".", "write": True}},
+        store="sqlite:///hub.db",
+        agents={"butler": {"model": "openai:any", "memory": "sqlite:///chats.db"}},
+        knowledge={"notes": {"store": {"path": "notes.db"}}},
+    )
+    for path in ("chats.db", "chats.db-wal", "notes.db", "hub.db-memory/any/memory.sqlite"):
+        assert "out of reach" in hub.requires("files").call("files_write", path=path, text="").text

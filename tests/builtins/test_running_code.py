@@ -5,7 +5,8 @@ import subprocess
 import psutil
 import pytest
 
-from requisite_hub import CapabilityError, Permission
+from requisite_hub import Agent, CapabilityError, Permission
+from requisite_hub.testing import ScriptedModel, call
 from requisite_hub_servers import python as python_server
 from tests.support.builtins import builtin, put, site
 from tests.support.hubs import auntil, until
@@ -135,3 +136,12 @@ def test_a_missing_library_is_named(make_hub, monkeypatch):
     monkeypatch.setattr(python_server, "find_spec", lambda name: None)
     with pytest.raises(CapabilityError, match="pip install pydantic-monty"):
         builtin(make_hub, "python")
+
+
+@pytest.mark.parametrize("approved", [False, True])
+def test_an_agent_runs_no_command_without_approval(make_hub, root, approved):
+    servers = {"shell": {"builtin": "shell", "root": str(root), "sandbox": False}}
+    hub = make_hub(mcpServers=servers, approve=(lambda _: True) if approved else None)
+    model = ScriptedModel(call("shell", command="touch made"), "Done.")
+    hub.add(Agent("worker", model=model).requires("shell")).run("Go.")
+    assert (root / "made").exists() is approved

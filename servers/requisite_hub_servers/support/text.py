@@ -1,5 +1,6 @@
 """Files as text."""
 
+import codecs
 import json
 import os
 import re
@@ -43,6 +44,14 @@ def decode(data: bytes, shown: str, encoding: str | None = None) -> str:
     if "\0" in text:
         raise _binary(shown)
     return text
+
+
+def encode_like(text: str, original: bytes, given: str | None = None) -> bytes:
+    """Python would write UTF-16 and -32 in this machine's byte order, whatever the file's mark says."""
+    name = codecs.lookup(encoding_of(original, given)).name
+    if name in ("utf-16", "utf-32") and original.startswith("\ufeff".encode(f"{name}-be")):
+        return f"\ufeff{text}".encode(f"{name}-be")
+    return text.encode(name)
 
 
 def _binary(shown: str) -> ToolError:
