@@ -40,6 +40,8 @@ def index(name: str, paths: tuple[str, ...], rebuild: bool, config: str | None, 
         places = list(map(Path, paths) if paths else map(loaded.resolve, declared))
         if not places and not retriever.sources():
             raise click.UsageError(f"Name a file or folder, or list some under knowledge.{name}.paths.")
+        if not places:
+            click.echo(f"No file is checked for changes: give a PATH, or list knowledge.{name}.paths.", err=True)
         console = Console(stderr=True)
         with Progress(
             *Progress.get_default_columns(), MofNCompleteColumn(), console=console, disable=not console.is_terminal

@@ -33,6 +33,9 @@ class Hits(list[Hit]):
 def fuse(by_words: Sequence[Match], by_vector: Sequence[Match], limit: int, trust: float) -> Hits:
     """Each list's scores are scaled to end at 1, and added by weight."""
     share = 0.0 if not by_vector else _MEANING * trust if by_words else 1.0
+    if by_words and trust < 0.5:  # An embedder that read little of the query may order what the words found, no more.
+        matched = {(match.source, match.number) for match in by_words}
+        by_vector = [match for match in by_vector if (match.source, match.number) in matched]
     lowest = min((match.score for match in by_vector), default=0.0)
     scores: dict[tuple[str, int], float] = {}
     matches: dict[tuple[str, int], Match] = {}

@@ -18,7 +18,9 @@ _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
 _UNDERLINE = re.compile(r" {0,3}(={2,}|-{2,})[ \t]*$")
 _FENCE = re.compile(r"[ \t]*(`{3,}(?!.*`)|~{3,})")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n\w+:.*?\n---[ \t]*$", re.DOTALL | re.MULTILINE)
-_CHARSET = re.compile(rb"""<meta[^>]+charset=["']?(?!utf|unicode)([\w-]+)""", re.IGNORECASE)
+_CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)=["']?(?!utf|unicode)([\w-]+)""", re.IGNORECASE)
+_SUPERSETS = {"iso-8859-1": "cp1252", "us-ascii": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
+"""What browsers take these names to mean."""
 
 
 def read(path: Path) -> bytes:
@@ -96,7 +98,8 @@ def _html(data: bytes) -> list[Section]:
     from html_to_markdown import ConversionOptions, convert
 
     declared = _CHARSET.search(data, 0, 4096) if json.detect_encoding(data) == "utf-8" else None
-    page = _text(data, declared[1].decode() if declared else None)
+    charset = declared[1].decode().lower() if declared else ""
+    page = _text(data, _SUPERSETS.get(charset, charset))
     try:
         text = convert(page, ConversionOptions(extract_metadata=False, skip_images=True)).content or ""
     except Exception as error:

@@ -125,7 +125,7 @@ class Retriever:
 
     async def _search(self, query: str, limit: int) -> Hits:
         vector = problem = None
-        if self.embedder:
+        if self.embedder and self.embedder.reads(query):  # Otherwise its vector would bring in passages at random.
             try:
                 async with asyncio.timeout(_EMBEDDING_WAIT):
                     [vector] = await self.embedder.embed([query], query=True)

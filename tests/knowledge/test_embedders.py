@@ -115,3 +115,16 @@ def test_the_local_model(make_hub, monkeypatch):
 
     with pytest.raises(HubError, match="not supported"):
         Retriever(store=MemoryStore(), embedder="fastembed:no-such-model").add("text")
+
+
+def test_a_query_that_the_embedder_cannot_read_finds_what_keywords_find():
+    class English(Topics):
+        def reads(self, text):
+            return sum(map(str.isascii, text)) / len(text.encode())
+
+    alone, hybrid = (Retriever(embedder=embedder, store=MemoryStore()) for embedder in (None, English()))
+    for text in ("员工每年有二十天年假。", "VPN 连接失败时请重启。", "Bring an umbrella."):
+        alone.add(text), hybrid.add(text)
+    for query, count in (("年假", 1), ("停车", 0), ("VPN 怎么连接", 1)):
+        found = [hit.text for hit in hybrid.search(query)]
+        assert (found, len(found)) == ([hit.text for hit in alone.search(query)], count)

@@ -106,3 +106,22 @@ def test_terms_ignore_how_a_word_is_written():
 def test_stored_terms_keep_their_numbers():
     """If this fails, raise words.VERSION, so that files are read again."""
     assert term_ids("Running 天").hex() == "ed0ff4c5e00000001486b9c344000000"
+
+
+@pytest.mark.parametrize(
+    ("head", "encoding", "text"),
+    [
+        ('<meta charset="ISO-8859-1">', "cp1252", "It’s 5 €"),
+        ('<meta charset="gb2312">', "gbk", "朱镕基"),
+        ('<?xml version="1.0" encoding="ISO-8859-1"?>', "latin-1", "café"),
+    ],
+)
+def test_html_is_decoded_as_a_browser_would(chunks_of, head, encoding, text):
+    assert chunks_of("a.html", f"{head}<p>{text}</p>".encode(encoding)) == [("top", "", text)]
+
+
+def test_a_word_that_a_line_break_split_is_found(tmp_path):
+    (tmp_path / "a.pdf").write_bytes(pdf("Ask for reim-) Tj 0 -14 Td (bursement of well-) Tj 0 -14 Td (known costs."))
+    retriever = Retriever(store=MemoryStore())
+    retriever.index(tmp_path)
+    assert [len(retriever.search(word)) for word in ("reimbursement", "known", "other")] == [1, 1, 0]

@@ -1,8 +1,10 @@
 """What every store does."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import PurePath
 from typing import Any, TypeVar
 
@@ -16,6 +18,7 @@ from requisite_hub.knowledge.ranking import Floats
 T = TypeVar("T")
 FORMAT = 1
 """The version of what stores hold."""
+_HYPHENATED = re.compile(r"(?:-|\u2010|\u00ad)\n(?=\w)")
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,10 @@ class Document:
     vectors: Floats | None = None
 
     def searched(self, chunk: Chunk) -> str:
-        """The text that keywords are taken from."""
-        return f"{PurePath(self.record.source).stem}\n{chunk.in_context}"
+        """The text that keywords are taken from. A word split at a line's end, as in a PDF, is there whole too."""
+        parts = _HYPHENATED.split(chunk.text)
+        mended = ("".join(before.rsplit(None, 1)[-1:] + after.split(None, 1)[:1]) for before, after in pairwise(parts))
+        return "\n".join((PurePath(self.record.source).stem, chunk.in_context, *mended))
 
 
 @dataclass(frozen=True)
