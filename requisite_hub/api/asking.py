@@ -84,7 +84,7 @@ class Question:
             raise ConfigError("tool_choice is auto, none or required.")
         if self._turns is not None and (self._turns < 1 or any(isinstance(tool, dict) for tool in self._tools)):
             raise ConfigError("To have tools run, give max_turns from 1 up, and functions rather than definitions.")
-        self._request = Request(self._messages, output_schema=self._output and self._output.schema, **options)
+        self._request = Request(self._messages, output_schema=self._output.schema if self._output else None, **options)
 
     async def answer(self) -> ChatResponse:
         if self._turns is not None:
@@ -191,7 +191,7 @@ def _history(prompt: Prompt, system: str, images: Sequence[Any]) -> list[Message
         messages = [Message.user(prompt)]
     else:
         listed = isinstance(prompt, Iterable) and not isinstance(prompt, Mapping)
-        messages = list(map(message_of, prompt if listed else [prompt]))  # type: ignore[arg-type,list-item]
+        messages = list(map(message_of, prompt if listed else [prompt]))  # type: ignore[arg-type]
     if not messages:
         raise ConfigError("The history is empty. Give some text, or at least one message.")
     if images:

@@ -21,8 +21,13 @@ async def read_ahead(items: AsyncGenerator[T, None]) -> AsyncGenerator[list[T], 
                 come.append(item)
                 news.set()
 
+    def ended(task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            task.exception()  # Or asyncio would log it, if the reader has left.
+        news.set()
+
     reading = asyncio.create_task(read())
-    reading.add_done_callback(lambda task: (task.cancelled() or task.exception(), news.set()))
+    reading.add_done_callback(ended)
     try:
         while come or not reading.done():
             if not come:

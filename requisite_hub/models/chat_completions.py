@@ -1,10 +1,11 @@
 """The Chat Completions API, which OpenAI defined and most other hosts copy."""
 
+import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Any
 
-from requisite_hub.core.codec import Json, encode, to_text
+from requisite_hub.core.codec import Json, decode, encode, to_text
 from requisite_hub.models.adapter import (
     Assembly,
     Turn,
@@ -14,10 +15,11 @@ from requisite_hub.models.adapter import (
     result_text,
     schema_in_words,
 )
+from requisite_hub.models.errors import ModelError
 from requisite_hub.models.failures import failure
 from requisite_hub.models.fitting import fit_id, fit_name, strict_schema
 from requisite_hub.models.identity import ByIdentity
-from requisite_hub.models.messages import Delta, Image, Message, Request, StopReason, ToolCall, Usage
+from requisite_hub.models.messages import Delta, Image, Message, Request, Response, StopReason, ToolCall, Usage
 from requisite_hub.models.openai_client import OpenAIAdapter
 
 _ANY_ID, _SHORT_ID = re.compile(r".{1,40}"), re.compile(r"[A-Za-z0-9]{9}")
@@ -100,6 +102,38 @@ def _one_detail(pieces: list[Json]) -> Json:
 
 class ChatCompletions(OpenAIAdapter):
     wire, path, assembly = "chat", "/chat/completions", _Chunks
+
+    async def respond(self, request: Request) -> Response:
+        try:
+            return await super().respond(request)
+        except ModelError as error:
+            return self._rejected_call(request, error)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta | Response, None]:
+        calling = False
+        try:
+            async with contextlib.aclosing(super().stream(request)) as items:
+                async for item in items:
+                    calling = calling or (isinstance(item, Delta) and item.kind == "tool_call")
+                    yield item
+        except ModelError as error:
+            if calling:
+                raise
+            response = self._rejected_call(request, error)
+            for delta in response.message.deltas():
+                yield delta
+            yield response
+
+    def _rejected_call(self, request: Request, error: ModelError) -> Response:
+        """Groq fails the request when a call's arguments are wrong. As a call, the model gets to mend them."""
+        try:
+            written = decode(error.details["failed_generation"])
+            function = {"name": written["name"], "arguments": written["arguments"]}
+        except (LookupError, TypeError, ValueError):
+            function = {}
+        if error.details.get("code") != "tool_use_failed" or not isinstance(function.get("name"), str):
+            raise error
+        return self._response(request, {"choices": [{"message": {"tool_calls": [{"function": function}]}}]})
 
     def body(self, request: Request, stream: bool) -> Json:
         quirks, messages, schema = self.endpoint.settings.quirks, request.messages, request.output_schema

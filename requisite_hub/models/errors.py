@@ -1,5 +1,8 @@
 """The ways in which a model fails to answer."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from requisite_hub.core.errors import HubError
 
 
@@ -8,6 +11,8 @@ class ModelError(HubError):
 
     transient = False
     """Whether the same request may work if it is sent again."""
+    details: Mapping[str, Any] = {}
+    """The provider's own error object, if it sent one."""
 
     def __init__(self, message: str, *, status: int | None = None, retry_after: float | None = None) -> None:
         super().__init__(message)

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from requisite_hub.core.codec import to_text
-from requisite_hub.core.secrets import redact
+from requisite_hub.core.secrets import redact, redact_json
 from requisite_hub.models import errors
 from requisite_hub.models.endpoint import Endpoint
 
@@ -35,11 +35,15 @@ def failure(
     detail = (body.get("error") or body) if isinstance(body, dict) else body
     fields = detail if isinstance(detail, dict) else {}
     whole, said = to_text(body), to_text(fields.get("message") or detail)
+    if isinstance(upstream := fields.get("metadata"), dict) and upstream.get("raw"):  # OpenRouter's has the reason.
+        said += f": {to_text(upstream['raw'])}"
     status = status or _status_of(fields)
     kind, advice = _kind(endpoint, status, whole)
     said = " ".join(redact(said).split())[:500].rstrip(".")
     message = f"{endpoint.name} failed ({status}): {said or 'it gave no reason'}. {advice}".rstrip()
-    return kind(message, status=status, retry_after=_retry_after(headers, whole))
+    error = kind(message, status=status, retry_after=_retry_after(headers, whole))
+    error.details = redact_json(fields)
+    return error
 
 
 def _status_of(fields: Mapping[str, Any]) -> int:

@@ -28,10 +28,12 @@ class _Events(Assembly):
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 yield Delta("thinking", event["delta"])
             case "response.output_item.added" if (item := event["item"])["type"] == "function_call":
-                place = self._places[event.get("output_index", item.get("id"))] = len(self._places)
+                place = self._places[event.get("output_index", item["call_id"])] = len(self._places)
                 yield Delta("tool_call", item.get("arguments") or "", place, item["call_id"], item["name"])
             case "response.function_call_arguments.delta":
-                yield Delta("tool_call", event["delta"], self._places[event.get("output_index", event.get("item_id"))])
+                # llama.cpp gives no index, and writes one call at a time.
+                place = self._places.get(event.get("output_index"), len(self._places) - 1)
+                yield Delta("tool_call", event["delta"], place)
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed" | "response.incomplete" | "response.failed":
@@ -81,8 +83,8 @@ class OpenAIResponses(OpenAIAdapter):
         return calls if calls and not content else [{"role": message.role, "content": content}, *calls]
 
     def read(self, answer: Json) -> Turn:
-        if answer.get("error") or answer.get("status") in ("failed", "cancelled"):
-            raise failure(self.endpoint, answer.get("error") or answer["status"])
+        if answer.get("error") or answer.get("status") not in ("completed", "incomplete", None):
+            raise failure(self.endpoint, answer.get("error") or f"its status is {answer['status']}")
         output, usage = answer["output"], answer.get("usage") or {}
         parts = [part for item in output if item["type"] == "message" for part in item["content"]]
         thoughts = [
@@ -108,6 +110,8 @@ class OpenAIResponses(OpenAIAdapter):
             stop = "length"
         # Unstored reasoning can only go back with its content, and with the item that it led to.
         kept = [i for i in output if i["type"] != "reasoning" or i.get("encrypted_content") or i.get("content")]
+        while kept and kept[-1]["type"] == "reasoning":
+            kept.pop()
         special = any(item["type"] == "reasoning" or item.get("phase") for item in kept)
         text = "".join(part.get("text") or part.get("refusal") or "" for part in parts)
-        return Turn(text, "\n\n".join(thoughts), calls, counted, stop, kept if special and (parts or calls) else None)
+        return Turn(text, "\n\n".join(thoughts), calls, counted, stop, kept if special else None)

@@ -197,3 +197,25 @@ def test_schemas_are_fitted_and_keep_their_meaning(schema, good, bad):
     assert not fitted.keys() & {"anyOf", "oneOf", "allOf", "$ref"}
     assert [Draft202012Validator(fitted).is_valid(value) for value in (good, bad)] == [True, False]
     assert json.dumps(schema) == before
+
+
+@pytest.mark.parametrize("wire", ["responses"])
+def test_a_responses_stream_without_indexes(ai, host):
+    _, sent, _ = model_servers.responses(Reply(calls=[("look", {"at": "a"}), ("look", {"at": "b"})]), ["a", "b"])
+    host.will(events(*({key: value for key, value in event.items() if key != "output_index"} for event in sent)))
+    *deltas, answer = ai.events("Hi", tools=[LOOK])
+    streamed = ["".join(delta.text for delta in deltas if delta.index == index) for index in (0, 1)]
+    assert streamed == [call.arguments for call in answer.tool_calls] == ['{"at": "a"}', '{"at": "b"}']
+
+
+@pytest.mark.parametrize("wire", ["chat"])
+def test_a_call_that_the_host_rejects_goes_back_to_the_model(ai, host):
+    def look(at: str) -> str:
+        return at
+
+    written = '{"name": "look", "arguments": {"where": 1}}'
+    body = {"error": {"code": "tool_use_failed", "message": "No", "status_code": 400, "failed_generation": written}}
+    host.will(Failure(400, body))
+    assert "Wrong arguments" in ai.chat("Hi", tools=[look], max_turns=2)
+    host.will(events(body))
+    assert "Wrong arguments" in "".join(ai.stream("Hi", tools=[look], max_turns=2))
