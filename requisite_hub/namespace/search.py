@@ -59,8 +59,8 @@ class ToolIndex:
         return self._best(query, self._with_siblings(scores), limit)
 
     def _word_scores(self, query: str) -> Floats:
-        asked = term_ids(query)
-        return self._keywords.scores(asked) + np.float32(_SYNONYM_WEIGHT) * self._keywords.scores(synonyms(asked))
+        scores = self._keywords.scores
+        return scores(term_ids(query)) + np.float32(_SYNONYM_WEIGHT) * scores(synonyms(query))
 
     def _with_siblings(self, scores: Floats) -> Floats:
         highest = np.full_like(scores, -np.inf)

@@ -1,6 +1,7 @@
 """Words that tool authors and their users put for one another. Each line is one meaning."""
 
 import functools
+import re
 
 from requisite_hub.knowledge.words import term_ids
 
@@ -49,7 +50,7 @@ multiple several many batch bulk 批量
 current now today 当前
 latest recent newest 最新
 trending popular hot 热门 热榜
-time clock date 时间 日期
+time clock hour date 时间 日期
 location place address 地点 地址
 route direction navigation 路线
 weather forecast temperature 天气
@@ -57,7 +58,17 @@ price cost quote 价格
 stock share ticker 股票
 news headline 新闻
 paper article 论文 文章
+memory remember recall memorize 记忆 记住
 """
+_SHAPES = {
+    "url": re.compile(r"https?://|\bwww\."),
+    "email": re.compile(r"\w@[\w-]+\.\w"),
+    "file": re.compile(r"(?<![\w@./:-])[\w*~./-]*[\w*]\.(?!com\b|org\b|net\b)[a-z][a-z0-9]{1,3}\b(?![@/]|\.\w)"),
+    "path directory": re.compile(r"(?<!\S)[~.]{0,2}/\w"),
+    "time": re.compile(r"\b\d\d?(?::\d\d| ?[ap]m\b)"),
+    "date": re.compile(r"\b\d{4}-\d\d-\d\d"),
+}
+"""A request gives a value, such as notes.txt, where a tool names its kind."""
 
 
 @functools.cache
@@ -70,10 +81,11 @@ def _others() -> dict[bytes, bytes]:
     return others
 
 
-def synonyms(query: bytes) -> bytes:
-    """The terms that mean the same as a query's, and that it lacks."""
-    asked = _split(query)
-    return b"".join(_split(b"".join(_others().get(term, b"") for term in asked)) - asked)
+def synonyms(query: str) -> bytes:
+    """The terms that a query lacks, and that mean the same as its own or name the kinds of its values."""
+    asked = _split(term_ids(query))
+    kinds = term_ids(" ".join(kind for kind, shape in _SHAPES.items() if shape.search(query)))
+    return b"".join(_split(kinds + b"".join(_others().get(term, b"") for term in asked)) - asked)
 
 
 def _split(ids: bytes) -> set[bytes]:

@@ -175,3 +175,11 @@ async def test_a_servers_question_reaches_the_host_through_hub_call(tmp_path, er
         for name in servers:
             result = await client.call_tool("hub_call", {"name": f"{name}_ask", "arguments": form})
             assert json.loads(text_of(result))["content"] == {"who": "Ada"}
+
+
+def test_a_value_in_a_query_finds_the_tool_for_its_kind(make_hub):
+    described = {"a": "Takes a URL.", "b": "Takes a file.", "c": "Takes a time.", "d": "Takes an email address."}
+    kit = server(tools={name: {"description": text} for name, text in described.items()}, only=True)
+    tools = make_hub(profile="wide", mcpServers={"kit": kit}, profiles=CONFIG["profiles"]).requires()
+    queries = "see https://example.com/a.html", "see src/notes.txt.", "at 3pm", "ask ada@example.org", "see 1.25"
+    assert [found(tools, query) for query in queries] == [["kit_a"], ["kit_b"], ["kit_c"], ["kit_d"], []]
