@@ -42,6 +42,7 @@ class Presence:
         if self._lock:
             self._lock.release()
             self._lock = None
+            await self._records.release(self.id)
             await self.forget(self.id)
 
     async def forget(self, hub: str) -> None:

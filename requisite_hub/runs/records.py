@@ -25,6 +25,7 @@ STRANDED = "stranded"
 ENDED = ("done", "failed", "cancelled")
 
 Row = sa.Row[Any]
+_MARK = "INSERT INTO run_marks (run, key) SELECT id, ? FROM runs WHERE id = ? AND segment = ? AND state = ?"
 _BRIEF = [column for column in runs.c if column.name not in ("start", "ending")]
 
 
@@ -48,10 +49,7 @@ class Records:
         self.database, self.project = database, project
         self._ours = runs.c.project == project
         self._insert = sqlite.insert if database.is_sqlite else postgresql.insert
-        held = sa.select(runs.c.id, sa.bindparam("key", type_=sa.Text)).where(
-            runs.c.id == sa.bindparam("run"), runs.c.segment == sa.bindparam("segment"), runs.c.state == RUNNING
-        )
-        self._mark = marks.insert().from_select(["run", "key"], held.with_for_update(read=True)).returning(marks.c.key)
+        self._mark = _MARK if database.is_sqlite else f"{_MARK.replace('?', '%s')} FOR SHARE"
 
     @contextlib.asynccontextmanager
     async def _begin(self) -> AsyncIterator[AsyncConnection]:
@@ -133,7 +131,7 @@ class Records:
 
         def mark() -> bool:
             with translated(self.database.url), engine.connect() as connection:
-                return bool(connection.execute(self._mark, {**claim._asdict(), "key": key}).all())
+                return connection.exec_driver_sql(self._mark, (key, *claim, RUNNING)).rowcount == 1
 
         return await portal.in_thread(mark)
 
@@ -195,6 +193,11 @@ class Records:
 
     async def hubs(self) -> Sequence[Row]:
         return await self._rows(sa.select(hubs).where(hubs.c.project == self.project))
+
+    async def release(self, hub: str) -> None:
+        """Leave whatever durable runs the hub still has for others to take."""
+        held = runs.c.state == RUNNING, runs.c.owner == hub, runs.c.definition.is_not(None)
+        await self._rows(runs.update().where(self._ours, *held).values(owner=None))
 
     async def forget_hub(self, hub: str) -> None:
         await self._rows(hubs.delete().where(hubs.c.id == hub))

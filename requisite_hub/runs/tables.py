@@ -34,7 +34,7 @@ runs = sa.Table(
 )
 
 # A write is marked before it is sent. A mark with no checkpoint is a write whose outcome is unknown.
-marks = sa.Table("run_marks", _tables, _run_key(), sa.Column("key", sa.Text, primary_key=True))
+marks = sa.Table("run_marks", _tables, _run_key(), sa.Column("key", sa.Text, primary_key=True), sqlite_with_rowid=False)
 
 questions = sa.Table(
     "run_questions",

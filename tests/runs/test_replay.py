@@ -72,7 +72,7 @@ def test_a_durable_agent_streams(make_hub):
 
 
 def test_a_write_that_is_safe_to_repeat_is_made_again_without_asking(make_hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("requisite_hub.hub.run_durable.DRAIN_SECONDS", 0.2)
+    monkeypatch.setattr("requisite_hub.hub.run_durable.DRAIN_SECONDS", 0)
     put = {"put": {"safe_to_repeat": True, "sources": [{"tool": "s.change"}]}}
     config = config_of(tmp_path, [{"call": "put", "args": {"text": "x", "then": "hang"}}], wait=0, capabilities=put)
     with make_hub(**config) as first:
