@@ -83,7 +83,7 @@ class OpenAIResponses(OpenAIAdapter):
         return calls if calls and not content else [{"role": message.role, "content": content}, *calls]
 
     def read(self, answer: Json) -> Turn:
-        if answer.get("error") or answer.get("status") not in ("completed", "incomplete", None):
+        if answer.get("error") or answer.get("status") in ("failed", "cancelled", "queued", "in_progress"):
             raise failure(self.endpoint, answer.get("error") or f"its status is {answer['status']}")
         output, usage = answer["output"], answer.get("usage") or {}
         parts = [part for item in output if item["type"] == "message" for part in item["content"]]
