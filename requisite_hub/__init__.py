@@ -15,9 +15,9 @@ _HOMES = {
     "core.logging": ["configure_logging"],
     "knowledge.retriever": ["Retriever"],
     "models.errors": ["ModelError"],
-    "models.messages": ["Message"],
+    "models.messages": ["Image", "Message", "ToolCall"],
     "models.rate_limiter": ["RateLimiter"],
-    "models.templates": ["ChatPromptTemplate", "PromptTemplate"],
+    "models.templates": ["ChatPromptTemplate", "PromptRegistry", "PromptTemplate"],
     "api.workflow": ["Graph", "Workflow"],
     "workflows.graph": ["END", "START"],
     "core.builtins": ["BuiltinSetup"],
@@ -29,6 +29,11 @@ _HOMES = {
     "core.results": ["Result"],
     "core.runs": ["RunResult"],
     "core.tools": ["Permission", "Tool"],
+    "api.asking": ["ChatResponse"],
+    "api.teams": ["Fork", "Team", "Worktree"],
+    "workflows.steps": ["Ask", "Call"],
+    "workflows.tool_node": ["ToolNode"],
+    "workflows.errors": ["WorkflowError"],
     "hub.handles": ["Tools"],
     "hub.hub": ["Hub"],
 }
@@ -39,6 +44,10 @@ if TYPE_CHECKING:
     from requisite_hub.agents.skills import Skill as Skill
     from requisite_hub.api.agent import Agent as Agent
     from requisite_hub.api.ai import AI as AI
+    from requisite_hub.api.asking import ChatResponse as ChatResponse
+    from requisite_hub.api.teams import Fork as Fork
+    from requisite_hub.api.teams import Team as Team
+    from requisite_hub.api.teams import Worktree as Worktree
     from requisite_hub.api.workflow import Graph as Graph
     from requisite_hub.api.workflow import Workflow as Workflow
     from requisite_hub.core.builtins import BuiltinSetup as BuiltinSetup
@@ -63,12 +72,19 @@ if TYPE_CHECKING:
     from requisite_hub.hub.hub import Hub as Hub
     from requisite_hub.knowledge.retriever import Retriever as Retriever
     from requisite_hub.models.errors import ModelError as ModelError
+    from requisite_hub.models.messages import Image as Image
     from requisite_hub.models.messages import Message as Message
+    from requisite_hub.models.messages import ToolCall as ToolCall
     from requisite_hub.models.rate_limiter import RateLimiter as RateLimiter
     from requisite_hub.models.templates import ChatPromptTemplate as ChatPromptTemplate
+    from requisite_hub.models.templates import PromptRegistry as PromptRegistry
     from requisite_hub.models.templates import PromptTemplate as PromptTemplate
+    from requisite_hub.workflows.errors import WorkflowError as WorkflowError
     from requisite_hub.workflows.graph import END as END
     from requisite_hub.workflows.graph import START as START
+    from requisite_hub.workflows.steps import Ask as Ask
+    from requisite_hub.workflows.steps import Call as Call
+    from requisite_hub.workflows.tool_node import ToolNode as ToolNode
 else:
     __all__ = sorted(_HOME_OF)
 

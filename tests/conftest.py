@@ -1,5 +1,6 @@
 import contextlib
 import os
+import re
 
 import pytest
 from hypothesis import settings
@@ -8,6 +9,9 @@ from requisite_hub import Hub
 from tests.support.hubs import write_config
 
 pytest_plugins = ["tests.support.services"]
+_PERSONAL = re.compile(
+    r".*_(API_KEY|BASE_URL)|MODEL|DEFAULT_PROVIDER|TEMPERATURE|HF_TOKEN|(RATE_LIMIT|AWS|AZURE_OPENAI|REQUISITE_HUB_CONFIG).*"
+)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 
@@ -22,7 +26,7 @@ def home(tmp_path_factory, monkeypatch):
     """Each test has a hub home of its own, and none of the developer's keys or settings."""
     folder = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.endswith(("_API_KEY", "_BASE_URL")) or name in ("MODEL", "DEFAULT_PROVIDER", "REQUISITE_HUB_CONFIG"):
+        if _PERSONAL.fullmatch(name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("REQUISITE_HUB_HOME", str(folder))
     monkeypatch.setenv("REQUISITE_HUB_EMBEDDINGS", "off")  # Or searching would download a model.

@@ -21,6 +21,7 @@ WAITING = 3
 @json_option
 def run(name: str, prompt: str, session: str | None, config: str | None, profile: str | None, as_json: bool) -> None:
     """Run an agent or a workflow, and print its answer. A PROMPT of - is read from stdin."""
+    from requisite_hub.core import portal
     from requisite_hub.core.errors import CapabilityError, did_you_mean
 
     prompt = read_prompt(prompt)
@@ -32,6 +33,8 @@ def run(name: str, prompt: str, session: str | None, config: str | None, profile
         if sys.stderr.isatty():
             hub.events.subscribe(lambda event: _show_step(event.data), "step")
         result = known[name].run(prompt, **({"session_id": session} if session else {}))
+        while schema := getattr(result, "schema", None):  # A plain workflow's question would end with this command.
+            result = result.resume(portal.run(asking.fill_in(result.content, schema)))
     if as_json:
         print_json(result.to_json())
     else:

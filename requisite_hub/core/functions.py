@@ -1,5 +1,6 @@
 """`@tool`: a Python function as a tool, with its schema from type hints and docstring."""
 
+import asyncio
 import functools
 import inspect
 import sys
@@ -121,7 +122,9 @@ class FunctionTool(Tool, Generic[P, R]):
 
     async def problem(self) -> str | None:
         try:
-            if self.available is None or await portal.call_user(self.available):
+            if self.available is None or await asyncio.wait_for(
+                portal.call_user(self.available), min(self.timeout or 5, 5)
+            ):
                 return None
         except Exception as error:
             return f"its availability check failed: {describe(error)}"
@@ -138,7 +141,7 @@ class FunctionTool(Tool, Generic[P, R]):
         if self._context_parameter:
             keywords[self._context_parameter] = ToolContext(context)
         try:
-            return result_of(await portal.call_user(_without_exit(self.function), **keywords))
+            return result_of(await portal.call_user(_contained(self.function), **keywords))
         except (Unavailable, ProtocolError):
             raise
         except Exception as error:
@@ -147,22 +150,18 @@ class FunctionTool(Tool, Generic[P, R]):
             return Result.error(describe(error))
 
 
-def _without_exit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`sys.exit()` in a tool, as argparse calls it, would otherwise stop the loop that every hub lives on."""
-
-    def plain(**keywords: Any) -> Any:
-        try:
-            return function(**keywords)
-        except SystemExit as error:
-            raise RuntimeError(f"the tool called sys.exit({error.code!r})") from error
+def _contained(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`sys.exit()`, as argparse calls it, would stop the hub's loop, and a stray cancellation would lose the reply."""
 
     async def awaited(**keywords: Any) -> Any:
         try:
             return await function(**keywords)
-        except SystemExit as error:
-            raise RuntimeError(f"the tool called sys.exit({error.code!r})") from error
+        except (SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise RuntimeError(f"it raised {error!r}") from error
 
-    return awaited if inspect.iscoroutinefunction(function) else plain
+    return awaited if inspect.iscoroutinefunction(function) else function
 
 
 def result_of(value: object) -> Result:

@@ -6,26 +6,24 @@ running loop and a web application at the same time.
 
 import asyncio
 import contextvars
-import functools
 import inspect
 import os
 import sys
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from requisite_hub.core.errors import HubError
 from requisite_hub.core.secrets import log
+from requisite_hub.core.threads import Threads
 
 T = TypeVar("T")
-THREADS = 128
-"""How many plain functions may run at once."""
 
 _users_loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("users_loop", default=None)
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
-_threads = ThreadPoolExecutor(THREADS, "requisite-hub-tool")
+_threads = Threads()
 _background: set[asyncio.Task[Any]] = set()
 
 
@@ -45,7 +43,7 @@ def loop() -> asyncio.AbstractEventLoop:
 
 def _forget_loop() -> None:
     global _loop, _lock, _threads
-    _loop, _lock, _threads = None, threading.Lock(), ThreadPoolExecutor(THREADS, "requisite-hub-tool")
+    _loop, _lock, _threads = None, threading.Lock(), Threads()
 
 
 if sys.platform != "win32":
@@ -126,8 +124,23 @@ async def aiterate(items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    job = functools.partial(contextvars.copy_context().run, function, *args, **kwargs)
-    return await asyncio.get_running_loop().run_in_executor(_threads, job)
+    outcome, context = Future[T](), contextvars.copy_context()
+
+    def job() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(context.run(function, *args, **kwargs))
+            except (
+                StopIteration,
+                SystemExit,
+                asyncio.CancelledError,
+            ) as error:  # Awaiting these would hang or stop the loop.
+                outcome.set_exception(RuntimeError(f"it raised {error!r}"))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    _threads.start(job)
+    return await asyncio.wrap_future(outcome)
 
 
 async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

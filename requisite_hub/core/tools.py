@@ -48,6 +48,8 @@ class Tool(ABC):
     """The MCP tool definition."""
     timeout: float | None = None
     """Seconds. None takes the hub's default."""
+    stands_for: str | None = None
+    """A capability that `requires` gets this tool for, while nothing has that name."""
 
     @property
     def name(self) -> str:
@@ -80,10 +82,10 @@ class LocalPrompt(Protocol):
 
 async def call_local(tool: Tool, arguments: Json, context: "CallContext", timeout: float) -> Result:
     """Call a tool as a source, failing in the same two ways as a server does."""
+    if problem := await tool.problem():
+        raise Unavailable(problem)
     try:
         with Deadline(timeout, context.pauses):
-            if problem := await tool.problem():
-                raise Unavailable(problem)
             return await tool.call(arguments, context)
     except Expired as error:
         raise OutcomeUnknown(str(error)) from error

@@ -24,6 +24,7 @@ from requisite_hub.serving.offerings import Offerings
 from requisite_hub.serving.seal import Seal
 from requisite_hub.serving.tasks import Tasks
 from requisite_hub.serving.tools import LocalClient, ToolMethods
+from requisite_hub.store.database import Database
 from requisite_hub.upstream.pool import Pool
 from requisite_hub.upstream.surroundings import Surroundings
 
@@ -78,6 +79,8 @@ class Engine:
         self.configure_servers()
 
     def _configure_parts(self, config: Config) -> None:
+        if self._services:
+            portal.spawn(_close_databases(self._services))
         self.config, self._services = config, {}
         for part in self.parts:
             part.configure(config)
@@ -150,5 +153,12 @@ class Engine:
                 await part.stop()
         finally:
             await self.pool.close()
+            await _close_databases(self._services)
             self._starting = None
             self.configure_servers()  # Fresh and unstarted, in case the hub is used again.
+
+
+async def _close_databases(services: dict[type[Any], Any]) -> None:
+    """Work that is under way keeps its connection until it is done."""
+    for database in [service for service in services.values() if isinstance(service, Database)]:
+        await database.close()

@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext, Caller, Scope
-from requisite_hub.core.errors import CapabilityError, did_you_mean
+from requisite_hub.core.errors import CapabilityError, HubError, did_you_mean
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Binding, Borrowed, Run, Runnable, Runner, RunResult
 from requisite_hub.core.tools import Tool
@@ -36,7 +36,10 @@ class Tools(Borrowed):
     async def acall(self, name: str, arguments: Json | None = None, /, **keywords: Any) -> Result:
         """A tool's failure is a result with `is_error`. An unknown name raises `CapabilityError`."""
         given = {**(arguments or {}), **keywords}
-        plain = {key: value if type(value) in _PLAIN else to_jsonable_python(value) for key, value in given.items()}
+        try:
+            plain = {key: value if type(value) in _PLAIN else to_jsonable_python(value) for key, value in given.items()}
+        except ValueError as error:
+            raise HubError(f"The arguments of {name} must be JSON values, models or dataclasses: {error}") from error
         return await portal.hop(self.binding.runner.client.call(name, plain, self.context()))
 
     def call(self, name: str, arguments: Json | None = None, /, **keywords: Any) -> Result:

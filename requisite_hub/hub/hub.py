@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import itertools
 import os
 import weakref
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -18,10 +19,13 @@ from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.hub import access, modules, serve
 from requisite_hub.hub.engine import Engine
 from requisite_hub.hub.handles import CallerView
+from requisite_hub.hub.prompts import Prompts
 from requisite_hub.hub.reloading import Reloading
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
+
+    from requisite_hub.models.templates import PromptRegistry
 
 T = TypeVar("T")
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
@@ -84,6 +88,11 @@ class Hub(CallerView):
             raise ConfigError(f"There is no profile '{name}'.{hint}")
         return name
 
+    @property
+    def templates(self) -> "PromptRegistry":
+        """The prompt templates of the config and of `add`, by name."""
+        return portal.apply(self.engine.part(Prompts).registry)
+
     def as_caller(
         self, caller: str, *, profile: str | None = None, secrets: Mapping[str, str] | None = None
     ) -> CallerView:
@@ -144,7 +153,10 @@ class Hub(CallerView):
             source = tool.changed(**options) if options and isinstance(tool, FunctionTool) else tool
 
             def add() -> None:
-                self.engine.namespace.declarations.provided.setdefault(capability, {})[source.name] = source, priority
+                sources = self.engine.namespace.declarations.provided.setdefault(capability, {})
+                labels = (source.name + (f"#{number}" if number > 1 else "") for number in itertools.count(1))
+                label = next(label for label in labels if label not in sources or _redefines(source, sources[label][0]))
+                sources[label] = source, priority
                 self.engine.changed("tools")
 
             portal.apply(add)
@@ -201,3 +213,12 @@ class Hub(CallerView):
 def _check_name(name: str) -> None:
     if fault := name_fault(name):
         raise ConfigError(fault[0].upper() + fault[1:])
+
+
+def _redefines(new: Tool, old: Tool) -> bool:
+    """Whether this is a notebook's cell run again, rather than another source that happens to share a name."""
+    first, second = (getattr(tool, "function", tool) for tool in (new, old))
+    if first == second or not hasattr(new, "function"):
+        return True
+    place = [(getattr(f, "__module__", None), getattr(f, "__qualname__", "<")) for f in (first, second)]
+    return place[0] == place[1] and "<" not in place[0][1] and not hasattr(first, "__self__")

@@ -67,6 +67,10 @@ class Reloading(Part):
             config = await portal.in_thread(Config.load, engine.config.path)
             if config.document and config.document.data is None:
                 raise HubError(f"{config.path} is empty.")
+            # A host may rewrite an imported file often, for reasons of its own.
+            said = [(each.settings, each.variables, each.warnings) for each in (engine.config, config)]
+            if said[0] == said[1] and "config" not in engine.problems:
+                return
             engine.configure(config)
             await portal.in_thread(self.set_up, config)
         except Exception as error:

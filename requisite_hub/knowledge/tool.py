@@ -39,6 +39,8 @@ _checker = cache(lambda: Checker(_INPUT))
 
 
 class KnowledgeTool(Tool):
+    stands_for = "knowledge_base"
+
     def __init__(self, name: str, description: str | None, open_retriever: "Callable[[], Retriever]") -> None:
         self._open = open_retriever
         self._opening: asyncio.Task[Retriever | str] | None = None

@@ -8,6 +8,7 @@ from requisite_hub.core.context import NOBODY, CallContext
 from requisite_hub.core.errors import did_you_mean
 from requisite_hub.core.secrets import log
 from requisite_hub.namespace import names
+from requisite_hub.namespace.owners import Owners
 from requisite_hub.namespace.table import Declarations, Table
 from requisite_hub.upstream.instance import GRACE
 from requisite_hub.upstream.pool import Pool
@@ -20,7 +21,7 @@ class Namespace:
     def __init__(self, pool: Pool) -> None:
         self.pool, self.declarations = pool, Declarations()
         self._tables: dict[object, Table] = {}
-        self._owners: dict[str, str] = {}
+        self.owners = Owners(pool.surroundings.config.state)
         self._by_caller = self._by_session = False
         self._reported: set[tuple[str, str]] = set()
 
@@ -41,7 +42,7 @@ class Namespace:
             if len(self._tables) >= _TABLES:
                 del self._tables[next(iter(self._tables))]
             whose = CallContext(context.caller, host=key[2] or NOBODY) if key else CallContext()
-            table = self._tables[key] = Table(self.pool, self.declarations, whose, self._owners)
+            table = self._tables[key] = Table(self.pool, self.declarations, whose, self.owners)
             for problem in set(table.problems) - self._reported:
                 self._reported.add(problem)
                 log.warning("%s", problem[1])

@@ -15,6 +15,7 @@ from requisite_hub.namespace import names
 from requisite_hub.namespace.definitions import merged, worst_annotations
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.mapping import Mapping
+from requisite_hub.namespace.owners import Owners
 from requisite_hub.namespace.sources import LocalSource, MissingSource, ServerSource, Source
 from requisite_hub.namespace.uris import separate_apps
 from requisite_hub.upstream.pool import Pool
@@ -39,7 +40,7 @@ class Declarations:
 
 
 class Table:
-    def __init__(self, pool: Pool, declarations: Declarations, context: CallContext, owners: dict[str, str]) -> None:
+    def __init__(self, pool: Pool, declarations: Declarations, context: CallContext, owners: Owners) -> None:
         """`owners` remembers which source each plain name has stood for, so that a clash never reroutes one."""
         self._pool, self._declarations, self._context = pool, declarations, context
         self._events: Events = pool.surroundings.events
@@ -77,7 +78,7 @@ class Table:
             problem = f"{loser} is not published: {winner} has the name '{entry.name}'. Rename one of them."
             self.problems.append((entry.name, problem))
 
-    def _publish_servers(self, owners: dict[str, str]) -> None:
+    def _publish_servers(self, owners: Owners) -> None:
         plain = [
             entry
             for server, tools in self._tools_of.items()
@@ -92,6 +93,8 @@ class Table:
                 self._publish(entry)
                 if self.entries[entry.name] is entry:
                     owners[entry.name] = entry.sources[0].label
+                else:
+                    owners.contested(entry.name)
 
     def _server_entries(self, server: Server, tools: dict[str, Json]) -> Iterator[Entry]:
         for tool, definition in tools.items():
@@ -224,6 +227,8 @@ class Table:
         if wanted in self.sources_of or wanted in self._pool.servers:
             return []
         found = [entry for entry in self.entries.values() if _answers_to(entry, wanted)]
+        tools = self._declarations.tools.items()
+        found = found or [self.entries[n] for n, tool in tools if tool.stands_for == wanted and n in self.entries]
         if found or any(not server.settings.prefix for server in self.unlisted):
             return found
         if wanted not in self._fallbacks:

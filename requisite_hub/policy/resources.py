@@ -19,6 +19,7 @@ from requisite_hub.wire import protocol
 _IDENTITY = {"resources": "uri", "resourceTemplates": "uriTemplate"}
 _NOT_FOUND = (protocol.RESOURCE_NOT_FOUND, protocol.INVALID_PARAMS)
 _MENTIONS_RESOURCE = re.compile(rb'"resource').search
+_VARIABLE = re.compile(r"\{[^}]*\}")
 _LINKS_KEPT = 10_000
 
 
@@ -52,10 +53,19 @@ class Resources:
         if kept and list(map(id, kept[0])) == list(map(id, lists)):
             return kept[1]
         apps, index = self._namespace.table(context).apps, dict[str, tuple[Place, Json]]()
+        owners, present = self._namespace.owners, self._namespace.pool.servers
         for server, items in zip(servers, lists, strict=True):
             for item in items:
                 uri = item[_IDENTITY[kind]]
-                published = alias(server, uri) if uri in index or apps.get(uri, server) is not server else uri
+                claim = _VARIABLE.sub("{}", uri) if kind == "resourceTemplates" else uri
+                if uri in apps:
+                    owners[claim] = apps[uri].name
+                elif owners.get(claim) not in present:
+                    owners[claim] = server.name
+                published = uri
+                if owners[claim] != server.name:
+                    owners.contested(claim)
+                    published = alias(server, uri)
                 index[published] = Place(server, uri), {**item, _IDENTITY[kind]: published}
         self._indexes[kind] = lists, index
         return index
@@ -85,7 +95,8 @@ class Resources:
             if uri.startswith(alias(server)):
                 return Place(server, uri.removeprefix(alias(server)))
         shown_by = self._namespace.table(context).apps.get(uri)
-        shown_by = shown_by or self._namespace.pool.servers.get(self._links.get((context.caller.id, uri), ""))
+        known = self._links.get((context.caller.id, uri)) or self._namespace.owners.get(uri, "")
+        shown_by = shown_by or self._namespace.pool.servers.get(known)
         if isinstance(shown_by, OutsideServer):
             return Place(shown_by, uri)
         templates = self._index("resourceTemplates", context).items()

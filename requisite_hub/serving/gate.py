@@ -27,6 +27,13 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def _is_elsewhere(address: str) -> bool:
+    try:
+        return not ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
+    except ValueError:
+        return False  # No network address: a Unix socket, or a test client.
+
+
 def _hostname(address: str) -> str:
     try:
         return urlsplit(address).hostname or ""
@@ -52,7 +59,17 @@ class Gate:
 
     async def admit(self, scope: Scope, headers: dict[str, str]) -> Caller:
         self.check_site(headers)
-        return await self.identify(scope, headers) if self.identify else LOCAL
+        if self.identify:
+            return await self.identify(scope, headers)
+        # Mounted in an application that listens widely, the Host header alone is the sender's to choose.
+        if (
+            not self._hosts
+            and (client := scope.get("client"))
+            and client[0] != "127.0.0.1"
+            and _is_elsewhere(client[0])
+        ):
+            raise TurnedAway(403, "The hub asks nobody who they are, so it serves this machine only. Pass identify=.")
+        return LOCAL
 
     def check_site(self, headers: dict[str, str]) -> None:
         """A web page must not reach the hub through its visitor's browser, even by pointing its own name at us."""

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
+from requisite_hub.core.errors import ProtocolError
 from requisite_hub.serving.edge import Edge
 from requisite_hub.serving.hosts import Session
 from requisite_hub.wire import messages, protocol
@@ -85,6 +86,10 @@ class Stdio(asyncio.Protocol):
             self._tasks or (self._output and self._output.get_write_buffer_size())
         ) and asyncio.get_running_loop().time() < deadline:
             await asyncio.sleep(0.005)
+        for request_id in self._session.running:
+            words = "Outcome unknown: the hub stopped before this request was answered. Keep stdin open until it is."
+            self._send(messages.refusal(request_id, ProtocolError(protocol.SERVER_FAILED, words)))
+        await asyncio.sleep(0.005)
 
     def _read(self, line: bytes) -> None:
         try:

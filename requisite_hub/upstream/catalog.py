@@ -9,11 +9,11 @@ from requisite_hub.core import files
 from requisite_hub.core.codec import Json, decode, encode
 from requisite_hub.core.errors import Unavailable
 from requisite_hub.core.secrets import redact
+from requisite_hub.upstream import shapes
 from requisite_hub.upstream.connection import Connection
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.wire import protocol
 
-_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 LISTS = {
     "tools": ("tools/list", "name", "tools"),
     "prompts": ("prompts/list", "name", "prompts"),
@@ -49,8 +49,10 @@ def load(key: str) -> Catalog | None:
 
 
 def save(key: str, catalog: Catalog) -> None:
+    """One that mentions a secret is not saved. Blanking that out would change the tools."""
+    text = encode({**vars(catalog), "hubs": []}).decode()
     with contextlib.suppress(OSError):
-        files.write_private(_path(key), redact(encode({**vars(catalog), "hubs": []}).decode()).encode())
+        files.write_private(_path(key), text.encode()) if redact(text) == text else _path(key).unlink()
 
 
 async def fetch(connection: Connection, kind: str, most: int, log: ServerLog) -> tuple[list[Json], list[str]]:
@@ -65,7 +67,7 @@ async def fetch(connection: Connection, kind: str, most: int, log: ServerLog) ->
         page = await connection.request(method, {"cursor": cursors[-1]} if cursors else {})
         listed, before = page.get(kind), len(items)
         for item in listed if isinstance(listed, list) else ():
-            if fault := _fault(item, identity, kind):
+            if fault := shapes.fault(item, kind):
                 log.write(f"[hub] skipped one of its {kind}: {fault}: {item!r:.200}")
             else:
                 items.setdefault(item[identity], item)
@@ -82,28 +84,3 @@ async def fetch(connection: Connection, kind: str, most: int, log: ServerLog) ->
             break
     hubs = page.meta.get(protocol.HUBS_KEY)
     return list(items.values()), hubs if isinstance(hubs, list) else []
-
-
-def _fault(item: Any, identity: str, kind: str) -> str | None:
-    """Strict clients refuse a whole list for one such item."""
-    if not isinstance(item, dict) or not isinstance(item.get(identity), str) or not item[identity]:
-        return f"it has no {identity}"
-    expected: dict[str, type] = {"description": str, "title": str, "annotations": dict, "_meta": dict, "icons": list}
-    expected |= {"outputSchema": dict, "execution": dict, "arguments": list}
-    for key, kind_of_value in expected.items():
-        if item.get(key) is not None and not isinstance(item[key], kind_of_value):
-            return f"its {key} has the wrong type"
-    if kind != "tools":
-        return None if isinstance(item.get("name"), str) else "it has no name"
-    schema = item.get("inputSchema")
-    if not isinstance(schema, dict) or schema.setdefault("type", "object") != "object":
-        return "its inputSchema does not describe an object"
-    required = schema.get("required") or []
-    if not isinstance(schema.get("properties") or {}, dict) or not isinstance(required, list):
-        return "its inputSchema has malformed properties or required"
-    if not all(isinstance(name, str) for name in required):
-        return "its inputSchema requires something that is no name"
-    hints = item.get("annotations") or {}
-    if any(not isinstance(hints.get(key), bool | None) for key in _HINTS):
-        return "its annotations are not true or false"
-    return None

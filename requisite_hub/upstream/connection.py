@@ -31,7 +31,7 @@ class Connection:
         self._ids = itertools.count(1)
         self._answering: dict[Id, asyncio.Task[None]] = {}
         self._log_level: str | None = None
-        transport.receiver, questions.pending = self, self.pending
+        transport.receiver, questions.attribution.pending = self, self.pending
 
     async def request(
         self, method: str, params: Json, context: CallContext | None = None, headers: dict[str, str] | None = None
@@ -96,6 +96,8 @@ class Connection:
     def _abandon(self, request_id: Id, pending: Pending, method: str) -> None:
         if pending.task:
             pending.task.cancel()
+        if pending.context and not (self.modern or self.transport.has_exchanges):
+            self.questions.attribution.abandon(request_id, pending)
         closing_says_it = self.modern and self.transport.has_exchanges
         if not closing_says_it and method not in ("initialize", "server/discover"):
             self.notify("notifications/cancelled", {"requestId": request_id})
@@ -112,7 +114,8 @@ class Connection:
         if message.method is None:
             pending = pending or self._pending_for(message.id)
             if pending is None:
-                self._log.write(f"[hub] skipped a reply to {message.id!r:.60}, which nobody is waiting for")
+                if not self.questions.attribution.late_reply(message.id, is_result=message.result is not None):
+                    self._log.write(f"[hub] skipped a reply to {message.id!r:.60}, which nobody is waiting for")
             elif message.result is None:
                 pending.fail(message.failure())
             elif not pending.future.done():

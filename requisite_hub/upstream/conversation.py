@@ -147,6 +147,6 @@ async def _with_old_server(
         await questions.supply_roots(context, lambda: connection.notify("notifications/roots/list_changed"))
     name = params.get("name", method)
     if host.capabilities and not connection.transport.has_exchanges and questions.needs_turn(name, host):
-        async with questions.turn(name, host):
+        async with questions.attribution.turn(name, context):
             return await connection.request(method, params, context)
     return await connection.request(method, params, context)

@@ -31,6 +31,8 @@ async def greet(connection: Connection, pinned: str | None, *, old_first: bool) 
                 raise error from error.__cause__
     else:
         version, greeting = await _discover_first(connection)
+    if not isinstance(greeting.get("capabilities"), dict):
+        greeting["capabilities"] = {}
     connection.greeting, connection.transport.version = greeting, version
     connection.modern = version in protocol.NEW_VERSIONS
     if not connection.modern:

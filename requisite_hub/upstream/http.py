@@ -6,6 +6,7 @@ These use aiohttp, at about a sixth of the processor time that httpx2 takes for 
 import asyncio
 import contextlib
 import functools
+import re
 import ssl
 import urllib.request
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -18,7 +19,7 @@ from requisite_hub.core import portal
 from requisite_hub.core.codec import Json, encode
 from requisite_hub.core.errors import HubError, OutcomeUnknown, Unavailable, describe
 from requisite_hub.upstream.transport import Pending, SessionLost, Transport
-from requisite_hub.wire.messages import Unreadable, on_one_line, parse, too_large
+from requisite_hub.wire.messages import Message, Unreadable, on_one_line, parse, too_large
 
 Headers = dict[str, str]
 Send = Callable[[str, URL, Headers, bytes | None], Awaitable[aiohttp.ClientResponse]]
@@ -54,7 +55,8 @@ class _Body(httpx2.AsyncByteStream):
 
 class _Http(Transport):
     def __init__(self, url: str, headers: Headers, limit: int, authorize: Callable[[Send], Send] | None = None) -> None:
-        self._url, self._limit = URL(url), limit
+        # Written ready to send, it goes as it is, since a signature may cover its escapes.
+        self._url, self._limit = URL(url, encoded=url.isascii() and " " not in url), limit
         self._headers = {name.lower(): value for name, value in headers.items()}
         self._request = authorize(self._send) if authorize else self._send
         self._tasks: set[asyncio.Task[None]] = set()
@@ -177,8 +179,7 @@ class StreamableHttp(_Http):
 
     def _read_reply(self, response: aiohttp.ClientResponse, body: bytes, pending: Pending | None) -> None:
         status = response.status
-        # The specification says 404 for a lost session. Servers made from the TypeScript examples say 400.
-        if self._session and (status == 404 or (status == 400 and b"session" in body.lower())):
+        if self._session and _says_session_lost(status, body):
             raise SessionLost("its session has ended")
         if pending is None:
             return
@@ -237,18 +238,21 @@ class StreamableHttp(_Http):
         self._start(self._listen(), None)
 
     async def _listen(self) -> None:
-        cursor, worked = _Cursor(), False
+        cursor, worked, failures = _Cursor(), False, 0
         while True:
-            async with await self._get(cursor) as response:
-                if response.status != 200 or response.content_type != _EVENTS:
-                    if worked and response.status in (400, 404):
+            failures += 1
+            with contextlib.suppress(*_BROKEN):
+                async with await self._get(cursor) as response:
+                    if response.status == 200 and response.content_type == _EVENTS:
+                        if worked and not cursor.last_id:  # Nothing will be replayed, so a change may have been missed.
+                            self.receiver.received(Message(method="notifications/tools/list_changed"))
+                        worked, failures = True, 0
+                        await self._drain(response, cursor, None)
+                    elif worked and response.status in (400, 404):
                         raise SessionLost("its session has ended")
-                    if not worked:
+                    elif not worked and response.status < 500:
                         return  # The stream is optional.
-                else:
-                    worked = True
-                    await self._drain(response, cursor, None)
-            await asyncio.sleep(cursor.retry)
+            await asyncio.sleep(min(cursor.retry + failures, 30))
 
     async def close(self) -> None:
         await portal.stop(*self._tasks)
@@ -257,6 +261,20 @@ class StreamableHttp(_Http):
                 async with asyncio.timeout(1):
                     (await self._request("DELETE", self._url, self._headers_with({}), None)).release()
         await super().close()
+
+
+def _says_session_lost(status: int, body: bytes) -> bool:
+    """The specification says 404, and servers made from the TypeScript examples say 400.
+
+    The request is then sent again, so a handler's own error must never pass for this, whatever its status and words.
+    """
+    if status != 404 and not (status == 400 and re.search(rb"(?i)\bsession[ -]?(id|not found|has|expired)", body)):
+        return False
+    with contextlib.suppress(Unreadable):
+        message = parse(on_one_line(body))
+        if isinstance(message.id, int) and message.error:
+            return message.error.get("code") in (-32000, -32001, -32600) and b"session" in body.lower()
+    return True
 
 
 class _Cursor:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import weakref
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -48,6 +49,8 @@ class Link:
         self.fresh: set[str] = set()
         """The kinds of list that have been fetched since the server last said that one had changed."""
         self.needs_sign_in = False
+        self.starts_seen: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+        """For each host's session, which of the instance's connections last answered it."""
         try:
             self.address = Address(server.name, server.settings, caller, server.surroundings)
         except Unset as error:

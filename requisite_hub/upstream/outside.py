@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import weakref
 from collections.abc import Callable
 from time import monotonic
 
@@ -41,7 +40,6 @@ class OutsideServer(Server):
         self.pins = Pins(surroundings.config.state, name)
         self._uses_secrets = any(variable.startswith("caller.secrets.") for variable in variables)
         self.links: dict[object, Link] = {}
-        self._starts_seen: weakref.WeakKeyDictionary[object, tuple[Link, int]] = weakref.WeakKeyDictionary()
         self._retired = False
 
     def link(self, context: CallContext) -> Link:
@@ -197,7 +195,7 @@ class OutsideServer(Server):
             instance.used_at = monotonic()
         instance.answered()
         result.server = self
-        if self._starts_seen.get(session := context.host.lasting_session or NOBODY) != (link, instance.starts):
+        if link.starts_seen.get(session := context.host.lasting_session or NOBODY) != instance.starts:
             self._note_restart(session, link, result, context)
         return result
 
@@ -210,11 +208,21 @@ class OutsideServer(Server):
         """The first result that a host gets from a fresh connection says that the earlier one's state is gone."""
         connection = link.instance.connection
         stateless = connection is not None and connection.modern and connection.transport.has_exchanges
-        if session in self._starts_seen and self._starts_seen[session][0] is link and not stateless:
+        if session in link.starts_seen and not stateless:
             warning = f"Server {self.name} has restarted. Whatever it kept in memory from earlier calls is gone."
             result.note(protocol.RESTARTED_KEY, warning)
             context.host.notify("notifications/message", {"level": "warning", "logger": "hub", "data": warning})
-        self._starts_seen[session] = link, link.instance.starts
+        link.starts_seen[session] = link.instance.starts
+
+    def succeed(self, earlier: "OutsideServer") -> None:
+        """Take over from the server that a reload has replaced: its subscribers, and who is to hear of the restart."""
+        for old in earlier.links.values():
+            if old.subscriptions or old.starts_seen:
+                link = self.link(CallContext(old.caller, host=old.sole_host or NOBODY))
+                link.starts_seen.update(dict.fromkeys(old.starts_seen, 0))
+                if old.subscriptions and not link.unset:
+                    link.subscriptions = old.subscriptions
+                    link.instance.start()
 
     def forget(self, session: object) -> None:
         """A host's session has ended."""

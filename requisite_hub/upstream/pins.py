@@ -8,7 +8,7 @@ from pathlib import Path
 
 from requisite_hub.core import files
 from requisite_hub.core.codec import Json, decode, encode
-from requisite_hub.core.secrets import redact
+from requisite_hub.core.secrets import redact_json
 from requisite_hub.upstream.catalog import Catalog
 
 INSTRUCTIONS = "(instructions)"
@@ -16,15 +16,21 @@ _CHANGES_KEPT = 20
 
 
 def _words(catalog: Catalog) -> dict[str, Json]:
-    """As they are saved: without secrets."""
+    """As they are saved: a digest to compare, and the words without secrets to show."""
     words = {tool["name"]: tool for tool in catalog.tools}
     if catalog.instructions:
         words[INSTRUCTIONS] = {"text": catalog.instructions}
-    return decode(redact(encode(words).decode()))  # type: ignore[no-any-return]
+    return {name: {"digest": files.fingerprint(said), "said": redact_json(said)} for name, said in words.items()}
+
+
+def _differ(before: Json | None, after: Json) -> bool:
+    return before is None or before["digest"] != after["digest"]
 
 
 def _diff(name: str, before: Json | None, after: Json) -> str:
-    old, new = ([] if d is None else json.dumps(d, indent=1, sort_keys=True).splitlines() for d in (before, after))
+    old, new = (
+        [] if d is None else json.dumps(d["said"], indent=1, sort_keys=True).splitlines() for d in (before, after)
+    )
     return "\n".join(difflib.unified_diff(old, new, f"{name} (trusted)", f"{name} (now)", lineterm="", n=2))
 
 
@@ -51,7 +57,7 @@ class Pins:
         return {
             name: _diff(name, trusted.get(name), now)
             for name, now in _words(catalog).items()
-            if trusted.get(name) != now
+            if _differ(trusted.get(name), now)
         }
 
     def trust(self, catalog: Catalog) -> list[Json]:
@@ -61,7 +67,7 @@ class Pins:
         changes = [
             {"tool": name, "time": time.time(), "diff": _diff(name, trusted[name], now)}
             for name, now in words.items()
-            if trusted.get(name, now) != now
+            if _differ(trusted.get(name, now), now)
         ]
         record = {"format": 1, "tools": trusted | words, "changes": [*saved["changes"], *changes][-_CHANGES_KEPT:]}
         if record != saved:

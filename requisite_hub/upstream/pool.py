@@ -56,7 +56,9 @@ class Pool:
                 self.servers[name], self._identities[name] = kind(name, settings, self.surroundings), identity
         self._unlisted = {}
         if self._started:
-            for server in before.values():
+            for name, server in before.items():
+                if isinstance(server, OutsideServer) and isinstance(heir := self.servers.get(name), OutsideServer):
+                    heir.succeed(server)
                 task = portal.spawn(server.close(drain=True))
                 self._retiring.add(task)
                 task.add_done_callback(self._retiring.discard)

@@ -97,6 +97,9 @@ class Process(Transport):
             message = parse(line)
         except Unreadable as error:
             self.receiver.unreadable(error, line)
+            # A print with no newline puts its text in front of the next message.
+            if not line.lstrip().startswith((b"{", b"[")) and (start := line.find(b"{")) > 0 and b'"jsonrpc"' in line:
+                self._read(line[start:])
         else:
             self.receiver.received(message)
 

@@ -1,31 +1,22 @@
-"""Takes an old-era server's questions (elicitation, sampling, roots) to the host whose call raised them.
-
-On stdio and SSE a question names no call. It belongs to one of the calls in flight when it arrived, and that call
-cannot finish while it waits. So the hub waits until the unfinished ones are all one host's, and never guesses.
-"""
+"""Takes a server's questions (elicitation, sampling, roots) to the host whose call raised them."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Coroutine
-from time import monotonic
+from collections.abc import Callable, Coroutine
 
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import MISSING_CAPABILITY, CallContext, Host
 from requisite_hub.core.errors import ProtocolError
+from requisite_hub.upstream.attribution import Attribution
 from requisite_hub.upstream.transport import Pending
 from requisite_hub.wire import protocol
-from requisite_hub.wire.messages import Id
 
 _ASKING = ("elicitation", "sampling", "roots")
 _APPS = {protocol.APPS_EXTENSION: {"mimeTypes": ["text/html;profile=mcp-app"]}}
 _ANYTHING: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {"tools": {}}, "roots": {}, "extensions": _APPS}
-_AMBIGUITY = 30
-"""Seconds that a question waits for other hosts' calls to finish."""
 
 
 class Questions:
-    pending: dict[Id, Pending]
-
     def __init__(self, sole_host: Host | None, roots: list[Json] | None) -> None:
         """`sole_host` is the one host that this connection serves, if it serves only one."""
         self._sole_host, self._roots = sole_host, roots
@@ -36,9 +27,7 @@ class Questions:
         self._roots_given = asyncio.Event()
         self._host_roots: Json = {}
         self._links: dict[str, Host] = {}
-        self._quiet: set[str] = set()
-        self._asking: set[str] = set()
-        self._turns: dict[str, _Turn] = {}
+        self.attribution = Attribution()
 
     def declared(self) -> Json:
         """What an old-era server is told once for all callers. Questions that a caller cannot take are refused."""
@@ -74,7 +63,7 @@ class Questions:
         self, method: str, params: Json | None, pending: Pending | None
     ) -> Coroutine[None, None, Json | ProtocolError]:
         # Taken now, since a call that starts later cannot have raised the question.
-        suspects = [pending] if pending else [other for other in self.pending.values() if other.context]
+        suspects = [pending] if pending else self.attribution.suspects()
         return self._answer_or_refuse(method, params, suspects)
 
     async def _answer_or_refuse(
@@ -88,7 +77,7 @@ class Questions:
             if method not in ("elicitation/create", "sampling/createMessage", "roots/list"):
                 raise ProtocolError(protocol.METHOD_NOT_FOUND, f"Method not found: {method}")
             if suspects:
-                return await self._ask_caller(method, params, await self._narrow(suspects))
+                return await self._ask_caller(method, params, await self.attribution.narrow(suspects))
             if self._sole_host and self._sole_host.can(method, params) and not self._sole_host.modern:
                 return await self._sole_host.ask(method, params)
             raise ProtocolError(protocol.INVALID_REQUEST, "No call is in progress, so there is nobody to ask.")
@@ -121,24 +110,12 @@ class Questions:
         announce()  # It may have given up on its first request.
         await asyncio.sleep(0.1)  # Nothing tells us when it has applied them.
 
-    async def _narrow(self, suspects: list[Pending]) -> list[Pending]:
-        deadline = monotonic() + _AMBIGUITY
-        while len({suspect.context.host.session for suspect in suspects if suspect.context}) > 1:
-            if monotonic() >= deadline:
-                self._quiet.clear()  # A tool that seemed quiet asks after all.
-                raise ProtocolError(protocol.INTERNAL_ERROR, "The hub cannot tell whose call this question is about.")
-            futures = [suspect.future for suspect in suspects]
-            await asyncio.wait(futures, timeout=deadline - monotonic(), return_when=asyncio.FIRST_COMPLETED)
-            suspects = [suspect for suspect in suspects if not suspect.future.done()]
-        return suspects
-
     async def _ask_caller(self, method: str, params: Json | None, suspects: list[Pending]) -> Json:
         """Ask through one of a host's calls. If that one ends first, it was not the asker: try the next."""
         for suspect in reversed(suspects):
-            if suspect.context is None or suspect.future.done():
+            if suspect.context is None or suspect.future.done() or suspect.abandoned:
                 continue
-            for turn in self._turns.values():
-                turn.asked |= turn.session is suspect.context.host.session
+            self.attribution.asked(suspect.context.host)
             with contextlib.ExitStack() as paused:
                 for other in suspects:
                     paused.enter_context((other.context or suspect.context).pauses)
@@ -155,39 +132,13 @@ class Questions:
         """The host that a notice is for, if that is certain."""
         if method == "notifications/elicitation/complete":
             return self._links.pop(str(params.get("elicitationId")), None)
-        hosts = [other.context.host for other in ([pending] if pending else self.pending.values()) if other.context]
+        hosts = [
+            other.context.host for other in ([pending] if pending else self.attribution.suspects()) if other.context
+        ]
         if hosts and all(host.session is hosts[0].session for host in hosts):
             return hosts[-1]
         return self._sole_host
 
     def needs_turn(self, name: str, host: Host) -> bool:
-        return self._sole_host is None and name not in self._quiet and any(key in host.capabilities for key in _ASKING)
-
-    @contextlib.asynccontextmanager
-    async def turn(self, name: str, host: Host) -> AsyncIterator[None]:
-        """Hosts take turns at a tool that may ask, since two questions at once could not be told apart."""
-        key = "" if name in self._asking else name
-        turn = self._turns.setdefault(key, _Turn())
-        while turn.calls and turn.session is not host.session and name not in self._quiet:
-            await turn.free.wait()
-        if name in self._quiet:
-            yield
-            return
-        turn.session, turn.calls = host.session, turn.calls + 1
-        turn.free.clear()
-        try:
-            yield
-            (self._asking if turn.asked or not key else self._quiet).add(name)
-        finally:
-            turn.calls -= 1
-            if not turn.calls:
-                turn.free.set()
-                turn.session = None
-
-
-class _Turn:
-    def __init__(self) -> None:
-        self.session: object = None
-        self.calls = 0
-        self.asked = False
-        self.free = asyncio.Event()
+        may_be_asked = self._sole_host is None and any(key in host.capabilities for key in _ASKING)
+        return may_be_asked and name not in self.attribution.quiet

@@ -13,11 +13,12 @@ from requisite_hub.wire.messages import Message, Unreadable
 class Pending:
     """A request that waits for its reply."""
 
-    __slots__ = ("context", "future", "headers", "task")
+    __slots__ = ("abandoned", "context", "future", "headers", "task")
 
     def __init__(self, context: CallContext | None, headers: dict[str, str] | None) -> None:
         self.context, self.headers = context, headers
         self.future: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self.abandoned = False
         self.task: asyncio.Task[None] | None = None
         """The HTTP exchange that carries it."""
 

@@ -169,3 +169,11 @@ def test_a_hub_loads_nothing_heavy_until_it_is_asked(tmp_path):
     names = f"requisite_hub.Hub.from_file({str(config)!r}).requires().names"
     script = f"import sys, requisite_hub; print({names}, 'numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['a', 'hub_status'] False\n"
+
+
+def test_requiring_a_knowledge_base_gives_those_of_any_name(make_hub):
+    hub = make_hub(knowledge={"handbook": {}, "payroll": {}}, profiles={"staff": {"deny": ["payroll"]}})
+    assert hub.requires("knowledge_base").names == ["handbook", "payroll"]
+    assert hub.as_caller("ada", profile="staff").requires("knowledge_base").names == ["handbook"]
+    hub.add(Retriever(store=MemoryStore()).as_tool())
+    assert hub.requires("knowledge_base").names == ["knowledge_base"]

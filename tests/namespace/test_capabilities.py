@@ -123,3 +123,14 @@ def test_explain_says_who_would_answer_and_why_not_the_others(make_hub):
         ("s.nope", "its server has no tool"),
         ("s.echo", ""),
     ]
+
+
+def test_a_contested_name_stays_with_its_owner_across_restarts(make_hub, tmp_path):
+    (tmp_path / "off").touch()
+    bare = {"only": True, "tools": {"do": {}}, "settings": {"prefix": False}}
+    servers = {"a": server("a", refuse_if=tmp_path / "off", **bare), "b": server("b", **bare)}
+    with make_hub(mcpServers=servers) as hub:
+        assert hub.requires("do").call("do").source == "b.do"
+        (tmp_path / "off").unlink()
+        until(lambda: hub.status()["problems"])
+    assert make_hub(mcpServers=servers).requires("do").call("do").source == "b.do"

@@ -113,7 +113,7 @@ def test_a_tool_that_exits_or_overruns_costs_only_its_call(make_hub):
     async def overruns() -> None:
         await asyncio.sleep(30)
 
-    assert "sys.exit(3)" in hub.requires().call("leaves").text
+    assert "SystemExit(3)" in hub.requires().call("leaves").text
     assert hub.requires().call("overruns").error_kind == "outcome_unknown"
 
 
@@ -211,3 +211,46 @@ def test_mounted_in_fastapi(make_hub, new):
         client.post = web.post
         assert web.get("/count").json() == "1"
         assert (client.greet().text("a_count"), client.text("same_loop")) == ("2", "true")
+
+
+def test_sources_that_share_a_function_name_are_all_kept(make_hub):
+    class Station:
+        def __init__(self, name):
+            self.name = name
+
+        def fetch(self) -> str:
+            return self.name
+
+    hub, primary = make_hub(), Station("primary")
+    hub.provides("reading", priority=9)(primary.fetch)
+    hub.provides("reading", priority=1)(Station("backup").fetch)
+    hub.provides("reading", priority=8)(primary.fetch)
+    assert hub.requires("reading").call("reading").text == "primary"
+    assert [(row["source"], row["priority"]) for row in hub.explain("reading")["sources"]] == [
+        ("fetch", 8),
+        ("fetch#2", 1),
+    ]
+
+
+def test_odd_failures_of_a_tool_are_errors_and_hung_ones_starve_no_other(make_hub):
+    hub, release = make_hub(), threading.Event()
+
+    async def cancels() -> None:
+        raise asyncio.CancelledError
+
+    for made in (cancels, tool(lambda: next(iter(())), name="stops"), tool(lambda: "fine", name="fine")):
+        hub.add(made)
+    hub.add(tool(lambda: release.wait(60), name="hangs", timeout=0.001))
+    hub.add(tool(lambda: "never", name="unsure", timeout=0.05, available=lambda: release.wait(60)))
+    tools = hub.requires()
+    assert "CancelledError" in tools.call("cancels").text and "StopIteration" in tools.call("stops").text
+    assert tools.call("unsure").error_kind == "unavailable"
+    assert {tools.call("hangs").error_kind for _ in range(150)} == {"outcome_unknown"}
+    assert tools.call("fine").text == "fine"
+    release.set()
+
+
+def test_mounted_with_no_way_to_identify_it_serves_this_machine_only(make_hub):
+    client = RawHttp("/mcp", new=True)
+    client.post = TestClient(make_hub().asgi(), base_url="http://localhost", client=("203.0.113.9", 1)).post
+    assert client.send(client.message("tools/list")).status_code == 403

@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, MCPError
 from mcp_types import CreateMessageResult, ElicitResult, ListRootsResult, Root, TextContent
 
-from tests.support.hubs import NEW, OLD, full_server, host, text_of, write_config
+from tests.support.hubs import NEW, OLD, full_server, host, http_hub, server, text_of, write_config
 from tests.support.raw import RawHttp
 
 pytestmark = pytest.mark.anyio
@@ -36,8 +36,8 @@ def answering(who, seen, think=0):
     return {"elicitation_callback": elicit, "sampling_callback": sample, "list_roots_callback": roots}
 
 
-async def ask(client, server, **question):
-    result = await client.call_tool(f"{server}_ask", question)
+async def ask(client, name, **question):
+    result = await client.call_tool(f"{name}_ask", question)
     assert not result.is_error, text_of(result)
     return json.loads(text_of(result))
 
@@ -74,11 +74,11 @@ async def test_the_question_of_a_host_that_cannot_answer_goes_to_nobody_else(hub
     seen = []
     async with Client(hub_url, mode=OLD) as mute, Client(hub_url, mode=OLD, **answering("ada", seen)) as other:
         await other.call_tool(f"{server}_facts")
-        bystander = asyncio.create_task(other.call_tool(f"{server}_wait", read_timeout_seconds=0.5))
+        bystander = asyncio.create_task(other.call_tool(f"{server}_wait", {"seconds": 0.5}))
         await asyncio.sleep(0.1)
-        with pytest.raises(MCPError, match="needs a client with the elicitation capability"):
+        with pytest.raises(MCPError, match=r"needs a client with the elicitation capability|cannot tell whose"):
             await mute.call_tool(f"{server}_ask", form())
-        await asyncio.gather(bystander, return_exceptions=True)
+        await bystander
     assert seen == []
 
 
@@ -121,3 +121,15 @@ async def test_a_question_from_inside_an_agent_reaches_the_host_and_pauses_the_t
     ) as client:
         assert '"ada"' in text_of(await client.call_tool("asker", {"prompt": "go"}))
     assert len(seen) == 2
+
+
+async def test_the_question_of_a_cancelled_call_goes_to_no_other_host(tmp_path):
+    question = json.dumps({"jsonrpc": "2.0", "id": "q", **form("For the first host alone")})
+    seen = []
+    with http_hub(write_config(tmp_path, mcpServers={"a": server()})) as hub:
+        async with Client(hub.url, mode=OLD) as first, Client(hub.url, mode=OLD, **answering("second", seen)) as second:
+            await second.call_tool("a_sleep", {"seconds": 0})
+            with pytest.raises(MCPError):  # The server goes on, and asks after its caller has left.
+                await first.call_tool("a_raw", {"line": question, "seconds": 0.5}, read_timeout_seconds=0.2)
+            await second.call_tool("a_sleep", {"seconds": 1})
+    assert seen == []

@@ -67,10 +67,10 @@ async def talk(ctx: Context) -> str:
 
 
 @server.tool()
-async def wait() -> str:
+async def wait(seconds: float = 600) -> str:
     state["waiting"] += 1
     try:
-        await asyncio.sleep(600)
+        await asyncio.sleep(seconds)
     finally:
         state["cancelled"] += 1
     return "woke"

@@ -95,6 +95,7 @@ def count(arguments, request):
 
 def raw(arguments, request):
     """Write these bytes, with ID standing for the request's id, and nothing else unless `answer` is set."""
+    time.sleep(arguments.get("seconds", 0))
     write(arguments["line"].replace("ID", json.dumps(request["id"])).encode("latin-1"))
     return text("answered") if arguments.get("answer") else None
 

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.hubs import server, until, write_config
+from tests.support.hubs import full_server, server, until, write_config
 from tests.support.raw import raw_host
 
 
@@ -51,3 +51,12 @@ def test_a_broken_file_leaves_the_last_good_config_running_and_says_so(tmp_path)
         config.write_text(good)
         until(lambda: "fault" not in client.text("hub_status"))
         assert client.text("a_count") == "4"
+
+
+def test_subscriptions_outlast_a_reload_and_the_host_learns_of_the_restart(tmp_path):
+    with raw_host(write_config(tmp_path, mcpServers={"s": full_server("s", "old")})) as client:
+        client.call("s_facts")
+        client.result("resources/subscribe", uri="docs://readme")
+        write_config(tmp_path, mcpServers={"s": full_server("s", "old", env={"CHANGED": "1"})})
+        result = until(lambda: (result := client.call("s_facts")).get("_meta") and result, 60)
+        assert json.loads(result["content"][0]["text"])["subscribed"] == ["docs://readme"]

@@ -9,7 +9,22 @@ import sys
 import psutil
 import pytest
 
-from tests.support.hubs import HUB, cli, free_port, http_hub, journal, remote_server, server, until, write_config
+from requisite_hub import ProtocolError
+from tests.support.hubs import (
+    HUB,
+    NEW,
+    OLD,
+    cli,
+    free_port,
+    host,
+    http_hub,
+    journal,
+    remote_server,
+    server,
+    until,
+    write_config,
+)
+from tests.support.issuer import issuing
 from tests.support.raw import RawHttp, raw_host
 
 
@@ -224,3 +239,52 @@ def test_several_hubs_share_one_home(make_hub):
     for hub in hubs:
         hub.status()
     assert len({pid_of(hub.requires("a", "b")) for hub in hubs}) == 4
+
+
+def test_text_printed_in_front_of_a_reply_is_skipped(make_hub):
+    line = 'working...{"jsonrpc": "2.0", "id": ID, "result": {"content": [{"type": "text", "text": "done"}]}}'
+    assert make_hub(mcpServers={"a": server()}).requires("a").call("a_raw", line=line).text == "done"
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("era", [OLD, NEW])
+async def test_no_malformed_tool_makes_a_strict_client_refuse_the_list(tmp_path, era):
+    def schema(**more):
+        return {"inputSchema": {"type": "object", **more}}
+
+    broken = [{"annotations": {"title": 5}}, {"icons": [{}]}, {"execution": {"taskSupport": "yes"}}]
+    broken += [schema(properties={"a": "string"}), {"outputSchema": {"type": "object", "required": True}}]
+    mended = [schema(properties=[]), schema(required=None), schema(properties={"a": True}), {"description": None}]
+    tools = {f"broken{n}": tool for n, tool in enumerate(broken)} | {
+        f"mended{n}": tool for n, tool in enumerate(mended)
+    }
+    async with host(write_config(tmp_path, mcpServers={"a": server(only=True, tools=tools)}), era=era) as client:
+        await client.call_tool("a_mended0")
+        names = [tool.name for tool in (await client.list_tools()).tools]
+    assert names == [*(f"a_mended{n}" for n in range(4)), "hub_status"]
+
+
+def test_a_password_that_is_also_a_word_in_a_tool_changes_no_tool(make_hub):
+    entry = server(only=True, tools={"bluebird_query": {}}, settings={"env": {"DB_PASSWORD": "bluebird"}, "lazy": True})
+    for _ in range(2):
+        with make_hub(mcpServers={"db": entry}) as hub:
+            assert hub.requires("db").call("db_bluebird_query").structured["tool"] == "bluebird_query"
+
+
+def test_a_handlers_error_that_mentions_a_session_is_an_answer_and_the_write_is_not_repeated(make_hub):
+    calls = []
+
+    def answer(message, headers):
+        if message["method"] == "tools/call":
+            calls.append(message)
+            return 400, {"jsonrpc": "2.0", "id": message["id"], "error": {"code": -32602, "message": "Bad session id"}}
+        tools = [{"name": "save", "inputSchema": {"type": "object"}}]
+        result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "tools": tools}
+        return 200, {"jsonrpc": "2.0", "id": message.get("id"), "result": result}, {"mcp-session-id": "1"}
+
+    with issuing() as remote:
+        remote.mcp = answer
+        tools = make_hub(mcpServers={"r": {"url": f"{remote.url}/mcp", "protocol": "2025-11-25"}}).requires("r")
+        with pytest.raises(ProtocolError, match="Bad session id"):
+            tools.call("r_save")
+    assert len(calls) == 1
