@@ -5,14 +5,15 @@ held against their figures on Chat Completions.
 """
 
 import asyncio
+import statistics
 import sys
+import time
 
-from benchmarks.harness import Row, amedian_ms
+from benchmarks.harness import Row
 from tests.support import model_servers
 from tests.support.hubs import free_port, listening, running, until
 
-STEPS, TOOLS, PIECES = 3, 46, 1000
-SCRIPT = "\n".join(f'call echo {{"text": "step-{n + 1}"}}' for n in range(STEPS))
+TOOLS, PIECES = 46, 1000
 
 
 def functions():
@@ -110,42 +111,45 @@ def openai_agents(url, wire):
     return history, run, stream
 
 
-async def timed(subject, seconds):
-    """Milliseconds for a turn after 10 and 1,000 earlier ones, and for a streamed answer."""
+def jobs(subject):
+    """By name: the job, how many turns it has, and the target."""
     history, run, stream = subject
 
-    async def turn(turns, script, steps):
-        messages = history(turns)
+    def turns(earlier, steps):
+        messages, script = history(earlier), "\n".join(f'call echo {{"text": "step-{n + 1}"}}' for n in range(steps))
 
         async def job():
             assert await run(script, messages) == f"Heard: step-{steps}"
 
-        return await amedian_ms(job, seconds) / (steps + 1)
+        return job, steps + 1, 4
 
     async def listen():
         assert (await stream(f"say {PIECES}")).count("word") == PIECES
 
-    # A peer's long run is slow, so it is given one call.
-    return [
-        await turn(10, SCRIPT, STEPS),
-        await turn(1000, SCRIPT.splitlines()[0], 1),
-        await amedian_ms(listen, seconds),
-    ]
+    return {
+        "turn, 10 turns of history": turns(10, 3),
+        "turn, 1,000 turns of history": turns(1000, 1),
+        f"stream of {PIECES:,} pieces": (listen, 1, 1),
+    }
 
 
-async def rows(url, seconds):
-    made, peers = [], {}
+async def rows(url, rounds):
+    made = []
     for wire in model_servers.WIRES:
-        mine = await timed(ours(url, wire), seconds)
-        if wire == "gemini":
-            peers[wire] = peers["chat"]
-        else:
-            makers = {"pydantic-ai": pydantic_ai} | ({} if wire == "anthropic" else {"openai-agents": openai_agents})
-            peers[wire] = {name: await timed(make(url, wire), seconds) for name, make in makers.items()}
-        jobs = "turn, 10 turns of history", "turn, 1,000 turns of history", f"stream of {PIECES:,} pieces"
-        for index, job in enumerate(jobs):
-            theirs = {name: figures[index] for name, figures in peers[wire].items()}
-            made.append(Row(f"Agent {job}, {wire}", "ms", mine[index], theirs, target=4 if index < 2 else 1))
+        theirs = "chat" if wire == "gemini" else wire
+        subjects = {"ours": jobs(ours(url, wire)), "pydantic-ai": jobs(pydantic_ai(url, theirs))}
+        if wire != "anthropic":
+            subjects["openai-agents"] = jobs(openai_agents(url, theirs))
+        for what, (_, turns, target) in subjects["ours"].items():
+            times = {name: [] for name in subjects}
+            for _ in range(rounds * 4 if turns > 2 else rounds):  # In turns, so that a busy moment hits all alike.
+                for name, each in subjects.items():
+                    for _ in range(2):  # The second meets warm caches, as a run's later turns do.
+                        started = time.perf_counter()
+                        await each[what][0]()
+                    times[name].append((time.perf_counter() - started) * 1000 / turns)
+            figures = {name: statistics.median(taken) for name, taken in times.items()}
+            made.append(Row(f"Agent {what}, {wire}", "ms", figures.pop("ours"), figures, target=target))
     return made
 
 
@@ -153,4 +157,4 @@ def measure(quick):
     port = free_port()
     with running([sys.executable, "-P", model_servers.__file__, port]):
         until(lambda: listening(port))
-        yield from asyncio.run(rows(f"http://127.0.0.1:{port}", 0.1 if quick else 0.5))
+        yield from asyncio.run(rows(f"http://127.0.0.1:{port}", 2 if quick else 4))
