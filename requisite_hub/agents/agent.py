@@ -22,6 +22,7 @@ from requisite_hub.core.errors import ConfigError, HubError, did_you_mean
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
 from requisite_hub.core.tools import Tool
+from requisite_hub.models import batches
 from requisite_hub.models.messages import Message
 from requisite_hub.models.providers import Wanted
 from requisite_hub.store.conversations import Conversations
@@ -144,35 +145,42 @@ class Agent(Runnable):
             raise ConfigError("The prompt must be text. Pass a history as messages=[...].")
         return await execution.execute(self, prompt, run, self._listener, self._running, **options)
 
-    def _events(self, prompt: str, options: Json, **wants: bool) -> AsyncGenerator[AgentEvent, None]:
+    def _events(self, prompt: str, options: Json, listener: listening.Listener) -> AsyncGenerator[AgentEvent, None]:
         twin = copy.copy(self)
-        twin._listener = listener = listening.Listener(**wants)
+        twin._listener = listener
         twin.binding = self.binding or self.default_binding()
         return listener.events(lambda: twin.arun(prompt, **options))
 
+    def _pieces(self, prompt: str, options: Json, *, text: bool) -> AsyncGenerator[list[Any], None]:
+        """Text that is waiting already crosses to the reader's thread together."""
+        listener = listening.Listener(pieces=True)
+        events = self._events(prompt, options, listener)
+        items: AsyncGenerator[Any, None] = listening.texts(events) if text else events
+        return batches.while_ready(items, lambda: listener.texts_waiting > 0)
+
     def events(self, prompt: str = "", **options: Any) -> Iterator[AgentEvent]:
         """All that happens in a run, ending with `Finished`. Leaving early ends the run."""
-        return portal.iterate(self._events(prompt, options, pieces=True))
+        return batches.iterate(self._pieces(prompt, options, text=False))
 
     def aevents(self, prompt: str = "", **options: Any) -> AsyncIterator[AgentEvent]:
-        return portal.aiterate(self._events(prompt, options, pieces=True))
+        return batches.aiterate(self._pieces(prompt, options, text=False))
 
     def stream(self, prompt: str = "", **options: Any) -> Iterator[str]:
         """The model's words as it writes them."""
-        return portal.iterate(listening.texts(self._events(prompt, options, pieces=True)))
+        return batches.iterate(self._pieces(prompt, options, text=True))
 
     def astream(self, prompt: str = "", **options: Any) -> AsyncIterator[str]:
-        return portal.aiterate(listening.texts(self._events(prompt, options, pieces=True)))
+        return batches.aiterate(self._pieces(prompt, options, text=True))
 
     def steps(self, prompt: str = "", **options: Any) -> Iterator[Step]:
         """Each turn with its calls. The next is not taken until it is asked for."""
-        return portal.iterate(listening.steps(self._events(prompt, options, pieces=False)))
+        return portal.iterate(listening.steps(self._events(prompt, options, listening.Listener(pieces=False))))
 
     def asteps(self, prompt: str = "", **options: Any) -> AsyncIterator[Step]:
-        return portal.aiterate(listening.steps(self._events(prompt, options, pieces=False)))
+        return portal.aiterate(listening.steps(self._events(prompt, options, listening.Listener(pieces=False))))
 
     async def astep(self, prompt: str = "", **options: Any) -> Step:
-        steps = listening.steps(self._events(prompt, options, pieces=False, one_step=True))
+        steps = listening.steps(self._events(prompt, options, listening.Listener(pieces=False, one_step=True)))
         if taken := [step async for step in portal.aiterate(steps)]:
             return taken[-1]
         raise HubError(f"The run of '{self.name}' ended before it took a step.")

@@ -14,6 +14,7 @@ class Listener:
         self.pieces = pieces
         """Whether it wants text as the model writes it."""
         self.one_step = one_step
+        self.texts_waiting = 0
         self._queue: asyncio.Queue[AgentEvent | None] = asyncio.Queue()
         self._caught_up = asyncio.Event()
         self._gone = False
@@ -22,6 +23,7 @@ class Listener:
         """Before it acts again, the run waits for its reader. So one who leaves has seen all that was done."""
         if not self._gone:
             self._queue.put_nowait(event)
+            self.texts_waiting += isinstance(event, Text)
             if isinstance(event, Step | ToolCalled):
                 self._caught_up.clear()
                 await self._caught_up.wait()
@@ -31,6 +33,7 @@ class Listener:
         task.add_done_callback(lambda _: self._queue.put_nowait(None))
         try:
             while event := await self._queue.get():
+                self.texts_waiting -= isinstance(event, Text)
                 yield event
                 if self._queue.empty():
                     self._caught_up.set()
