@@ -10,15 +10,22 @@ from dotenv.parser import parse_stream
 from requisite_hub.core.errors import ConfigError
 
 
-def parse(path: Path, text: str) -> dict[str, str]:
-    """A blank value counts as unset. A line that could mean two things is refused, without showing its value."""
+def parse(path: Path, text: str, passed_over: list[str] | None = None) -> dict[str, str]:
+    """A blank value counts as unset. A line that could mean two things is refused, without showing its value.
+
+    Given `passed_over`, such a line is noted there instead, and costs only its variable and those made from it.
+    """
     text = re.sub(r"\r+\n?", "\n", text)
     kept: dict[str, tuple[int, str, str]] = {}
+    faults: list[str] = []
+    unclear: set[str] = set()
     for binding in parse_stream(io.StringIO(text)):
         written, name, value = binding.original.string, binding.key, binding.value
         line = binding.original.line + written[: len(written) - len(written.lstrip())].count("\n")
         if binding.error or (name and value is None and not name.isidentifier()):
-            raise ConfigError(f"{path}:{line}: this is not NAME=value. Check its = and its quotes, or put # before it.")
+            faults.append(f"{path}:{line}: this is not NAME=value. Check its = and its quotes, or put # before it.")
+            unclear.update(re.findall(r"\A\s*(?:export\s+)?(\w+)", written))
+            continue
         if not name or not value or not value.strip():
             continue
         if name in kept and kept[name][1] != value:
@@ -30,9 +37,17 @@ def parse(path: Path, text: str) -> dict[str, str]:
         else:
             kept[name] = line, value, written
             continue
-        raise ConfigError(f"{path}:{line}: {name}: {problem}")
+        faults.append(f"{path}:{line}: {name}: {problem}")
+        unclear.add(name)
+    if passed_over is not None:
+        passed_over += faults
+    elif faults:
+        raise ConfigError("\n".join(faults))
+    for name, (_, value, _) in kept.items():
+        if not unclear.isdisjoint(re.findall(r"\$\{(\w+)", value)):
+            unclear.add(name)
     values = dotenv_values(stream=io.StringIO("\n".join(written for _, _, written in kept.values())))
-    return {name: value for name, value in values.items() if value}
+    return {name: value for name, value in values.items() if value and name not in unclear}
 
 
 def assignment(name: str, value: str) -> str:

@@ -1,8 +1,8 @@
 """The servers in a host's file, put into the hub's words."""
 
-import contextlib
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,14 +12,14 @@ from pydantic import ValidationError
 
 from requisite_hub.config.document import SERVER_KEYS, Document
 from requisite_hub.config.host_rules import rules_for
-from requisite_hub.config.hosts import CLAUDE_CODE, CLAUDE_DESKTOP, CODEX, HOSTS, Host
-from requisite_hub.config.section import Fault, Where, faults_of
+from requisite_hub.config.hosts import CLAUDE_CODE, CLAUDE_DESKTOP, CODEX, CURSOR, HOSTS, Host
+from requisite_hub.config.section import Fault, Where, as_list, faults_of
 from requisite_hub.config.servers import ServerSettings, in_our_words
-from requisite_hub.config.variables import Unset, expand, read_dotenv
+from requisite_hub.config.variables import expand, names_in, read_dotenv
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError
 
-_HOST_ONLY = ("headersHelper", "http_headers_helper", "sandboxEnabled", "sandbox")
+_HOST_ONLY = ("headersHelper", "http_headers_helper", "sandboxEnabled", "sandbox", "auth")
 """Without these the server would not be let in, or would run with fewer bounds."""
 
 
@@ -48,13 +48,8 @@ def identity(settings: Json, variables: Mapping[str, str]) -> Json:
     """Equal for two entries that reach the same server with the same credentials."""
     keys = ("command", "args", "env", "cwd", "url", "headers", "builtin", "root")
     found = {key: settings[key] for key in keys if settings.get(key)}
-    with contextlib.suppress(Unset):
-        found = expand(found, variables)
-    return found
-
-
-def as_list(names: Any) -> list[Any]:
-    return names if isinstance(names, list) else [] if names is None else [names]
+    unset = {name: f"${{{name}}}" for name in names_in(found, needed=True)}
+    return dict(expand(found, {**unset, **variables}))
 
 
 def narrowed(kept: Json, other: Json) -> Json:
@@ -142,6 +137,8 @@ class HostReader:
                 raise Fault(f"only its host can do what {key} asks.", key)
         if host is CLAUDE_CODE and written.get("oauth"):
             entry.needs_host = "its oauth settings are its host's own, and the hub's take another form"
+        if host is CURSOR:
+            written = _from_cursor(written)
         data = _map_text(written, lambda text: self._in_our_syntax(text, entry, host, project))
         if host is CODEX:
             data = _from_codex(data)
@@ -157,7 +154,7 @@ class HostReader:
             data["cwd"] = cwd if cwd.startswith(("~", "$")) else str(project / cwd)
         data = in_our_words(data)
         if host:  # A host's own keys may look like misspellings of ours.
-            data = {key: value for key, value in data.items() if key in ServerSettings.model_fields or key == "auth"}
+            data = {key: value for key, value in data.items() if key in ServerSettings.model_fields}
         checked = ServerSettings.model_validate(data).model_dump(mode="json", by_alias=True, exclude_defaults=True)
         return {key: checked[key] for key in data if key in checked and checked[key] != "stdio"}
 
@@ -223,6 +220,17 @@ def _table(data: Json, key: str) -> Json:
     if not isinstance(table := data.get(key) or {}, dict):
         raise Fault("write names with values here.", key)
     return table
+
+
+def _from_cursor(data: Json) -> Json:
+    """Cursor takes a whole command line as the command."""
+    if not isinstance(line := data.get("command"), str) or not re.match(r"[\w.-]+\s", line):
+        return data
+    try:
+        command, *args = shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
+    except ValueError as error:
+        raise Fault("a quote is not closed. Put the arguments under args.", "command") from error
+    return data | {"command": command, "args": [*args, *as_list(data.get("args"))]}
 
 
 def _from_codex(data: Json) -> Json:

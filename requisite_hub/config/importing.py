@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from requisite_hub.config.document import Document
-from requisite_hub.config.host_entries import Entry, HostReader, as_list, identity, narrowed
+from requisite_hub.config.host_entries import Entry, HostReader, identity, narrowed
 from requisite_hub.config.hosts import HOSTS
+from requisite_hub.config.section import as_list
 from requisite_hub.config.servers import in_our_words
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError, did_you_mean

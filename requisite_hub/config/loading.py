@@ -1,6 +1,7 @@
 """Finds the config and turns it into checked settings."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,8 +30,14 @@ class Config:
 
     @classmethod
     def empty(cls, folder: Path | None = None) -> "Config":
+        """With no config beside it, the folder's `.env` may be another program's, so its faults stop nothing."""
         folder = folder or Path.cwd()
-        return cls(Settings(), folder, read_variables(folder))
+        faults: list[str] = []
+        variables = read_variables(folder, faults)
+        notes = tuple(f"{fault} Until then it is passed over." for fault in faults)
+        for note in notes:
+            warnings.warn(note, stacklevel=1)
+        return cls(Settings(), folder, variables, warnings=notes)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Config":
@@ -44,16 +51,16 @@ class Config:
     def of(cls, document: Document, variables: Mapping[str, str]) -> "Config":
         data = document.data
         imported: tuple[Path, ...] = ()
-        warnings: tuple[str, ...] = ()
+        notes: tuple[str, ...] = ()
         if document.get("import"):
             from requisite_hub.config.importing import with_imports
 
-            data, imported, warnings = with_imports(document, variables)
+            data, imported, notes = with_imports(document, variables)
         try:
             settings = Settings.model_validate(data)
         except ValidationError as error:
             raise ConfigError("\n".join(document.complaint(*fault) for fault in faults_of(error))) from error
-        return cls(settings, document.path.parent, variables, document, imported, warnings)
+        return cls(settings, document.path.parent, variables, document, imported, notes)
 
     @property
     def path(self) -> Path | None:

@@ -1,5 +1,6 @@
 """The base of every part of the config, and how a part complains."""
 
+import re
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -25,9 +26,22 @@ def _as_text(value: object) -> object:
     return str(value) if isinstance(value, int | float) or hasattr(value, "__fspath__") else value
 
 
+def as_list(names: Any) -> list[Any]:
+    return names if isinstance(names, list) else [] if names is None else [names]
+
+
+def _as_names(value: object) -> object:
+    names = [value] if isinstance(value, str) else value
+    for name in names if isinstance(names, list) else ():
+        # As one pattern it would match nothing, and a deny would be lost.
+        if isinstance(name, str) and re.fullmatch(r"[\w*.-]++(?:\s*+,\s*+[\w*.-]++)+", name):
+            raise Fault(f"this reads as one name. Write a list: {re.findall(r'[^ ,]+', name)}.")
+    return names
+
+
 Text = Annotated[str, BeforeValidator(_as_text)]
 """People write ports and flags without quotes."""
-Names = Annotated[list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Names = Annotated[list[Text], BeforeValidator(_as_names)]
 """A list, or its only item."""
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 

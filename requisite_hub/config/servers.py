@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from requisite_hub.config.access import ServerAccess
-from requisite_hub.config.section import SAFETY_KEYS, Fault, Names, Seconds, Text
+from requisite_hub.config.section import SAFETY_KEYS, Fault, Names, Seconds, Text, as_list
 from requisite_hub.core.errors import did_you_mean
 from requisite_hub.wire.protocol import NEW_VERSIONS, OLD_VERSIONS
 
@@ -16,11 +16,9 @@ _SYNONYMS = {
     "httpUrl": "url",
     "transport": "type",
     "transportType": "type",
-    "includeTools": "allow",
-    "enabled_tools": "allow",
-    "allowedTools": "allow",
 }
-_DENY_SYNONYMS = ("disabledTools", "disabled_tools", "excludeTools")
+_ALLOW_SYNONYM = re.compile(r"((included?|enabled|allow(ed)?)[_-]?)?tools", re.IGNORECASE)
+_DENY_SYNONYM = re.compile(r"(excluded?|disabled|disallowed|block(ed)?|deny|denied)[_-]?tools", re.IGNORECASE)
 _ESCAPED_PATH = re.compile(r"[A-Za-z]:[\a-\r]|[A-Za-z]:\\.*[\a-\r]")
 _FOREIGN = frozenset({"description", "name", "title", "autoApprove", "alwaysAllow", "trust", "dev", "tools", "icon"})
 
@@ -30,14 +28,20 @@ def in_our_words(data: dict[str, Any]) -> dict[str, Any]:
     for theirs, ours in _SYNONYMS.items():
         if isinstance(data.get(theirs), str | list):
             data.setdefault(ours, data.pop(theirs))
-    for theirs in _DENY_SYNONYMS:
-        if isinstance(data.get(theirs), list):
-            deny = data.get("deny") or []
-            data["deny"] = [*([deny] if isinstance(deny, str) else deny), *data.pop(theirs)]
+    for theirs, value in list(data.items()):
+        names = as_list(value)
+        if not isinstance(value, str | list) or not all(isinstance(name, str) for name in names):
+            continue
+        if _DENY_SYNONYM.fullmatch(str(theirs)):
+            data["deny"] = [*as_list(data.get("deny")), *as_list(data.pop(theirs))]
+        elif _ALLOW_SYNONYM.fullmatch(str(theirs)) and data.pop(theirs) not in ("*", ["*"]):
+            data["allow"] = [name for name in names if data.get("allow") is None or name in as_list(data["allow"])]
     if data.pop("enabled", True) is False:
         data["disabled"] = True
     if "streamable" in str(data.get("type")).lower():
         data["type"] = "http"
+    elif data.get("type") == "local":
+        data["type"] = "stdio"
     return data
 
 

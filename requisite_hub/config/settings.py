@@ -49,17 +49,20 @@ class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, Acces
     @model_validator(mode="before")
     @classmethod
     def _nothing_lost(cls, data: Any) -> Any:
-        """Two slips that would otherwise pass for another host's key and for an empty section."""
+        """Slips that would otherwise pass for another host's key or for an empty section."""
         if not isinstance(data, dict):
             return data
+        if "mcpServers" in data and data.get("servers"):
+            raise Fault("the file also has mcpServers. Put all servers under that.", "servers")
+        section = "mcpServers" if "mcpServers" in data else "servers"
         for key, value in data.items():
             is_server = isinstance(value, dict) and not value.keys().isdisjoint(("command", "url", "builtin"))
             if is_server and key not in (*cls.model_fields, "mcpServers") and not cls.takes(key, data):
                 raise Fault("this looks like a server. Put it under mcpServers.", key)
-        for name, server in servers.items() if isinstance(servers := data.get("mcpServers"), dict) else ():
+        for name, server in servers.items() if isinstance(servers := data.get(section), dict) else ():
             if isinstance(server, dict) and server.get("allow", ...) is None:
                 message = "this is empty. Write [] to allow nothing, or remove the key to allow everything."
-                raise Fault(message, "mcpServers", name, "allow")
+                raise Fault(message, section, name, "allow")
         return data
 
     @model_validator(mode="after")

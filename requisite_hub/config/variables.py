@@ -8,25 +8,61 @@ from typing import Any
 
 from requisite_hub.config.document import read_text
 from requisite_hub.core import secrets
-from requisite_hub.core.errors import Unavailable
+from requisite_hub.core.errors import ConfigError, Unavailable
 
-_VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:(?!-))?([A-Za-z_][\w.]*)(?::-([^}]*))?\}")
-"""`$${` stands for `${` itself."""
+VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:(?!-))?([A-Za-z_][\w.]*)(?::-((?:\$\{[^{}]*\}|[^}])*+))?\}")
+"""`$${` stands for `${` itself. A default may hold a variable."""
+_PLAIN_NAME = re.compile(
+    r"(^|_)(models?|provider|host|region|user(name)?|name|db|database|schema|org|owner|repo|project|env|version|tz)$",
+    re.IGNORECASE,
+)
+_PLAIN_VALUE = re.compile(
+    r"[A-Za-z]?[a-z]{1,11}|[A-Z]{1,12}|[\d.]{1,12}"  # A word or a number
+    r"|(?:~|\.\.?|[A-Za-z]:|[a-z+]+://[\w.:-]*)?(?:[/\\][\w .~-]{0,23})*+"  # A path or an address, with no long part
+)
+_SECRET_PART = re.compile(r"""(?:([\w-]++)["']?\s*[=:]\s*["']?)?(Bearer |Basic )?([^\s"'&;,?{}]*+)""")
+_private: set[str] = set()
+"""Values in `.env` that become secrets once they are used, whatever they are called."""
 
 
 class Unset(Unavailable):
     """A variable has no value. That costs only the part of the config which uses it."""
 
 
-def read_dotenv(path: Path) -> dict[str, str]:
+def read_dotenv(path: Path, passed_over: list[str] | None = None) -> dict[str, str]:
     from requisite_hub.config import dotenv_file
 
-    return dotenv_file.parse(path, read_text(path))
+    saved = dotenv_file.parse(path, read_text(path), passed_over)
+    _private.update(value for name, value in saved.items() if not _is_plain(name, value))
+    return saved
 
 
-def read_variables(folder: Path) -> dict[str, str]:
-    """The environment, over the folder's `.env`. A blank value counts as unset."""
-    saved = read_dotenv(path) if (path := folder / ".env").is_file() else {}
+def _is_plain(name: str, value: str) -> bool:
+    return bool(_PLAIN_VALUE.fullmatch(value) or (_PLAIN_NAME.search(name) and "://" not in value))
+
+
+def _remember(secret: str) -> None:
+    """A server that is given `Authorization: Bearer x` or `?key=x` may print x alone."""
+    if VARIABLE.fullmatch(secret):  # It was left to be filled in later, and messages must be able to name it.
+        return
+    secrets.remember(secret)
+    for label, scheme, part in _SECRET_PART.findall(secret):
+        if scheme or secrets.looks_secret(label):
+            secrets.remember(part)
+
+
+def read_variables(folder: Path, passed_over: list[str] | None = None) -> dict[str, str]:
+    """The environment, over the folder's `.env`. A blank value counts as unset.
+
+    Given `passed_over`, what is wrong with the file is noted there and not raised.
+    """
+    try:
+        saved = read_dotenv(path, passed_over) if (path := folder / ".env").is_file() else {}
+    except ConfigError as error:
+        if passed_over is None:
+            raise
+        saved = {}
+        passed_over.append(str(error))
     return {name: value for source in (saved, os.environ) for name, value in source.items() if value}
 
 
@@ -50,19 +86,26 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
             return "${"
         if name not in variables:
             if default is not None:
-                return str(default)
+                return VARIABLE.sub(fill, default)
             where = "this caller" if name.startswith("caller.") else "the environment or the .env beside the config"
             raise Unset(f"${{{name}}} is not set. Set it for {where}.")
-        if secrets.looks_secret(name) or secrets.looks_secret(key):
-            secrets.remember(variables[name])
+        if secrets.looks_secret(name) or secrets.looks_secret(key) or variables[name] in _private:
+            _remember(variables[name])
         return variables[name]
 
-    filled = _VARIABLE.sub(fill, value)
+    filled = VARIABLE.sub(fill, value)
     if secrets.looks_secret(key):
-        secrets.remember(filled.removeprefix("Bearer "))
+        _remember(filled.removeprefix("Bearer "))
     return filled
 
 
-def names_in(value: Any) -> set[str]:
-    """The variables that some JSON data refers to."""
-    return {found[1] for found in _VARIABLE.finditer(repr(value)) if found[1]}
+def names_in(value: Any, *, needed: bool = False) -> set[str]:
+    """The variables that some JSON data refers to. `needed` leaves out those that have a default."""
+    names = set()
+    for found in VARIABLE.finditer(repr(value)):
+        name, default = found.groups()
+        if name and not (needed and default is not None):
+            names.add(name)
+        if default:
+            names |= names_in(default, needed=needed)
+    return names

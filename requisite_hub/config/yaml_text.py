@@ -71,7 +71,7 @@ def _explained(error: Exception, text: str) -> str:
 
 def _keep_as_written(node: Node, where: Where, seen: set[tuple[int, bool]], *, is_key: bool = False) -> None:
     """Keys, dates and what goes to a server's process are text: `1.10` and `007` must not become 1.1 and 7."""
-    verbatim = len(where) == 4 and where[0] == "mcpServers" and where[2] in ("args", "env", "headers")
+    verbatim = len(where) == 4 and where[0] in ("mcpServers", "servers") and where[2] in ("args", "env", "headers")
     if (id(node), verbatim) in seen:
         return
     seen.add((id(node), verbatim))

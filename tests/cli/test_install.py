@@ -315,3 +315,51 @@ def test_an_edit_changes_one_key_and_keeps_comments(data, key, value, indent, tr
         after = edited(path, text, (key,), new)
         assert Document.parse(path, after).data == expected
         assert "// Kept, }" in after
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"args": ["postgresql://me:hidden@${R_HOST}/db"]},
+        {"args": ["postgresql://${R_HOST}:hidden@db/db"]},
+        {"args": ["--db-pass", "hidden", "--config", '{"apiKey":"hidden"}']},
+        {"args": ["-c", "export TOKEN=hidden; run ${R_HOST}"]},
+        {"env": {"A": "${R_KEY:-hidden}", "DB_PASS": "hidden", "HEADERS": '{"Authorization": "Bearer hidden"}'}},
+        {"command": "env API_KEY=hidden run"},
+        {"command": None, "url": "https://${R_HOST}/mcp?apiKey=hidden&x=${R_HOST}"},
+    ],
+)
+def test_a_secret_beside_a_variable_or_inside_other_text_is_moved_too(entry):
+    entry = {key: value for key, value in ({"command": "a"} | entry).items() if value}
+    save(HOSTS["claude-code"].file(), {"mcpServers": {"a": entry}})
+    output = command("install", "claude-code", "--yes")
+    config = hub_config()
+    assert "hidden" not in output + config.path.read_text()
+    given = {"R_HOST": "there"}
+    assert expand(config.settings.servers["a"].definition, config.variables | given) == expand(entry, given)
+    command("uninstall", "claude-code", "--yes")
+    command("install", "claude-code", "--yes")
+    assert list(hub_config().settings.servers) == ["a"]
+
+
+def test_text_that_only_frames_a_variable_stays_in_the_config():
+    args = ["Authorization: Bearer ${R_KEY}", "postgresql://me:${R_KEY}@db/db", "--token", "${R_KEY:-}"]
+    entry = {"command": "a", "args": args, "env": {"AUTH": "Bearer ${R_KEY}", "A": "${R_MODE:-fast}"}}
+    save(HOSTS["claude-code"].file(), {"mcpServers": {"a": entry}})
+    command("install", "claude-code", "--yes")
+    assert hub_config().settings.servers["a"].definition == entry
+
+
+def test_cursor_takes_a_whole_command_line():
+    servers = {"a": {"command": "npx -y 'my server'", "args": ["last"]}, "b": {"command": "/my tools/run"}}
+    save(HOSTS["cursor"].file(), {"mcpServers": servers | {"c": {"url": "https://c.example", "auth": {"A": "a"}}}})
+    assert "only its host can do what auth asks" in command("install", "cursor", "--yes")
+    assert {name: found.definition for name, found in hub_config("cursor").settings.servers.items()} == {
+        "a": {"command": "npx", "args": ["-y", "my server", "last"]},
+        "b": servers["b"],
+    }
+
+
+def test_servers_that_claude_code_keeps_for_one_folder_are_named():
+    save(HOSTS["claude-code"].file(), {"projects": {"/shop": {"mcpServers": {"db": {"command": "db"}}}, "/other": {}}})
+    assert "The servers of /shop alone stay in Claude Code: db." in command("install", "claude-code", "--yes")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from requisite_hub.cli.installing.changes import Changes
-from requisite_hub.cli.installing.secret_values import is_secret
+from requisite_hub.cli.installing.secret_values import without_secrets
 from requisite_hub.config import dotenv_file
 from requisite_hub.config.host_entries import Entry, identity, narrowed, variable_name
 from requisite_hub.config.importing import WAYS_IN, Servers, overlaid
@@ -60,18 +60,16 @@ class Copier:
 
     def _without_secrets(self, server: str, settings: Json) -> Json:
         def moved(label: str, value: Any) -> Any:
-            if not isinstance(value, str) or not is_secret(label, value):
+            if not isinstance(value, str):
                 return value
-            start = "Bearer " if value.startswith("Bearer ") else ""
-            name = self._save(f"{server} {label}", value.removeprefix(start).replace("$${", "${"))
-            return f"{start}${{{name}}}"
+            return without_secrets(label, value, lambda secret: f"${{{self._save(f'{server} {label}', secret)}}}")
 
         settings = dict(settings)
-        for key in ("env", "headers", "auth", "oauth"):
+        for key in ("env", "headers", "oauth"):
             if isinstance(settings.get(key), dict):
                 settings[key] = {name: moved(name, value) for name, value in settings[key].items()}
-        if "url" in settings:
-            settings["url"] = moved("url", settings["url"])
+        for key in settings.keys() & {"url", "command"}:
+            settings[key] = moved(key, settings[key])
         if args := settings.get("args"):
             flags = [flag if flag.startswith("-") and "=" not in flag else "arg" for flag in ("", *args)]
             settings["args"] = [moved(flag, value) for flag, value in zip(flags, args, strict=False)]

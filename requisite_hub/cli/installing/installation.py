@@ -9,9 +9,10 @@ from requisite_hub.cli.installing.editing import REMOVE, as_written
 from requisite_hub.cli.installing.hub_entry import hub_entry, option_of
 from requisite_hub.cli.installing.rules import Rules
 from requisite_hub.config.document import read_text
-from requisite_hub.config.host_entries import Entry, HostReader, as_list, is_hub
+from requisite_hub.config.host_entries import Entry, HostReader, is_hub
 from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, Host
 from requisite_hub.config.loading import Config, find_config
+from requisite_hub.config.section import as_list
 from requisite_hub.core import files
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError, did_you_mean
@@ -100,6 +101,11 @@ class Installation:
                 elif renamed and renamed not in (listed := self.changes.document(path).get(*rule.where)):
                     self.changes.put(path, (*rule.where, len(listed)), renamed)
                     self._receipt.rules.append((str(path), [*map(str, rule.where)], renamed))
+        if self.host is CLAUDE_CODE and not self._project:  # `claude mcp add` puts a server here unless told otherwise.
+            document = self.changes.document(self.path)
+            for folder in document.get("projects") or ():
+                if local := document.get("projects", folder, "mcpServers"):
+                    notes.append(f"The servers of {folder} alone stay in Claude Code: {', '.join(local)}.")
         if moved and self.host is not CODEX:
             unseen = "an administrator's rules" if self.host is CLAUDE_CODE else "switches set inside the application"
             notes.append(

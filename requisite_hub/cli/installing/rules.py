@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from requisite_hub.config.document import Document
-from requisite_hub.config.host_entries import Entry, HostReader, as_list
+from requisite_hub.config.host_entries import Entry, HostReader
 from requisite_hub.config.host_rules import Rule, claude_name, rules_for
 from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, Host
+from requisite_hub.config.section import as_list
 from requisite_hub.config.settings import Settings
 from requisite_hub.core.codec import Json
 from requisite_hub.namespace import names
