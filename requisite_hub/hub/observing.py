@@ -19,6 +19,8 @@ from requisite_hub.core.tools import Toolset
 from requisite_hub.hub.part import Part
 from requisite_hub.hub.status import Status
 from requisite_hub.policy.observed import Observed, ObservedRead
+from requisite_hub.upstream.outside import OutsideServer
+from requisite_hub.upstream.server import Server
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
@@ -233,11 +235,19 @@ class Observing(Part):
         visitor = context.but(caller=replace(context.caller))
         return RunsHandle(self.engine, Binding(runner, lambda: visitor))
 
-    def _metrics_page(self, context: CallContext) -> bytes | None:
+    def _metrics_page(self) -> bytes | None:
         if self._metrics is None:
             return None
-        servers = {server.name: server.state(context)[0] for server in self.engine.guard.servers(context)}
+        servers = {name: _is_up(server) for name, server in self.engine.pool.servers.items()}
         return self._metrics.page(servers, len(self.engine.approvals.waiting), list(self._outboxes.values()))
+
+
+def _is_up(server: Server) -> bool:
+    """For the team, whoever asks. A caller who lacks a server's secret or sign-in shows nothing about the server."""
+    if not (server.personal and isinstance(server, OutsideServer)):
+        return server.state(CallContext())[0] != "down"
+    states = {link.instance.state for link in server.links.values() if not (link.unset or link.needs_sign_in)}
+    return "ready" in states or "down" not in states
 
 
 def _tell(line: str) -> None:

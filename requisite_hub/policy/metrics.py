@@ -75,8 +75,8 @@ class Metrics:
             for direction in ("input", "output"):
                 counts["tokens"][model, direction] += usage.get(f"{direction}_tokens", 0)
 
-    def page(self, servers: Mapping[str, str], waiting: int, outboxes: Sequence["Outbox"]) -> bytes:
-        """In Prometheus's text format. `servers` gives each one's state."""
+    def page(self, servers: Mapping[str, bool], waiting: int, outboxes: Sequence["Outbox"]) -> bytes:
+        """In Prometheus's text format. `servers` says whether each is up."""
         from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
         families = list(self._families(servers, waiting, outboxes))
@@ -90,7 +90,7 @@ class Metrics:
         ProcessCollector(registry=registry)
         return generate_latest(registry)
 
-    def _families(self, servers: Mapping[str, str], waiting: int, outboxes: Sequence["Outbox"]) -> Iterator["Metric"]:
+    def _families(self, servers: Mapping[str, bool], waiting: int, outboxes: Sequence["Outbox"]) -> Iterator["Metric"]:
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
         def family(kind: Any, name: str, about: str, labels: Sequence[str], rows: dict[Any, Any]) -> "Metric":
@@ -112,7 +112,7 @@ class Metrics:
         yield family(HistogramMetricFamily, "model_seconds", "How long model calls took.", ("model",), self._steps)
         for name, (about, labels) in _COUNTERS.items():
             yield family(CounterMetricFamily, name, about, labels, self._counts[name])
-        up = {(name,): int(state != "down") for name, state in servers.items()}
+        up = {(name,): int(is_up) for name, is_up in servers.items()}
         yield family(GaugeMetricFamily, "server_up", "0 while a server is down, and otherwise 1.", ("server",), up)
         yield family(GaugeMetricFamily, "approvals_waiting", "Calls that wait for a person.", (), {(): waiting})
         sent = {(box.sink.name,): box.sent for box in outboxes}

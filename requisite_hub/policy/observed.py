@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Handler = Callable[[Json, CallContext], Coroutine[None, None, Result]]
 LONGEST_NAME = 500
+REFUSALS_A_MINUTE = 60
 
 
 def source_of(result: Result) -> str | None:
@@ -49,6 +50,20 @@ def outcome_of_error(error: BaseException) -> str:
 def shortened(name: str) -> str:
     """A caller chooses the name. It is redacted first, so that no secret is cut in half and missed."""
     return redact(name)[:LONGEST_NAME]
+
+
+class Refusals:
+    """Notes requests that were turned away. Only so many in a minute, or strangers could fill the audit log."""
+
+    def __init__(self, events: Events) -> None:
+        self._events, self._since, self._count = events, float("-inf"), 0
+
+    def note(self, status: int, reason: str, client: tuple[str, int] | None) -> None:
+        if monotonic() - self._since >= 60:
+            self._since, self._count = monotonic(), 0
+        self._count += 1
+        if self._count <= REFUSALS_A_MINUTE:
+            self._events.emit("turned_away", status=status, reason=reason, address=client and client[0])
 
 
 class Observed:

@@ -222,3 +222,15 @@ uvicorn.run(app, host="127.0.0.1", port={port}, log_level="error")
         expect(page.locator("header")).to_have_css("background-color", "rgb(255, 255, 255)")
         page.emulate_media(color_scheme="dark")
         expect(page.locator("header")).to_have_css("background-color", "rgb(23, 26, 35)")
+
+
+def test_an_approval_shows_its_last_argument_without_scrolling(page, tmp_path):
+    config = write_config(tmp_path, mcpServers={"a": server("a")}, profiles={"careful": {"approve": ["a_change"]}})
+    with ThreadPoolExecutor() as pool, http_hub(config, "--profile", "careful") as hub:
+        api(hub, "unlock", {}, secret=secret_of(hub))
+        pool.submit(client(hub).call, "a_change", **{f"padding{number}": number for number in range(40)}, last="drop")
+        [waiting] = until(lambda: api(hub, "state").json["approvals"])
+        page.goto(base(hub))
+        expect(page.locator("#approvals pre")).to_contain_text("drop")
+        assert page.locator("#approvals pre").evaluate("box => box.scrollHeight - box.clientHeight") == 0
+        api(hub, "approval", {"id": waiting["id"], "verdict": "deny"}, secret=secret_of(hub))

@@ -148,3 +148,25 @@ def test_trying_a_tool_is_no_way_round_approval(team, tmp_path):
     assert journal(tmp_path / "journal", "change") + journal(tmp_path / "journal", "count") == []
     api(team, "call", {"name": "a_change", "arguments": {}}, as_="root", secret=secret)
     assert len(journal(tmp_path / "journal", "change")) == 1
+
+
+def test_wrong_tokens_cannot_fill_the_audit_log(team, tmp_path):
+    assert {api(team, "state", headers={"Authorization": "Bearer wrong"}).status for _ in range(80)} == {401}
+    client(team, "ada").call("a_echo", text="last")
+    until(lambda: records(tmp_path / "audit.jsonl", "call"))
+    assert len(records(tmp_path / "audit.jsonl", "turned_away")) == 60
+
+
+def test_whether_a_server_is_up_does_not_depend_on_who_scrapes(tmp_path):
+    own = {"env": {"KEY": "${caller.secrets.KEY}"}}
+    servers = {"a": server("a"), "own": server("own", settings=own), "broken": {"command": "no-such-program", **own}}
+    tokens = {
+        "ada": {"token": TOKENS["ada"], "secrets": {"KEY": "the-key-of-ada"}},
+        "root": {"token": TOKENS["root"], "profile": "scraper"},
+    }
+    profiles = {"scraper": {"admin": True, "allow": []}}
+    with http_hub(write_config(tmp_path, mcpServers=servers, profiles=profiles, auth={"tokens": tokens})) as hub:
+        assert client(hub, "ada").text("own_echo", text="hello") == "hello"
+        assert client(hub, "ada").call("broken_echo")["isError"]
+        found = samples(fetch(f"{base(hub)}/metrics", headers=bearer("root")).text)
+    assert [found["server_up", name] for name in servers] == [1, 1, 0]

@@ -41,7 +41,7 @@ class Backstage:
     context: Callable[[Caller], CallContext]
     report: Callable[[CallContext], Awaitable[Json]]
     runs: Callable[[CallContext], RunRecords | None]
-    metrics: Callable[[CallContext], bytes | None]
+    metrics: Callable[[], bytes | None]
     """None if they are turned off."""
     largest_request: Callable[[], int]
 

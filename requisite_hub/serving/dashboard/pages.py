@@ -9,6 +9,7 @@ from starlette.types import Receive, Scope, Send
 from requisite_hub.core.codec import Json, decode, encode
 from requisite_hub.core.errors import HubError, LimitError
 from requisite_hub.core.secrets import log, redact, redact_json
+from requisite_hub.policy.observed import Refusals
 from requisite_hub.serving.application import Application
 from requisite_hub.serving.dashboard.api import Api, Visit
 from requisite_hub.serving.dashboard.board import Backstage, Board
@@ -54,6 +55,7 @@ class Pages:
     def __init__(self, application: Application, backstage: Backstage, board: Board) -> None:
         self._application, self._backstage, self._board = application, backstage, board
         self._api = Api(backstage, board, application.draining)
+        self._refusals = Refusals(backstage.events)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         status, extra = 200, Headers()
@@ -64,8 +66,7 @@ class Pages:
             if isinstance(error, TurnedAway):
                 status, extra = error.status, error.headers
                 if status in (401, 403) and not _CREDENTIALS.isdisjoint(headers_of(scope)):
-                    address = (scope.get("client") or [None])[0]
-                    self._backstage.events.emit("turned_away", status=status, reason=str(error), address=address)
+                    self._refusals.note(status, str(error), scope.get("client"))
             kind, body = _json({"error": redact(str(error))})
         except Exception:
             log.exception("Serving a page failed")
@@ -91,7 +92,7 @@ class Pages:
             context = self._backstage.context(await gate.admit(scope, headers))
             if gate.identify and not context.profile.admin:
                 raise TurnedAway(403, "The metrics cover every caller, so they need a profile with admin: true.")
-            if (page := self._backstage.metrics(context)) is None:
+            if (page := self._backstage.metrics()) is None:
                 raise TurnedAway(404, "The metrics are turned off. Set metrics: true.")
             return b"text/plain; version=0.0.4", page
         gate.check_site(headers)
