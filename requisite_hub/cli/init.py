@@ -21,6 +21,7 @@ def init(folder: Path, sources: tuple[str, ...], config: str) -> None:
     import json
     import shlex
     from importlib import resources
+    from importlib.util import find_spec
 
     from requisite_hub.cli.installing.changes import Changes
     from requisite_hub.cli.installing.copying import Copier
@@ -59,9 +60,19 @@ def init(folder: Path, sources: tuple[str, ...], config: str) -> None:
     changes.apply()
     for file in changes.paths:
         click.echo(plain(f"Wrote {file}"))
-    steps = ["requisite-hub check", "requisite-hub tools"] if sources else ['requisite-hub run greeter "Ada"', "pytest"]
+    # Without --config, a hub that is already installed would keep the config that it has.
+    option = f"--config {shlex.quote(config)}"
+    usual = "" if config == "hub.yaml" else f" {option}"
+    if sources:
+        steps = [f"requisite-hub check{usual}", f"requisite-hub tools{usual}"]
+    else:
+        steps = [
+            f'requisite-hub run greeter "Ada"{usual}',
+            "pytest" if find_spec("pytest") else "pip install pytest && pytest",
+        ]
+    steps.append(f"requisite-hub install claude-desktop {option}")
     here = [] if path.parent == Path.cwd() else [f"cd {shlex.quote(str(folder))}"]
-    click.echo("Next:\n" + "\n".join(f"  {step}" for step in (*here, *steps, "requisite-hub install claude-desktop")))
+    click.echo("Next:\n" + "\n".join(f"  {step}" for step in (*here, *steps)))
 
 
 @click.command(epilog=examples("schema > hub.schema.json"))

@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -54,3 +55,11 @@ def test_init_from_hosts_copies_servers_and_keeps_secrets_out_of_the_config():
 def test_init_from_an_unknown_host():
     assert "Did you mean 'cursor'" in command("init", "--from", "curser", code=2)
     assert not list(Path().iterdir())
+
+
+def test_the_next_steps_work_as_printed(monkeypatch):
+    steps = command("init", "--config", "my hub.yaml").partition("Next:\n")[2].splitlines()
+    assert command(*shlex.split(steps[0])[1:]).strip().endswith("Hello, Ada!")
+    assert str(Path("my hub.yaml").absolute()) in command(*shlex.split(steps[-1])[1:], "--yes")
+    monkeypatch.setitem(sys.modules, "pytest", None)
+    assert "pip install pytest" in command("init", "other")

@@ -36,7 +36,8 @@ def test_the_inspector_lists_and_calls(inspector, transport):
 
         def ask(method, *arguments):
             words = [program, "--cli", *target, "--method", method, *arguments]
-            done = subprocess.run(words, env=os.environ | {"PATH": path}, input="", capture_output=True, text=True)
+            env = os.environ | {"PATH": path, "MCP_INSPECTOR_SECRET_STORE": "memory"}  # Not the user's keychain.
+            done = subprocess.run(words, env=env, input="", capture_output=True, text=True)
             assert done.returncode == 0, done.stdout + done.stderr
             return json.loads(done.stdout)
 

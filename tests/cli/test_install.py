@@ -363,3 +363,10 @@ def test_cursor_takes_a_whole_command_line():
 def test_servers_that_claude_code_keeps_for_one_folder_are_named():
     save(HOSTS["claude-code"].file(), {"projects": {"/shop": {"mcpServers": {"db": {"command": "db"}}}, "/other": {}}})
     assert "The servers of /shop alone stay in Claude Code: db." in command("install", "claude-code", "--yes")
+
+
+def test_a_change_of_config_says_what_is_left_behind():
+    host_file("cursor")
+    assert "no longer" not in command("install", "cursor", "--yes", "--config", "first.yaml")
+    output = command("install", "cursor", "--yes", "--config", "second.yaml")
+    assert f"no longer get what is in {Path('first.yaml').absolute()}" in output

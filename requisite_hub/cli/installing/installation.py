@@ -50,6 +50,11 @@ class Installation:
             raise ConfigError(f"{config_path} is {self.host.title}'s own file. Give the hub a config of its own.")
         if not config_path.exists():
             changes.write(config_path, "# The hub's config. After a change, run: requisite-hub check\n")
+        if (earlier := option_of(self._before, "--config")) and Path(earlier) != config_path:
+            changes.notes.append(
+                f"{self.host.title} will no longer get what is in {earlier}, such as servers that were moved there. "
+                "To move those as well, run uninstall first."
+            )
         copier = Copier(changes, config_path)
         tools = self._move(copier) if move else {}
         config = copier.config()
