@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs the example hub or the tests from a checkout. It first installs what that needs into .venv.
 
-    python run.py hub [OPTIONS]     serve examples/hub.yaml over HTTP
-    python run.py test [OPTIONS]    run the quick tests; the options go to pytest
+python run.py hub [OPTIONS]     serve examples/hub.yaml over HTTP
+python run.py test [OPTIONS]    run the quick tests; the options go to pytest
 """
 
 import hashlib
@@ -33,7 +33,10 @@ def install(target):
         return
     print("Installing into .venv, which takes a minute or two the first time...", file=sys.stderr)
     if not BIN.exists():
-        venv.create(BIN.parent, with_pip=True)
+        venv.create(BIN.parent, symlinks=os.name != "nt")
+    # Apart from the step above, so that a first try that broke off, or a .venv made by uv, gets its pip too.
+    if not any(BIN.glob("pip*")) and subprocess.call([BIN / "python", "-m", "ensurepip"], stdout=subprocess.DEVNULL):
+        sys.exit("This Python cannot install pip. On Debian or Ubuntu, run `apt install python3-venv` and try again.")
     pip = [BIN / "python", "-m", "pip", "install", "--quiet", "--constraint", "constraints.txt", "--editable", target]
     if subprocess.call(pip, cwd=ROOT):
         sys.exit("The installation failed. pip says why above.")

@@ -83,3 +83,14 @@ async def test_an_installed_hub_does_the_main_job(source, version, request, tmp_
     async with Client(StdioServerParameters(**entry, cwd=home)) as client:
         assert text_of(await client.call_tool("calculator", {"expression": "6 * 7"})) == "42"
         assert text_of(await client.call_tool("greeter", {"prompt": "Ada"})) == "Hello, Ada!"
+
+
+def test_the_run_script_recovers_from_a_first_try_that_broke_off(tmp_path):
+    shutil.copy(ROOT / "run.py", tmp_path)
+    for name in ("pyproject.toml", "constraints.txt"):
+        save(tmp_path / name, "not for pip")
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / ".venv")
+    done = subprocess.run([sys.executable, tmp_path / "run.py", "hub"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "The installation failed" in done.stderr
+    assert run(tmp_path / ".venv/bin/python", "-m", "pip", "--version").startswith("pip ")
