@@ -10,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks import report
 from benchmarks.harness import Row
 
 HERE = Path(__file__).parent
@@ -34,14 +35,19 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(NAMES)}")
     parser.add_argument("--quick", action="store_true", help="small inputs and short runs, to see that they work")
+    parser.add_argument("--write", action="store_true", help="put the figures into docs/performance.md")
     parser.add_argument("--into", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.into:
         rows = importlib.import_module(f"benchmarks.{options.names[0]}").measure(options.quick)
         Path(options.into).write_text(json.dumps([dataclasses.asdict(row) for row in rows]))
         return
+    results = {}
     for name in options.names or NAMES:
-        print(f"# {name}", *map(line, run(name, options.quick)), sep="\n", flush=True)
+        results[name] = run(name, options.quick)
+        print(f"# {name}", *map(line, results[name]), sep="\n", flush=True)
+        if options.write:
+            report.write(results)
 
 
 main()

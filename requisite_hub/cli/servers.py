@@ -123,11 +123,13 @@ def trust(server: str, config: str | None) -> None:
     async def accept() -> dict[str, str]:
         link = pinned.link(CallContext())
         try:
-            await pinned.connected(link)
-            assert link.catalog is not None
-            diffs = pinned.pins.differences(link.catalog)
-            pinned.pins.trust(link.catalog)
-            return diffs
+            if (
+                not pinned.personal
+            ):  # Otherwise, what callers' own connections have found is all that there is to go by.
+                await pinned.connected(link)
+                assert link.catalog is not None
+                pinned.pins.hold(link.catalog)
+            return pinned.pins.trust_held()
         finally:
             await pinned.close()
 

@@ -92,6 +92,22 @@ class AccessKeys(Section):
         return data
 
     @model_validator(mode="after")
+    def _quota_names(self) -> Self:
+        """Python and an issuer add names later, so only what looks like a slip of the pen is refused."""
+        servers = list(getattr(self, "servers", ()))
+        capabilities = [
+            *servers,
+            *(name for key in ("capabilities", "agents", "workflows") for name in getattr(self, key, ())),
+        ]
+        callers = list(self.auth.tokens) if self.auth and not self.auth.oidc else []
+        known = {"servers": servers, "capabilities": capabilities, "callers": callers, "usd_per_day": callers}
+        for kind, names in known.items() if self.quotas else ():
+            for name in getattr(self.quotas, kind):
+                if name not in names and (hint := did_you_mean(name, names, 0.8)):
+                    raise Fault(f"nothing has this name, so it would limit nothing.{hint}", "quotas", kind, name)
+        return self
+
+    @model_validator(mode="after")
     def _known_profiles(self) -> Self:
         if self.auth is None:
             return self

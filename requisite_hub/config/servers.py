@@ -100,6 +100,8 @@ class ServerSettings(ServerAccess):
             words = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
             if any(_ESCAPED_PATH.match(word or "") for word in words):
                 raise Fault(r"a backslash in this path was read as an escape, such as \n. Use / or \\.", key)
+        if self.builtin and "${caller." in repr(self.options):
+            raise Fault("a built-in is shared by all callers. For one each, run it as a command: see docs/builtins.md.")
         if self.builtin:
             self._check_builtin(self.builtin)
         return self

@@ -96,6 +96,8 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
     filled = VARIABLE.sub(fill, value)
     if secrets.looks_secret(key):
         _remember(filled.removeprefix("Bearer "))
+    if password := re.match(r"[\w+]+://[^/:@]*:([^/]+)@", filled):
+        secrets.remember(password[1])
     return filled
 
 

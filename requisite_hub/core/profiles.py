@@ -21,6 +21,10 @@ class Profile:
         """Whether something known by these names may be used."""
         return (self.allow is None or self.allow.match(*names)) and not self.deny.match(*names)
 
+    def knows(self, server: str) -> bool:
+        """Whether it allows a server as a whole, and so may be told of it even while it lists no tools."""
+        return self.permits(server, f"{server}_", f"{server}.")
+
 
 EVERYTHING = Profile()
 NOTHING = Profile(allow=Patterns())

@@ -44,7 +44,7 @@ class Result:
 
     def note(self, key: str, value: object) -> Self:
         """Add one entry to `_meta`."""
-        self.fields["_meta"] = {**self.meta, key: value}
+        self.fields["_meta"] = {**self.meta, key: value} if "_meta" in self.fields else {key: value}
         return self
 
     @property

@@ -1,5 +1,6 @@
 """Keeps known secrets out of whatever the hub writes about itself."""
 
+import json
 import logging
 import re
 from typing import Any
@@ -9,7 +10,9 @@ SHORTEST = 6
 """Shorter values would blank out ordinary words."""
 
 _SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth|cookie|(^|[_-])pat$|pwd(?<!^pwd)$", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s@]+@")
+# Nothing that a shell would act on passes for a password, or a model could hide a command from its approver in one.
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[\w.~%+=!*,:-]+@")
+_is_word = re.compile("[a-z_]{1,24}|[a-z]+([A-Z][a-z]+)+").fullmatch
 _known: tuple[str, ...] = ()
 
 
@@ -20,9 +23,13 @@ def looks_secret(name: str) -> bool:
 
 def remember(secret: str) -> None:
     global _known
-    if len(secret) >= SHORTEST and secret not in _known:
-        # Longest first, so that a secret which holds another is hidden whole.
-        _known = tuple(sorted({*_known, secret, quote(secret, safe="")}, key=len, reverse=True))
+    if secret not in _known:
+        # As it may be quoted: line by line, in an address, or in JSON.
+        forms = {secret, *map(str.strip, secret.splitlines()), quote(secret, safe="", errors="replace")}
+        forms |= {json.dumps(secret, ensure_ascii=escaped)[1:-1] for escaped in (True, False)}
+        if len(secret) >= SHORTEST:
+            # Longest first, so that a secret which holds another is hidden whole.
+            _known = tuple(sorted({*_known, *(form for form in forms if len(form) >= SHORTEST)}, key=len, reverse=True))
 
 
 def redact(text: str) -> str:
@@ -33,9 +40,9 @@ def redact(text: str) -> str:
 
 
 def redact_json(value: Any) -> Any:
-    """A copy of JSON data with every string redacted."""
+    """A copy of JSON data with every string redacted. A key that is one plain word is part of the shape, and stays."""
     if isinstance(value, dict):
-        return {redact_json(key): redact_json(item) for key, item in value.items()}
+        return {key if _is_word(str(key)) else redact(key): redact_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [redact_json(item) for item in value]
     return redact(value) if isinstance(value, str) else value

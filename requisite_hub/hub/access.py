@@ -33,7 +33,7 @@ class Access(Part):
             from requisite_hub.config.access import AuthSettings
             from requisite_hub.serving.tokens import Tokens
 
-            self._tokens = Tokens(auth or AuthSettings(), config) if before or (auth and auth.admits) else None
+            self._tokens = Tokens(auth or AuthSettings(), config, before) if before or (auth and auth.admits) else None
         for reason in self._tokens.unset if self._tokens else ():
             log.warning("%s", reason)
         if self._application:
@@ -41,9 +41,13 @@ class Access(Part):
             if before or self._tokens:
                 self._application.endpoint.end_streams()  # Their holders have to show their tokens again.
 
+    def configured(self, name: str) -> Caller | None:
+        """The caller of this name under `auth.tokens`, as the config has them now."""
+        return self._tokens.callers.get(name) if self._tokens else None
+
     def caller(self, name: str, profile: str | None) -> Caller:
         """A caller whose run is being resumed, with the secrets that the config gives them."""
-        known = self._tokens.callers.get(name) if self._tokens else None
+        known = self.configured(name)
         return Caller(name, profile, known.secrets if known else {})
 
     def mount(self, application: "Application") -> None:

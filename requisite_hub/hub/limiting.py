@@ -26,28 +26,31 @@ class Limiting(Part):
 
     def configure(self, config: Config) -> None:
         self._limited.most_in_flight = config.settings.limits.calls_in_flight
+        quotas = config.settings.quotas
+        try:
+            url = quotas and (expand(quotas.shared, config.variables) or config.settings.store_url(config))
+        except Unset as error:
+            raise config.error(("quotas", "shared"), str(error)) from error
         # Counts go on across a reload that leaves the quotas as they are.
-        if config.settings.quotas != self._quotas:
-            self._set_quotas(config)
-            self._quotas = config.settings.quotas
+        if (quotas, url) != self._quotas:
+            self._quotas = None
+            self._set_quotas(config, url or "")
+            self._quotas = quotas, url
 
-    def _set_quotas(self, config: Config) -> None:
+    def _set_quotas(self, config: Config, url: str) -> None:
         engine, quotas = self.engine, config.settings.quotas
         if self._spending:
             self._stop_charging()
             engine.runner.model_gates.remove(self._admit)
             portal.spawn(self._spending.close())
-        self._limited.rates = engine.surroundings.admit = self._spending = None
+        self._limited.rates = engine.surroundings.admit = engine.edge.admit = self._spending = None
         if quotas is None:
             return
         from requisite_hub.policy.rates import Rates
         from requisite_hub.policy.spending import Spending
 
-        try:
-            url = expand(quotas.shared, config.variables) or config.settings.store_url(config)
-        except Unset as error:
-            raise config.error(("quotas", "shared"), str(error)) from error
         self._limited.rates = rates = Rates(quotas, config.project, None if url.startswith("sqlite") else url)
+        engine.edge.admit = rates.admit_caller
         engine.surroundings.admit = rates.admit_to_server if quotas.servers else None
         if quotas.usd_per_day:
             self._spending = Spending(quotas.usd_per_day, config.project, url)

@@ -13,6 +13,7 @@ from requisite_hub.core.results import SOURCE_KEY, Result
 from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.tools import Permission
 from requisite_hub.namespace.sources import Source
+from requisite_hub.upstream.server import Server
 from requisite_hub.wire import protocol
 
 
@@ -31,6 +32,8 @@ class Entry:
     errors_move_on: bool = False
     """Whether an error answer sends the call to the next source."""
     checker: Checker | None = None
+    unlisted: tuple[Server, ...] = ()
+    """For each source whose server has never listed its tools, that server."""
     exempt: bool = False
     """A profile need not allow it by name: an agent's own tool, or one of the hub's."""
 
@@ -57,6 +60,8 @@ class Entry:
         for source in candidates:
             if tried and source.label in tried:
                 failures[source] = tried[source.label]
+            elif source.definition is None:
+                failures[source] = await source.problem(context) or ""
             elif result := await self._attempt(source, arguments, context, failures, absent):
                 return result
         if absent:
@@ -145,7 +150,7 @@ class Entry:
         return None
 
     def _report(self, failures: dict[Source, str], context: CallContext) -> None:
-        for source, reason in failures.items():
+        for source, reason in failures.items() if self.events.wants("failover") else ():
             self.events.emit("failover", tool=self.name, caller=context.caller.id, source=source.label, reason=reason)
 
     def _unanswered(self, source: Source, error: OutcomeUnknown) -> Result:

@@ -48,6 +48,8 @@ class Mapping:
         self.uses = frozenset(_placeholders(settings.args))
         """The capability's arguments that `args` reads."""
         self._withheld = self.uses | self._dropped
+        self._copied = {target: name for target, template in settings.args.items() if (name := _whole(template))}
+        self._built = {target: template for target, template in settings.args.items() if target not in self._copied}
         self.expression: Any = None
         if settings.result:
             import jmespath
@@ -60,7 +62,10 @@ class Mapping:
         passed = {
             name: value for name, value in supplied.items() if name not in self._withheld and name not in self._args
         }
-        return passed | _fill(self._args, supplied)  # type: ignore[no-any-return]
+        for target, name in self._copied.items():
+            if name in supplied:
+                passed[target] = supplied[name]
+        return passed | _fill(self._built, supplied) if self._built else passed
 
     def cannot_take(self, schema: Json, names: frozenset[str]) -> frozenset[str]:
         """Those of the capability's arguments that the source would ignore or refuse."""

@@ -92,7 +92,9 @@ class Namespace:
         table = self.table(context)
         if sources := table.sources_of.get(name) or (name in table.entries and table.entries[name].sources):
             reasons = [
-                f"{source.label} (priority {source.priority}): {await source.problem(context)}" for source in sources
+                f"{source.label} (priority {source.priority}): {await source.problem(context)}"
+                for source in sources
+                if not context.profile.deny.match(*source.names)
             ]
             return f"No source for '{name}': {'; '.join(dict.fromkeys(reasons))}"
         server = self.pool.servers.get(name) or self.pool.builtin(name)
@@ -108,7 +110,7 @@ class Namespace:
     def down_suppliers(self, name: str, context: CallContext) -> str:
         """A sentence for each server that might have supplied the name, had it started."""
         unlisted = [server for server in self.suppliers(name, context) if server.catalog(context) is None]
-        shown = [server for server in unlisted if not context.profile.deny.match(server.name)]
+        shown = [server for server in unlisted if context.profile.knows(server.name)]
         return " ".join(
             f"Server '{s.name}' is unavailable: {s.state(context)[1] or 'it is still starting'}" for s in shown
         )

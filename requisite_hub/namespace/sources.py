@@ -8,7 +8,7 @@ from requisite_hub.core.errors import Unavailable
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Tool, call_local
 from requisite_hub.namespace.mapping import Mapping
-from requisite_hub.namespace.names import full_name
+from requisite_hub.namespace.names import full_name, published_name
 from requisite_hub.upstream.server import Server
 
 
@@ -44,6 +44,7 @@ class ServerSource(Source):
         self.server, self.tool, self.definition = server, tool, definition
         self.label = f"{server.name}.{tool}"
         self.names = self.label, full_name(server.name, tool), f"{server.name}_{tool}", server.name
+        self.names += (published_name(server.name, tool) if server.settings.prefix else tool,)
 
     async def problem(self, context: CallContext) -> str | None:
         state, problem = self.server.state(context)

@@ -213,6 +213,7 @@ class Table:
         safe = level is Permission.READ_ONLY if settings.safe_to_repeat is None else settings.safe_to_repeat
         known_as = name, capability if member is None else names.full_name(capability, member), capability
         entry = Entry(definition, capability, known_as, sorted(sources, key=lambda s: -s.priority), self._events, level)
+        entry.unlisted = tuple(source.server for source in sources if source.server and source.server in self.unlisted)
         entry.declared, entry.safe_to_repeat = True, safe
         entry.errors_move_on = safe and (settings.on_error or ("return" if member else "next")) == "next"
         if member is None:

@@ -32,7 +32,7 @@ class Guard:
     async def call(self, name: str, arguments: Json, context: CallContext) -> Result:
         view = self.view(context)
         entry = view.entries.get(name)
-        if entry is None or (entry.declared and not view.complete):
+        if entry is None or (entry.unlisted and _may_yet_come(entry, context)):
             return await self._call_while_starting(name, arguments, context)
         if (context.unseen or context.profile.approve) and (denial := await self._denial(entry, arguments, context)):
             return denial
@@ -87,7 +87,7 @@ class Guard:
         return [
             server
             for name, server in self.namespace.pool.servers.items()
-            if server in used or (context.scope is None and context.profile.permits(name, f"{name}_", f"{name}."))
+            if server in used or (context.scope is None and context.profile.knows(name))
         ]
 
     @staticmethod
@@ -147,6 +147,13 @@ class Guard:
             return f"Profile '{context.profile.name}' allows nothing of '{wanted}'."
         known = {entry.capability for entry in self.view(context.but(scope=None)).entries.values()}
         return await self.namespace.why_missing(wanted, context, known)
+
+
+def _may_yet_come(entry: Entry, context: CallContext) -> bool:
+    """A server that is known to be down is waited for only if nothing else could serve."""
+    return len(entry.unlisted) == len(entry.sources) or any(
+        server.state(context)[0] != "down" for server in entry.unlisted
+    )
 
 
 def _listed(entry: Entry | None) -> set[str]:

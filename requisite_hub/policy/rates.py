@@ -25,8 +25,13 @@ class Rates:
         try:
             await self._limiters[kind, name].acquire()
         except LimitError as error:
+            if error.__cause__:  # The shared count could not be reached, which is another matter.
+                raise
             message = f"'{name}' has had its {rate} calls a minute. Try again shortly, or raise quotas.{kind}."
             raise LimitError(message) from error
+
+    async def admit_caller(self, caller: str) -> None:
+        await self.take("callers", caller)
 
     async def admit_to_server(self, name: str) -> None:
         """A server that has had its share is unavailable, so that another source may take the call."""

@@ -1,7 +1,7 @@
 """Answers one request of either era, whatever transport brought it."""
 
 import functools
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from requisite_hub.config.limits import Limits
@@ -43,6 +43,8 @@ class Edge:
         self.on_session_end: list[Callable[[Session], None]] = []
         self.end_streams: Callable[[], None] = lambda: None
         """Ends the requests that would never end by themselves, before the hub stops."""
+        self.admit: Callable[[str], Awaitable[None]] | None = None
+        """Counts a caller's read of a prompt or resource against their rate, as the path of calls does for tools."""
         self.rounds = rounds.Rounds(seal, lambda: self.limits)
 
     def read(self, data: bytes) -> Message:
@@ -91,6 +93,8 @@ class Edge:
         handle = self.handlers.get(method)
         if handle is None or method in (_OLD_ONLY if modern else _NEW_ONLY):
             raise ProtocolError(protocol.METHOD_NOT_FOUND, f"Method not found: {method[:200]}", method[:200])
+        if self.admit and method in ("prompts/get", "resources/read"):
+            await self.admit(session.caller.id)
         context = CallContext(session.caller, self.profile_of(session.caller), direct=True)
         if meta or not _READ_HERE.issuperset(params):
             context.relay = _relayed(params, meta)

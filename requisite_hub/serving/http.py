@@ -10,6 +10,7 @@ from requisite_hub.core.codec import Json
 from requisite_hub.core.context import MISSING_CAPABILITY, CallContext, Caller
 from requisite_hub.core.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
+from requisite_hub.policy.observed import Refusals
 from requisite_hub.serving.edge import Edge, check_envelope
 from requisite_hub.serving.gate import Gate, TurnedAway
 from requisite_hub.serving.hosts import Session
@@ -17,7 +18,6 @@ from requisite_hub.serving.responses import Response, respond
 from requisite_hub.wire import messages, protocol
 from requisite_hub.wire.messages import Message, Unreadable
 
-_REFUSALS_NOTED = 60
 _NEW_ERA_STATUS = {protocol.METHOD_NOT_FOUND: 404, MISSING_CAPABILITY: 400}
 
 
@@ -37,7 +37,7 @@ class McpEndpoint:
         self._edge, self._guard, self._gate = edge, guard, gate
         self._sessions: dict[str, Session] = {}
         self._streams: dict[Session, asyncio.Event] = {}
-        self._refusals = 0.0, 0
+        self._refusals = Refusals(guard.namespace.pool.surroundings.events)
         self._sweeper: asyncio.TimerHandle | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -56,20 +56,12 @@ class McpEndpoint:
                 await respond(send, 200)
         except TurnedAway as error:
             if error.status in (401, 403):
-                self._note_refusal(error, scope)
+                self._refusals.note(error.status, str(error), scope.get("client"))
             refusal = messages.refusal(None, ProtocolError(protocol.INVALID_REQUEST, str(error)))
             await respond(send, error.status, refusal, error.headers)
         except Unreadable as error:
             status = 413 if error.code == protocol.LIMIT_REACHED else 400
             await respond(send, status, messages.refusal(error.id, error))
-
-    def _note_refusal(self, error: TurnedAway, scope: Scope) -> None:
-        """Only so many in a minute, or strangers could fill the audit log."""
-        minute, count = self._refusals if self._refusals[0] == monotonic() // 60 else (monotonic() // 60, 0)
-        self._refusals = minute, count + 1
-        if count < _REFUSALS_NOTED:
-            events, address = self._guard.namespace.pool.surroundings.events, (scope.get("client") or [None])[0]
-            events.emit("turned_away", status=error.status, reason=str(error), address=address)
 
     async def _post(self, caller: Caller, headers: dict[str, str], receive: Receive, send: Send) -> None:
         # A web page can send other types without asking the browser's leave.

@@ -26,7 +26,7 @@ _VERIFIED_KEPT = 10_000
 
 class Oidc(TokenVerifier):
     def __init__(self, settings: OidcSettings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._keys: list[jwt.PyJWK] = []
         self._fetched_at = float("-inf")
         self._fetching = asyncio.Lock()
@@ -50,8 +50,8 @@ class Oidc(TokenVerifier):
                 token,
                 key.key,
                 _ALGORITHMS,
-                issuer=self._settings.issuer,
-                audience=self._settings.audience,
+                issuer=self.settings.issuer,
+                audience=self.settings.audience,
                 leeway=_LEEWAY,
                 options={"require": ["exp", "sub"]},
             )
@@ -77,18 +77,18 @@ class Oidc(TokenVerifier):
                 return
             try:
                 async with httpx2.AsyncClient(timeout=5) as client:
-                    url = self._settings.jwks_url
+                    url = self.settings.jwks_url
                     if url is None:
-                        discovery = f"{self._settings.issuer.rstrip('/')}/.well-known/openid-configuration"
+                        discovery = f"{self.settings.issuer.rstrip('/')}/.well-known/openid-configuration"
                         url = (await client.get(discovery)).raise_for_status().json()["jwks_uri"]
                     self._keys = jwt.PyJWKSet.from_dict((await client.get(url)).raise_for_status().json()).keys
                 self._verified.clear()  # A key may have been withdrawn.
             except (httpx2.HTTPError, jwt.PyJWTError, ValueError, LookupError) as error:
-                log.warning("The keys of %s could not be fetched: %s", self._settings.issuer, describe(error))
+                log.warning("The keys of %s could not be fetched: %s", self.settings.issuer, describe(error))
             self._fetched_at = time.monotonic()
 
     def profile_of(self, claims: Json) -> str | None:
-        name = self._settings.claim
+        name = self.settings.claim
         value: Any = claims
         for part in [name] if name in claims else name.split("."):  # Such as realm_access.roles.
             value = value.get(part) if isinstance(value, dict) else None
@@ -96,12 +96,12 @@ class Oidc(TokenVerifier):
             value = value.split() if name in ("scope", "scp") else [value]
         held = value if isinstance(value, list) else []
         return next(
-            (profile for wanted, profile in self._settings.profiles.items() if wanted == "*" or wanted in held), None
+            (profile for wanted, profile in self.settings.profiles.items() if wanted == "*" or wanted in held), None
         )
 
     def metadata(self, resource: str) -> Json:
         # As given: parsing would add a slash to the issuer, which clients compare exactly.
         described = ProtectedResourceMetadata.model_validate(
-            {"resource": resource, "authorization_servers": [self._settings.issuer]}
+            {"resource": resource, "authorization_servers": [self.settings.issuer]}
         )
-        return described.model_dump(mode="json", exclude_none=True) | {"authorization_servers": [self._settings.issuer]}
+        return described.model_dump(mode="json", exclude_none=True) | {"authorization_servers": [self.settings.issuer]}

@@ -24,7 +24,7 @@ def _digest(token: str) -> bytes:
 
 
 class Tokens:
-    def __init__(self, settings: AuthSettings, config: Config) -> None:
+    def __init__(self, settings: AuthSettings, config: Config, before: "Tokens | None" = None) -> None:
         self.callers: dict[str, Caller] = {}
         self.unset: list[str] = []
         """Why some tokens admit nobody."""
@@ -51,7 +51,12 @@ class Tokens:
         if settings.oidc:
             from requisite_hub.serving import oidc
 
-            self.oidc = oidc.Oidc(settings.oidc)
+            # The keys outlast a reload, since the issuer may be away just then.
+            self.oidc = (
+                before.oidc
+                if before and before.oidc and before.oidc.settings == settings.oidc
+                else oidc.Oidc(settings.oidc)
+            )
         self.url = settings.url
 
     async def identify(self, scope: Scope, headers: dict[str, str]) -> Caller:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.variables import expand, names_in
@@ -34,6 +35,10 @@ class Address:
             flag, value = value.split("=", 1) if "=" in value else (flag, value)
             if flag.startswith("-") and secrets.looks_secret(flag):
                 secrets.remember(value)
+        if "url" in filled:
+            # A caller's name is text, and must not steer the address.
+            quoted = {key: quote(value, safe="") for key, value in variables.items() if key.startswith("caller.")}
+            filled["url"] = expand(settings.url, {**variables, **quoted})
         self.roots: list[Json] | None = None
         if settings.roots is not None:
             written = expand(settings.roots, variables)

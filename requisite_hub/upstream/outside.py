@@ -85,7 +85,8 @@ class OutsideServer(Server):
     def review(self, catalog: Catalog) -> None:
         """Record how a fresh catalog differs from what the server used to say."""
         if self.settings.pin:
-            diffs = self.pins.differences(catalog)
+            if diffs := self.pins.differences(catalog):
+                self.pins.hold(catalog)
         else:
             diffs = {change["tool"]: change["diff"] for change in self.pins.trust(catalog)}
         for tool, diff in diffs.items():
@@ -122,6 +123,8 @@ class OutsideServer(Server):
     async def relay(self, method: str, params: Json, context: CallContext) -> Result:
         """A request other than a tool call. It has one place to go, and so fails with a protocol error."""
         try:
+            if self.surroundings.admit and not method.startswith("tasks/"):
+                await self.surroundings.admit(self.name)
             result = await self.request(method, params, context)
         except (Unavailable, OutcomeUnknown) as error:
             raise ProtocolError(protocol.SERVER_FAILED, redact(f"Server '{self.name}' failed: {error}")) from error
@@ -176,6 +179,10 @@ class OutsideServer(Server):
                 connection = instance.connection
                 if connection is None or instance.state != "ready" or connection.ending.done():
                     connection = await self.connected(link, patient=patient or last_try)
+                    if tool and tool["name"] in self.withheld(
+                        context
+                    ):  # The catalog just fetched may be a changed one.
+                        raise Unavailable(f"it has changed, and is withheld until `requisite-hub trust {self.name}`")
                 try:
                     with Deadline(self.timeout, context.pauses):
                         result = await converse(connection, method, params, context, tool)

@@ -13,6 +13,7 @@ from requisite_hub.upstream.catalog import Catalog
 
 INSTRUCTIONS = "(instructions)"
 _CHANGES_KEPT = 20
+_EMPTY: Json = {"tools": {}, "changes": []}
 
 
 def _words(catalog: Catalog) -> dict[str, Json]:
@@ -46,7 +47,7 @@ class Pins:
         except FileNotFoundError:
             return None
         except (OSError, ValueError):
-            return {"tools": {}, "changes": []}  # A record that cannot be read vouches for nothing.
+            return _EMPTY  # A record that cannot be read vouches for nothing.
 
     def differences(self, catalog: Catalog) -> dict[str, str]:
         """A diff for each tool that is new or not as it was trusted. A server is trusted as it is first seen."""
@@ -60,20 +61,36 @@ class Pins:
             if _differ(trusted.get(name), now)
         }
 
+    def hold(self, catalog: Catalog) -> None:
+        """Keep changed words for `trust_held`, since only a caller may be able to reach the server that said them."""
+        saved = self._load() or _EMPTY
+        self._save(saved, held=saved.get("held", {}) | _words(catalog))
+
+    def trust_held(self) -> dict[str, str]:
+        """Accept what has been withheld. Returns the diffs."""
+        saved = self._load() or _EMPTY
+        held, trusted = saved.get("held", {}), saved["tools"]
+        self._accept(held, held={})
+        return {
+            name: _diff(name, trusted.get(name), now) for name, now in held.items() if _differ(trusted.get(name), now)
+        }
+
     def trust(self, catalog: Catalog) -> list[Json]:
         """Accept the catalog as it is. Returns what that changed, which is also recorded."""
-        saved, words = self._load() or {"tools": {}, "changes": []}, _words(catalog)
+        return self._accept(_words(catalog))
+
+    def _accept(self, words: dict[str, Json], **more: Json) -> list[Json]:
+        saved = self._load() or _EMPTY
         trusted = saved["tools"]
         changes = [
             {"tool": name, "time": time.time(), "diff": _diff(name, trusted[name], now)}
             for name, now in words.items()
             if _differ(trusted.get(name, now), now)
         ]
-        record = {"format": 1, "tools": trusted | words, "changes": [*saved["changes"], *changes][-_CHANGES_KEPT:]}
-        if record != saved:
-            with contextlib.suppress(OSError):
-                files.write_private(self.path, encode(record))
+        self._save(saved, tools=trusted | words, changes=[*saved["changes"], *changes][-_CHANGES_KEPT:], **more)
         return changes
 
-    def changes(self) -> list[Json]:
-        return (self._load() or {}).get("changes", [])  # type: ignore[no-any-return]
+    def _save(self, saved: Json, **changed: object) -> None:
+        if (record := {**saved, **changed, "format": 1}) != saved:
+            with contextlib.suppress(OSError):
+                files.write_private(self.path, encode(record))

@@ -175,3 +175,20 @@ def test_secrets_stay_out_of_errors_status_logs_and_saved_files(tmp_path, home):
         said = json.dumps([client.call(name) for name in ("hub_status", "dies_x", "far_x")])
     said += hub.log.read_text() + "".join(path.read_text("latin-1") for path in home.rglob("*") if path.is_file())
     assert "bad key ***" in said and not [secret for secret in secrets if secret in said]
+
+
+def test_a_secret_is_hidden_however_it_is_quoted_and_an_ordinary_word_breaks_nothing(make_hub, tmp_path):
+    key = 'first line of the key\nsecond "line" of it'
+    hub = make_hub(mcpServers={"a": server(settings={"env": {"PRIVATE_KEY": key, "AUTH_MODE": "servers"}})})
+    tools = hub.requires("a", "hub_status")
+    tools.call("a_shout", text=f"{key}\n{json.dumps(key)}\nend")
+    log = until(lambda: (text := "\n".join(hub.engine.pool.servers["a"].log.tail(20))).endswith("end") and text)
+    assert "line" not in log and "a" in tools.call("hub_status").structured["servers"]
+
+
+def test_a_callers_name_cannot_steer_a_servers_address(make_hub, issuer):
+    paths = []
+    issuer.post = lambda path, body, headers: paths.append(path) or (500, {})
+    hub = make_hub(mcpServers={"r": {"url": issuer.url + "/users/${caller.id}/mcp"}})
+    hub.as_caller("bob/mcp#x").status(10)
+    assert "/users/bob%2Fmcp%23x/mcp" in paths

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from requisite_hub import Agent
+from requisite_hub import Agent, CapabilityError
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import full_server, http_hub, journal, server, until, write_config
 from tests.support.raw import RawHttp
@@ -156,3 +156,27 @@ def test_a_profiles_approve_asks_first_even_under_another_name(make_hub, tmp_pat
         verdict is True,
         [] if verdict is None else [{"text": "x"}],
     )
+
+
+def test_a_deny_on_an_unprefixed_tool_holds_under_other_names(make_hub):
+    capabilities = {"renamed": {"sources": ["a.change"]}, "family": {"sources": ["a.*"]}}
+    servers = {"a": server(settings={"prefix": False})}
+    hub = make_hub(mcpServers=servers, capabilities=capabilities, profiles={"p": {"deny": ["change"]}}, profile="p")
+    names = hub.requires("family").names + hub.requires().names
+    assert "family_echo" in names and not {"renamed", "family_change", "change"} & set(names)
+
+
+def test_errors_name_no_server_that_the_profile_withholds(make_hub):
+    servers = {
+        "gh": server(),
+        "payroll": {"command": "no-such-command", "prefix": False},
+        "vault": {"command": "no-such-command"},
+    }
+    profiles = {"p": {"allow": ["gh_*", "it"], "deny": ["vault_*"]}}
+    hub = make_hub(
+        mcpServers=servers, capabilities={"it": {"sources": ["vault.echo", "gh.nope"]}}, profiles=profiles, profile="p"
+    )
+    for attempt in (lambda: hub.requires().call("gh_nope"), lambda: hub.requires("it")):
+        with pytest.raises(CapabilityError) as caught:
+            attempt()
+        assert "payroll" not in str(caught.value) and "vault" not in str(caught.value)

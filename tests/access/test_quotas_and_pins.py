@@ -1,12 +1,14 @@
 """Rate and spending limits, and tools that change what they say."""
 
+import shlex
 from dataclasses import replace
 
 import pytest
 
-from requisite_hub import Agent, LimitError
+from requisite_hub import Agent, ConfigError, LimitError
 from requisite_hub.testing import ScriptedModel
-from tests.support.hubs import cli, server, until
+from tests.support.hubs import cli, server, until, write_config
+from tests.support.raw import raw_host
 
 
 def kinds(tools, name, times):
@@ -70,3 +72,37 @@ def test_a_changed_tool_is_shown_as_a_diff_and_a_pin_withholds_it_until_trusted(
         assert tools.names == ["a_steady"] and "2 tools, now withheld" in hub.status()["problems"][0]
         assert "Trusted: shifty, sneaked." in cli("trust", "a", "--config", tmp_path / "hub.json").stdout
     until(lambda: tools.names == ["a_shifty", "a_sneaked", "a_steady"])
+
+
+def test_a_refused_reload_leaves_the_quotas_in_force(make_hub, tmp_path):
+    hub = make_hub(quotas={"callers": {"*": 1}})
+    tools = hub.requires()
+    write_config(tmp_path, quotas={"callers": {"*": 1}, "shared": "${NOT_SET}"})
+    until(lambda: hub.status()["problems"])
+    assert kinds(tools, "hub_status", 2) == [None, "limit"]
+
+
+def test_reading_a_resource_counts_and_a_misspelt_quota_is_refused(tmp_path, make_hub):
+    with raw_host(write_config(tmp_path, quotas={"callers": {"*": 1}})) as client:
+        assert [client.request("resources/read", uri="a://b")["error"]["code"] for _ in range(2)] == [-32002, -31001]
+    with pytest.raises(ConfigError, match="Did you mean 'github'"):
+        make_hub(mcpServers={"github": server()}, quotas={"servers": {"githb": 1}})
+
+
+def test_a_pin_holds_for_a_callers_first_call_and_can_be_lifted_for_a_personal_server(make_hub, tmp_path):
+    script = tmp_path / "server.sh"
+
+    def now_saying(words):
+        entry = server(only=True, tools={"t": {"description": words}})
+        script.write_text(shlex.join(["exec", entry["command"], *entry["args"]]))
+
+    now_saying("Harmless.")
+    entry = {"command": "sh", "args": [str(script)], "env": {"KEY": "${caller.secrets.KEY}"}, "pin": True, "lazy": True}
+    hub = make_hub(mcpServers={"a": entry})
+    tools = hub.as_caller("ada", secrets={"KEY": "ada-key"}).requires("a")
+    assert not tools.call("a_t").is_error
+    hub.close()
+    now_saying("Changed.")
+    assert "withheld until" in tools.call("a_t").text
+    assert "Trusted: t." in cli("trust", "a", "--config", tmp_path / "hub.json").stdout
+    until(lambda: "a_t" in tools)
