@@ -21,14 +21,16 @@ def _line(row):
     peers = ", ".join(f"{name} {_number(value)}" for name, value in row.peers.items())
     target = f"{row.limit:g} {row.unit}" if row.limit is not None else f"{row.target:.2g}×" if row.target else ""
     ratio = f"{_number(row.ratio)}×" if row.peers else ""
-    return f"| {row.what} | {_number(row.ours)} {row.unit} | {peers} | {ratio} | {target}{' **missed**' * (row.met is False)} |"
+    target += " **missed**" if row.met is False else ""
+    return f"| {row.what} | {_number(row.ours)} {row.unit} | {peers} | {ratio} | {target} |"
 
 
 def _machine():
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     versions = ", ".join(f"{name} {version(name)}" for name in PEERS)
-    return f"{os.cpu_count()} cores ({named[1] if named else platform.machine()}), {platform.system()}, Python {platform.python_version()}; {versions}."
+    cores = f"{os.cpu_count()} cores ({named[1] if named else platform.machine()})"
+    return f"{cores}, {platform.system()}, Python {platform.python_version()}; {versions}."
 
 
 def write(results):

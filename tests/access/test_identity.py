@@ -192,3 +192,15 @@ def test_a_callers_name_cannot_steer_a_servers_address(make_hub, issuer):
     hub = make_hub(mcpServers={"r": {"url": issuer.url + "/users/${caller.id}/mcp"}})
     hub.as_caller("bob/mcp#x").status(10)
     assert "/users/bob%2Fmcp%23x/mcp" in paths
+
+
+def test_sealed_state_and_task_ids_are_no_use_to_another_caller(tmp_path):
+    shared = {"era": "new", "settings": {"isolation": "none"}}
+    servers = {"a": server(asks=True, **shared), "t": server(tasks=True, **shared)}
+    auth = {"tokens": {name: {"token": f"{name}-token"} for name in ("ada", "bob")}}
+    with http_hub(write_config(tmp_path, mcpServers=servers, auth=auth)) as hub:
+        ada, bob = bearer(hub.url, "ada-token"), bearer(hub.url, "bob-token")
+        ada.capabilities = bob.capabilities = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
+        retry = {"name": "a_change", "requestState": ada.call("a_change")["requestState"]}
+        for method, params in (("tools/call", retry), ("tasks/get", {"taskId": ada.call("t_job")["taskId"]})):
+            assert "error" in bob.request(method, **params) and "result" in ada.request(method, **params)

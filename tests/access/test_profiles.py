@@ -5,10 +5,11 @@ import os
 
 import pytest
 
-from requisite_hub import Agent, CapabilityError
+from requisite_hub import Agent, Caller, CapabilityError
+from requisite_hub.hub.handles import CallerView
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import full_server, http_hub, journal, server, until, write_config
-from tests.support.raw import RawHttp
+from tests.support.raw import RawHttp, raw_host
 
 MODULE = """
 from requisite_hub import Agent, Workflow
@@ -180,3 +181,18 @@ def test_errors_name_no_server_that_the_profile_withholds(make_hub):
         with pytest.raises(CapabilityError) as caught:
             attempt()
         assert "payroll" not in str(caught.value) and "vault" not in str(caught.value)
+
+
+def test_a_profile_that_is_gone_allows_nothing_and_deny_reaches_the_hubs_own_tools(make_hub):
+    hub = make_hub(mcpServers={"a": server()}, profiles={"p": {"deny": ["hub_status"]}})
+    assert "hub_status" not in hub.as_caller("ada", profile="p").requires()
+    assert CallerView(hub.engine, Caller("ada", "gone")).requires().names == ["hub_status"]
+
+
+def test_a_servers_own_deny_holds_for_its_prompts_and_resources(tmp_path):
+    entry = full_server("s", "old", deny=["greet", "docs://*"])
+    with raw_host(write_config(tmp_path, mcpServers={"s": entry})) as client:
+        client.call("s_facts")
+        assert client.result("prompts/list")["prompts"] == []
+        assert [item["uri"] for item in client.result("resources/list")["resources"]] == ["ui://app/page", "s://own"]
+        assert "error" in client.request("resources/read", uri="docs://readme")

@@ -134,3 +134,11 @@ def test_a_contested_name_stays_with_its_owner_across_restarts(make_hub, tmp_pat
         (tmp_path / "off").unlink()
         until(lambda: hub.status()["problems"])
     assert make_hub(mcpServers=servers).requires("do").call("do").source == "b.do"
+
+
+def test_a_source_that_lacks_a_required_argument_is_passed_over(declare):
+    tools = {"exact": takes(["zip"], city="string", zip="string"), "rough": takes(city="string")}
+    assert (
+        declare(tools, input={"city": "string"}, sources=["s.exact", "s.rough"]).call("it", city="Oslo").source
+        == "s.rough"
+    )

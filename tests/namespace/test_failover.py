@@ -3,7 +3,8 @@
 import pytest
 
 from requisite_hub import Permission, ProtocolError
-from tests.support.hubs import journal, server, until
+from tests.support.hubs import journal, server, until, write_config
+from tests.support.raw import raw_host
 
 
 @pytest.fixture
@@ -136,3 +137,16 @@ def test_progress_keeps_rising_across_failover(make_hub):
     context = tools.context().but(progress=lambda done, total, message: seen.append(done))
     portal.run(tools.binding.runner.client.call("it", {}, context))
     assert len(seen) == 4 and seen == sorted(set(seen))
+
+
+@pytest.mark.parametrize(("then", "answer"), [(None, "changed by b"), ("die", "gave no answer")])
+def test_the_answer_to_a_question_stays_pinned_to_the_source_that_asked(tmp_path, then, answer):
+    servers = {name: server(name, era="new", refuse_if=tmp_path / name, asks=True) for name in "ab"}
+    (tmp_path / "a").touch()
+    capabilities = {"it": {"sources": ["a.change", "b.change"], "safe_to_repeat": True}}
+    with raw_host(write_config(tmp_path, mcpServers=servers, capabilities=capabilities), new=True) as client:
+        call = {"name": "it", "arguments": {"then": then} if then else {}}
+        state = client.result("tools/call", **call)["requestState"]
+        (tmp_path / "a").unlink()
+        until(lambda: "a: ready" in client.text("hub_status"))
+        assert answer in client.result("tools/call", **call, requestState=state)["content"][0]["text"]

@@ -10,6 +10,7 @@ Its one argument is a JSON object of options:
     refuse_if   a path: exit at start while it exists
     journal     a path: gets a line for each start, call and cancellation
     tasks       offer `job`, a tool that runs only as a task
+    asks        in the new era, want every call made again with a requestState
     noise       print a banner on stdout;  stubborn: ignore SIGTERM and a closed stdin
 """
 
@@ -67,6 +68,8 @@ def act(arguments, request):
 def call(request):
     params = request["params"]
     name, arguments = params["name"], params.get("arguments") or {}
+    if options.get("asks") and "requestState" not in params:
+        return {"resultType": "input_required", "requestState": NAME}
     note("call", name, json.dumps(arguments)[:200])
     then = act(arguments, request)
     if then == "refuse":

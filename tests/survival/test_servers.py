@@ -288,3 +288,18 @@ def test_a_handlers_error_that_mentions_a_session_is_an_answer_and_the_write_is_
         with pytest.raises(ProtocolError, match="Bad session id"):
             tools.call("r_save")
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "kind"), [(502, "outcome_unknown"), (500, "outcome_unknown"), (429, "unavailable"), (307, "unavailable")]
+)
+def test_a_status_says_whether_the_call_was_made_and_no_redirect_takes_credentials_elsewhere(make_hub, status, kind):
+    with issuing() as remote, issuing() as elsewhere:
+        results = {"supportedVersions": ["2026-07-28"], "tools": [{"name": "save", "inputSchema": {"type": "object"}}]}
+        remote.mcp = lambda message, headers: (
+            (status, {}, {"location": f"{elsewhere.url}/mcp"})
+            if message["method"] == "tools/call"
+            else (200, {"jsonrpc": "2.0", "id": message["id"], "result": results})
+        )
+        hub = make_hub(mcpServers={"r": {"url": f"{remote.url}/mcp", "headers": {"Authorization": "Bearer for-r"}}})
+        assert (hub.requires("r").call("r_save").error_kind, elsewhere.seen) == (kind, [])
