@@ -13,7 +13,7 @@ from requisite_hub.core.context import CallContext, Scope
 from requisite_hub.core.errors import ConfigError
 from requisite_hub.core.events import Events
 from requisite_hub.core.ledger import Ledger, TraceStep
-from requisite_hub.core.steps import StepKind, Steps
+from requisite_hub.core.steps import Action, StepKind, Steps
 from requisite_hub.core.tools import Tool, Toolset
 from requisite_hub.core.usage import Usage
 
@@ -101,18 +101,19 @@ class Run:
             if outer := self.context.run:
                 self.ledger.parent, self.hooks = outer.ledger, outer.hooks
 
-    async def step(self, kind: StepKind, name: str, action: Callable[[], Awaitable[Json]], *, repeatable: bool) -> Json:
+    async def step(self, kind: StepKind, name: str, action: Action, *, repeatable: bool, given: object = None) -> Json:
         """A model step's outcome has `usage`, `cost_usd` and `model`; a tool step's has `source`."""
         fresh = not self.steps.replaying  # A replayed step has been told of, and has passed the limits, once.
         if fresh:
             self.report(f"{self.name}: {kind} {name}")
         if fresh and kind == "model":
-            self.ledger.check_budget(spending_more=True)
-            for gate in self.runner.model_gates:
-                await gate(self.context)
+            async with self.steps.checking(kind, name):
+                self.ledger.check_budget(spending_more=True)
+                for gate in self.runner.model_gates:
+                    await gate(self.context)
         started = time.perf_counter()
         try:
-            outcome = await self.steps.step(kind, name, action, repeatable=repeatable)
+            outcome = await self.steps.step(kind, name, action, repeatable=repeatable, given=given)
         except Exception as error:
             if fresh:
                 self._tell(TraceStep(self.name, kind, name, time.perf_counter() - started), type(error).__name__)

@@ -9,6 +9,7 @@ from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
 
 StepKind = Literal["model", "tool", "function", "wait"]
+Action = Callable[[], Awaitable[Json]]
 
 
 class Steps:
@@ -34,8 +35,11 @@ class Steps:
         """Whether the next step has been run, and paid for, before."""
         return False
 
-    async def step(self, kind: StepKind, name: str, action: Callable[[], Awaitable[Json]], *, repeatable: bool) -> Json:
-        """`repeatable` says whether the action may run again when a crash hid its outcome."""
+    async def step(self, kind: StepKind, name: str, action: Action, *, repeatable: bool, given: object = None) -> Json:
+        """`repeatable` says whether the action may run again when a crash hid its outcome.
+
+        If not, a person has to find out, and is shown `given`, such as a call's arguments.
+        """
         if self.note is None:
             return await action()
         record: Json = {"kind": kind, "name": name, "started": time.time()}
@@ -48,6 +52,10 @@ class Steps:
         finally:
             record["seconds"] = time.time() - record["started"]
             self.note(record)
+
+    def checking(self, kind: StepKind, name: str) -> AbstractAsyncContextManager[None]:
+        """For a check that may refuse what comes next, and might not on another day. A replay is refused again."""
+        return nullcontext()
 
     def preparing(self) -> AbstractContextManager[None]:
         """For a slow wait between steps, during which another strand's question must not put the run to rest."""

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
+import itertools
 import secrets
 import time
 from collections.abc import Coroutine
@@ -161,12 +162,11 @@ class Durable:
             async with self.checkpoints.turn():
                 segment.finished = await self.checkpoints.read(claim.run, claim.segment - 1)
                 segment.marks = await records.marks(claim.run)
-                granted = set()
                 for row in await records.questions([claim.run], answered=True):
                     segment.waits.take(row.id, row.answer)
                     if row.question["kind"] == "approval" and verdict_of(row.answer) == "run":
-                        granted.add(row.question["name"])
-                await self._run(segment, start, granted)
+                        segment.granted.add(row.question["name"])
+                await self._run(segment, start)
 
     def _segment(self, claim: Claim) -> Segment[RunResult]:
         waits = Waits(claim.run, self._records, lambda id, question: self._posted(segment, id, question))
@@ -201,7 +201,7 @@ class Durable:
             del self._keeper.live[segment.claim.run]
         self._keeper.changed(segment.claim.run)
 
-    async def _run(self, segment: Segment[RunResult], start: Start, granted: set[str] | None = None) -> None:
+    async def _run(self, segment: Segment[RunResult], start: Start) -> None:
         claim, engine = segment.claim, self._engine
         self._keeper.live[claim.run] = Live(claim, segment.waits, lambda: segment.halt("lost"))
         host = AbsentHost(segment, engine.config.settings.limits.question_timeout)
@@ -209,17 +209,30 @@ class Durable:
         context = CallContext(
             outer.caller, outer.profile, host, functools.partial(self._report, claim.run), outer.relay
         )
-        context.depth, context.approver, context.granted = outer.depth, host.approve, granted or set()
+        context.depth, context.approver = outer.depth, host.approve
+        segment.revoked = functools.partial(run_starts.revoked, start, engine)
         run = engine.runner.prepare(start.runnable, context, DurableSteps(segment), claim.run)
         async with self.checkpoints.segment(claim) as keep:
-            body = await segment.run(engine.runner.execute(start.runnable, start.prompt, run, start.options), keep)
+            body = await segment.run(self._execute(segment, start, run), keep)
             await self._end(segment, body, run)
             self._let_go(segment)
+
+    async def _execute(self, segment: Segment[RunResult], start: Start, run: Run) -> RunResult:
+        asking, attempts = run.steps.branch("caller"), itertools.count()
+        while why := segment.revoked():
+            if not await asking.try_again(run.name, why, next(attempts)):
+                raise RunError(f"'{run.name}' cannot go on. {why}")
+        result = await self._engine.runner.execute(start.runnable, start.prompt, run, start.options)
+        if segment.fault:
+            raise segment.fault
+        return result
 
     async def _end(self, segment: Segment[RunResult], body: "asyncio.Task[RunResult]", run: Run) -> None:
         claim, records = segment.claim, self._records
         error = None if body.cancelled() else body.exception()
         spent: Json = {"cost_usd": run.ledger.cost_usd, "ending": {"artifacts": run.ledger.artifacts}}
+        if segment.finished and not run.ledger.trace:  # It was held before its replay, so the record knows better.
+            spent = {}
         if segment.stop == "parked":
             if not await records.park(claim, segment.waits.open, **spent):
                 segment.stop = "released"

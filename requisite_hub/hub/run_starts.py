@@ -24,6 +24,25 @@ class Start:
     options: dict[str, Any] = field(default_factory=dict)
     within: contextvars.Context = field(default_factory=contextvars.Context)
     """The caller's, which says on what loop their async functions run, and who listens."""
+    token: Json | None = None
+    """If the caller is one of `auth.tokens`, the `profile` that their token had when the run began."""
+
+
+def token_of(caller: Caller, engine: "Engine") -> Json | None:
+    return {"profile": caller.profile} if engine.access.configured(caller.id) == caller else None
+
+
+def revoked(start: Start, engine: "Engine") -> str | None:
+    """A run keeps its profile, so it has to stop when its caller has lost that."""
+    if start.token is None:
+        return None
+    name = start.context.caller.id
+    if (now := engine.access.configured(name)) is None:
+        return f"The token of its caller '{name}' has been removed from auth.tokens."
+    if now.profile != start.token["profile"]:
+        began = f"'{start.token['profile']}'" if start.token["profile"] else "none"
+        return f"The token of its caller '{name}' has been given another profile. The run began with {began}."
+    return None
 
 
 def to_json(start: Start, run: str, engine: "Engine") -> Json:
@@ -35,6 +54,7 @@ def to_json(start: Start, run: str, engine: "Engine") -> Json:
         "prompt": start.prompt,
         "options": _kept_options(start),
         "profile": profile,
+        "token": start.token,
         "secrets": engine.edge.seal.close(given, "run", run, caller.id) if given else None,
         "depth": start.context.depth,
     }
@@ -64,4 +84,5 @@ def from_json(data: Json, run: str, caller_id: str, runnable: Runnable, engine: 
     caller = Caller(caller_id, data["profile"], secrets)
     # With no profile then, it has none now, whatever this hub's default is.
     profile = engine.profile_of(caller) if caller.profile else EVERYTHING
-    return Start(runnable, data["prompt"], CallContext(caller, profile, depth=data["depth"]), data["options"])
+    context = CallContext(caller, profile, depth=data["depth"])
+    return Start(runnable, data["prompt"], context, data["options"], token=data.get("token"))

@@ -14,6 +14,7 @@ from requisite_hub.core.errors import CapabilityError, HubError, LimitError
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Run, Runnable, RunResult
 from requisite_hub.core.schemas import Checker, wrong_arguments
+from requisite_hub.core.secrets import log
 from requisite_hub.core.steps import Steps
 from requisite_hub.core.tools import Tool, Toolset
 from requisite_hub.hub import run_tools
@@ -102,9 +103,18 @@ class HubRunner:
         outer = context.run
         if not runnable.durable or outer is None:
             return runnable.durable
+        if outer.steps.durable:
+            return False
         narrowed = context.profile is not self._engine.profile_of(context.caller)
         budgeted = any(ledger.budget_usd is not None for ledger in outer.ledger.outward())
-        return not (outer.steps.durable or narrowed or budgeted or outer.hooks)
+        if rule := "a policy" if narrowed else "a budget" if budgeted else "hooks" if outer.hooks else None:
+            warning = (
+                f"'{runnable.name}' runs without checkpoints here: the plain run '{outer.name}' around it has {rule}, "
+                "which a restart would lose. Make the outermost run durable too."
+            )
+            log.warning("%s", warning)
+            outer.report(warning)
+        return not rule
 
     def prepare(self, runnable: Runnable, context: CallContext, steps: Steps, id: str | None = None) -> Run:
         outward, count = context.progress, itertools.count(1)
@@ -146,7 +156,8 @@ class HubRunner:
     async def execute(self, runnable: Runnable, prompt: str, run: Run, options: Json) -> RunResult:
         facts = {"run": run.id, "name": run.name, "kind": runnable.kind, "caller": run.context.caller.id}
         facts["parent"] = run.state.pop(_PARENT)
-        await self._require(run)
+        async with run.steps.checking("function", run.name):
+            await self._require(run)
         self.events.emit("run_started", **facts)
         started, ending = perf_counter(), {"status": "failed"}
         try:

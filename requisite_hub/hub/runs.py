@@ -13,7 +13,7 @@ from requisite_hub.core.runs import Runnable
 from requisite_hub.hub.part import Part
 from requisite_hub.hub.run_handle import RunsHandle as RunsHandle
 from requisite_hub.hub.run_plain import PlainRuns
-from requisite_hub.hub.run_starts import Start
+from requisite_hub.hub.run_starts import Start, token_of
 from requisite_hub.hub.run_tools import HubRun, answer_task
 
 if TYPE_CHECKING:
@@ -78,7 +78,8 @@ class Runs(Part):
     async def checked(self, runnable: Runnable, prompt: str, context: CallContext, options: Json) -> Start:
         """A run that lacks what it requires is refused before anything is stored."""
         await self.engine.guard.require(context.but(scope=runnable.scope(self.engine.runner)))
-        return Start(runnable, prompt, context, options, contextvars.copy_context())
+        token = token_of(context.caller, self.engine)
+        return Start(runnable, prompt, context, options, contextvars.copy_context(), token)
 
     async def stop(self) -> None:
         await portal.stop(self._waking)

@@ -11,6 +11,7 @@ from requisite_hub.core.schemas import Checker
 
 HELD = "held-"
 NO: Json = {"action": "decline"}
+_SHOWN = 2000
 _NO_FIELDS: Json = {"type": "object", "properties": {}}
 _REST_OF_RUN = {"type": "boolean", "title": "Also for the rest of this run", "default": False}
 
@@ -37,8 +38,10 @@ class Question:
         return cls("approval", approval.tool, message, schema, approval.arguments)
 
     @classmethod
-    def of_unknown_outcome(cls, name: str) -> "Question":
+    def of_unknown_outcome(cls, name: str, given: object) -> "Question":
         message = f"The step {name} was started and its outcome is unknown. Check whether it took effect."
+        if given:  # Several calls to one tool may be in doubt at once.
+            message += f"\nIt was given: {to_text(given)[:_SHOWN]}"
         choice = {"type": "string", "title": "Run it again, or go on without it?", "enum": ["retry", "skip"]}
         return cls(
             "outcome_unknown", name, message, {"type": "object", "properties": {"then": choice}, "required": ["then"]}

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Generic, Literal, NoReturn, TypeVar
 
 from requisite_hub.core.codec import Json
@@ -29,6 +29,12 @@ class Segment(Generic[R]):
         self.finished: dict[str, Json] = {}
         """The records of steps from earlier segments."""
         self.marks: set[str] = set()
+        self.granted: set[str] = set()
+        """The tools that a person has approved for the rest of the run."""
+        self.revoked: Callable[[], str | None] = lambda: None
+        """Why the run's caller may no longer have it go on."""
+        self.fault: Exception | None = None
+        """Fails the whole run, whichever strand catches it."""
         self.stop: Stop | None = None
         self._body: asyncio.Task[R] | None = None
         self._busy = 0
@@ -67,6 +73,10 @@ class Segment(Generic[R]):
         """Returns only if a step may start."""
         if self.stop:
             raise asyncio.CancelledError
+        if self.fault:
+            raise self.fault
+        if self.revoked():
+            self.drain()  # The next segment says why.
         if self._draining:
             await asyncio.get_running_loop().create_future()
 

@@ -5,17 +5,17 @@ import contextlib
 import contextvars
 import itertools
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
 from requisite_hub.core import files
 from requisite_hub.core.codec import Json, decode, encode
 from requisite_hub.core.context import Approval, CallContext, Host, Verdict
-from requisite_hub.core.errors import OutcomeUnknown
+from requisite_hub.core.errors import HubError, OutcomeUnknown
 from requisite_hub.core.results import Result
 from requisite_hub.core.secrets import redact
-from requisite_hub.core.steps import StepKind, Steps
+from requisite_hub.core.steps import Action, StepKind, Steps
 from requisite_hub.runs import failures
 from requisite_hub.runs.questions import Question, RunError, content_of, held_id, verdict_of
 from requisite_hub.runs.segment import Segment
@@ -79,6 +79,25 @@ class DurableSteps(Steps):
     def preparing(self) -> contextlib.AbstractContextManager[None]:
         return self._segment.busy()
 
+    @contextlib.asynccontextmanager
+    async def checking(self, kind: StepKind, name: str) -> AsyncIterator[None]:
+        segment, key, started = self._segment, f"{self._path}{self._taken} refused {kind}", time.time()
+        if _step_of(segment):
+            yield
+            return
+        if key in segment.finished:
+            self._taken += 1
+            raise failures.from_json(segment.finished[key]["error"])
+        try:
+            yield
+        except HubError as error:
+            # The run may carry on another way, as a supervisor does. Passing on a replay would do the work twice.
+            self._taken += 1
+            with segment.busy():
+                step = _Step(segment, key, kind, name, None)
+                await segment.keep(key, _record(step, started, error=failures.to_json(error)))
+            raise
+
     @property
     def replaying(self) -> bool:
         return f"{self._path}{self._taken}" in self._segment.finished
@@ -100,14 +119,14 @@ class DurableSteps(Steps):
         self._taken += 1
         return f"{self._path}{self._taken - 1}"
 
-    async def step(self, kind: StepKind, name: str, action: Callable[[], Awaitable[Json]], *, repeatable: bool) -> Json:
+    async def step(self, kind: StepKind, name: str, action: Action, *, repeatable: bool, given: object = None) -> Json:
         segment, key = self._segment, self._next_key()
         if _step_of(segment):  # Part of another step, whose checkpoint will stand for both.
             self._taken -= 1
             return await action()
         if key in segment.finished:
             segment.settle()
-            return _replayed(segment.finished[key], kind, name)
+            return _replayed(segment, key, kind, name)
         for attempt in itertools.count():
             step = _Step(segment, key, kind, name, None if repeatable else f"{key}~{attempt}")
             if step.mark not in segment.marks and (outcome := await _attempt(step, action)) is not None:
@@ -116,7 +135,7 @@ class DurableSteps(Steps):
                 with segment.busy():  # Its server may still be starting.
                     if await self.safe_to_repeat(name):
                         continue
-            answer = await segment.wait(files.fingerprint(step.mark), Question.of_unknown_outcome(name))
+            answer = await segment.wait(files.fingerprint(step.mark), Question.of_unknown_outcome(name, given))
             if (content_of(answer) or {}).get("then") != "retry":
                 break
         with segment.busy():
@@ -136,19 +155,21 @@ class DurableSteps(Steps):
         return content_of(await self._segment.wait(id, Question("question", name, message, schema)))
 
 
-def _replayed(record: Json, kind: StepKind, name: str) -> Json:
+def _replayed(segment: Segment[Any], key: str, kind: StepKind, name: str) -> Json:
+    record = segment.finished[key]
     if (record["kind"], record["name"]) != (kind, name):
-        raise RunError(
+        segment.fault = RunError(
             f"The run cannot be replayed: where it took the {record['kind']} step {record['name']}, it now wants the "
             f"{kind} step {name}. Start a new run, and keep whatever can vary inside steps."
         )
+        raise segment.fault
     if "error" in record:
         raise failures.from_json(record["error"])
     outcome: Json = record["outcome"]
     return outcome
 
 
-async def _attempt(step: _Step, action: Callable[[], Awaitable[Json]]) -> Json | None:
+async def _attempt(step: _Step, action: Action) -> Json | None:
     """The outcome, once it is kept. None for a write of which nobody knows whether it took effect."""
     await step.segment.admit()
     with step.segment.busy():
@@ -210,13 +231,23 @@ class AbsentHost(Host):
         return {"action": "cancel"}
 
     async def approve(self, approval: Approval) -> Verdict:
+        """The grants are kept here and not in the context, so that an answer to this very call comes before them."""
+        verdict = await self._verdict(approval)
+        if verdict == "run":
+            self._segment.granted.add(approval.tool)
+        return bool(verdict)
+
+    async def _verdict(self, approval: Approval) -> Verdict:
         segment, step, question = self._segment, _step_of(self._segment), Question.of_approval(approval)
-        if step is None or not step.only_calls(approval.tool):
-            with segment.busy():
-                return verdict_of(await segment.wait(held_id(), question))
-        id = files.fingerprint(step.key, approval.tool, approval.arguments)
+        step = step if step and step.only_calls(approval.tool) else None
+        id = files.fingerprint(step.key, approval.tool, approval.arguments) if step else held_id()
         if id in segment.waits.answers:
             return verdict_of(segment.waits.answers[id])
+        if approval.tool in segment.granted:
+            return True
+        if step is None:
+            with segment.busy():
+                return verdict_of(await segment.wait(id, question))
         async with step.unsent():
             answer = await segment.wait(id, question)
             await segment.admit()

@@ -157,7 +157,7 @@ async def call_tool(run: Run, name: str, arguments: Json, permission: Permission
             result = Result.error(str(error))
         return {**result.to_dict(), "source": result.source}
 
-    return Result(await run.step("tool", name, action, repeatable=permission is Permission.READ_ONLY))
+    return Result(await run.step("tool", name, action, repeatable=permission is Permission.READ_ONLY, given=arguments))
 
 
 class Ask(Step):

@@ -119,6 +119,7 @@ def test_a_write_whose_server_died_waits_for_retry_or_skip(make_hub, tmp_path, r
     run = hub.workflows["job"].run("go").run_id
     assert waiting_kinds(hub, run) == ["outcome_unknown"]
     assert calls(tmp_path) == ["risky"]
+    assert '"risky"' in hub.runs.show(run)["waiting_for"][0]["message"]
     if retry:
         hub.runs.approve(run)
         assert hub.runs.result(run).status == "waiting"  # It died again, and one yes is one retry.

@@ -84,7 +84,7 @@ def test_a_write_that_is_safe_to_repeat_is_made_again_without_asking(make_hub, t
     assert second.runs.show(run)["status"] == "running"
 
 
-def test_a_plain_runs_hooks_hold_for_a_durable_run_inside_it(make_hub, tmp_path):
+def test_a_plain_runs_hooks_hold_for_a_durable_run_inside_it(make_hub, tmp_path, caplog):
     hub = make_hub(**config_of(tmp_path, [step("change", "{prompt}")]))
 
     def boss(prompt, **options):
@@ -95,6 +95,7 @@ def test_a_plain_runs_hooks_hold_for_a_durable_run_inside_it(make_hub, tmp_path)
 
     assert "no writes" in boss("guarded", hooks=[Hooks(before_tool=lambda use: use.name == "job" or "no writes")])
     assert boss("free") == "changed by s"
+    assert caplog.text.count("'job' runs without checkpoints here: the plain run 'boss' around it has hooks") == 1
     assert (calls(tmp_path), [run["name"] for run in hub.runs.list()]) == (["free"], ["job"])
 
 
