@@ -59,8 +59,8 @@ class Entry:
         candidates = self.candidates(arguments, context, failures)
         for source in candidates:
             if tried and source.label in tried:
-                failures[source] = tried[source.label]
-            elif source.definition is None:
+                continue
+            if source.definition is None:
                 failures[source] = await source.problem(context) or ""
             elif result := await self._attempt(source, arguments, context, failures, absent):
                 return result
@@ -69,7 +69,7 @@ class Entry:
                 if result := await self._attempt(source, arguments, context, failures, None):
                     return result
         self._report(failures, context)
-        reasons = {source.label: failures[source] for source in self.sources if source in failures}
+        reasons = {**(tried or {}), **{source.label: failures[source] for source in self.sources if source in failures}}
         listed = "".join(f"\n- {label}: {reason}" for label, reason in reasons.items())
         return Result.error(f"No source could serve '{self.name}'.{listed}", "no_source", sources=reasons)
 

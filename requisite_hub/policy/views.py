@@ -54,7 +54,7 @@ def _build(table: Table, scope: Scope | None, profile: Profile) -> View:
 
 
 def permitted(entry: Entry, table: Table, profile: Profile, enclosing: tuple[Scope, ...] = ()) -> bool:
-    if not (profile.permits(*entry.names) or (entry.exempt and not profile.deny.match(*entry.names))):
+    if not (entry.exempt or profile.permits(*entry.names)):
         return False
     if profile.read_only and entry.permission is not Permission.READ_ONLY and not _only_runs(entry):
         return False
