@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from requisite_hub.agents import execution, history, listening
 from requisite_hub.agents.asking import Approver, Asker
@@ -27,6 +27,7 @@ from requisite_hub.models.messages import Message
 from requisite_hub.models.providers import Wanted
 from requisite_hub.store.conversations import Conversations
 
+T = TypeVar("T")
 _Policy = history.HistoryPolicy
 
 
@@ -145,43 +146,39 @@ class Agent(Runnable):
             raise ConfigError("The prompt must be text. Pass a history as messages=[...].")
         return await execution.execute(self, prompt, run, self._listener, self._running, **options)
 
-    def _events(self, prompt: str, options: Json, listener: listening.Listener) -> AsyncGenerator[AgentEvent, None]:
+    def listen(
+        self, prompt: str, options: Json, pick: listening.Pick[T], *, pieces: bool = True, one_step: bool = False
+    ) -> AsyncGenerator[list[T], None]:
+        """A run's events in batches, on the hub's loop. The methods below are made of this."""
         twin = copy.copy(self)
-        twin._listener = listener
+        twin._listener = listener = listening.Listener(pieces=pieces, one_step=one_step)
         twin.binding = self.binding or self.default_binding()
-        return listener.events(lambda: twin.arun(prompt, **options))
-
-    def _pieces(self, prompt: str, options: Json, *, text: bool) -> AsyncGenerator[list[Any], None]:
-        """Text that is waiting already crosses to the reader's thread together."""
-        listener = listening.Listener(pieces=True)
-        events = self._events(prompt, options, listener)
-        items: AsyncGenerator[Any, None] = listening.texts(events) if text else events
-        return batches.while_ready(items, lambda: listener.texts_waiting > 0)
+        return listener.batches(lambda: twin.arun(prompt, **options), pick)
 
     def events(self, prompt: str = "", **options: Any) -> Iterator[AgentEvent]:
         """All that happens in a run, ending with `Finished`. Leaving early ends the run."""
-        return batches.iterate(self._pieces(prompt, options, text=False))
+        return batches.iterate(self.listen(prompt, options, listening.every))
 
     def aevents(self, prompt: str = "", **options: Any) -> AsyncIterator[AgentEvent]:
-        return batches.aiterate(self._pieces(prompt, options, text=False))
+        return batches.aiterate(self.listen(prompt, options, listening.every))
 
     def stream(self, prompt: str = "", **options: Any) -> Iterator[str]:
         """The model's words as it writes them."""
-        return batches.iterate(self._pieces(prompt, options, text=True))
+        return batches.iterate(self.listen(prompt, options, listening.Words()))
 
     def astream(self, prompt: str = "", **options: Any) -> AsyncIterator[str]:
-        return batches.aiterate(self._pieces(prompt, options, text=True))
+        return batches.aiterate(self.listen(prompt, options, listening.Words()))
 
     def steps(self, prompt: str = "", **options: Any) -> Iterator[Step]:
         """Each turn with its calls. The next is not taken until it is asked for."""
-        return portal.iterate(listening.steps(self._events(prompt, options, listening.Listener(pieces=False))))
+        return batches.iterate(self.listen(prompt, options, listening.steps, pieces=False))
 
     def asteps(self, prompt: str = "", **options: Any) -> AsyncIterator[Step]:
-        return portal.aiterate(listening.steps(self._events(prompt, options, listening.Listener(pieces=False))))
+        return batches.aiterate(self.listen(prompt, options, listening.steps, pieces=False))
 
     async def astep(self, prompt: str = "", **options: Any) -> Step:
-        steps = listening.steps(self._events(prompt, options, listening.Listener(pieces=False, one_step=True)))
-        if taken := [step async for step in portal.aiterate(steps)]:
+        steps = self.listen(prompt, options, listening.steps, pieces=False, one_step=True)
+        if taken := [step async for step in batches.aiterate(steps)]:
             return taken[-1]
         raise HubError(f"The run of '{self.name}' ended before it took a step.")
 

@@ -21,6 +21,8 @@ from requisite_hub.models.messages import Image, Message, ToolCall
 
 SIDE_BY_SIDE = 32
 """How many read-only calls of one turn run at once."""
+LARGEST_IMAGE = 5 << 20
+"""In characters of base64. This is the limit of Anthropic, the lowest of the providers."""
 _NEVER_RAN = frozenset({"denied", "invalid_arguments", "unknown_tool"})
 _IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 
@@ -30,13 +32,13 @@ def not_run(call: ToolCall) -> Message:
 
 
 class Calls:
-    def __init__(
-        self, run: Run, limit: int, emit: Callable[[AgentEvent], Awaitable[None]] | None, *, read_only: bool
-    ) -> None:
+    def __init__(self, run: Run, limit: int, emit: Callable[[AgentEvent], Awaitable[None]], *, read_only: bool) -> None:
         self._run, self._limit, self._emit, self._read_only = run, limit, emit, read_only
         self.executed: list[str] = []
+        self.kept: dict[str, str] = {}
+        """The artifacts that this run has made. Those of a nested run are not its model's to read."""
         self.earlier: dict[str, str] = {}
-        """Artifacts from earlier in the conversation."""
+        """Those from earlier in the conversation."""
         self._listed: Sequence[Json] = ()
         self._with_pager: Sequence[Json] | None = None
         self._by_name: dict[str, Json] = {}
@@ -52,7 +54,7 @@ class Calls:
         if listed is not self._listed:
             self._listed, self._with_pager = listed, None
             self._by_name = {definition["name"]: definition for definition in listed}
-        if not (self._run.ledger.artifacts or self.earlier):
+        if not (self.kept or self.earlier):
             return listed
         self._with_pager = self._with_pager or [*listed, artifacts.PAGER_DEFINITION]
         return self._with_pager
@@ -70,8 +72,8 @@ class Calls:
             size = SIDE_BY_SIDE if reads else 1
             for start in range(0, len(together), size):
                 batch = together[start : start + size]
-                for call in batch if self._emit and not self.stopped else ():
-                    await self._emit(ToolCalled(call))  # type: ignore[misc]
+                for call in batch if not self.stopped else ():
+                    await self._emit(ToolCalled(call))
                 if self.stopped:
                     return
                 results = await self._side_by_side(batch) if batch[1:] else [await self.one(batch[0], reads=reads)]
@@ -79,8 +81,7 @@ class Calls:
                     if result.error_kind not in _NEVER_RAN:
                         self.executed.append(call.name)
                     add(message := self._message(call, result))
-                    if self._emit:
-                        await self._emit(ToolReturned(call, message, result.get("source")))
+                    await self._emit(ToolReturned(call, message, result.get("source")))
 
     async def _side_by_side(self, calls: list[ToolCall]) -> list[Result]:
         runs = [self._run.branch(f"call-{next(self._strands)}") for _ in calls]
@@ -138,7 +139,7 @@ class Calls:
             message = f"The arguments for {call.name} are not one JSON object ({error}). Send them again."
             return Result.error(message, "invalid_arguments")
         if call.name == artifacts.PAGER:
-            return artifacts.page(ChainMap(run.ledger.artifacts, self.earlier), arguments, self._limit)
+            return artifacts.page(ChainMap(self.kept, self.earlier), arguments, self._limit)
         context = run.context.but(call_id=call.id, run=run)
         if self._read_only:
             if not reads and self.offers(call.name):
@@ -151,16 +152,22 @@ class Calls:
 
     def _message(self, call: ToolCall, result: Result) -> Message:
         text, images = artifacts.text_for_model(result), []
-        for block in result.content:
-            if block.get("type") == "image" and block.get("mimeType") in _IMAGE_TYPES and block.get("data"):
-                images.append(Image(block["mimeType"], block["data"]))
-            elif block.get("type") == "image":
+        for block in (block for block in result.content if block.get("type") == "image"):
+            # One that a provider refuses would fail this turn, and each later one of the conversation.
+            if block.get("mimeType") not in _IMAGE_TYPES or not block.get("data"):
                 text += f"\n[An image of type {block.get('mimeType')}, which models do not take.]"
-        if len(text) > self._limit and call.name != artifacts.PAGER:
-            text = self.shorten(text, self._limit)
-        return Message("tool", text, tool_call_id=call.id, is_error=result.is_error, images=tuple(images))
+            elif len(block["data"]) > LARGEST_IMAGE:
+                text += "\n[An image that is too large for a model. Ask for a smaller one.]"
+            else:
+                images.append(Image(block["mimeType"], block["data"]))
+        message = Message("tool", text, tool_call_id=call.id, is_error=result.is_error, images=tuple(images))
+        return (
+            self.shorten(message, self._limit) if len(text) > self._limit and call.name != artifacts.PAGER else message
+        )
 
-    def shorten(self, text: str, limit: int) -> str:
+    def shorten(self, result: Message, limit: int) -> Message:
         """Keep the whole text as an artifact, and return what stands for it."""
+        text = result.content
         self._run.ledger.keep(artifact := artifacts.name_of(text), text)
-        return artifacts.cut(text, artifact, limit)
+        self.kept[artifact] = text
+        return replace(result, content=artifacts.cut(text, artifact, limit), artifacts=(*result.artifacts, text))

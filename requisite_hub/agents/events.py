@@ -70,3 +70,12 @@ class Finished:
 
 
 AgentEvent = Text | Thinking | ToolCalled | ToolReturned | Step | Compacted | Finished
+
+
+def progress_of(event: AgentEvent) -> str | None:
+    """What a caller is told besides the start of each step. Never what the model or a tool said."""
+    if isinstance(event, ToolReturned) and event.result.is_error:
+        return f"tool {event.call.name} failed"
+    if isinstance(event, Compacted):
+        return f"history compacted from about {event.before} to {event.after} tokens"
+    return None

@@ -1,13 +1,14 @@
 """History policies: what a model is shown of a long conversation or run. None parts a tool call from its result."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from requisite_hub.agents.shared import Shared
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError
+from requisite_hub.models.errors import ModelError
 from requisite_hub.models.messages import Message
 
 if TYPE_CHECKING:
@@ -73,6 +74,8 @@ async def _summarise(summary: str, messages: Sequence[Message], loop: "Loop", to
     for start in range(0, len(text), tokens * 4):
         so_far = f"The summary so far: {summary}\n" if summary else ""
         summary = await loop.aside(f"{_SUMMARISE}{so_far}{text[start : start + tokens * 4]}")
+        if not summary.strip():  # It would stand in for those messages for good.
+            raise ModelError(f"The model of '{loop.run.name}' wrote an empty summary of the history. Try again.")
     return summary
 
 
@@ -189,7 +192,7 @@ class Compaction(HistoryPolicy):
 
 def _set_aside(messages: list[Message], loop: "Loop", limit: int) -> list[Message]:
     return [
-        replace(message, content=loop.calls.shorten(message.content, limit))
+        loop.calls.shorten(message, limit)
         if message.role == "tool" and len(message.content) > limit + _KEPT_OF_OLD_RESULT
         else message
         for message in messages

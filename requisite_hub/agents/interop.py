@@ -12,12 +12,9 @@ from requisite_hub.core.errors import ConfigError
 from requisite_hub.core.foreign_tools import HINTS, ForeignTool
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Tool
+from requisite_hub.models.fitting import fit_schema
 
 Call = Callable[[str, Json], Awaitable[Result]]
-
-
-def _parameters(definition: Json) -> Json:
-    return {"type": "object", "properties": {}, **definition["inputSchema"]}
 
 
 def to_openai(definitions: Sequence[Json]) -> list[Json]:
@@ -25,7 +22,11 @@ def to_openai(definitions: Sequence[Json]) -> list[Json]:
     return [
         {
             "type": "function",
-            "function": {"name": d["name"], "description": d.get("description") or "", "parameters": _parameters(d)},
+            "function": {
+                "name": d["name"],
+                "description": d.get("description") or "",
+                "parameters": fit_schema(d["inputSchema"]),
+            },
         }
         for d in definitions
     ]
@@ -53,7 +54,7 @@ def to_langchain(definitions: Sequence[Json], acall: Call) -> list[Any]:
         HubTool(
             name=definition["name"],
             description=definition.get("description") or "",
-            args_schema=_parameters(definition),
+            args_schema=fit_schema(definition["inputSchema"]),
             metadata=definition.get("annotations"),
             handle_tool_error=True,
         )

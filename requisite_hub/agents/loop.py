@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 from requisite_hub.agents import hooks
 from requisite_hub.agents.calls import Calls, not_run
-from requisite_hub.agents.events import Compacted, Step, Text, Thinking
+from requisite_hub.agents.events import AgentEvent, Compacted, Step, Text, Thinking, progress_of
 from requisite_hub.agents.history import Compaction, tokens_of
 from requisite_hub.agents.listening import Listener
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import LimitError
 from requisite_hub.core.runs import Run
 from requisite_hub.models.errors import ContextTooLong, ModelError
-from requisite_hub.models.messages import Message, Model, Request, Response
+from requisite_hub.models.messages import Delta, Message, Model, Request, Response
 from requisite_hub.models.structured import Output
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Loop:
     ) -> None:
         self.agent, self.run, self.hooks, self.output = agent, run, all_hooks, output
         self._model, self._listener = model, listener
-        self.calls = Calls(run, agent.max_result_chars, listener.hear if listener else None, read_only=read_only)
+        self.calls = Calls(run, agent.max_result_chars, self._tell, read_only=read_only)
         self.prompt = ""
         self.messages: list[Message] = []
         """What the model is sent. Compaction may shorten it."""
@@ -82,15 +82,15 @@ class Loop:
             for call in wanted[len(self.messages) - start :]:
                 self.add(not_run(call))
         step = Step(response, self.messages[start:], self.messages[:])
-        if self._listener:
-            self.run.ledger.stopped |= self._listener.one_step and not step.done
-            await self._listener.hear(step)
+        if self._listener and self._listener.one_step and not step.done:
+            self.run.ledger.stopped = True
+        await self._tell(step)
         return step
 
     async def aside(self, *messages: Message | str) -> str:
-        """Ask the model something outside the history, with no tools."""
+        """Ask the model something outside the history, with no tools. `max_tokens` would cut a summary or plan."""
         sent = [Message.user(message) if isinstance(message, str) else message for message in messages]
-        outcome = await self._ask(self._request(sent), aloud=False)
+        outcome = await self._ask(self._request(sent, max_tokens=None), aloud=False)
         if too_long := outcome.get("too_long"):
             raise ContextTooLong(too_long)
         return Response.from_json(outcome).message.content
@@ -111,6 +111,13 @@ class Loop:
         self.run.ledger.stopped = True
         if self._interrupt and not self._interrupt.expired():
             self._interrupt.reschedule(0)
+
+    async def _tell(self, event: AgentEvent) -> None:
+        """Every event leaves the loop here, to the caller's progress and to the reader."""
+        if (progress := progress_of(event)) and not self.run.steps.replaying:
+            self.run.report(f"{self.run.name}: {progress}")
+        if self._listener:
+            await self._listener.hear(event)
 
     def _request(self, messages: list[Message], tools: Sequence[Json] = (), **more: object) -> Request:
         agent = self.agent
@@ -138,8 +145,7 @@ class Loop:
             return False
         event = Compacted(tokens_of(before), tokens_of(self.messages))
         await hooks.notify("on_compaction", self.hooks, self.run.context, event)
-        if self._listener:
-            await self._listener.hear(event)
+        await self._tell(event)
         return True
 
     async def _ask(self, request: Request, *, aloud: bool) -> Json:
@@ -159,32 +165,43 @@ class Loop:
 
     async def _outcome(self, request: Request, aloud: bool) -> Json:
         """All that a replay needs of a model call, so that hooks and readers meet each call once."""
-        listener = self._listener if aloud and self._listener and self._listener.pieces else None
+        heard = aloud and self._listener and self._listener.pieces
         # Text that a hook may yet change must not get out first.
-        streamed = listener if listener and not any(hooks.at("after_model", self.hooks)) else None
+        streamed = heard and not any(hooks.at("after_model", self.hooks))
         if self.hooks:
             request = await hooks.pass_through("before_model", self.hooks, self.run.context, request)
         try:
-            response = await (self._stream(request, streamed) if streamed else self._model.respond(request))
+            response = await (self._stream(request) if streamed else self._model.respond(request))
         except ContextTooLong as error:
             return {"too_long": str(error), "cost_usd": 0.0}
         if self.hooks:
             changed = await hooks.pass_through("after_model", self.hooks, self.run.context, response)
             if changed.message != response.message:
                 response = replace(response, message=replace(changed.message, raw=None))
-        if listener and not streamed:
-            await listener.hear_whole(response.message.thinking, response.message.content)
+        for piece in response.message.deltas() if heard and not streamed else ():
+            await self._say(piece)
         # Which calls run side by side must not hang on the catalog at the time of a replay.
         return {**response.to_json(), "reading": [self.calls.reads(call) for call in response.message.tool_calls]}
 
-    async def _stream(self, request: Request, listener: Listener) -> Response:
-        response = None
-        async with contextlib.aclosing(self._model.stream(request)) as pieces:
-            async for piece in pieces:
-                if isinstance(piece, Response):
-                    response = piece
-                elif piece.text and piece.kind != "tool_call":
-                    await listener.hear(Text(piece.text) if piece.kind == "text" else Thinking(piece.text))
-        if response is None:
-            raise ModelError(f"The stream of {self._model.name} ended without a response.")
-        return response
+    async def _say(self, piece: Delta) -> None:
+        if piece.text and piece.kind != "tool_call":
+            await self._tell(Text(piece.text) if piece.kind == "text" else Thinking(piece.text))
+
+    async def _stream(self, request: Request) -> Response:
+        kinds = set()
+        try:
+            async with contextlib.aclosing(self._model.stream(request)) as pieces:
+                async for piece in pieces:
+                    if isinstance(piece, Response):
+                        return piece
+                    kinds.add(piece.kind)
+                    await self._say(piece)
+        except ModelError as error:
+            if kinds != {"tool_call"} or not error.transient:
+                raise
+            # The reader has seen nothing of this turn, so it can be asked for again, with retries and fallback.
+            response = await self._model.respond(request)
+            for piece in response.message.deltas():
+                await self._say(piece)
+            return response
+        raise ModelError(f"The stream of {self._model.name} ended without a response.")

@@ -38,7 +38,7 @@ class Conversation:
 
     async def save(self, loop: "Loop") -> None:
         record: Json = {"id": self._exchange, "messages": [message.to_json() for message in loop.added]}
-        if new := {key: text for key, text in loop.run.ledger.artifacts.items() if key not in loop.calls.earlier}:
+        if new := {key: text for key, text in loop.calls.kept.items() if key not in loop.calls.earlier}:
             record["artifacts"] = new
         if loop.summary != self._summary:
             record["summary"], record["covers"] = loop.summary

@@ -1,7 +1,6 @@
 """`AI`: ask a model, with no agent to set up."""
 
-import contextlib
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from requisite_hub.api.asking import ChatResponse, Options, Prompt, Question
@@ -10,9 +9,11 @@ from requisite_hub.core import portal
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError
 from requisite_hub.models import batches
+from requisite_hub.models.errors import OutputError
 from requisite_hub.models.messages import Delta
 from requisite_hub.models.openai_shapes import Chunks
 from requisite_hub.models.providers import Providers, Wanted
+from requisite_hub.models.structured import CUT_OFF
 
 if TYPE_CHECKING:
     from requisite_hub.hub.hub import Hub
@@ -76,8 +77,7 @@ class AI:
     def stream(self, prompt: Prompt, *, chunks: Literal[True], **options: Unpack[Options]) -> Iterator[Json]: ...
     def stream(self, prompt: Prompt, *, chunks: bool = False, **options: Unpack[Options]) -> Iterator[Any]:
         """The text as it is written, or with `chunks`, all of the answer as OpenAI's `chat.completion.chunk`s."""
-        question = self._question(prompt, options)
-        return batches.iterate(question.batched(self._shaped(question, chunks)))
+        return batches.iterate(self._question(prompt, options).batches(self._shape(chunks)))
 
     @overload
     def astream(
@@ -86,34 +86,30 @@ class AI:
     @overload
     def astream(self, prompt: Prompt, *, chunks: Literal[True], **options: Unpack[Options]) -> AsyncIterator[Json]: ...
     def astream(self, prompt: Prompt, *, chunks: bool = False, **options: Unpack[Options]) -> AsyncIterator[Any]:
-        question = self._question(prompt, options)
-        return batches.aiterate(question.batched(self._shaped(question, chunks)))
+        return batches.aiterate(self._question(prompt, options).batches(self._shape(chunks)))
 
     def events(
         self, prompt: Prompt, *, response_model: Any = None, **options: Unpack[Options]
     ) -> Iterator[Delta | ChatResponse]:
         """Pieces of text, thinking and tool calls as they are written, and last the whole response."""
-        question = self._question(prompt, options, response_model)
-        return batches.iterate(question.batched(question.events()))
+        return batches.iterate(self._question(prompt, options, response_model).batches(lambda event: event))
 
     def aevents(
         self, prompt: Prompt, *, response_model: Any = None, **options: Unpack[Options]
     ) -> AsyncIterator[Delta | ChatResponse]:
-        question = self._question(prompt, options, response_model)
-        return batches.aiterate(question.batched(question.events()))
+        return batches.aiterate(self._question(prompt, options, response_model).batches(lambda event: event))
 
-    async def _shaped(self, question: Question, as_chunks: bool) -> AsyncGenerator[str | Json, None]:
+    def _shape(self, as_chunks: bool) -> Callable[[Delta | ChatResponse], Any]:
+        if not as_chunks:
+            return _text
         chunks = Chunks(self.model.name)
-        async with contextlib.aclosing(question.events()) as events:
-            async for event in events:
-                if as_chunks:
-                    yield (
-                        chunks.piece(event) if isinstance(event, Delta) else chunks.last(event.stop_reason, event.usage)
-                    )
-                elif isinstance(event, ChatResponse):
-                    _value(event, None)
-                elif event.kind == "text":
-                    yield event.text
+        return lambda part: chunks.piece(part) if isinstance(part, Delta) else chunks.last(part.stop_reason, part.usage)
+
+
+def _text(part: Delta | ChatResponse) -> str | None:
+    if isinstance(part, ChatResponse):
+        _value(part, None)
+    return part.text if isinstance(part, Delta) and part.kind == "text" else None
 
 
 def _value(response: ChatResponse, response_model: Any) -> Any:
@@ -122,4 +118,6 @@ def _value(response: ChatResponse, response_model: Any) -> Any:
             f"The model asked for the tool '{response.tool_calls[0].name}', and text cannot hand that back. "
             "Pass max_turns= to have tools run, or get the calls from chat_response() or events()."
         )
+    if response.stop_reason == "length" and not response.content:
+        raise OutputError(CUT_OFF)
     return response.content if response_model is None else response.output

@@ -3,9 +3,9 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from requisite_hub.core.codec import Json
@@ -15,20 +15,21 @@ from requisite_hub.core.runs import Binding, Borrowed, Runnable, RunResult
 from requisite_hub.core.tools import Tool
 from requisite_hub.models import batches
 from requisite_hub.models.errors import OutputError
-from requisite_hub.models.messages import Delta, Image, Message, Model, Request, Response, StopReason, ToolCall, Usage
+from requisite_hub.models.messages import Delta, Images, Message, Model, Request, Response, StopReason, ToolCall, Usage
 from requisite_hub.models.openai_shapes import definition_of, message_of
-from requisite_hub.models.structured import REPAIRS, Output
+from requisite_hub.models.structured import Output
 
 if TYPE_CHECKING:
     from requisite_hub.agents.agent import Agent
 
 T = TypeVar("T")
 Prompt = str | Message | Sequence[Message | Mapping[str, Any]]
+_STOPS: dict[str, StopReason] = {"truncated": "length", "refused": "refusal"}
 
 
 class Options(TypedDict, total=False):
     system: str
-    images: Sequence[Image | str | PathLike[str]]
+    images: Images
     tools: Any
     max_turns: int | None
     tool_choice: Literal["auto", "none", "required"]
@@ -92,21 +93,18 @@ class Question:
         request = self._offering()
         return await self._checked(request, await self._model.respond(request))
 
-    async def events(self) -> AsyncGenerator[Delta | ChatResponse, None]:
-        if self._turns is not None:
-            events = self._run_events()
-            async with contextlib.aclosing(events):
-                async for event in events:
-                    yield event
-            return
+    def batches(self, pick: Callable[[Delta | ChatResponse], T | None]) -> AsyncGenerator[list[T], None]:
+        """What `pick` makes of each piece, and last of the whole."""
+        return batches.read_ahead(self._one_turn(pick)) if self._turns is None else self._run(pick)
+
+    async def _one_turn(self, pick: Callable[[Delta | ChatResponse], T | None]) -> AsyncGenerator[T, None]:
         request = self._offering()
         async with contextlib.aclosing(self._model.stream(request)) as items:
             async for item in items:
-                yield item if isinstance(item, Delta) else await self._checked(request, item)
-
-    def batched(self, items: AsyncGenerator[T, None]) -> AsyncGenerator[list[T], None]:
-        """A run must not get ahead of its reader, who may leave before a tool is called."""
-        return batches.read_ahead(items) if self._turns is None else batches.while_ready(items, lambda: False)
+                if (
+                    picked := pick(item if isinstance(item, Delta) else await self._checked(request, item))
+                ) is not None:
+                    yield picked
 
     def _offering(self) -> Request:
         if not self._tools:
@@ -117,18 +115,14 @@ class Question:
     async def _checked(self, request: Request, response: Response) -> ChatResponse:
         """Reads a typed answer, and asks for a repair if it does not fit."""
         messages, usage, cost, value = [*request.messages, response.message], response.usage, response.cost_usd, None
-        for repairs_left in range(REPAIRS, -1, -1):
+        for repairs in itertools.count():
             if not self._output or response.message.tool_calls:
                 break
             try:
                 value = self._output.parse(response.message.content)
                 break
             except OutputError as error:
-                if response.stop_reason == "length":
-                    raise OutputError("The answer was cut off before its end. Raise max_tokens.") from error
-                if not repairs_left:
-                    raise
-                messages.append(self._output.repair(error))
+                messages.append(self._output.repair(error, response.stop_reason, repairs))
             response = await self._model.respond(replace(request, messages=messages[:], tool_choice="none"))
             messages.append(response.message)
             usage += response.usage
@@ -160,33 +154,31 @@ class Question:
         agent.binding = agent.binding or self._binding
         return agent
 
-    async def _run_events(self) -> AsyncGenerator[Delta | ChatResponse, None]:
+    def _run(self, pick: Callable[[Delta | ChatResponse], T | None]) -> AsyncGenerator[list[T], None]:
         """Calls are left out: they have been run, and a reader of chunks would run them again."""
-        from requisite_hub.agents.events import Finished, Step, Text, Thinking
+        from requisite_hub.agents.events import AgentEvent, Finished, Thinking
+        from requisite_hub.agents.listening import Words
 
-        gap, spoken = "", False
-        events: Any = self._agent().aevents("", messages=self._messages)
-        async with contextlib.aclosing(events):
-            async for event in events:
-                if isinstance(event, Text):
-                    yield Delta("text", gap + event.text)
-                    gap, spoken = "", True
-                elif isinstance(event, Thinking):
-                    yield Delta("thinking", event.text)
-                elif isinstance(event, Step) and spoken:
-                    gap = "\n\n"
-                elif isinstance(event, Finished):
-                    yield _of_run(event.result)
+        words = Words()
+
+        def of_event(event: AgentEvent) -> T | None:
+            if isinstance(event, Finished):
+                return pick(_of_run(event.result))
+            if isinstance(event, Thinking):
+                return pick(Delta("thinking", event.text))
+            return pick(Delta("text", text)) if (text := words(event)) else None
+
+        return self._agent().listen("", {"messages": self._messages}, of_event)
 
 
 def _of_run(result: RunResult) -> ChatResponse:
     model = next(step.source or step.name for step in reversed(result.trace) if step.kind == "model")
-    stop: StopReason = "length" if result.status == "truncated" else "end"
+    stop: StopReason = _STOPS.get(result.status, "end")
     called = result.tool_calls_executed
     return ChatResponse(result.messages, result.usage, result.cost_usd, model, stop, result.output, called)
 
 
-def _history(prompt: Prompt, system: str, images: Sequence[Any]) -> list[Message]:
+def _history(prompt: Prompt, system: str, images: Images) -> list[Message]:
     if isinstance(prompt, str):
         messages = [Message.user(prompt)]
     else:
@@ -198,8 +190,7 @@ def _history(prompt: Prompt, system: str, images: Sequence[Any]) -> list[Message
         last = messages[-1]
         if last.role != "user":
             raise ConfigError("images= go with the last message, which must be the user's.")
-        given = [images] if isinstance(images, str | PathLike | Image) else images
-        messages[-1] = replace(last, images=(*last.images, *map(Image.of, given)))
+        messages[-1] = replace(last, images=last.images + Message.user("", images).images)
     # A response's `messages` have the instructions in them already.
     return [Message.system(system), *messages] if system and messages[0] != Message.system(system) else messages
 

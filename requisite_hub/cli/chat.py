@@ -137,6 +137,8 @@ def _answer(agent: "Agent", prompt: str, session: str | None) -> "RunResult":
         click.echo(plain(result.content))
     if result.status == "truncated":
         _note("The answer was cut off. Raise the agent's max_tokens.")
+    elif result.status == "refused":
+        _note("The model or its provider's filter declined to go on.")
     return result  # type: ignore[no-any-return]
 
 

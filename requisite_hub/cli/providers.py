@@ -2,10 +2,10 @@
 
 import click
 
-from requisite_hub.cli.common import config_option, json_option, print_json, print_table
+from requisite_hub.cli.common import config_option, examples, json_option, print_json, print_table
 
 
-@click.command()
+@click.command(epilog=examples("providers", "providers --json"))
 @config_option
 @json_option
 def providers(config: str | None, as_json: bool) -> None:

@@ -11,8 +11,8 @@ import secrets
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import httpx2
 
@@ -28,6 +28,8 @@ from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, Message, Model, Request, Response, StopReason, ToolCall, Usage
 
 LARGEST_EVENT = 64 << 20
+MOST_PAUSES = 10
+"""How often a turn that its provider has paused is continued. After that it counts as cut off."""
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
 
@@ -52,6 +54,8 @@ class Turn:
     replay: Any = None
     """What the provider wants back with this turn, if there is more than text and calls."""
     cost_usd: float | None = None
+    paused: bool = False
+    """The provider goes on with it when it is sent back."""
 
 
 class Assembly(ABC):
@@ -122,48 +126,76 @@ class Adapter(Model):
         return None
 
     async def respond(self, request: Request) -> Response:
+        turn = None
         with self._failing():
-            response = await self._open(request, stream=False)
-            return self._response(request, await self._whole(response))
+            for _ in range(MOST_PAUSES + 1):
+                response = await self._open(request, turn, stream=False)
+                turn = self._continued(turn, self.read(await self._whole(response)))
+                if not turn.paused:
+                    break
+            return self._response(request, cast(Turn, turn))
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta | Response, None]:
+        turn, ids = None, dict[int, str]()
         with self._failing():
-            response = await self._open(request, stream=True)
-            if "text/event-stream" not in response.headers.get("content-type", ""):
-                whole = self._response(request, await self._whole(response))
-                for delta in whole.message.deltas():
-                    yield delta
-                yield whole
-                return
-            assembly, names, ids = self.assembly(), self._offer(request.tools)[1], {}
-            try:
-                async for event in httpx2.EventSource(response, max_event_size=LARGEST_EVENT):
-                    if not event.data or event.data == "[DONE]":
-                        continue
-                    data = decode(event.data)
-                    if data.get("error") or data.get("type") == "error" or event.event == "error":
-                        raise failure(self.endpoint, data)
-                    for delta in assembly.feed(data):
-                        if delta.name:
-                            ids[delta.index] = call_id = delta.id or _new_id()
-                            yield Delta(
-                                "tool_call", delta.text, delta.index, call_id, names.get(delta.name, delta.name)
-                            )
-                        elif delta.text:
-                            yield delta
-            finally:
-                await response.aclose()
-            if (answer := assembly.answer()) is None:
-                raise NetworkError(f"{self.name} broke off before its answer was complete. Try again.")
-            yield self._response(request, answer, ids)
+            for _ in range(MOST_PAUSES + 1):
+                response = await self._open(request, turn, stream=True)
+                try:
+                    async with contextlib.aclosing(self._parts(response)) as parts:
+                        async for part in parts:
+                            if isinstance(part, Turn):
+                                turn = self._continued(turn, part)
+                            elif part.name:
+                                ids[part.index] = part.id or _new_id()
+                                name = self._offer(request.tools)[1].get(part.name, part.name)
+                                yield replace(part, id=ids[part.index], name=name)
+                            elif part.text:
+                                yield part
+                finally:
+                    await response.aclose()
+                if not cast(Turn, turn).paused:
+                    break
+            yield self._response(request, cast(Turn, turn), ids)
 
-    async def _open(self, request: Request, *, stream: bool) -> httpx2.Response:
-        body = self.body(request, stream)
+    async def _parts(self, response: httpx2.Response) -> AsyncGenerator[Delta | Turn, None]:
+        if "text/event-stream" not in response.headers.get("content-type", ""):
+            turn = self.read(await self._whole(response))
+            for delta in Message("assistant", turn.text, tuple(turn.calls), thinking=turn.thinking).deltas():
+                yield delta
+            yield turn
+            return
+        assembly = self.assembly()
+        async for event in httpx2.EventSource(response, max_event_size=LARGEST_EVENT):
+            if not event.data or event.data == "[DONE]":
+                continue
+            data = decode(event.data)
+            if data.get("error") or data.get("type") == "error" or event.event == "error":
+                raise failure(self.endpoint, data)
+            for delta in assembly.feed(data):
+                yield delta
+        if (answer := assembly.answer()) is None:
+            raise NetworkError(f"{self.name} broke off before its answer was complete. Try again.")
+        yield self.read(answer)
+
+    def _continued(self, paused: Turn | None, rest: Turn) -> Turn:
+        if paused is None:
+            return rest
+        items = rest.replay or self.items(Message("assistant", rest.text, tuple(rest.calls)), iter(()))
+        thinking = "\n\n".join(filter(None, (paused.thinking, rest.thinking)))
+        usage, replay = paused.usage + rest.usage, paused.replay + items
+        return replace(rest, text=paused.text + rest.text, thinking=thinking, usage=usage, replay=replay)
+
+    async def _open(self, request: Request, paused: Turn | None, *, stream: bool) -> httpx2.Response:
+        if paused:
+            request = replace(request, messages=[*request.messages, self._response(request, paused).message])
+        body = _merged(_merged(self.body(request, stream), self.endpoint.extra), request.extra)
         if request.tools:
-            body["tools"] = self._offer(request.tools)[0]
+            # Those in `extra` are the provider's own, such as its web search, and come beside ours.
+            ours, theirs = self._offer(request.tools)[0], body.get("tools")
+            body["tools"] = joined([bytes(ours)[1:-1], *map(encode, theirs)]) if theirs else ours
         if stream:
             body["stream"] = True
-        response = await self.send(encode(_merged(_merged(body, self.endpoint.extra), request.extra)))
+        response = await self.send(encode(body))
         if not response.is_success:
             raise failure(self.endpoint, await self._content(response), response.status_code, response.headers)
         return response
@@ -201,8 +233,11 @@ class Adapter(Model):
             )
             raise ModelError(redact(said)) from error
 
-    def _response(self, request: Request, answer: Json, ids: dict[int, str] | None = None) -> Response:
-        turn, names = self.read(answer), self._offer(request.tools)[1]
+    def _response(self, request: Request, turn: Turn, ids: dict[int, str] | None = None) -> Response:
+        names = self._offer(request.tools)[1]
+        if turn.stop == "length" and turn.calls and turn.calls[-1].arguments in ("", "{}"):
+            # Cut off before its first argument, it must not be run as a call that has none.
+            turn.calls[-1] = replace(turn.calls[-1], arguments="{")
         if turn.stop == "refusal" and not turn.text:
             raise Refusal(f"{self.name} declined to answer. Reword the request, or use another model.")
         calls = tuple(

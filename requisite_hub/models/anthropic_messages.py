@@ -20,6 +20,7 @@ from requisite_hub.models.adapter import (
     schema_in_words,
 )
 from requisite_hub.models.endpoint import Endpoint
+from requisite_hub.models.errors import OutputError
 from requisite_hub.models.fitting import fit_id, fit_name, strict_schema
 from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, Image, Message, Request, StopReason, ToolCall, Usage
@@ -165,6 +166,8 @@ class AnthropicMessages(Adapter):
 
     def read(self, answer: Json) -> Turn:
         blocks, usage, stop = answer["content"], answer.get("usage") or {}, _STOPS.get(answer.get("stop_reason") or "")
+        if answer.get("stop_reason") == "schema_enforcement_failed":
+            raise OutputError(f"{self.name} could not keep to the schema, so its answer was discarded. Try again.")
         calls = []
         for block in blocks:
             streamed = block.pop("partial_json", None)
@@ -184,7 +187,8 @@ class AnthropicMessages(Adapter):
         thinking = "\n\n".join(block["thinking"] for block in blocks if block.get("thinking"))
         kept = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
         special = any(block["type"] not in ("text", "tool_use") for block in kept) and (text or calls)
-        return Turn(text, thinking, calls, counted, stop, kept if special else None)
+        paused = answer.get("stop_reason") == "pause_turn" and not calls
+        return Turn(text, thinking, calls, counted, stop, kept if special or paused else None, paused=paused)
 
 
 def _image(image: Image) -> Json:

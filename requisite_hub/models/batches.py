@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Generator
 from typing import TypeVar, cast
 
 from requisite_hub.core import portal
@@ -38,16 +38,6 @@ async def read_ahead(items: AsyncGenerator[T, None]) -> AsyncGenerator[list[T], 
         reading.result()
     finally:
         await portal.stop(reading)
-
-
-async def while_ready(items: AsyncGenerator[T, None], ready: Callable[[], bool]) -> AsyncGenerator[list[T], None]:
-    """A batch grows for as long as `ready` says that the next item is there already."""
-    async with contextlib.aclosing(items):
-        async for item in items:
-            batch = [item]
-            while ready():
-                batch.append(await anext(items))
-            yield batch
 
 
 def iterate(batches: AsyncGenerator[list[T], None]) -> Generator[T, None, None]:

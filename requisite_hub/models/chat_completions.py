@@ -133,7 +133,9 @@ class ChatCompletions(OpenAIAdapter):
             function = {}
         if error.details.get("code") != "tool_use_failed" or not isinstance(function.get("name"), str):
             raise error
-        return self._response(request, {"choices": [{"message": {"tool_calls": [{"function": function}]}}]})
+        return self._response(
+            request, Turn("", "", [ToolCall("", function["name"], to_text(function["arguments"]))], Usage())
+        )
 
     def body(self, request: Request, stream: bool) -> Json:
         quirks, messages, schema = self.endpoint.settings.quirks, request.messages, request.output_schema

@@ -150,7 +150,10 @@ class GeminiInteractions(Adapter):
         calls = []
         for step in steps:
             if step["type"] == "function_call":
-                calls.append(ToolCall(step["id"], step["name"], to_text(step.get("arguments") or {})))
+                arguments = to_text(step.get("arguments") or {})
+                if status in _CUT_SHORT and step is steps[-1] and isinstance(step.get("arguments"), dict):
+                    arguments = arguments[:-1]  # An object is always closed, so it may lack what was cut off.
+                calls.append(ToolCall(step["id"], step["name"], arguments))
                 step["arguments"] = arguments_of(calls[-1])
         text = "".join(_text_of(step.get("content")) for step in steps if step["type"] == "model_output")
         if faults and not (text or calls):

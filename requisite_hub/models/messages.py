@@ -5,7 +5,7 @@ import functools
 import mimetypes
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -68,6 +68,9 @@ class Image:
         return self.url or f"data:{self.media_type};base64,{self.data}"
 
 
+Images = Image | str | PathLike[str] | Sequence[Image | str | PathLike[str]]
+
+
 @dataclass(frozen=True)
 class Message:
     role: Role
@@ -81,14 +84,17 @@ class Message:
     raw: Json | None = None
     """The turn as its provider wrote it, reasoning included. It is replayed to that provider, as long as `content`
     and `tool_calls` are unchanged."""
+    artifacts: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """The whole of a result that was cut, for a run that goes on from this message. It is left out of JSON."""
 
     @classmethod
     def system(cls, content: str) -> "Message":
         return cls("system", content)
 
     @classmethod
-    def user(cls, content: str, images: Sequence[Image | str | PathLike[str]] = ()) -> "Message":
-        return cls("user", content, images=tuple(map(Image.of, images)))
+    def user(cls, content: str, images: Images = ()) -> "Message":
+        listed = [images] if isinstance(images, Image | str | PathLike) else images
+        return cls("user", content, images=tuple(map(Image.of, listed)))
 
     @classmethod
     def assistant(cls, content: str) -> "Message":

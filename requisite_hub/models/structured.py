@@ -11,10 +11,11 @@ from requisite_hub.core.codec import Json, decode, encode
 from requisite_hub.core.errors import ConfigError
 from requisite_hub.core.schemas import Checker, fault_at
 from requisite_hub.models.errors import OutputError
-from requisite_hub.models.messages import Message
+from requisite_hub.models.messages import Message, StopReason
 
 REPAIRS = 1
 """How many more tries a model gets after an answer that does not fit."""
+CUT_OFF = "The model was cut off before it had an answer. Raise max_tokens, which its thinking counts towards."
 _FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
@@ -46,16 +47,22 @@ class Output:
             return _of_schema(encode(kind))
         return _known(kind) if isinstance(kind, Hashable) else Output(kind)
 
-    def parse(self, text: str) -> Any:
-        """Raises `OutputError`."""
+    def _data(self, text: str) -> Any:
         if not text.lstrip().startswith(("{", "[")) and (fenced := _FENCE.search(text)):
             text = fenced[1]
         try:
             value = decode(text)
         except ValueError as error:
             raise OutputError(f"The answer is not JSON: {error}") from error
-        if self._wrapped and isinstance(value, dict) and value.keys() == {"value"}:
-            value = value["value"]
+        return value["value"] if self._wrapped and isinstance(value, dict) and value.keys() == {"value"} else value
+
+    def bare(self, text: str) -> str:
+        """An answer that fits, as JSON of the type that was asked for: with no fence or `{"value": …}` around it."""
+        return encode(self._data(text)).decode() if self._wrapped or not text.lstrip().startswith("{") else text
+
+    def parse(self, text: str) -> Any:
+        """Raises `OutputError`."""
+        value = self._data(text)
         if self._adapter:
             try:
                 return self._adapter.validate_json(encode(value))
@@ -65,8 +72,13 @@ class Output:
             raise _misfit(faults)
         return value
 
-    def repair(self, error: OutputError) -> Message:
-        """What to say after an answer that did not fit. It has the schema, for hosts that ignore the request's."""
+    def repair(self, error: OutputError, stop: StopReason, repairs: int) -> Message:
+        """What to say after an answer that did not fit and this many `repairs`. Raises if asking again is no use."""
+        if stop == "length":
+            raise OutputError(CUT_OFF) from error
+        if repairs >= REPAIRS:
+            raise error
+        # With the schema, for hosts that ignore the request's.
         return Message("user", f"{error}\nAnswer again with only JSON of this schema: {encode(self.schema).decode()}")
 
 

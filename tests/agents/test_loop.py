@@ -7,7 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from requisite_hub import Agent, ConfigError, HubError, LimitError, Message, Permission, Result, ToolContext, tool
-from requisite_hub.agents import events
+from requisite_hub.agents import artifacts, events
 from requisite_hub.models.errors import OutputError
 from requisite_hub.models.messages import Response, ToolCall
 from requisite_hub.testing import ScriptedModel, call
@@ -103,6 +103,20 @@ def test_a_huge_result_is_cut_kept_whole_and_paged(make):
     assert page.startswith(text[900:1900]) and "offset=1900" in page and "line 3210\n" in found
     assert list(result.artifacts.values()) == [text] and next(iter(result.artifacts)) in missing
     assert [len(request.tools) for request in agent.model.requests[:2]] == [1, 2]
+
+    first = agent.step("go")
+    assert results(agent.step(messages=first.messages).results) == [page]
+
+
+def test_a_model_cannot_read_what_a_nested_agents_own_tools_gave(make):
+    private = tool(lambda: "private " * 100, name="private")
+    inner = Agent("inner", model=ScriptedModel(call("private"), "No."), tools=[private], max_result_chars=10)
+    turns = call("inner", prompt="go"), call("hub_artifact", id=artifacts.name_of("private " * 100)), "{result}"
+    outer = make(*turns, tools=[inner])
+    result = outer.run("go", session_id="s")
+    assert "no such artifact" in result.content and len(result.artifacts) == 1
+    assert "no such artifact" in outer.run("again", session_id="s").content
+    assert {len(request.tools) for request in outer.model.requests} == {1}
 
 
 def test_turns_are_bounded(make):
@@ -327,6 +341,26 @@ def test_a_wrong_option_is_named(options, words):
 def test_a_wrong_option_of_a_run_is_named(make):
     with pytest.raises(ConfigError, match="Did you mean 'session_id'"):
         make("hi").run("go", session="1")
+
+
+@pytest.mark.anyio
+async def test_progress_tells_of_failed_calls_and_compaction(tmp_path):
+    (tmp_path / "more.py").write_text(
+        "from requisite_hub import Agent\n"
+        "from requisite_hub.testing import ScriptedModel, call\n"
+        "def setup(hub):\n"
+        "    def big(): return 'x' * 9000\n"
+        "    model = ScriptedModel([call('big'), call('lost')], 'Done')\n"
+        "    hub.add(Agent('a', model=model, tools=[big], history={'compact': 1000}))\n"
+    )
+    heard = []
+
+    async def progress(done, total, message):
+        heard.append(message.partition(" from ")[0])
+
+    async with host(write_config(tmp_path, modules=["more.py"]), "stdio", NEW) as client:
+        assert text_of(await client.call_tool("a", {"prompt": "hi"}, progress_callback=progress)) == "Done"
+    assert heard[1:5] == ["a: tool big", "a: tool lost", "a: tool lost failed", "a: history compacted"]
 
 
 @pytest.mark.anyio

@@ -6,15 +6,14 @@ from requisite_hub import AI
 from requisite_hub.models import managed
 from tests.support.model_servers import WIRES, model_server
 
+collect_ignore = [] if os.environ.get("REQUISITE_HUB_LOCAL_MODEL") else ["test_local_model.py"]
+
 
 @pytest.fixture(autouse=True)
 def surroundings(tmp_path, monkeypatch):
-    """No .env or key of the developer's, and no long pauses between tries."""
+    """No .env of the developer's, and no long pauses between tries."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(managed, "FIRST_PAUSE", 0.001)
-    for name in list(os.environ):
-        if name.startswith(("RATE_LIMIT_", "AWS_", "AZURE_")) or name in ("TEMPERATURE", "HF_TOKEN"):
-            monkeypatch.delenv(name)
 
 
 @pytest.fixture

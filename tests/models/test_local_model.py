@@ -10,11 +10,7 @@ from tests.support.hubs import free_port, running, until
 from tests.support.model_servers import provider
 
 MODEL = os.environ.get("REQUISITE_HUB_LOCAL_MODEL")
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.timeout(900),
-    pytest.mark.skipif(not MODEL, reason="opt in by setting REQUISITE_HUB_LOCAL_MODEL to a GGUF file"),
-]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
 @pytest.fixture(scope="module")

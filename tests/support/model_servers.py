@@ -34,9 +34,9 @@ class Reply:
     """Of (name, arguments)."""
     thinking: str = ""
     stop: str | None = None
-    """`length` or `refusal`."""
+    """`length` or `refusal`, or any stop reason of Anthropic's."""
     fault: str | None = None
-    """After the first word: an `error` event, a `cut` connection, or a clean but early `end`."""
+    """After the first word or call's name: an `error` event, a `cut` connection, or a clean but early `end`."""
     gate: threading.Event | None = None
     """Waited for after the first word."""
 
@@ -183,7 +183,7 @@ def anthropic(reply, ids):
     for id, (name, arguments) in zip(ids, reply.calls, strict=True):
         deltas = [{"type": "input_json_delta", "partial_json": half} for half in halves(arguments)]
         add({"type": "tool_use", "id": id, "name": name, "input": arguments}, {"input": {}}, deltas)
-    stop = {"length": "max_tokens", "refusal": "refusal", None: "tool_use" if reply.calls else "end_turn"}[reply.stop]
+    stop = {"length": "max_tokens", None: "tool_use" if reply.calls else "end_turn"}.get(reply.stop, reply.stop)
     sent = {"input_tokens": 60, "cache_read_input_tokens": 40, "output_tokens": 1}
     made = {"output_tokens": 30, "output_tokens_details": {"thinking_tokens": 10}}
     head = {"id": "m1", "type": "message", "role": "assistant", "model": "m", "content": [], "usage": sent}
@@ -310,10 +310,8 @@ class _Handler(BaseHTTPRequestHandler):
 
         self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
         first = 0
-        if reply.text and (reply.fault or reply.gate):
-            first = 1 + next(
-                n for n, event in enumerate(events) if json.dumps(words(reply.text)[0]) in json.dumps(event)
-            )
+        if (marks := words(reply.text) or [name for name, _ in reply.calls]) and (reply.fault or reply.gate):
+            first = 1 + next(n for n, event in enumerate(events) if json.dumps(marks[0]) in json.dumps(event))
         write(events[:first])
         if reply.gate:
             reply.gate.wait(60)
