@@ -20,10 +20,10 @@ from requisite_hub.core import portal
 from requisite_hub.core.codec import Json, Raw, decode, encode
 from requisite_hub.core.errors import describe
 from requisite_hub.core.secrets import redact
-from requisite_hub.models.endpoint import Endpoint
+from requisite_hub.models.endpoint import CUSTOM, Endpoint
 from requisite_hub.models.errors import ModelError, NetworkError, Refusal
 from requisite_hub.models.failures import failure
-from requisite_hub.models.fitting import fit_name, fit_schema
+from requisite_hub.models.fitting import digest, fit_name, fit_schema
 from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, Message, Model, Request, Response, StopReason, ToolCall, Usage
 
@@ -81,7 +81,8 @@ class Adapter(Model):
         self.endpoint, self.name = endpoint, endpoint.name
         self.http = _pool(portal.loop())
         self.timeout = httpx2.Timeout(endpoint.settings.timeout, connect=min(10, endpoint.settings.timeout))
-        self._origin = f"{endpoint.provider}/{self.wire}"
+        provider = digest(endpoint.base_url, 12) if endpoint.provider == CUSTOM else endpoint.provider
+        self._origin = f"{provider}/{self.wire}"
         self._cache_key = " ".join((self._origin, *endpoint.settings.quirks))
         self._offer = ByIdentity(self._convert_tools)
         # A list that differs by one tool, or is made anew for each call, still has its other definitions known.

@@ -12,6 +12,8 @@ from requisite_hub.core import secrets
 from requisite_hub.core.codec import Json
 from requisite_hub.models.errors import AuthenticationError, ModelError
 
+CUSTOM = "custom"
+"""The provider of a model that has a `base_url` and no provider's name."""
 _HEADER_VALUE = re.compile(r"[ -~]*")
 
 

@@ -10,15 +10,13 @@ from requisite_hub.core import plugins
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import ConfigError, HubError, did_you_mean
 from requisite_hub.core.secrets import redact
-from requisite_hub.models.endpoint import Endpoint
+from requisite_hub.models.endpoint import CUSTOM, Endpoint
 from requisite_hub.models.managed import Fallback, Managed
 from requisite_hub.models.messages import Model
 from requisite_hub.models.presets import PRESETS
 from requisite_hub.models.rate_limiter import RateLimiter
 
 Wanted = str | Model | Sequence[str | Model] | None
-CUSTOM = "custom"
-"""The provider of a model that has a `base_url` and no provider's name."""
 
 
 class Providers:

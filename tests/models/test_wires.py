@@ -151,6 +151,14 @@ def test_habits_of_compatible_hosts(make_ai, host):
         list(ai.stream("Hi"))
 
 
+def test_reasoning_does_not_pass_between_hosts_that_have_no_name(host):
+    host.will(Reply("One", thinking="Hm"))
+    history = [*AI("m", base_url=f"{host.url}/v1").chat_response("Go").messages, Message.user("On")]
+    for path, replayed in (("/other/v1", False), ("/v1", True)):
+        AI("m", base_url=host.url + path).chat(history)
+        assert ("reasoning_details" in host.last["messages"][1]) is replayed
+
+
 def test_a_definition_that_is_changed_in_place_is_sent_as_changed(host):
     ai, tool = AI("m", **host.provider("chat")), {"type": "function", "function": {"name": "a", "parameters": {}}}
     for name in "ab":
