@@ -1,6 +1,7 @@
 import contextlib
 import os
 import re
+import signal
 
 import pytest
 from hypothesis import settings
@@ -12,6 +13,8 @@ pytest_plugins = ["tests.support.services"]
 _PERSONAL = re.compile(
     r".*_(API_KEY|BASE_URL)|MODEL|DEFAULT_PROVIDER|TEMPERATURE|HF_TOKEN|(RATE_LIMIT|AWS|AZURE_OPENAI|REQUISITE_HUB_CONFIG).*"
 )
+# Started in the background, the tests inherit an ignored Ctrl-C, and so would the commands that they interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 

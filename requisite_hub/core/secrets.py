@@ -32,6 +32,12 @@ def remember(secret: str) -> None:
             _known = tuple(sorted({*_known, *(form for form in forms if len(form) >= SHORTEST)}, key=len, reverse=True))
 
 
+def forget(secret: str) -> None:
+    """For a token that has been replaced, so that a long-running hub does not collect them."""
+    global _known
+    _known = tuple(known for known in _known if known != secret)
+
+
 def redact(text: str) -> str:
     for secret in _known:
         if secret in text:

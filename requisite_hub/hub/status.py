@@ -1,5 +1,7 @@
 """`hub_status`, and the same facts for Python and the command line."""
 
+from collections import Counter
+
 from requisite_hub.config.loading import Config
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
@@ -21,12 +23,11 @@ class Status(Part):
         engine, context = self.engine, context.but(scope=None)
         entries = engine.guard.view(context).entries.values()
         table = engine.namespace.table(context)
+        served = Counter(server for entry in entries for server in {s.server for s in entry.sources if s.definition})
         servers, changed = {}, []
         for server in engine.guard.servers(context):
             state, problem = server.state(context)
-            tools = sum(
-                any(source.server is server and source.definition for source in entry.sources) for entry in entries
-            )
+            tools = served[server]
             if withheld := server.withheld(context):
                 advice = f"`requisite-hub logs {server.name}` shows how, and `trust` accepts them."
                 changed.append(f"Server '{server.name}' has changed {len(withheld)} tools, now withheld. {advice}")

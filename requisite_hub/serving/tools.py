@@ -61,7 +61,9 @@ def _for_old_host(definition: Json) -> Json:
     for key in ("inputSchema", "outputSchema"):
         properties = (definition.get(key) or {}).get("properties") or {}
         if any(isinstance(schema, bool) for schema in properties.values()):  # The old era has no `true` for "anything".
-            spelled = {name: ({} if s else {"not": {}}) if isinstance(s, bool) else s for name, s in properties.items()}
+            spelled: Json = {
+                name: ({} if s else {"not": {}}) if isinstance(s, bool) else s for name, s in properties.items()
+            }
             definition = {**definition, key: {**definition[key], "properties": spelled}}
     schema = definition.get("outputSchema")
     if schema is None or schema.get("type") == "object":

@@ -92,7 +92,9 @@ class Attribution:
         try:
             with context.pauses:  # The call has not been sent, so this is none of the server's time.
                 async with asyncio.timeout(_TURN):
-                    while name in self._asking and _sessions(list(self._abandoned.values())) - {session}:
+                    # Its question would be refused while another host's cancelled call may still ask.
+                    patience = monotonic() + (_TURN if name in self._asking else _STOPS_WITHIN)
+                    while _sessions(list(self._abandoned.values())) - {session} and monotonic() < patience:
                         await asyncio.sleep(0.1)
                     while turn.calls and turn.session is not session and name not in self.quiet:
                         await turn.free.wait()

@@ -41,6 +41,7 @@ class Instance:
         self.used_at = self._started_at = self._retry_at = monotonic()
         self.calls = 0
         self._failures = self._strikes = 0
+        self._suspect = False
         self._supervisor: asyncio.Task[None] | None = None
         self._closing: set[asyncio.Task[None]] = set()
         self._attempt_ended, self._wake = asyncio.Event(), asyncio.Event()
@@ -96,6 +97,9 @@ class Instance:
 
     def went_unanswered(self) -> None:
         self._strikes += 1
+        self._suspect = True
+        if self._strikes >= STRIKES and self.state == "ready":
+            self._set("down", "its calls keep timing out")
         self._wake.set()
 
     async def _supervise(self) -> None:
@@ -115,6 +119,13 @@ class Instance:
             self._retry_at = monotonic() + delay
             self._set("down", problem)
             await self._sleep(delay)
+            if self._is_idle():  # Nobody wants it back, such as a caller who never signed in and has left.
+                self._set("stopped")
+                return
+
+    def _is_idle(self) -> bool:
+        idle = self._connector.idle_seconds()
+        return idle is not None and not self.calls and monotonic() - self.used_at >= idle
 
     def _next_delay(self) -> float:
         self._failures += 1
@@ -129,17 +140,20 @@ class Instance:
         """Serve calls until the connection ends. Returns why, or None if it was only idle."""
         self.connection, self._strikes, since = connection, 0, monotonic()
         self.starts += 1
+        self._suspect = False
+        self.used_at = since
         connection.ending.add_done_callback(lambda _: self._wake.set())
         self._set("ready")
         try:
             while not connection.ending.done():
-                idle = self._connector.idle_seconds()
-                if idle is not None and not self.calls and monotonic() - self.used_at >= idle:
+                if self._is_idle():
                     return None
-                strikes = self._strikes
-                await self._sleep(idle and max(self.used_at + idle - monotonic(), min(idle, 1) / 4))
-                if self._strikes > strikes and not connection.ending.done():
+                idle = self._connector.idle_seconds()
+                if self._suspect:
+                    self._suspect = False
                     await self._examine(connection)
+                else:
+                    await self._sleep(idle and max(self.used_at + idle - monotonic(), min(idle, 1) / 4))
             if monotonic() - since > _STABLE:
                 self._failures = 0
             return connection.ending.result()
@@ -153,9 +167,8 @@ class Instance:
         probe = asyncio.create_task(_probe(connection))
         try:
             await asyncio.wait([probe], timeout=0.25)
-            if probe.done() and self._strikes < STRIKES:
-                return
-            self._set("down", "it has stopped answering" if self._strikes < STRIKES else "its calls keep timing out")
+            if not probe.done():
+                self._set("down", "it has stopped answering")
             await asyncio.wait([probe], timeout=_PROBE_TIMEOUT)
             # A server that does one thing at a time may only be busy with a call that is still within its time.
             while not probe.done() and self._strikes < STRIKES and self.calls:

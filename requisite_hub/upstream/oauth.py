@@ -52,6 +52,7 @@ class Account:
         self.challenge: Challenge | None = None
         """What the server last asked for, which a sign-in has to cover."""
         self._token, self._good_until = "", 0.0
+        self._remembered: list[str] = []
         self._lock = asyncio.Lock()
 
     async def token(self, rejected: str | None = None) -> str:
@@ -68,6 +69,10 @@ class Account:
                 except OAuthError as error:
                     raise Unavailable(f"signing in to it failed: {error}") from error
                 secrets.remember(self._token)
+                if self._token not in self._remembered:
+                    self._remembered.append(self._token)
+                    if len(self._remembered) > 3:
+                        secrets.forget(self._remembered.pop(0))
                 ends = tokens.expires_at if tokens and tokens.expires_at else float("inf")
                 self._good_until = min(ends - _RECHECK, time.time() + 300)
             return self._token

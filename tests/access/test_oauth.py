@@ -39,6 +39,7 @@ def test_login_reaches_a_running_hub_and_its_tokens_are_private_and_encrypted(tm
     assert not [path for path in saved for token in issuer.refresh_tokens if token.encode() in path.read_bytes()]
 
 
+@pytest.mark.slow
 def test_ten_calls_in_two_processes_cause_one_refresh_at_expiry_or_after_a_revocation(tmp_path, issuer):
     config = write_config(tmp_path, mcpServers={"api": {"url": f"{issuer.url}/mcp"}})
     log_in(config)
@@ -92,6 +93,7 @@ def team_hub(tmp_path, issuer):
         yield hub
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_thirty_callers_each_sign_in_and_are_seen_as_themselves(team_hub):
     async def one(number):
