@@ -41,7 +41,7 @@ class Confinement:
         self.protected = tuple(Path(path).resolve() for path in protected)
         self._inside = os.fspath(self.root).rstrip(os.sep) + os.sep
         # /proc shows the hub's environment and memory as files.
-        self._outside = tuple(map(_as_prefix, (*self.protected, "/proc")))
+        self._outside = tuple(map(_as_prefix, (*self.protected, Path("/proc"))))
 
     @classmethod
     def for_server(cls, setup: BuiltinSetup, root: str | None) -> Self:
