@@ -59,19 +59,15 @@ class Definitions:
         from requisite_hub.workflows.from_config import build
 
         built: dict[str, Runnable] = {}
-        begun: set[str] = set()
 
         def member(name: str) -> Runnable | None:
-            if name not in built and name in settings.workflows and name not in begun:
-                begun.add(name)
-                built[name] = build(name, settings.workflows[name], member)
             published = self._part.engine.namespace.declarations.tools.get(name)
             return built.get(name) or getattr(published, "runnable", None)
 
         try:
             settings = Settings.model_validate(written)
             built |= {key: Agent(key, **entry.model_dump()) for key, entry in settings.agents.items()}
-            member(name)
+            built |= {key: build(key, entry, member) for key, entry in settings.workflows.items()}
         except (ValidationError, HubError):
             return None
         return built.get(name)
