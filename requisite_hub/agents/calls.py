@@ -116,7 +116,7 @@ class Calls:
             effects = {"trace": trace, "artifacts": inside.artifacts, "state": state, "stopped": inside.stopped}
             return {**outcome, "effects": effects} if any(effects.values()) else outcome
 
-        outcome = await run.step("tool", call.name, action, repeatable=reads)
+        outcome = await run.step("tool", call.name, action, repeatable=reads, given=call.arguments)
         if effects := outcome.get("effects"):
             run.ledger.stopped |= effects["stopped"]
             if not made:

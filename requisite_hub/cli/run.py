@@ -41,6 +41,8 @@ def run(name: str, prompt: str, session: str | None, config: str | None, profile
         click.echo(plain(result.content) if sys.stdout.isatty() else result.content, color=True)
     if result.status == "truncated":
         click.echo("The answer was cut off. Raise the agent's max_tokens.", err=True)
+    if result.status == "refused":
+        click.echo("The model or its provider's filter declined to go on.", err=True)
     if result.status == "waiting":
         sys.exit(WAITING)
 

@@ -35,7 +35,7 @@ class RunResult:
     output: Any = None
     """The answer as an instance of the type that was asked for."""
     status: str = "done"
-    """`done`; `stopped` by `stop()`; `truncated` at `max_tokens`; or `waiting`, if a durable run needs a person."""
+    """`done`; `stopped` by `stop()`; `truncated` at `max_tokens`; `refused` by the model; or `waiting` for a person."""
     run_id: str | None = None
 
     def __str__(self) -> str:

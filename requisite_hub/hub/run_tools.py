@@ -35,9 +35,16 @@ async def call(part: "Runs", runnable: Runnable, prompt: str, context: CallConte
     return _result(run, follower.ending)
 
 
+def answer(content: str, status: str | None) -> Result:
+    """An answer that was cut off or withheld must not pass for a whole one."""
+    if status in ("truncated", "refused"):
+        return Result.error(f"The answer is incomplete ({status}):\n{content}", "run_failed")
+    return Result.of_text(content)
+
+
 def _result(run: Json, ending: Json) -> Result:
     if run["status"] == "done":
-        result = Result.of_text(ending["content"])
+        result = answer(ending["content"], ending.get("status"))
     elif run["status"] == "failed":
         expected = ending["error"]["expected"]
         result = Result.error(ending["error"]["message"] if expected else _FAILED, "run_failed")

@@ -91,7 +91,8 @@ class HubRunner:
         if runnable.durable and context.run is None:
             await self._admit(runnable, context)
             return await run_tools.call(self._runs, runnable, prompt, context, options)
-        return Result.of_text((await self.run(runnable, prompt, context, **options)).content)
+        result = await self.run(runnable, prompt, context, **options)
+        return run_tools.answer(result.content, result.status)
 
     async def _admit(self, runnable: Runnable, context: CallContext) -> None:
         await self._engine.start()

@@ -15,7 +15,7 @@ from requisite_hub.core.errors import ProtocolError
 from requisite_hub.serving.edge import Edge
 from requisite_hub.serving.hosts import Session
 from requisite_hub.wire import messages, protocol
-from requisite_hub.wire.lines import Lines, widen
+from requisite_hub.wire.lines import Line, Lines, widen
 from requisite_hub.wire.messages import Message, Unreadable
 
 _BACKLOG = 2**20
@@ -91,9 +91,9 @@ class Stdio(asyncio.Protocol):
             self._send(messages.refusal(request_id, ProtocolError(protocol.SERVER_FAILED, words)))
         await asyncio.sleep(0.005)
 
-    def _read(self, line: bytes) -> None:
+    def _read(self, line: Line) -> None:
         try:
-            message = self._edge.read(line)
+            message = self._edge.read(bytes(line))
         except Unreadable as error:
             self._refuse(error)
             return

@@ -17,7 +17,7 @@ from requisite_hub.core.errors import Unavailable
 from requisite_hub.upstream import watchdog
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.upstream.transport import Pending, Transport
-from requisite_hub.wire.lines import Lines, widen
+from requisite_hub.wire.lines import Line, Lines, widen
 from requisite_hub.wire.messages import LARGE, Unreadable, parse, too_large
 
 if sys.platform == "win32":
@@ -90,13 +90,13 @@ class Process(Transport):
             raise Unavailable("it has stopped reading its input")
         self._stdin.write(encode(message) + b"\n")
 
-    def _read(self, line: bytes) -> None:
+    def _read(self, line: Line) -> None:
         if len(line) > LARGE and self._child and self._child.stdout:
             widen(self._child.stdout.fileno())
         try:
             message = parse(line)
         except Unreadable as error:
-            self.receiver.unreadable(error, line)
+            self.receiver.unreadable(error, line := bytes(line))
             # A print with no newline puts its text in front of the next message.
             if not line.lstrip().startswith((b"{", b"[")) and (start := line.find(b"{")) > 0 and b'"jsonrpc"' in line:
                 self._read(line[start:])
@@ -106,8 +106,8 @@ class Process(Transport):
     def _overflowed(self, head: bytes, tail: bytes) -> None:
         self.receiver.unreadable(too_large(self._limit, head, tail), head)
 
-    def _complained(self, line: bytes) -> None:
-        text = line.decode(errors="replace").rstrip()
+    def _complained(self, line: Line) -> None:
+        text = str(line, "utf-8", "replace").rstrip()
         self._last_words = [*self._last_words[-2:], text[:300]]
         if not self._log.write(text) and self._stderr.is_reading():
             # Reading a flood as fast as it comes would take the time of every other server.

@@ -10,8 +10,11 @@ from requisite_hub.core.secrets import log
 
 _CHUNK = 16 * 1024
 _KEPT = 8 * 2**20
-"""A buffer that grew beyond this is given back once it is empty."""
+"""A buffer that grew beyond this is given up once its line has ended."""
 _ENDS = 512
+
+Line = bytes | memoryview
+"""A very long line is handed over with the buffer that it lies in, since a copy would hold up everyone else."""
 
 
 class Lines(asyncio.BufferedProtocol):
@@ -20,7 +23,7 @@ class Lines(asyncio.BufferedProtocol):
     def __init__(
         self,
         limit: int,
-        on_line: Callable[[bytes], None],
+        on_line: Callable[[Line], None],
         on_overflow: Callable[[bytes, bytes], None],
         on_end: Callable[[], None],
     ) -> None:
@@ -48,23 +51,27 @@ class Lines(asyncio.BufferedProtocol):
         start, end = 0, self._filled + nbytes
         newline = buffer.find(b"\n", self._filled, end)
         while newline >= 0:
-            self._deliver(view[start:newline])
+            self._deliver(
+                view[start:newline], in_place=newline - start > _KEPT and buffer.find(b"\r", start, newline) < 0
+            )
             start = newline + 1
             newline = buffer.find(b"\n", start, end)
         if end - start > self.limit + _ENDS:
             self._overflowed = self._overflowed or bytes(view[start : start + _ENDS])
             start = end - _ENDS
         self._filled = end - start
-        if start and self._filled:
+        if start and len(buffer) > _KEPT:
+            self._buffer = bytearray(view[start:end]) + bytes(2 * _CHUNK)
+        elif start and self._filled:
             view[: self._filled] = view[start:end]
-        elif not self._filled and len(buffer) > _KEPT:
-            self._buffer = bytearray(2 * _CHUNK)
 
-    def _deliver(self, line: memoryview) -> None:
+    def _deliver(self, line: memoryview, *, in_place: bool) -> None:
         try:
             if self._overflowed or len(line) > self.limit:
                 head, self._overflowed = self._overflowed or bytes(line[:_ENDS]), None
                 self._on_overflow(head, bytes(line[-_ENDS:]))
+            elif in_place:
+                self._on_line(line)
             elif (data := bytes(line)) and not data.isspace():
                 self._on_line(data.replace(b"\r", b" ") if b"\r" in data else data)
         except Exception:

@@ -1,5 +1,6 @@
 """JSON-RPC messages, read no deeper than relaying them needs."""
 
+import codecs
 import contextlib
 import re
 from typing import Any
@@ -51,8 +52,16 @@ _METHOD = re.compile(rb'^\s*\{(?:\s*"\w+"\s*:\s*(?:"[^"]*"|-?\d+)\s*,)*\s*"metho
 _decode = msgspec.json.Decoder(Message).decode
 
 
-def parse(data: bytes) -> Message:
+def parse(data: bytes | memoryview) -> Message:
     """Raises `Unreadable`."""
+    if isinstance(data, memoryview):
+        with contextlib.suppress(ValueError, RecursionError):
+            # In slices, which stay in the processor's cache.
+            for _ in codecs.iterdecode((data[at : at + LARGE].tobytes() for at in range(0, len(data), LARGE)), "utf-8"):
+                pass
+            if (whole := _decode(data)).result is not None:
+                return whole
+        data = data.tobytes()
     try:
         if not data.isascii():
             data.decode()  # Unparsed fields are passed on, and bad bytes in them would break the next reader.

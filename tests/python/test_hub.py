@@ -1,6 +1,7 @@
 """The hub from Python: scripts, running loops and web applications."""
 
 import asyncio
+import dataclasses
 import threading
 from typing import Literal
 
@@ -254,3 +255,15 @@ def test_mounted_with_no_way_to_identify_it_serves_this_machine_only(make_hub):
     client = RawHttp("/mcp", new=True)
     client.post = TestClient(make_hub().asgi(), base_url="http://localhost", client=("203.0.113.9", 1)).post
     assert client.send(client.message("tools/list")).status_code == 403
+
+
+@pytest.mark.parametrize("durable", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_published_agents_cut_off_answer_is_an_error(make_hub, durable):
+    class CutOff(ScriptedModel):
+        async def respond(self, request):
+            return dataclasses.replace(await super().respond(request), stop_reason="length")
+
+    hub = make_hub()
+    hub.add(Agent("teller", model=CutOff("Once upon a"), durable=durable))
+    result = hub.requires("teller").call("teller", prompt="Go")
+    assert result.is_error and result.text.endswith("(truncated):\nOnce upon a")

@@ -303,3 +303,11 @@ def test_a_status_says_whether_the_call_was_made_and_no_redirect_takes_credentia
         )
         hub = make_hub(mcpServers={"r": {"url": f"{remote.url}/mcp", "headers": {"Authorization": "Bearer for-r"}}})
         assert (hub.requires("r").call("r_save").error_kind, elsewhere.seen) == (kind, [])
+
+
+@pytest.mark.anyio
+async def test_very_large_results_in_a_row_do_not_overwrite_each_other(make_hub):
+    tools = make_hub(mcpServers={"a": server()}).requires("a")
+    texts = [letter * size for letter, size in (("a", 9_000_000), ("b", 10), ("é", 3_000_000), ("d", 9_000_000))]
+    results = await asyncio.gather(*(tools.acall("a_echo", text=text) for text in texts))
+    assert [result.text == text for result, text in zip(results, texts, strict=True)] == [True] * 4
