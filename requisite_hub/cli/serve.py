@@ -1,5 +1,6 @@
 """`serve`."""
 
+import gc
 from typing import Any
 
 import click
@@ -25,4 +26,7 @@ def serve(config: str | None, profile: str | None, http: bool, host: str, port: 
 
         claim_stdio()  # Before any of the config's modules can print.
     log_to_stderr()
-    open_hub(config, profile, trust_working_folder=http).serve(http=http, host=host, port=port, **options)
+    hub = open_hub(config, profile, trust_working_folder=http)
+    # The process is ours alone. Calls make few cycles, and looking for them so often costs a sixth of their time.
+    gc.set_threshold(10_000)
+    hub.serve(http=http, host=host, port=port, **options)

@@ -1,6 +1,7 @@
 """Every error the hub raises, under one base class."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
@@ -48,6 +49,19 @@ def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence to append to an error, or nothing if no known word is close."""
     close = get_close_matches(word[:200], list(known), n=1, cutoff=cutoff)
     return f" Did you mean '{close[0]}'?" if close else ""
+
+
+def missing_extra(what: str, extra: str) -> str:
+    return f"{what} needs an extra. Run: pip install 'requisite-hub[{extra}]'"
+
+
+@contextlib.contextmanager
+def needing_extra(what: str, extra: str, kind: type[HubError] = ConfigError) -> Iterator[None]:
+    """Around the import of an optional library."""
+    try:
+        yield
+    except ImportError as error:
+        raise kind(missing_extra(what, extra)) from error
 
 
 def describe(error: BaseException) -> str:

@@ -81,12 +81,19 @@ def apply(change: Callable[[], T]) -> T:
     return change() if on_loop() else run(changing())
 
 
+async def cross(
+    work: Awaitable[T], there: asyncio.AbstractEventLoop, origin: asyncio.AbstractEventLoop | None = None
+) -> T:
+    """Await `work` on another loop. Users' async functions that it calls run on `origin`."""
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_on_behalf_of(origin, work), there))
+
+
 async def hop(work: Coroutine[Any, Any, T]) -> T:
     """Await `work` from any loop."""
     origin = asyncio.get_running_loop()
     if origin is _loop:
         return await work
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_on_behalf_of(origin, work), loop()))
+    return await cross(work, loop(), origin)
 
 
 async def _next(items: AsyncIterator[T]) -> list[T]:
@@ -157,7 +164,7 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     origin = _users_loop.get()
     if origin is None or not origin.is_running():
         return await work
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_on_behalf_of(None, work), origin))
+    return await cross(work, origin)
 
 
 def spawn(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

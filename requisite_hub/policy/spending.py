@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from requisite_hub.core import portal
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import HubError, LimitError, describe
+from requisite_hub.core.errors import HubError, LimitError, describe, needing_extra
 from requisite_hub.core.events import Event
 from requisite_hub.core.secrets import log
 from requisite_hub.store.database import Database, StoreError, translated
@@ -50,10 +50,8 @@ class SqlLedger:
 
 class RedisLedger:
     def __init__(self, url: str) -> None:
-        try:
+        with needing_extra("Sharing quotas through Redis", "redis", StoreError):
             from redis.asyncio import Redis
-        except ImportError as error:
-            raise StoreError("Sharing quotas through Redis needs its client: pip install redis") from error
         self._redis = Redis.from_url(url, socket_timeout=5, socket_connect_timeout=5)
 
     async def add(self, account: str, usd: float) -> float:

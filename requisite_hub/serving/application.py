@@ -3,10 +3,10 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from requisite_hub.core import portal
 from requisite_hub.core.errors import ConfigError
@@ -33,7 +33,10 @@ class Application:
             return
         if not portal.on_loop():
             origin = asyncio.get_running_loop()
-            await portal.hop(self(scope, lambda: _on(origin, receive), lambda message: _on(origin, send, message)))
+            # The connection belongs to the loop of the application that the hub is mounted in.
+            await portal.hop(
+                self(scope, lambda: portal.cross(receive(), origin), lambda sent: portal.cross(send(sent), origin))
+            )
             return
         await self._start()
         path = scope["path"].removeprefix(scope.get("root_path", ""))
@@ -45,16 +48,6 @@ class Application:
     def drain(self) -> None:
         self.draining.set()
         self.endpoint.end_streams()
-
-
-async def _on(loop: asyncio.AbstractEventLoop, function: Callable[..., Awaitable[Any]], *args: Message) -> Any:
-    """The connection belongs to the loop of the application that the hub is mounted in."""
-
-    async def call() -> Any:
-        return await function(*args)
-
-    work: Coroutine[Any, Any, Any] = call()
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, loop))
 
 
 def bind(host: str, port: int) -> socket.socket:

@@ -1,6 +1,5 @@
 """JSON-RPC messages, read no deeper than relaying them needs."""
 
-import codecs
 import contextlib
 import re
 from typing import Any
@@ -56,10 +55,10 @@ def parse(data: bytes | memoryview) -> Message:
     """Raises `Unreadable`."""
     if isinstance(data, memoryview):
         with contextlib.suppress(ValueError, RecursionError):
-            # In slices, which stay in the processor's cache.
-            for _ in codecs.iterdecode((data[at : at + LARGE].tobytes() for at in range(0, len(data), LARGE)), "utf-8"):
-                pass
-            if (whole := _decode(data)).result is not None:
+            if (
+                all(data[at : at + LARGE].tobytes().isascii() for at in range(0, len(data), LARGE))
+                and (whole := _decode(data)).result is not None
+            ):
                 return whole
         data = data.tobytes()
     try:
