@@ -8,7 +8,7 @@ from typing import Any
 from requisite_hub.agents.artifacts import text_for_model
 from requisite_hub.core import portal
 from requisite_hub.core.codec import Json, to_text
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.errors import needing_extra
 from requisite_hub.core.foreign_tools import HINTS, ForeignTool
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Tool
@@ -34,10 +34,8 @@ def to_openai(definitions: Sequence[Json]) -> list[Json]:
 
 def to_langchain(definitions: Sequence[Json], acall: Call) -> list[Any]:
     """A failed call gives a `ToolMessage` with the status `error`, which LangChain's agents show their model."""
-    try:
+    with needing_extra("Making LangChain tools", "langchain"):
         from langchain_core.tools import BaseTool, ToolException
-    except ImportError as error:
-        raise ConfigError("LangChain tools need: pip install 'requisite-hub[langchain]'") from error
 
     # A StructuredTool would keep an argument called `config` for itself.
     class HubTool(BaseTool):

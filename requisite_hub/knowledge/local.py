@@ -16,7 +16,7 @@ import numpy as np
 
 from requisite_hub.core import files, portal
 from requisite_hub.core.codec import decode, encode
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.errors import ConfigError, missing_extra
 from requisite_hub.knowledge.embedder import Embedder, KnowledgeError
 from requisite_hub.knowledge.ranking import Floats
 
@@ -32,7 +32,7 @@ class LocalEmbedder(Embedder):
 
     def __init__(self, model: str = DEFAULT_MODEL) -> None:
         if not installed():
-            raise ConfigError("Local embeddings need an extra. Run: pip install 'requisite-hub[embeddings]'")
+            raise ConfigError(missing_extra("Embedding locally", "embeddings"))
         self.id, self._model = f"fastembed:{model}", model
 
     def reads(self, text: str) -> float:

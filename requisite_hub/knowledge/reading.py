@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from requisite_hub.core.errors import describe
+from requisite_hub.core.errors import describe, needing_extra
 from requisite_hub.knowledge.chunker import Section
 from requisite_hub.knowledge.embedder import KnowledgeError, whole
 
@@ -109,10 +109,8 @@ def _html(data: bytes) -> list[Section]:
 
 
 def _pdf(data: bytes) -> list[Section]:
-    try:
+    with needing_extra("PDF", "pdf", KnowledgeError):
         import pypdf
-    except ImportError as error:
-        raise KnowledgeError("PDF needs an extra. Run: pip install 'requisite-hub[pdf]'") from error
     if not (logger := logging.getLogger("pypdf")).handlers:
         logger.addHandler(logging.NullHandler())  # It remarks on every flaw that it gets past.
     try:

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from requisite_hub.core import portal
-from requisite_hub.core.errors import ConfigError, LimitError, describe
+from requisite_hub.core.errors import ConfigError, LimitError, describe, needing_extra
 from requisite_hub.core.secrets import redact
 
 TIMEOUT = 10
@@ -55,10 +55,8 @@ class _Redis:
 
     async def book(self, key: str, limit: int, window: float, longest: float) -> Any:
         if self._script is None:
-            try:
+            with needing_extra("A limit shared through Redis", "redis"):
                 redis = await portal.in_thread(import_module, "redis.asyncio")
-            except ImportError as error:
-                raise ConfigError("A limit shared through Redis needs: pip install 'requisite-hub[redis]'") from error
             pool = redis.BlockingConnectionPool.from_url(self._url, max_connections=8)
             self._script = self._script or redis.Redis(connection_pool=pool).register_script(_SCRIPT)
         return await self._script([f"requisite-hub:rate:{key}"], [limit, window, longest, secrets.token_hex(8)])

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.errors import ConfigError, missing_extra
 from requisite_hub.policy.outbox import Line, Sink, off_loop
 
 LARGEST = 2**19
@@ -26,7 +26,7 @@ class Broker(Sink):
 
     def __init__(self, url: str, topic: str, options: Json, number: int) -> None:
         if importlib.util.find_spec(self.module.partition(".")[0]) is None:
-            raise ConfigError(f"{self.title} needs an extra. Run: pip install 'requisite-hub[{self.extra}]'")
+            raise ConfigError(missing_extra(self.title, self.extra))
         self.name = f"{self.title} publisher (events.{number})"
         self._url, self._topic, self._options = url, topic, options
         self._library: Any = None

@@ -11,7 +11,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.errors import needing_extra
 from requisite_hub.core.events import Event, Events
 from requisite_hub.core.results import Result
 from requisite_hub.core.secrets import redact
@@ -31,10 +31,8 @@ def applications_provider() -> trace.TracerProvider | None:
 
 
 def check_exporter() -> None:
-    try:
+    with needing_extra("this", "otel"):
         importlib.import_module("opentelemetry.exporter.otlp.proto.http.trace_exporter")
-    except ImportError as error:
-        raise ConfigError("this needs an extra. Run: pip install 'requisite-hub[otel]'") from error
 
 
 def exporting_provider(endpoint: str | None, headers: dict[str, str], service: str) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from requisite_hub.core.codec import Json, decode, encode
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.errors import needing_extra
 from requisite_hub.core.secrets import redact
 from requisite_hub.store.database import Database, StoreError, translated
 
@@ -95,10 +95,8 @@ class InRedis(Conversations):
     _PREFIX = "requisite-hub:conversation:1:"
 
     def __init__(self, url: str) -> None:
-        try:
+        with needing_extra("Keeping conversations in Redis", "redis"):
             from redis.asyncio import BlockingConnectionPool, Redis
-        except ImportError as error:
-            raise ConfigError("Conversations in Redis need: pip install 'requisite-hub[redis]'") from error
         self._url = url
         with self._translated():
             self._redis: Any = Redis.from_pool(BlockingConnectionPool.from_url(url, socket_timeout=30))

@@ -8,7 +8,7 @@ from typing import Any, Self
 from requisite_hub.core import plugins, portal
 from requisite_hub.core.codec import Json
 from requisite_hub.core.context import Scope
-from requisite_hub.core.errors import ConfigError, did_you_mean
+from requisite_hub.core.errors import ConfigError, did_you_mean, missing_extra
 from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
 from requisite_hub.workflows import mermaid
 from requisite_hub.workflows.jobs import Job
@@ -182,8 +182,9 @@ def _engine_class(name: str) -> type[Engine]:
     try:
         kind: type[Engine] = engines[name].load()
     except ImportError as error:
-        advice = "pip install 'requisite-hub[langgraph]'" if name == "langgraph" else f"it needs {error.name}"
-        raise ConfigError(f"The {name} engine is not installed: {advice}.") from error
+        if name == "langgraph":
+            raise ConfigError(missing_extra("The langgraph engine", "langgraph")) from error
+        raise ConfigError(f"The {name} engine is not installed: it needs {error.name}.") from error
     return kind
 
 

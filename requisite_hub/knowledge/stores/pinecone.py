@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.errors import ConfigError, needing_extra
 from requisite_hub.knowledge.ranking import Floats, Keywords, best
 from requisite_hub.knowledge.stores.service import UNFINISHED, Row, ServiceStore, match_of
 from requisite_hub.knowledge.stores.store import Match
@@ -27,10 +27,8 @@ class PineconeStore(ServiceStore):
 
     @cached_property
     def _index(self) -> Any:
-        try:
+        with needing_extra("Pinecone", "pinecone"):
             from pinecone import Pinecone
-        except ImportError as error:
-            raise ConfigError("Pinecone needs an extra. Run: pip install 'requisite-hub[pinecone]'") from error
         return Pinecone(api_key=self._api_key).Index(host=self._url)
 
     def _put(self, rows: Sequence[Row]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.core.errors import needing_extra
 from requisite_hub.knowledge.embedder import KnowledgeError
 from requisite_hub.knowledge.ranking import Floats
 from requisite_hub.knowledge.stores.service import UNFINISHED, Row, ServiceStore, match_of
@@ -34,10 +34,8 @@ class WeaviateStore(ServiceStore):
         self._client: Any = None
 
     def _connect(self) -> Any:
-        try:
+        with needing_extra("Weaviate", "weaviate"):
             import weaviate
-        except ImportError as error:
-            raise ConfigError("Weaviate needs an extra. Run: pip install 'requisite-hub[weaviate]'") from error
         key = weaviate.auth.Auth.api_key(self._api_key) if self._api_key else None
         # Its checks on connecting include a request to a package registry.
         if (urlsplit(self._url).hostname or "").endswith((".weaviate.cloud", ".weaviate.network")) and key:
