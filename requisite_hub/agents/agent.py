@@ -72,8 +72,8 @@ class Agent(Runnable):
         self.memory, self.durable, self.wait = memory, durable, wait
         self.hooks = tuple(hooks) if isinstance(hooks, Iterable) else (hooks,)
         self.history = _policies(history)
-        self._equipment = Equipment(tools, (requires,) if isinstance(requires, str) else tuple(requires), search)
-        self.binding = self._equipment.binding
+        self.equipment = Equipment(tools, (requires,) if isinstance(requires, str) else tuple(requires), search)
+        self.binding = self.equipment.binding
         self._listener: listening.Listener | None = None
         self._running: set[Loop] = set()
         if fault := self._fault():
@@ -95,25 +95,25 @@ class Agent(Runnable):
     @property
     def full_instructions(self) -> str:
         """With those of its skills."""
-        return "\n\n".join(filter(None, (self.instructions, *self._equipment.instructions)))
+        return "\n\n".join(filter(None, (self.instructions, *self.equipment.instructions)))
 
     def requires(self, *capabilities: str) -> Self:
-        self._equipment = self._equipment.requiring(capabilities)
+        self.equipment = self.equipment.requiring(capabilities)
         return self
 
     def scope(self, runner: Runner) -> Scope:
-        return self._equipment.scope(runner)
+        return self.equipment.scope(runner)
 
     def clone(self, **changes: Any) -> Self:
         """A copy on the same hub, with some options changed."""
-        equipment = self._equipment
+        equipment = self.equipment
         kept: Json = {"tools": equipment.given, "requires": equipment.requires, "search": equipment.search}
         options = {name: getattr(self, name) for name in _OPTIONS if name not in kept}
         twin = copy.copy(self)
         Agent.__init__(twin, **options | kept | changes)
         twin.binding = (twin.binding if "tools" in changes else None) or self.binding
         if not changes.keys() & kept.keys():
-            twin._equipment = equipment
+            twin.equipment = equipment
         return twin
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
@@ -128,8 +128,8 @@ class Agent(Runnable):
         return super().describe_definition() | {
             "instructions": self.full_instructions,
             "strategy": strategy,
-            "requires": list(self._equipment.requires),
-            "tools": self._equipment.names,
+            "requires": list(self.equipment.requires),
+            "tools": self.equipment.names,
             "history": [
                 [type(policy).__name__, *(value for value in vars(policy).values() if type(value) is int)]
                 for policy in self.history

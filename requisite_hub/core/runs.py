@@ -116,7 +116,7 @@ class Run:
             outcome = await self.steps.step(kind, name, action, repeatable=repeatable, given=given)
         except Exception as error:
             if fresh:
-                self._tell(TraceStep(self.name, kind, name, time.perf_counter() - started), type(error).__name__)
+                self.tell(TraceStep(self.name, kind, name, time.perf_counter() - started), type(error).__name__)
             raise
         step = TraceStep(self.name, kind, name, time.perf_counter() - started)
         if kind == "model":
@@ -126,12 +126,13 @@ class Run:
             step.source = outcome.get("source")
         self.ledger.record(step)
         if fresh:
-            self._tell(step)
+            self.tell(step)
         if kind == "model":
             self.ledger.check_budget(spending_more=False)
         return outcome
 
-    def _tell(self, step: TraceStep, error: str | None = None) -> None:
+    def tell(self, step: TraceStep, error: str | None = None) -> None:
+        """Send a step to the event stream."""
         if self.runner.events.wants("step"):
             facts = step.to_json() | {"run": self.id, "caller": self.context.caller.id, "error": error}
             facts["step"] = facts.pop("kind")

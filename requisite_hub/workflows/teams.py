@@ -123,7 +123,7 @@ class Team(Flow):
             prompt = _BRIEF.format(name=seat.name, lead=lead, others=roster(others), ending=ending) + prompt
         send = _SendMessage([other.name for other in others], state["rounds"])
         try:
-            writer = agent.clone(tools=[*agent._equipment.given, send])
+            writer = agent.clone(tools=[*agent.equipment.given, send])
             result = await strand.nested(writer, prompt, seat.name, messages=history)
         except Exception as error:
             if seat.name == lead:

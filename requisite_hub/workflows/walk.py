@@ -159,7 +159,7 @@ class Walk:
             name, seconds, update = self._untold.popleft()
             run.report(f"{run.name}: function {name}")
             run.ledger.record(step := TraceStep(run.name, "function", name, seconds))
-            run._tell(step)
+            run.tell(step)
             if run.steps.note:
                 began = time() - seconds
                 run.steps.note({"kind": "function", "name": name, "started": began, "seconds": seconds, "outcome": {}})

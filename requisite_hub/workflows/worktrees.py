@@ -63,7 +63,7 @@ class _Project:
 
 class _Isolated(Node):
     def __init__(self, agent: Agent, repository: Path, base: str) -> None:
-        given = agent._equipment
+        given = agent.equipment
         borrowed = [name for item in given.given if isinstance(item, Borrowed) for name in item.capabilities]
         if shared := [name for name in borrowed if _is_rooted(name)] + ["*"] * ("*" in given.requires):
             raise ConfigError(f"'{shared[0]}' would reach outside the worktree. Name what the agent needs in requires.")
@@ -92,7 +92,7 @@ class _Isolated(Node):
         keep = functools.partial(tree.keep, prompt)
         try:
             await step("add the worktree", tree.add)
-            tools = [*self.agent._equipment.given, *await portal.in_thread(self._tools, tree, config)]
+            tools = [*self.agent.equipment.given, *await portal.in_thread(self._tools, tree, config)]
             result = await strand.nested(self.agent.clone(tools=tools), prompt, self.agent.name)
         except asyncio.CancelledError:
             if not run.steps.resting:
