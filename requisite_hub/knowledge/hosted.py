@@ -57,20 +57,9 @@ class OpenAIEmbedder(_Hosted["openai.AsyncOpenAI"]):
     batch = 32  # Chunks of the largest size stay under OpenAI's 300,000 tokens a request.
 
     def _connect(self, endpoint: Endpoint) -> "openai.AsyncOpenAI":
-        import openai
+        from requisite_hub.models.openai_client import openai_client
 
-        # Always a key of our choosing: given none, the SDK would send OPENAI_API_KEY to this host.
-        client = openai.AsyncOpenAI(
-            base_url=endpoint.base_url,
-            api_key=endpoint.api_key or "none",
-            default_headers=endpoint.headers,
-            timeout=self._timeout,
-            max_retries=self._settings.retries,
-        )
-        if "OPENAI_API_KEY" not in self._settings.key_variables:
-            # The SDK took these from the environment, where they are meant for OpenAI alone.
-            client.organization = client.project = client.admin_api_key = None
-            client._custom_headers = endpoint.headers
+        client = openai_client(endpoint, timeout=self._timeout, max_retries=self._settings.retries)
         client.embeddings  # noqa: B018  (It loads on first use, which should be here, off the loop.)
         return client
 
