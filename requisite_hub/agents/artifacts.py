@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from requisite_hub.core.codec import Json, to_text
 from requisite_hub.core.results import Result
-from requisite_hub.core.schemas import Checker, wrong_arguments
+from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
 
 PAGER = "hub_artifact"
 _INPUT = {
@@ -57,7 +57,7 @@ def cut(text: str, artifact: str, limit: int) -> str:
 
 
 def page(artifacts: Mapping[str, str], arguments: Json, limit: int) -> Result:
-    arguments = {key: value for key, value in arguments.items() if value is not None}
+    arguments = without_nulls(arguments)
     if faults := Checker(_INPUT).faults(arguments):
         return wrong_arguments(PAGER, _INPUT, faults)
     if (text := artifacts.get(arguments["id"])) is None:

@@ -142,3 +142,8 @@ class CallContext:
             raise self.host.cannot(method)
         with self.pauses:
             return await self.host.ask(method, params)
+
+    async def ask_form(self, message: str, schema: Json) -> Json | None:
+        """What the host's user filled in, or None if they declined."""
+        answer = await self.ask("elicitation/create", {"mode": "form", "message": message, "requestedSchema": schema})
+        return answer.get("content") or {} if answer.get("action") == "accept" else None

@@ -39,6 +39,14 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def private_file(path: Path) -> Path:
+    """Make an empty file that only its owner can read, unless it is there already."""
+    private_folder(path.parent)
+    if not path.exists():
+        path.touch(mode=0o600)
+    return path
+
+
 def write_private(path: Path, data: bytes) -> None:
     """Replace a file in one step, readable by its owner alone. Other hubs never see half of it."""
     descriptor, temporary = tempfile.mkstemp(dir=private_folder(path.parent), prefix=f".{path.name}.")

@@ -24,6 +24,11 @@ class Checker:
             return [str(error)]
 
 
+def without_nulls(arguments: Json) -> Json:
+    """Some models send null for an argument that they mean to leave out."""
+    return {key: value for key, value in arguments.items() if value is not None}
+
+
 def fault_at(path: "list[str | int] | tuple[str | int, ...]", message: str) -> str:
     message = message if len(message) < 300 else f"{message[:150]} … {message[-150:]}"
     return f"{'.'.join(map(str, path))}: {message}" if path else message

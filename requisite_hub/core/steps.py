@@ -78,7 +78,4 @@ class Steps:
 
         Directly, that takes a host which can be asked (see `Host.can`), and otherwise raises `ProtocolError`.
         """
-        answer = await context.ask(
-            "elicitation/create", {"mode": "form", "message": message, "requestedSchema": schema}
-        )
-        return answer.get("content") or {} if answer.get("action") == "accept" else None
+        return await context.ask_form(message, schema)

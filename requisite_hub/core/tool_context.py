@@ -48,9 +48,7 @@ class ToolContext:
 
     async def aask(self, message: str, schema: Json | None = None) -> Json | None:
         """Ask the user to fill in a form, by default one field called `answer`. None means that they declined."""
-        form = {"mode": "form", "message": message, "requestedSchema": schema or _ONE_ANSWER}
-        answer = await portal.hop(self._context.ask("elicitation/create", form))
-        return answer.get("content") or {} if answer.get("action") == "accept" else None
+        return await portal.hop(self._context.ask_form(message, schema or _ONE_ANSWER))
 
     def ask(self, message: str, schema: Json | None = None) -> Json | None:
         return portal.run(self.aask(message, schema))

@@ -11,7 +11,7 @@ from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.errors import HubError, Unavailable
 from requisite_hub.core.results import Result
-from requisite_hub.core.schemas import Checker, wrong_arguments
+from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
 from requisite_hub.core.secrets import redact
 from requisite_hub.core.tools import Permission, Tool
 
@@ -72,7 +72,7 @@ class KnowledgeTool(Tool):
         return opened
 
     async def call(self, arguments: Json, context: CallContext) -> Result:
-        arguments = {key: value for key, value in arguments.items() if value is not None}
+        arguments = without_nulls(arguments)
         if faults := _checker().faults(arguments):
             return wrong_arguments(self.name, _INPUT, faults)
         if isinstance(retriever := await self._opened(), str):

@@ -71,12 +71,10 @@ class Approvals:
 
 
 async def _elicit(approval: Approval, context: CallContext) -> Verdict:
-    form = {
-        "mode": "form",
-        "message": f"Allow a call to {approval.tool} with these arguments?\n{to_text(approval.arguments)}",
-        "requestedSchema": {"type": "object", "properties": {"rest_of_run": _FOR_THE_RUN} if approval.run_id else {}},
-    }
-    answer = await context.ask("elicitation/create", form)
-    if answer.get("action") != "accept":
+    content = await context.ask_form(
+        f"Allow a call to {approval.tool} with these arguments?\n{to_text(approval.arguments)}",
+        {"type": "object", "properties": {"rest_of_run": _FOR_THE_RUN} if approval.run_id else {}},
+    )
+    if content is None:
         return False
-    return "run" if (answer.get("content") or {}).get("rest_of_run") is True else True
+    return "run" if content.get("rest_of_run") is True else True

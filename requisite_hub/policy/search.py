@@ -13,7 +13,7 @@ from requisite_hub.core.codec import Json, to_text
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.results import Result
-from requisite_hub.core.schemas import Checker, wrong_arguments
+from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
 from requisite_hub.core.tools import Permission, Toolset
 from requisite_hub.namespace.search_lists import Embeddings, SearchableList
 from requisite_hub.policy.guard import UnknownTool
@@ -114,7 +114,7 @@ class Searched:
         return shown
 
     async def _call_own(self, name: str, arguments: Json, context: CallContext) -> Result:
-        arguments = {key: value for key, value in arguments.items() if value is not None}
+        arguments = without_nulls(arguments)
         if faults := _checker(name).faults(arguments):
             return wrong_arguments(name, _SCHEMAS[name], faults)
         if name == "hub_search":

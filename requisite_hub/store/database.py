@@ -114,9 +114,7 @@ def _enforce_foreign_keys(connection: Any, _record: object) -> None:
 
 def _prepare_file(path: Path) -> None:
     """Make the file private, and switch it to WAL. SQLite gives its side files the same mode."""
-    files.private_folder(path.parent)
-    if not path.exists():
-        path.touch(mode=0o600)
+    files.private_file(path)
     deadline = time.monotonic() + BUSY_SECONDS
     while True:
         try:

@@ -84,9 +84,7 @@ class SQLiteStore(Store):
         self._snapshot: _Snapshot | None = None
 
     def _connect(self) -> sqlite3.Connection:
-        files.private_folder(self.path.parent)
-        if not self.path.exists():
-            self.path.touch(0o600)
+        files.private_file(self.path)
         return sqlite3.connect(self.path, timeout=60, check_same_thread=False, isolation_level=None)
 
     def _open(self) -> sqlite3.Connection:
