@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from requisite_hub.config.section import Fault, Names, Section
+from requisite_hub.config.section import Fault, Names, Section, refuse_bare_placeholders
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import did_you_mean
 from requisite_hub.core.schemas import Checker
@@ -31,8 +31,7 @@ class SourceSettings(Section):
     @classmethod
     def _quoted(cls, args: dict[str, Any]) -> dict[str, Any]:
         for key, value in args.items():
-            if name := _unquoted(value):
-                raise Fault(f'YAML reads {{{name}}} as a mapping. Put it in quotes: "{{{name}}}".', key)
+            refuse_bare_placeholders(value, key)
         return args
 
     @field_validator("result")
@@ -82,14 +81,6 @@ class CapabilitySettings(Section):
     @classmethod
     def _listed(cls, sources: Any) -> Any:
         return [sources] if isinstance(sources, str) else sources
-
-
-def _unquoted(value: Any) -> str | None:
-    """The name in a `{city}` that lacks its quotes, at any depth."""
-    if isinstance(value, dict) and list(value.values()) == [None]:
-        return str(next(iter(value)))
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return next(filter(None, map(_unquoted, items)), None)
 
 
 def _expand(shorthand: Json) -> Json:

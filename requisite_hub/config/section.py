@@ -20,6 +20,15 @@ class Fault(ValueError):
         self.where = where
 
 
+def refuse_bare_placeholders(value: Any, *where: str | int) -> None:
+    """A `{city}` that lacks its quotes, at any depth."""
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        name = next(iter(value))
+        raise Fault(f'YAML reads {{{name}}} as a mapping. Put it in quotes: "{{{name}}}".', *where)
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        refuse_bare_placeholders(item, *where, key)
+
+
 def _as_text(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()

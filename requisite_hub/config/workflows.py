@@ -4,17 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from requisite_hub.config.section import Fault, Names, Section, Text, Where
+from requisite_hub.config.section import Fault, Names, Section, Text, Where, refuse_bare_placeholders
 
 _KINDS = ("agent", "workflow", "call", "function", "ask", "tools")
-
-
-def _refuse_bare_placeholders(value: Any, *where: str | int) -> None:
-    if isinstance(value, dict) and list(value.values()) == [None]:
-        name = next(iter(value))
-        raise Fault(f'YAML reads {{{name}}} as a mapping. Put it in quotes: "{{{name}}}".', *where)
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
-        _refuse_bare_placeholders(item, *where, key)
 
 
 class StepSettings(Section):
@@ -37,9 +29,9 @@ class StepSettings(Section):
     @classmethod
     def _bare_name(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            _refuse_bare_placeholders({key: data[key] for key in ("prompt", "ask") if data.get(key)})
+            refuse_bare_placeholders({key: data[key] for key in ("prompt", "ask") if data.get(key)})
             for key, value in data["args"].items() if isinstance(data.get("args"), dict) else ():
-                _refuse_bare_placeholders(value, "args", key)
+                refuse_bare_placeholders(value, "args", key)
         return {"agent": data} if isinstance(data, str) else data
 
     @model_validator(mode="after")
