@@ -3,8 +3,7 @@
 import io
 import json
 import logging
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -12,6 +11,7 @@ from requisite_hub import Agent, ConfigError, Permission, Skill, ToolError, conf
 from requisite_hub.agents.interop import from_composio
 from requisite_hub.core import secrets
 from requisite_hub.testing import ScriptedModel, call
+from tests.support import loopback
 
 
 class NoteBookSkill(Skill):
@@ -134,14 +134,12 @@ def test_composios_tools_come_in_through_its_sdk(make_hub, monkeypatch, tmp_path
             found = posted[-1]["arguments"]["repo"] == "hub"
             self.reply({"successful": found, "data": {"stars": 1}, "error": None if found else "Not found."})
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        client = Composio(api_key="test", base_url=f"http://127.0.0.1:{server.server_port}", allow_tracking=False)
+    with loopback.serving(Handler) as server:
+        client = Composio(api_key="test", base_url=server.url, allow_tracking=False)
         tools, asked = from_composio(client, "ada", toolkits=["github"]), []
         model = ScriptedModel([call("GITHUB_STAR", repo="hub"), call("GITHUB_STAR", repo="x")], "ok")
         agent = make_hub().add(Agent("a", model=model, tools=tools, approve=lambda wanted: not asked.append(wanted)))
         good, bad = agent.run("go").messages[2:4]
-        server.shutdown()
     assert (good.content, bad.content, bad.is_error, len(asked)) == ('{"stars":1}', "Not found.", True, 2)
     assert (posted[0]["user_id"], posted[0]["version"]) == ("ada", "20260101_00")
 

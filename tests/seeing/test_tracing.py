@@ -3,13 +3,13 @@
 import json
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from requisite_hub import Agent
 from requisite_hub.testing import ScriptedModel, call
+from tests.support import loopback
 from tests.support.hubs import server, write_config
 from tests.support.raw import raw_host
 
@@ -36,11 +36,9 @@ def collector():
             self.send_response(200)
             self.end_headers()
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
-        listener.spans, listener.url = [], f"http://127.0.0.1:{listener.server_port}"
-        threading.Thread(target=listener.serve_forever, args=[0.02], daemon=True).start()
+    with loopback.serving(Handler) as listener:
+        listener.spans = []
         yield listener
-        listener.shutdown()
 
 
 def lineage(spans, span_id):

@@ -2,12 +2,13 @@
 
 import contextlib
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import jsonschema_rs
+
+from tests.support import loopback
 
 
 class Builtin:
@@ -74,10 +75,5 @@ def site(routes):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        port = server.server_port
-        try:
-            yield SimpleNamespace(url=f"http://127.0.0.1:{port}", port=port, requests=requests, routes=routes)
-        finally:
-            server.shutdown()
+    with loopback.serving(Handler) as server:
+        yield SimpleNamespace(url=server.url, port=server.server_port, requests=requests, routes=routes)

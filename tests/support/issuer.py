@@ -5,13 +5,14 @@ import contextlib
 import hashlib
 import json
 import secrets
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
+
+from tests.support import loopback
 
 
 class Issuer:
@@ -135,11 +136,6 @@ def issuing():
         def log_message(self, *_):
             pass
 
-    class Listener(ThreadingHTTPServer):
-        request_queue_size = 128
-
-    with Listener(("127.0.0.1", 0), Handler) as listener:
-        issuer = Issuer(f"http://127.0.0.1:{listener.server_port}")
-        threading.Thread(target=listener.serve_forever, args=[0.02], daemon=True).start()
+    with loopback.serving(Handler) as server:
+        issuer = Issuer(server.url)
         yield issuer
-        listener.shutdown()

@@ -5,11 +5,12 @@ import contextlib
 import json
 import re
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import numpy as np
 
 from requisite_hub.knowledge import Embedder
+from tests.support import loopback
 
 TOPICS = [
     {"cat", "kitten", "feline"},
@@ -80,12 +81,8 @@ def json_server(answer):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+    with loopback.serving(Handler) as server:
+        yield server.url
 
 
 class EmbeddingHost:
