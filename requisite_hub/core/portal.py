@@ -5,6 +5,7 @@ running loop and a web application at the same time.
 """
 
 import asyncio
+import contextlib
 import contextvars
 import inspect
 import os
@@ -67,6 +68,10 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         raise HubError("A sync call would block the hub here. Await its async form (acall, arun, arequires).")
     future = asyncio.run_coroutine_threadsafe(_on_behalf_of(None, work), loop())
     try:
+        # Python handles signals on the main thread only, and one that lands on another does not wake it.
+        while not future.done():
+            with contextlib.suppress(TimeoutError):
+                return future.result(0.5)
         return future.result()
     finally:
         future.cancel()  # Ctrl-C ends the work too.

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable
 
 from requisite_hub.core.secrets import log
+from requisite_hub.wire.messages import ENDS
 
 _CHUNK = 16 * 1024
 _KEPT = 8 * 2**20
 """A buffer that grew beyond this is given up once its line has ended."""
-_ENDS = 512
 
 Line = bytes | memoryview
 """A very long line is handed over with the buffer that it lies in, since a copy would hold up everyone else."""
@@ -56,9 +56,9 @@ class Lines(asyncio.BufferedProtocol):
             )
             start = newline + 1
             newline = buffer.find(b"\n", start, end)
-        if end - start > self.limit + _ENDS:
-            self._overflowed = self._overflowed or bytes(view[start : start + _ENDS])
-            start = end - _ENDS
+        if end - start > self.limit + ENDS:
+            self._overflowed = self._overflowed or bytes(view[start : start + ENDS])
+            start = end - ENDS
         self._filled = end - start
         if start and len(buffer) > _KEPT:
             self._buffer = bytearray(view[start:end]) + bytes(2 * _CHUNK)
@@ -68,8 +68,8 @@ class Lines(asyncio.BufferedProtocol):
     def _deliver(self, line: memoryview, *, in_place: bool) -> None:
         try:
             if self._overflowed or len(line) > self.limit:
-                head, self._overflowed = self._overflowed or bytes(line[:_ENDS]), None
-                self._on_overflow(head, bytes(line[-_ENDS:]))
+                head, self._overflowed = self._overflowed or bytes(line[:ENDS]), None
+                self._on_overflow(head, bytes(line[-ENDS:]))
             elif in_place:
                 self._on_line(line)
             elif (data := bytes(line)) and not data.isspace():

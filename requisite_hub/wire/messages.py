@@ -35,13 +35,14 @@ class Unreadable(ProtocolError):
     def __init__(self, code: int, message: str, head: bytes, tail: bytes = b"", known: Message | None = None) -> None:
         super().__init__(code, message)
         self.id = known.id if known else None
-        self.is_request = known is not None or bool(_METHOD.search(head[:_ENDS]))
-        if found := _ID_FIRST.match(head[:_ENDS]) or _ID_LAST.search((tail or head)[-_ENDS:]):
+        self.is_request = known is not None or bool(_METHOD.search(head[:ENDS]))
+        if found := _ID_FIRST.match(head[:ENDS]) or _ID_LAST.search((tail or head)[-ENDS:]):
             with contextlib.suppress(ValueError):
                 self.id = decode(found[1])
 
 
-_ENDS = 512
+ENDS = 512
+"""Bytes at each end of an unreadable message in which its id is looked for."""
 _ID = rb'"id"\s*:\s*(-?\d+|"[^"\\]*")'
 _PLAIN = rb'"(?:jsonrpc|method)"\s*:\s*"[^"]*"'
 # Only an id among the outermost keys counts: one inside the payload belongs to somebody's data.

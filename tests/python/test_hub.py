@@ -2,6 +2,8 @@
 
 import asyncio
 import dataclasses
+import subprocess
+import sys
 import threading
 from typing import Literal
 
@@ -12,8 +14,8 @@ from pydantic import BaseModel
 
 from requisite_hub import Agent, CapabilityError, ConfigError, Hub, HubError, Permission, ToolError, Workflow, tool
 from requisite_hub.testing import ScriptedModel, call
-from tests.support.hubs import http_hub, server, write_config
-from tests.support.raw import RawHttp
+from tests.support.hubs import http_hub, running, server, write_config
+from tests.support.raw import RawHttp, RawStdio
 
 
 def test_requires_gives_only_what_was_asked_for(make_hub):
@@ -267,3 +269,14 @@ def test_a_published_agents_cut_off_answer_is_an_error(make_hub, durable):
     hub.add(Agent("teller", model=CutOff("Once upon a"), durable=durable))
     result = hub.requires("teller").call("teller", prompt="Go")
     assert result.is_error and result.text.endswith("(truncated):\nOnce upon a")
+
+
+def test_a_script_serves_its_own_tools_on_stdio(tmp_path):
+    (tmp_path / "serve.py").write_text(
+        "from requisite_hub import Hub\nhub = Hub()\n"
+        "@hub.add\ndef double(n: int) -> int:\n    print('doubling')\n    return 2 * n\nhub.serve()\n"
+    )
+    with running([sys.executable, tmp_path / "serve.py"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert RawStdio(process).greet().text("double", n=21) == "42"
+        process.stdin.close()
+        assert (process.wait(20), process.stdout.read()) == (0, b"")

@@ -39,6 +39,7 @@ def gone(pid):
         return True
 
 
+@pytest.mark.slow
 def test_a_slow_server_holds_up_nothing_and_is_announced_when_it_comes(tmp_path):
     servers = {"quick": server(), "late": server(refuse_if=tmp_path / "off"), "hung": server(delay=600)}
     (tmp_path / "off").touch()
