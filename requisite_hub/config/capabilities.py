@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from requisite_hub.config.section import Fault, Names, Section, refuse_bare_placeholders
+from requisite_hub.config.section import Fault, Names, Section, checked_jmespath, refuse_bare_placeholders
 from requisite_hub.core.codec import Json
 from requisite_hub.core.errors import did_you_mean
 from requisite_hub.core.schemas import Checker
@@ -37,14 +37,7 @@ class SourceSettings(Section):
     @field_validator("result")
     @classmethod
     def _jmespath(cls, expression: str) -> str:
-        import jmespath
-
-        try:
-            jmespath.compile(expression)
-        except jmespath.exceptions.JMESPathError as error:
-            cause = str(error).splitlines()[0].rstrip(":")
-            raise ValueError(f"this is not JMESPath, such as now.summary or items[0].name ({cause}).") from error
-        return expression
+        return checked_jmespath(expression, "now.summary or items[0].name")
 
     def split(self, servers: "list[str] | dict[str, Any]") -> tuple[str, str] | None:
         """The server and the tool or pattern. Either may hold dots, so the known servers decide."""

@@ -115,3 +115,14 @@ def faults_of(error: ValidationError) -> list[tuple[Where, str]]:
         else:
             faults.append((detail["loc"], detail["msg"].replace("Input should", "this should", 1) + "."))
     return faults
+
+
+def checked_jmespath(expression: str, examples: str) -> str:
+    import jmespath
+
+    try:
+        jmespath.compile(expression)
+    except jmespath.exceptions.JMESPathError as error:
+        cause = str(error).splitlines()[0].rstrip(":")
+        raise ValueError(f"this is not JMESPath, such as {examples} ({cause}).") from error
+    return expression

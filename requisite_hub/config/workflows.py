@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from requisite_hub.config.section import Fault, Names, Section, Text, Where, refuse_bare_placeholders
+from requisite_hub.config.section import Fault, Names, Section, Text, Where, checked_jmespath, refuse_bare_placeholders
 
 _KINDS = ("agent", "workflow", "call", "function", "ask", "tools")
 
@@ -56,13 +56,7 @@ class EdgeSettings(Section):
     @field_validator("switch")
     @classmethod
     def _jmespath(cls, expression: str) -> str:
-        import jmespath
-
-        try:
-            jmespath.compile(expression)
-        except jmespath.exceptions.JMESPathError as error:
-            raise ValueError("this is not JMESPath, such as kind or review.approved.") from error
-        return expression
+        return checked_jmespath(expression, "kind or review.approved")
 
     @model_validator(mode="after")
     def _leads_somewhere(self) -> Self:

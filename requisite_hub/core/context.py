@@ -12,6 +12,8 @@ from requisite_hub.core.tools import Tool
 
 MISSING_CAPABILITY = -32021
 _CAPABILITY_FOR = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+ASKABLE = frozenset(_CAPABILITY_FOR.values())
+"""The capabilities by which a host says that it answers questions."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,9 @@ class Host:
     def lasting_session(self) -> "Host | None":
         """The session, if it outlasts this call."""
         return None
+
+    def has_extension(self, name: str) -> bool:
+        return name in (self.capabilities.get("extensions") or ())
 
     def can(self, method: str, params: Json | None = None) -> bool:
         """Whether the host said that it answers this question."""

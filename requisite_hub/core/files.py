@@ -59,6 +59,11 @@ def write_private(path: Path, data: bytes) -> None:
         raise
 
 
+def digest(text: str, length: int) -> str:
+    """A few hex digits that keep shortened names apart."""
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:length]
+
+
 def fingerprint(*values: object) -> str:
     """A name for JSON data that is safe in a path and gives nothing of it away."""
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()[:24]

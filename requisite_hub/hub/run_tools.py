@@ -24,8 +24,7 @@ _TASK_STATUS = {"running": "working", "waiting": "input_required", "cancelled": 
 
 
 async def call(part: "Runs", runnable: Runnable, prompt: str, context: CallContext, options: Json) -> Result:
-    extensions = context.host.capabilities.get("extensions") or ()
-    as_task = context.direct and context.host.modern and protocol.TASKS_EXTENSION in extensions
+    as_task = context.direct and context.host.modern and context.host.has_extension(protocol.TASKS_EXTENSION)
     # A task's questions go through `tasks/get`, not through this call.
     follower = await part.follower(None, CallContext() if as_task else context)
     run = await follower.start(await part.checked(runnable, prompt, context, options), 0 if as_task else runnable.wait)

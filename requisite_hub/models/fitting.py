@@ -1,13 +1,13 @@
 """Fits tool names, call ids and schemas to what every provider takes."""
 
 import functools
-import hashlib
 import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote
 
 from requisite_hub.core.codec import Json
+from requisite_hub.core.files import digest
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
@@ -20,10 +20,6 @@ _STRICT_KEYS = frozenset(
     "format".split()
 )
 _STRICT_FORMATS = (None, "date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
-
-
-def digest(text: str, length: int) -> str:
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:length]
 
 
 @functools.lru_cache(4096)

@@ -1,23 +1,20 @@
 """Published names. Each depends on its own server and tool alone, so it never moves when others come or go."""
 
-import hashlib
 import re
 import unicodedata
+
+from requisite_hub.core.files import digest
 
 LONGEST = 40
 """Hosts put a prefix of their own in front, and refuse a total above 60 to 64."""
 _SHORTEST_PREFIX = 7
 
 
-def _digest(text: str, length: int) -> str:
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:length]
-
-
 def clean(name: str) -> str:
     """Only `A-Za-z0-9_-`. Where letters had to go, as in Chinese, a digest keeps names apart."""
     letters = "".join(char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char))
     cleaned = re.sub(r"[^A-Za-z0-9_-]+", "_", letters)
-    return cleaned if letters.isascii() and cleaned else f"{cleaned.strip('_')}_{_digest(name, 6)}".lstrip("_")
+    return cleaned if letters.isascii() and cleaned else f"{cleaned.strip('_')}_{digest(name, 6)}".lstrip("_")
 
 
 def _parts(prefix: str, tool: str) -> tuple[str, str]:
@@ -35,9 +32,9 @@ def published_name(prefix: str, tool: str) -> str:
     head, tail = _parts(prefix, tool)
     room = max(LONGEST - len(tail), _SHORTEST_PREFIX)
     if len(head) > room:
-        head = head[: room - 4] + _digest(prefix, 4)
+        head = head[: room - 4] + digest(prefix, 4)
     name = head + tail
-    return name if len(name) <= LONGEST else f"{name[: LONGEST - 7]}_{_digest(f'{prefix}.{tool}', 6)}"
+    return name if len(name) <= LONGEST else f"{name[: LONGEST - 7]}_{digest(f'{prefix}.{tool}', 6)}"
 
 
 def may_publish(prefix: str, name: str) -> bool:

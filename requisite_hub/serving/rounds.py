@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from requisite_hub.config.limits import Limits
 from requisite_hub.core.codec import Json
-from requisite_hub.core.context import CallContext
+from requisite_hub.core.context import ASKABLE, CallContext
 from requisite_hub.core.errors import ProtocolError
 from requisite_hub.core.results import Result
 from requisite_hub.serving.hosts import NewRequest
@@ -19,7 +19,6 @@ from requisite_hub.serving.seal import Seal
 from requisite_hub.wire.protocol import INVALID_PARAMS
 
 METHODS = frozenset({"tools/call", "prompts/get", "resources/read"})
-_ASKABLE = frozenset({"elicitation", "sampling", "roots"})
 
 
 @dataclass
@@ -53,7 +52,7 @@ class Rounds:
             else:
                 context.pinned = state["source"]
                 context.relay.update(state["relay"])
-        if parked is None and not _ASKABLE.isdisjoint(host.capabilities):
+        if parked is None and not ASKABLE.isdisjoint(host.capabilities):
             parked = _Parked(asyncio.create_task(handle(params, context)), host)
         if parked and not await _finishes(parked):
             return self._park(parked, call)

@@ -40,7 +40,7 @@ class Tasks:
         return self._edge.seal.close({"server": server.name, "task": task_id}, "task", context.caller.id)
 
     async def _route(self, method: str, params: Json, context: CallContext) -> Result:
-        if context.host.modern and protocol.TASKS_EXTENSION not in (context.host.capabilities.get("extensions") or ()):
+        if context.host.modern and not context.host.has_extension(protocol.TASKS_EXTENSION):
             needs: Json = {"requiredCapabilities": {"extensions": {protocol.TASKS_EXTENSION: {}}}}
             raise ProtocolError(MISSING_CAPABILITY, f"{method} needs a client with the tasks extension.", needs)
         sealed = needed(params, "taskId")

@@ -43,7 +43,7 @@ class Link:
         self.unset: str | None = None
         self._catalog: Catalog | None = None
         self._old_first = False
-        self._stale: set[str] = set()
+        self._tools_stale = False
         self._refreshing: asyncio.Task[None] | None = None
         self.is_main = False
         self.fresh: set[str] = set()
@@ -166,19 +166,20 @@ class Link:
         if method == "notifications/resources/updated":
             self.subscriptions.updated(params)
         elif (kind := _LIST_CHANGES.get(method)) == "tools":
-            self._stale.add(kind)
+            self._tools_stale = True
             if self._refreshing is None or self._refreshing.done():
-                self._refreshing = portal.spawn(self._refresh_stale())
+                self._refreshing = portal.spawn(self._refresh_tools())
         elif kind:
             self.fresh.clear()
             self._server.surroundings.changed(kind)  # These are fetched whenever a host lists them.
 
-    async def _refresh_stale(self) -> None:
+    async def _refresh_tools(self) -> None:
         await self.instance.settled()
-        while self._stale and (connection := self.instance.connection):
+        while self._tools_stale and (connection := self.instance.connection):
+            self._tools_stale = False
             with contextlib.suppress(HubError, TimeoutError):
-                await asyncio.wait_for(self.refresh(connection, self._stale.pop()), self._server.timeout)
-            await asyncio.sleep(0.05 if self._stale else 0)  # A server may announce changes without end.
+                await asyncio.wait_for(self.refresh(connection, "tools"), self._server.timeout)
+            await asyncio.sleep(0.05 if self._tools_stale else 0)  # A server may announce changes without end.
 
     def _announce(self, state: State, problem: str | None) -> None:
         name = self._server.name

@@ -179,9 +179,8 @@ class OutsideServer(Server):
                 connection = instance.connection
                 if connection is None or instance.state != "ready" or connection.ending.done():
                     connection = await self.connected(link, patient=patient or last_try)
-                    if tool and tool["name"] in self.withheld(
-                        context
-                    ):  # The catalog just fetched may be a changed one.
+                    # The catalog just fetched may be a changed one.
+                    if tool and tool["name"] in self.withheld(context):
                         raise Unavailable(f"it has changed, and is withheld until `requisite-hub trust {self.name}`")
                 try:
                     with Deadline(self.timeout, context.pauses):

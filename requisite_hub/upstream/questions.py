@@ -5,13 +5,12 @@ import contextlib
 from collections.abc import Callable, Coroutine
 
 from requisite_hub.core.codec import Json
-from requisite_hub.core.context import MISSING_CAPABILITY, CallContext, Host
+from requisite_hub.core.context import ASKABLE, MISSING_CAPABILITY, CallContext, Host
 from requisite_hub.core.errors import ProtocolError
 from requisite_hub.upstream.attribution import Attribution
 from requisite_hub.upstream.transport import Pending
 from requisite_hub.wire import protocol
 
-_ASKING = ("elicitation", "sampling", "roots")
 _APPS = {protocol.APPS_EXTENSION: {"mimeTypes": ["text/html;profile=mcp-app"]}}
 _ANYTHING: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {"tools": {}}, "roots": {}, "extensions": _APPS}
 
@@ -32,7 +31,7 @@ class Questions:
     def declared(self) -> Json:
         """What an old-era server is told once for all callers. Questions that a caller cannot take are refused."""
         offered = _ANYTHING if self._sole_host is None else self._sole_host.capabilities
-        declared = {key: offered[key] for key in (*_ASKING, "extensions", "experimental") if key in offered}
+        declared = {key: offered[key] for key in (*sorted(ASKABLE), "extensions", "experimental") if key in offered}
         return declared if self._roots is None else {**declared, "roots": {}}
 
     def capabilities_for(self, context: CallContext | None) -> Json:
@@ -140,5 +139,5 @@ class Questions:
         return self._sole_host
 
     def needs_turn(self, name: str, host: Host) -> bool:
-        may_be_asked = self._sole_host is None and any(key in host.capabilities for key in _ASKING)
+        may_be_asked = self._sole_host is None and not ASKABLE.isdisjoint(host.capabilities)
         return may_be_asked and name not in self.attribution.quiet
