@@ -92,7 +92,7 @@ class Link:
                 await greet(connection, self._server.settings.protocol, old_first=old_first)
                 await self._take_stock(connection)
                 await self.subscriptions.resume(connection)
-                self.fresh.clear()
+                self.fresh = set()
                 self._note_sign_in(False)
                 return connection
             except BaseException as error:
@@ -170,7 +170,7 @@ class Link:
             if self._refreshing is None or self._refreshing.done():
                 self._refreshing = portal.spawn(self._refresh_tools())
         elif kind:
-            self.fresh.clear()
+            self.fresh = set()
             self._server.surroundings.changed(kind)  # These are fetched whenever a host lists them.
 
     async def _refresh_tools(self) -> None:

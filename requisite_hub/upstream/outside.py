@@ -108,8 +108,9 @@ class OutsideServer(Server):
             async with asyncio.timeout(GRACE):
                 connection = await self.connected(link, patient=False)
                 if kind not in link.fresh or not (connection.offers(capability) or {}).get("listChanged"):
+                    fresh = link.fresh  # A change announced meanwhile replaces this set, and so still counts.
                     await link.refresh(connection, kind)
-                    link.fresh.add(kind)
+                    fresh.add(kind)
 
     async def subscribe(self, uri: str, listener: Listener, context: CallContext) -> Callable[[], None]:
         link = self.link(context)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 
 import pytest
 from mcp import Client
@@ -134,3 +135,26 @@ def test_a_server_stays_subscribed_until_its_last_subscriber_leaves(hub_url):
     assert json.loads(first.text("old_facts"))["subscribed"] == ["old://own"]
     second.leave()
     until(lambda: json.loads(first.text("old_facts"))["subscribed"] == [])
+
+
+CHANGES_AT_ONCE = """
+import json, os, sys
+names = []
+for line in sys.stdin:
+    request = json.loads(line)
+    result = {"protocolVersion": "2025-11-25", "capabilities": {"prompts": {"listChanged": True}}}
+    after = []
+    if request["method"] == "prompts/list":
+        names.append({"name": f"p{len(names)}"})
+        result, after = {"prompts": names}, [{"method": "notifications/prompts/list_changed"}] * (len(names) == 1)
+    if "id" in request:
+        messages = [{"id": request["id"], "result": result}, *after]
+        os.write(1, "".join(json.dumps({"jsonrpc": "2.0", **message}) + "\\n" for message in messages).encode())
+"""
+
+
+def test_a_change_announced_right_behind_a_list_is_not_lost(tmp_path):
+    entry = {"command": sys.executable, "args": ["-c", CHANGES_AT_ONCE]}
+    with raw_host(write_config(tmp_path, mcpServers={"s": entry})) as client:
+        assert len(until(lambda: client.result("prompts/list")["prompts"])) == 1
+        assert len(client.result("prompts/list")["prompts"]) == 2
