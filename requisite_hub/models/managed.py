@@ -12,10 +12,10 @@ from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.config.variables import expand
 from requisite_hub.core import plugins, portal
 from requisite_hub.core.errors import HubError, LimitError
+from requisite_hub.core.files import digest
 from requisite_hub.core.secrets import log
 from requisite_hub.models.endpoint import Endpoint
 from requisite_hub.models.errors import ContextTooLong, ModelError
-from requisite_hub.models.fitting import digest
 from requisite_hub.models.messages import Delta, Model, Request, Response
 from requisite_hub.models.prices import Tariff, tariff
 from requisite_hub.models.rate_limiter import MAX_WAIT, RateLimiter
