@@ -22,7 +22,7 @@ def _steps(folder, steps, size):
     from dbos import DBOS
 
     from requisite_hub import Hub
-    from requisite_hub.core import portal
+    from requisite_hub._runtime import portal
     from requisite_hub.core.context import Scope
     from requisite_hub.core.runs import Runnable
 
@@ -74,7 +74,7 @@ def _waiting(folder, runs, seconds):
             assert {result.status for result in results} == {"waiting"}
 
     with Hub.from_file(config) as hub:
-        hub.engine.surroundings.serving = True  # So it looks for answers and orphans all the time.
+        hub.engine.environment.serving = True  # So it looks for answers and orphans all the time.
         asyncio.run(start(hub))
         time.sleep(1)
         before = time.process_time()

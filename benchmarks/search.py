@@ -7,7 +7,7 @@ from itertools import cycle
 
 from benchmarks.harness import Row, median_ms
 from requisite_hub import Hub, Result, Tool
-from requisite_hub.core import portal
+from requisite_hub._runtime import portal
 from requisite_hub.knowledge import local
 from tests.support.hubs import write_config
 

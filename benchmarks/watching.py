@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import Row
 from requisite_hub import Hub
-from requisite_hub.core import portal
+from requisite_hub._runtime import portal
 
 
 async def echo(text: str) -> str:

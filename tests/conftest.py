@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from requisite_hub import Hub
-from requisite_hub.core import secrets
+from requisite_hub._runtime import redaction
 from tests.support.hubs import write_config
 
 pytest_plugins = ["tests.support.services"]
@@ -34,7 +34,7 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("REQUISITE_HUB_HOME", str(folder))
     monkeypatch.setenv("REQUISITE_HUB_EMBEDDINGS", "off")  # Or searching would download a model.
-    monkeypatch.setattr(secrets, "_known", secrets._known)  # One test's secrets may be words in another's messages.
+    monkeypatch.setattr(redaction, "_known", redaction._known)  # One test's secrets may be words in another's messages.
     return folder
 
 

@@ -5,23 +5,23 @@ import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub.agents import execution, history, listening
 from requisite_hub.agents.asking import Approver, Asker
-from requisite_hub.agents.equipment import Equipment, RunnableAsTool
 from requisite_hub.agents.events import AgentEvent, Step
 from requisite_hub.agents.hooks import Hooks, ToolUse
 from requisite_hub.agents.loop import Loop
 from requisite_hub.agents.memory import Conversation, messages_of
 from requisite_hub.agents.shared import Shared
 from requisite_hub.agents.strategies import STRATEGIES, Strategy
+from requisite_hub.agents.toolbox import RunnableAsTool, Toolbox
 from requisite_hub.config.agents import memory_fault
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import Scope
-from requisite_hub.core.errors import ConfigError, HubError, did_you_mean
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
 from requisite_hub.core.tools import Tool
+from requisite_hub.errors import ConfigError, HubError, did_you_mean
 from requisite_hub.models import batches
 from requisite_hub.models.messages import Message
 from requisite_hub.models.providers import Wanted
@@ -72,8 +72,8 @@ class Agent(Runnable):
         self.memory, self.durable, self.wait = memory, durable, wait
         self.hooks = tuple(hooks) if isinstance(hooks, Iterable) else (hooks,)
         self.history = _policies(history)
-        self.equipment = Equipment(tools, (requires,) if isinstance(requires, str) else tuple(requires), search)
-        self.binding = self.equipment.binding
+        self.toolbox = Toolbox(tools, (requires,) if isinstance(requires, str) else tuple(requires), search)
+        self.binding = self.toolbox.binding
         self._listener: listening.Listener | None = None
         self._running: set[Loop] = set()
         if fault := self._fault():
@@ -95,25 +95,25 @@ class Agent(Runnable):
     @property
     def full_instructions(self) -> str:
         """With those of its skills."""
-        return "\n\n".join(filter(None, (self.instructions, *self.equipment.instructions)))
+        return "\n\n".join(filter(None, (self.instructions, *self.toolbox.instructions)))
 
     def requires(self, *capabilities: str) -> Self:
-        self.equipment = self.equipment.requiring(capabilities)
+        self.toolbox = self.toolbox.requiring(capabilities)
         return self
 
     def scope(self, runner: Runner) -> Scope:
-        return self.equipment.scope(runner)
+        return self.toolbox.scope(runner)
 
     def clone(self, **changes: Any) -> Self:
         """A copy on the same hub, with some options changed."""
-        equipment = self.equipment
-        kept: Json = {"tools": equipment.given, "requires": equipment.requires, "search": equipment.search}
+        toolbox = self.toolbox
+        kept: Json = {"tools": toolbox.given, "requires": toolbox.requires, "search": toolbox.search}
         options = {name: getattr(self, name) for name in _OPTIONS if name not in kept}
         twin = copy.copy(self)
         Agent.__init__(twin, **options | kept | changes)
         twin.binding = (twin.binding if "tools" in changes else None) or self.binding
         if not changes.keys() & kept.keys():
-            twin.equipment = equipment
+            twin.toolbox = toolbox
         return twin
 
     def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
@@ -128,8 +128,8 @@ class Agent(Runnable):
         return super().describe_definition() | {
             "instructions": self.full_instructions,
             "strategy": strategy,
-            "requires": list(self.equipment.requires),
-            "tools": self.equipment.names,
+            "requires": list(self.toolbox.requires),
+            "tools": self.toolbox.names,
             "history": [
                 [type(policy).__name__, *(value for value in vars(policy).values() if type(value) is int)]
                 for policy in self.history

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 
-from requisite_hub.core.codec import Json, to_text
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import log
 from requisite_hub.core.context import Approval, Host, Verdict
-from requisite_hub.core.secrets import log
 
 Approver = Callable[[Approval], Any]
 Asker = Callable[[str, Json], Any]

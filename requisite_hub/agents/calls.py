@@ -7,16 +7,16 @@ from collections import ChainMap
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.agents import artifacts
 from requisite_hub.agents.events import AgentEvent, ToolCalled, ToolReturned
 from requisite_hub.agents.narrowing import READ_ONLY, narrowed
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, decode, encode
-from requisite_hub.core.errors import CapabilityError, HubError
 from requisite_hub.core.ledger import Ledger, TraceStep
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Run
 from requisite_hub.core.tools import Permission
+from requisite_hub.errors import CapabilityError, HubError
 from requisite_hub.models.messages import Image, Message, ToolCall
 
 SIDE_BY_SIDE = 32

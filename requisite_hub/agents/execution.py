@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub.agents import artifacts, asking, hooks
 from requisite_hub.agents.calls import not_run
 from requisite_hub.agents.history import Summary, summary_message
@@ -15,13 +17,11 @@ from requisite_hub.agents.memory import Conversation
 from requisite_hub.agents.narrowing import narrowed, without
 from requisite_hub.agents.shared import Shared
 from requisite_hub.agents.strategies import STRATEGIES
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, to_text
 from requisite_hub.core.context import NOBODY
-from requisite_hub.core.errors import ConfigError, HubError
 from requisite_hub.core.ledger import BudgetError
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.runs import Run, RunResult
+from requisite_hub.errors import ConfigError, HubError
 from requisite_hub.models.errors import OutputError
 from requisite_hub.models.messages import Images, Message, Model, ToolCall
 from requisite_hub.models.openai_shapes import message_of

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from requisite_hub.agents.hooks import Hooks, ToolUse
-from requisite_hub.core.confinement import Confinement
-from requisite_hub.core.errors import ToolError
 from requisite_hub.core.patterns import Patterns
+from requisite_hub.errors import ToolError
+from requisite_hub.tools.confinement import Confinement
 
 _COMMAND_KEYS = Patterns(["*command*", "cmd", "script", "code", "sql", "query", "statement", "args", "argv"])
 _PATH_KEYS = ("*path", "*paths", "*file", "*files", "*filename", "*dir", "*directory", "*folder", "cwd", "root")

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.shared import Shared
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 from requisite_hub.models.errors import ModelError
 from requisite_hub.models.messages import Message
 

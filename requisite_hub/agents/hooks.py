@@ -4,15 +4,15 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import log
 from requisite_hub.agents.narrowing import asking_for
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import ConfigError, HubError, describe, did_you_mean
 from requisite_hub.core.results import Result
-from requisite_hub.core.secrets import log
-from requisite_hub.core.tool_context import ToolContext
 from requisite_hub.core.tools import Permission
+from requisite_hub.errors import ConfigError, HubError, describe, did_you_mean
+from requisite_hub.tools.context import ToolContext
 
 MOMENTS = (
     *("before_run", "after_run", "before_model", "after_model"),

@@ -5,14 +5,14 @@ import functools
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub.agents.artifacts import text_for_model
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, to_text
-from requisite_hub.core.errors import needing_extra
-from requisite_hub.core.foreign_tools import HINTS, ForeignTool
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Tool
-from requisite_hub.models.fitting import fit_schema
+from requisite_hub.errors import needing_extra
+from requisite_hub.models.schema_compatibility import fit_schema
+from requisite_hub.tools.foreign import HINTS, ForeignTool
 
 Call = Callable[[str, Json], Awaitable[Result]]
 

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any, TypeVar
 
+from requisite_hub._runtime import portal
 from requisite_hub.agents.events import AgentEvent, Finished, Step, Text, ToolCalled
-from requisite_hub.core import portal
 from requisite_hub.core.runs import RunResult
 
 T = TypeVar("T")

@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from requisite_hub._runtime.codec import Json
 from requisite_hub.agents import hooks
 from requisite_hub.agents.calls import Calls, not_run
 from requisite_hub.agents.events import AgentEvent, Compacted, Step, Text, Thinking, progress_of
 from requisite_hub.agents.history import Compaction, tokens_of
 from requisite_hub.agents.listening import Listener
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import LimitError
 from requisite_hub.core.runs import Run
+from requisite_hub.errors import LimitError
 from requisite_hub.models.errors import ContextTooLong, ModelError
 from requisite_hub.models.messages import Delta, Message, Model, Request, Response
 from requisite_hub.models.structured import Output

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.models.messages import Message
 from requisite_hub.store.conversations import Conversations
 

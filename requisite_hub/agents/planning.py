@@ -3,8 +3,8 @@
 import re
 from collections.abc import Awaitable, Callable, Mapping
 
-from requisite_hub.core.codec import decode, to_text
-from requisite_hub.core.errors import HubError, did_you_mean
+from requisite_hub._runtime.codec import decode, to_text
+from requisite_hub.errors import HubError, did_you_mean
 
 _PLAN = """Write a plan for the task below, in at most {max_steps} steps. Do not carry it out.
 Each step goes to one of these workers:

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
+from requisite_hub._runtime import files
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
-from requisite_hub.core import files
-from requisite_hub.core.errors import ConfigError, did_you_mean
 from requisite_hub.core.profiles import Profile
+from requisite_hub.errors import ConfigError, did_you_mean
 
 if TYPE_CHECKING:
     from requisite_hub.agents.memory import Conversation

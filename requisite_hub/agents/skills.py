@@ -3,9 +3,9 @@
 import inspect
 import re
 
-from requisite_hub.core.errors import ConfigError
-from requisite_hub.core.functions import FunctionTool
 from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import ConfigError
+from requisite_hub.tools.functions import FunctionTool
 
 
 class Skill:

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 import click
 
+from requisite_hub._runtime.version import __version__
 from requisite_hub.cli.common import examples
-from requisite_hub.core.version import __version__
 
 _GROUPS = {
     "Set up": {"init": "init", "install": "install", "uninstall": "install", "check": "check", "serve": "serve"},
@@ -25,8 +25,8 @@ _COMMANDS = {name: module for group in _GROUPS.values() for name, module in grou
 
 
 def _fail(message: str, code: int) -> NoReturn:
+    from requisite_hub._runtime.redaction import redact
     from requisite_hub.cli.common import plain
-    from requisite_hub.core.secrets import redact
 
     click.echo(f"Error: {plain(redact(message))}", err=True)
     sys.exit(code)
@@ -44,7 +44,7 @@ class _Commands(click.Group):
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from requisite_hub.core.errors import did_you_mean
+            from requisite_hub.errors import did_you_mean
 
             ctx.fail(f"No such command '{args[0]}'.{did_you_mean(args[0], _COMMANDS)}")
         return super().resolve_command(ctx, args)
@@ -65,7 +65,7 @@ class _Commands(click.Group):
             click.echo(err=True)
             sys.exit(130)
         except Exception as error:
-            from requisite_hub.core.errors import ConfigError, HubError, describe
+            from requisite_hub.errors import ConfigError, HubError, describe
 
             if os.environ.get("REQUISITE_HUB_DEBUG"):
                 raise

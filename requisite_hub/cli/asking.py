@@ -18,7 +18,7 @@ _terminal = threading.Lock()
 
 async def _line(question: str) -> str:
     """A run that is cancelled stops reading, or it would take the next prompt for its answer."""
-    from requisite_hub.core import portal
+    from requisite_hub._runtime import portal
 
     abandoned = threading.Event()
 
@@ -39,7 +39,7 @@ async def _line(question: str) -> str:
 
 async def approve(approval: "Approval") -> "Verdict | None":
     """With nobody at the terminal, a plain run's call is denied and a durable run keeps waiting."""
-    from requisite_hub.core.codec import to_text
+    from requisite_hub._runtime.codec import to_text
 
     if not sys.stdin.isatty():
         return None
@@ -51,7 +51,7 @@ async def approve(approval: "Approval") -> "Verdict | None":
 
 async def fill_in(message: str, schema: dict[str, Any]) -> dict[str, Any] | None:
     """Leaving a required field empty declines."""
-    from requisite_hub.core.codec import decode
+    from requisite_hub._runtime.codec import decode
 
     if not schema.get("properties"):
         return {} if (await _line(f"{message} [y/N] ")).lower() in ("y", "yes") else None

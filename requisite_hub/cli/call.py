@@ -25,7 +25,7 @@ def ask_on_terminal(approval: Any) -> bool | None:
 
 def _arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]:
     """A value is JSON if it can be, unless the schema wants text: `zip=01234` and `name=true` stay as typed."""
-    from requisite_hub.core.codec import decode
+    from requisite_hub._runtime.codec import decode
 
     arguments = {}
     for pair in pairs:
@@ -52,7 +52,7 @@ def _arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]
 @json_option
 def call(name: str, pairs: tuple[str, ...], config: str | None, profile: str | None, as_json: bool) -> None:
     """Call a tool. Exits with 1 if it answers with an error."""
-    from requisite_hub.core import portal
+    from requisite_hub._runtime import portal
     from requisite_hub.hub.handles import Tools
 
     with open_hub(config, profile, approve=ask_on_terminal) as hub:

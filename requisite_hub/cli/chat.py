@@ -76,9 +76,9 @@ def _agent(hub: "Hub", name: str | None, model: str | None, *, saved: bool) -> "
 
 
 def _converse(hub: "Hub", agent: "Agent", session: str) -> None:
-    from requisite_hub.core import portal
-    from requisite_hub.core.errors import HubError
-    from requisite_hub.core.secrets import redact
+    from requisite_hub._runtime import portal
+    from requisite_hub._runtime.redaction import redact
+    from requisite_hub.errors import HubError
 
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401 - gives `input` line editing and the arrow keys
@@ -152,6 +152,6 @@ def _short(text: str) -> str:
 
 
 def _note(text: str) -> None:
-    from requisite_hub.core.secrets import redact
+    from requisite_hub._runtime.redaction import redact
 
     click.secho(plain(redact(text)), dim=True, err=True)

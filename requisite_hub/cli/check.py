@@ -44,10 +44,10 @@ def check(config: str | None, profile: str | None, as_json: bool) -> None:
 
     Each fault gets one line with its fix. Exits with 1 if there is any. No tool and no model is called.
     """
+    from requisite_hub._runtime import portal
+    from requisite_hub._runtime.redaction import redact
     from requisite_hub.config.loading import find_config
-    from requisite_hub.core import portal
-    from requisite_hub.core.errors import ConfigError
-    from requisite_hub.core.secrets import redact
+    from requisite_hub.errors import ConfigError
 
     try:
         if find_config(config) is None:

@@ -44,8 +44,8 @@ def progress(message: str) -> Iterator[None]:
 def open_hub(
     config: str | None, profile: str | None = None, *, trust_working_folder: bool = True, **options: Any
 ) -> "Hub":
+    from requisite_hub._runtime import files
     from requisite_hub.config.loading import Config, find_config
-    from requisite_hub.core import files
     from requisite_hub.hub.hub import Hub
 
     if path := find_config(config, trust_working_folder=trust_working_folder):

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from requisite_hub._runtime.codec import Json, encode
+from requisite_hub._runtime.redaction import redact
 from requisite_hub.agents.agent import Agent
-from requisite_hub.cli.fitting import mapping_faults
+from requisite_hub.cli.mapping_check import mapping_faults
 from requisite_hub.config.capabilities import SourceSettings
 from requisite_hub.config.hosts import HOSTS
 from requisite_hub.config.section import Where
 from requisite_hub.config.settings import NAME
 from requisite_hub.config.variables import Unset, expand
-from requisite_hub.core.codec import Json, encode
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import HubError, did_you_mean
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.runs import Runnable
-from requisite_hub.core.secrets import redact
+from requisite_hub.errors import HubError, did_you_mean
 from requisite_hub.hub.engine import Engine
 from requisite_hub.models.providers import Providers
 from requisite_hub.namespace.entry import Entry

@@ -26,7 +26,7 @@ def index(name: str, paths: tuple[str, ...], rebuild: bool, config: str | None, 
 
     from requisite_hub.config.loading import Config, find_config
     from requisite_hub.config.variables import expand
-    from requisite_hub.core.errors import ConfigError
+    from requisite_hub.errors import ConfigError
     from requisite_hub.knowledge.retriever import Retriever
     from requisite_hub.knowledge.stores import MemoryStore
 

@@ -23,14 +23,14 @@ def init(folder: Path, sources: tuple[str, ...], config: str) -> None:
     from importlib import resources
     from importlib.util import find_spec
 
-    from requisite_hub.cli.installing.changes import Changes
+    from requisite_hub.cli.installing.changes import FileChanges
     from requisite_hub.cli.installing.copying import Copier
     from requisite_hub.config.host_entries import HostReader
     from requisite_hub.config.importing import read_source
     from requisite_hub.config.json_schema import json_schema
-    from requisite_hub.core.errors import ConfigError
+    from requisite_hub.errors import ConfigError
 
-    changes, path = Changes(), (folder.expanduser() / config).absolute()
+    changes, path = FileChanges(), (folder.expanduser() / config).absolute()
     if path.suffix not in (".yaml", ".yml"):
         raise ConfigError("init writes YAML. Give --config a name that ends in .yaml.")
     wanted = {path: _SCHEMA_LINE}

@@ -10,7 +10,7 @@ import click
 from requisite_hub.cli.common import HOST_NAMES, config_option, examples, plain, profile_option
 
 if TYPE_CHECKING:
-    from requisite_hub.cli.installing.changes import Changes
+    from requisite_hub.cli.installing.changes import FileChanges
 
 _host = click.argument("host", type=click.Choice(HOST_NAMES), metavar="HOST")
 _project = click.option("--project", is_flag=True, help="Use the host's file for this folder, not the user's.")
@@ -27,7 +27,7 @@ def _agreed(question: str) -> bool:
         raise
 
 
-def _carry_out(changes: "Changes", apply: Callable[[], list[Path]], *, yes: bool, dry_run: bool) -> bool:
+def _carry_out(changes: "FileChanges", apply: Callable[[], list[Path]], *, yes: bool, dry_run: bool) -> bool:
     """Whether anything was written."""
     for line in changes.shown():
         click.secho(plain(line), fg={"+": "green", "-": "red"}.get(line[:1]), bold=line[:1] not in "+-")

@@ -21,8 +21,8 @@ WAITING = 3
 @json_option
 def run(name: str, prompt: str, session: str | None, config: str | None, profile: str | None, as_json: bool) -> None:
     """Run an agent or a workflow, and print its answer. A PROMPT of - is read from stdin."""
-    from requisite_hub.core import portal
-    from requisite_hub.core.errors import CapabilityError, did_you_mean
+    from requisite_hub._runtime import portal
+    from requisite_hub.errors import CapabilityError, did_you_mean
 
     prompt = read_prompt(prompt)
     with open_hub(config, profile, approve=asking.approve) as hub:

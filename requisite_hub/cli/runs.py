@@ -11,7 +11,7 @@ import click
 from requisite_hub.cli.common import config_option, examples, json_option, open_hub, plain, print_json, print_table
 
 if TYPE_CHECKING:
-    from requisite_hub.hub.run_handle import RunsHandle, Status
+    from requisite_hub.runs.handle import RunsHandle, Status
 
 Json = dict[str, Any]
 _run = click.argument("run_id", metavar="RUN")
@@ -22,7 +22,7 @@ _wait = click.option("--wait", is_flag=True, help="Wait for the run, and go on w
 @contextlib.contextmanager
 def _runs(config: str | None) -> Iterator["RunsHandle"]:
     """Starts no server, and takes up no run that it would only drop on exit."""
-    from requisite_hub.hub.run_handle import RunsHandle
+    from requisite_hub.runs.handle import RunsHandle
 
     with contextlib.closing(open_hub(config)) as hub:
         yield RunsHandle(hub.engine, hub.binding, resumes=False)

@@ -10,21 +10,21 @@ from requisite_hub.cli.common import START_WAIT, config_option, json_option, ope
 
 if TYPE_CHECKING:
     from requisite_hub.hub.hub import Hub
-    from requisite_hub.upstream.outside import OutsideServer
+    from requisite_hub.upstream.external import ExternalServer
 
 
 def _serving(config: str | None) -> list[dict[str, Any]]:
     """The serving hubs of this config, or with none given, all of them."""
-    from requisite_hub.hub.presence import serving_hubs
+    from requisite_hub.hub.status_file import serving_hubs
 
     wanted = config and Path(config).expanduser().resolve()
     return [hub for hub in serving_hubs() if not wanted or (hub["config"] and Path(hub["config"]).resolve() == wanted)]
 
 
-def _outside(hub: "Hub", name: str) -> "OutsideServer":
-    from requisite_hub.core.errors import ConfigError, did_you_mean
+def _outside(hub: "Hub", name: str) -> "ExternalServer":
+    from requisite_hub.errors import ConfigError, did_you_mean
 
-    servers = {server.name: server for server in hub.engine.pool.outside}
+    servers = {server.name: server for server in hub.engine.pool.external}
     if name not in servers:
         raise ConfigError(f"The config has no command or URL called '{name}'.{did_you_mean(name, servers)}")
     return servers[name]
@@ -81,9 +81,9 @@ def logs(server: str, config: str | None, lines: int, as_json: bool) -> None:
 @config_option
 def login(server: str, config: str | None) -> None:
     """Sign in to a remote SERVER in the browser. Running hubs pick up the token by themselves."""
-    from requisite_hub.core import portal
+    from requisite_hub._runtime import portal
     from requisite_hub.core.context import CallContext
-    from requisite_hub.core.errors import ConfigError, Unavailable
+    from requisite_hub.errors import ConfigError, Unavailable
     from requisite_hub.upstream.sign_in import on_this_machine
 
     remote = _outside(open_hub(config), server)
@@ -115,7 +115,7 @@ def login(server: str, config: str | None) -> None:
 @config_option
 def trust(server: str, config: str | None) -> None:
     """Show how the tools of SERVER have changed, and accept them as they are now."""
-    from requisite_hub.core import portal
+    from requisite_hub._runtime import portal
     from requisite_hub.core.context import CallContext
 
     pinned = _outside(open_hub(config), server)

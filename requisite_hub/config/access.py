@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from requisite_hub.config.section import Fault, Names, Section, Text
-from requisite_hub.core.errors import did_you_mean
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.profiles import Profile
+from requisite_hub.errors import did_you_mean
 
 
 class ProfileSettings(Section):

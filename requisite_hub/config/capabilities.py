@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from requisite_hub._runtime.codec import Json
 from requisite_hub.config.section import Fault, Names, Section, checked_jmespath, refuse_bare_placeholders
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import did_you_mean
 from requisite_hub.core.schemas import Checker
+from requisite_hub.errors import did_you_mean
 
 BUILTIN = "builtin"
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from requisite_hub.config import jsonc
 from requisite_hub.config.section import Where, dotted
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 
 SERVER_KEYS = ("mcpServers", "servers", "mcp_servers")
 """Where the various hosts list their servers."""
@@ -46,17 +46,17 @@ def read_text(path: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Document:
+class ConfigDocument:
     path: Path
     text: str
     data: Any
 
     @classmethod
-    def read(cls, path: Path) -> "Document":
+    def read(cls, path: Path) -> "ConfigDocument":
         return cls.parse(path, read_text(path))
 
     @classmethod
-    def parse(cls, path: Path, text: str) -> "Document":
+    def parse(cls, path: Path, text: str) -> "ConfigDocument":
         text = re.sub(r"\r+\n?", "\n", text)
         for pattern, message in _PASTED:
             if ("\xa0" in text or "```" in text) and (found := pattern.search(text)):
@@ -104,7 +104,7 @@ def _with_numbers_as_written(parse: Callable[[Path, str, Callable[[str], Any]], 
 
     data = parse(path, text, number)
     if altered:
-        written = Document(path, text, parse(path, text, str))
+        written = ConfigDocument(path, text, parse(path, text, str))
         for section in SERVER_KEYS:
             for name in servers if isinstance(servers := written.get(section), dict) else ():
                 for key in ("args", "env", "headers"):

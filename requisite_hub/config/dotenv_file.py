@@ -7,7 +7,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 
 
 def parse(path: Path, text: str, passed_over: list[str] | None = None) -> dict[str, str]:

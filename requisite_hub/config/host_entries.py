@@ -10,23 +10,23 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from requisite_hub.config.document import SERVER_KEYS, Document
+from requisite_hub._runtime.codec import Json
+from requisite_hub.config.document import SERVER_KEYS, ConfigDocument
 from requisite_hub.config.host_rules import rules_for
-from requisite_hub.config.hosts import CLAUDE_CODE, CLAUDE_DESKTOP, CODEX, CURSOR, HOSTS, Host
+from requisite_hub.config.hosts import CLAUDE_CODE, CLAUDE_DESKTOP, CODEX, CURSOR, HOSTS, KnownHost
 from requisite_hub.config.section import Fault, Where, as_list, faults_of
 from requisite_hub.config.servers import ServerSettings, in_our_words
 from requisite_hub.config.variables import expand, names_in, read_dotenv
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 
 _HOST_ONLY = ("headersHelper", "http_headers_helper", "sandboxEnabled", "sandbox", "auth")
 """Without these the server would not be let in, or would run with fewer bounds."""
 
 
 @dataclass
-class Entry:
+class HostEntry:
     name: str
-    document: Document
+    document: ConfigDocument
     where: Where
     origin: str
     """A word for the host or file, to tell two servers of one name apart."""
@@ -68,15 +68,15 @@ class HostReader:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.files: dict[Path, Document | None] = {}
+        self.files: dict[Path, ConfigDocument | None] = {}
         """All that it looked for, whether or not they exist."""
 
-    def document(self, path: Path) -> Document | None:
+    def document(self, path: Path) -> ConfigDocument | None:
         if self.files.setdefault(path, None) is None and path.exists():
-            self.files[path] = Document.read(path)
+            self.files[path] = ConfigDocument.read(path)
         return self.files[path]
 
-    def host(self, host: Host) -> list[Entry]:
+    def host(self, host: KnownHost) -> list[HostEntry]:
         """What the host would run in the folder: a project's entry hides the user's of the same name."""
         entries = self.scope(host, None)
         if host.project_file and host.file(self._folder) != host.file():
@@ -91,12 +91,12 @@ class HostReader:
             self._apply_rules(entry, host, self._folder)
         return entries
 
-    def scope(self, host: Host, project: Path | None) -> list[Entry]:
+    def scope(self, host: KnownHost, project: Path | None) -> list[HostEntry]:
         """The user's servers, or a project's."""
         document = self.document(host.file(project))
         return self._entries(document, (host.key,), host, project) if document else []
 
-    def file(self, path: Path) -> list[Entry]:
+    def file(self, path: Path) -> list[HostEntry]:
         if (document := self.document(path)) is None:
             raise ConfigError(f"there is no file {path}. Name a file or one of: {', '.join(HOSTS)}.")
         if (key := next((key for key in SERVER_KEYS if key in (document.data or ())), None)) is None:
@@ -108,7 +108,9 @@ class HostReader:
                 return self._entries(document, (key,), host, path.parents[host.project_file.count("/")])
         return self._entries(document, (key,), CODEX if key == CODEX.key else None, path.parent)
 
-    def _entries(self, document: Document, where: Where, host: Host | None, project: Path | None) -> list[Entry]:
+    def _entries(
+        self, document: ConfigDocument, where: Where, host: KnownHost | None, project: Path | None
+    ) -> list[HostEntry]:
         servers = document.get(*where) or {}
         if not isinstance(servers, dict):
             raise ConfigError(document.complaint(where, 'write each server under its name, as in {"name": {...}}.'))
@@ -116,7 +118,7 @@ class HostReader:
         for name, written in servers.items():
             if is_hub(written):
                 continue
-            entry = Entry(name, document, (*where, name), host.name if host else document.path.stem.lstrip("."))
+            entry = HostEntry(name, document, (*where, name), host.name if host else document.path.stem.lstrip("."))
             entries.append(entry)
             try:
                 entry.settings = self._settings(entry, written, host, project)
@@ -129,7 +131,7 @@ class HostReader:
                 self._apply_rules(entry, host, project)
         return entries
 
-    def _settings(self, entry: Entry, written: Any, host: Host | None, project: Path | None) -> Json:
+    def _settings(self, entry: HostEntry, written: Any, host: KnownHost | None, project: Path | None) -> Json:
         if not isinstance(written, dict):
             raise Fault("write keys with values here, such as command or url.")
         for key in _HOST_ONLY:
@@ -165,7 +167,7 @@ class HostReader:
         except ConfigError as error:
             raise Fault(str(error), "envFile") from error
 
-    def _in_our_syntax(self, text: str, entry: Entry, host: Host | None, project: Path | None) -> str:
+    def _in_our_syntax(self, text: str, entry: HostEntry, host: KnownHost | None, project: Path | None) -> str:
         if host in (CLAUDE_DESKTOP, CODEX):  # They fill in nothing, so the server is meant to see this as it is.
             return text.replace("${", "$${")
         workspace = project or self._folder
@@ -185,7 +187,7 @@ class HostReader:
 
         return re.sub(r"\$\{([^{}]+)\}", translate, text)
 
-    def _apply_rules(self, entry: Entry, host: Host | None, project: Path | None) -> None:
+    def _apply_rules(self, entry: HostEntry, host: KnownHost | None, project: Path | None) -> None:
         """Behind the hub a tool has another name, which the host's own deny rule would miss."""
         if host is None or entry.problem:
             return

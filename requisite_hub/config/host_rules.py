@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from requisite_hub.config.document import Document
+from requisite_hub.config.document import ConfigDocument
 from requisite_hub.config.section import Where
 
 _LISTS: dict[Where, str] = {
@@ -18,7 +18,7 @@ _LISTS: dict[Where, str] = {
 
 @dataclass(frozen=True)
 class Rule:
-    document: Document
+    document: ConfigDocument
     where: Where
     """The list that it stands in."""
     written: str
@@ -33,7 +33,7 @@ def claude_name(server: str) -> str:
     return "mcp__" + re.sub(r"[^A-Za-z0-9_-]", "_", server)
 
 
-def rules_for(server: str, document: Document) -> Iterator[Rule]:
+def rules_for(server: str, document: ConfigDocument) -> Iterator[Rule]:
     for where, effect in _LISTS.items():
         for written in rules if isinstance(rules := document.get(*where), list) else ():
             if isinstance(written, str) and (found := _read(written, server, bare=len(where) == 1)):

@@ -26,7 +26,7 @@ def _desktop_file() -> Path:
 
 
 @dataclass(frozen=True)
-class Host:
+class KnownHost:
     name: str
     title: str
     user_file: Callable[[], Path]
@@ -49,13 +49,15 @@ class Host:
         return []
 
 
-CLAUDE_DESKTOP = Host("claude-desktop", "Claude Desktop", _desktop_file, None)
-CLAUDE_CODE = Host("claude-code", "Claude Code", lambda: _folder("CLAUDE_CONFIG_DIR", "") / ".claude.json", ".mcp.json")
-CURSOR = Host("cursor", "Cursor", lambda: Path.home() / ".cursor/mcp.json", ".cursor/mcp.json", tool_limit=80)
-VSCODE = Host(
+CLAUDE_DESKTOP = KnownHost("claude-desktop", "Claude Desktop", _desktop_file, None)
+CLAUDE_CODE = KnownHost(
+    "claude-code", "Claude Code", lambda: _folder("CLAUDE_CONFIG_DIR", "") / ".claude.json", ".mcp.json"
+)
+CURSOR = KnownHost("cursor", "Cursor", lambda: Path.home() / ".cursor/mcp.json", ".cursor/mcp.json", tool_limit=80)
+VSCODE = KnownHost(
     "vscode", "VS Code", lambda: _application_folder() / "Code/User/mcp.json", ".vscode/mcp.json", "servers", 128
 )
-CODEX = Host(
+CODEX = KnownHost(
     "codex", "Codex", lambda: _folder("CODEX_HOME", ".codex") / "config.toml", ".codex/config.toml", "mcp_servers"
 )
 HOSTS = {host.name: host for host in (CLAUDE_DESKTOP, CLAUDE_CODE, CURSOR, VSCODE, CODEX)}

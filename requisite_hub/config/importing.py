@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from requisite_hub.config.document import Document
-from requisite_hub.config.host_entries import Entry, HostReader, identity, narrowed
+from requisite_hub._runtime.codec import Json
+from requisite_hub.config.document import ConfigDocument
+from requisite_hub.config.host_entries import HostEntry, HostReader, identity, narrowed
 from requisite_hub.config.hosts import HOSTS
 from requisite_hub.config.section import as_list
 from requisite_hub.config.servers import in_our_words
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError, did_you_mean
+from requisite_hub.errors import ConfigError, did_you_mean
 
 WAYS_IN = frozenset({"command", "url", "builtin"})
 
@@ -27,7 +27,7 @@ class Servers:
         wanted = identity(settings, self._variables)
         return next((name for name, known in self._identities.items() if wanted and known == wanted), None)
 
-    def add(self, entry: Entry) -> str:
+    def add(self, entry: HostEntry) -> str:
         """The name that it goes by here."""
         if name := self.twin(entry.settings):
             kept = self.settings[name]
@@ -42,7 +42,7 @@ class Servers:
         return name
 
 
-def read_source(reader: HostReader, source: str, folder: Path) -> list[Entry]:
+def read_source(reader: HostReader, source: str, folder: Path) -> list[HostEntry]:
     """`source` is a host's name or a file's path."""
     if source in HOSTS:
         return reader.host(HOSTS[source])
@@ -65,7 +65,9 @@ def overlaid(imported: Json, own: Json) -> Json:
     return merged
 
 
-def with_imports(document: Document, variables: Mapping[str, str]) -> tuple[Any, tuple[Path, ...], tuple[str, ...]]:
+def with_imports(
+    document: ConfigDocument, variables: Mapping[str, str]
+) -> tuple[Any, tuple[Path, ...], tuple[str, ...]]:
     """The config's data with the imported servers in it, the files read, and what was passed over."""
     key = "servers" if "servers" in document.data and "mcpServers" not in document.data else "mcpServers"
     own, sources = document.get(key) or {}, as_list(document.get("import"))

@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
+from requisite_hub._runtime.codec import Json
 from requisite_hub.config.capabilities import SourceSettings
 from requisite_hub.config.section import Section
 from requisite_hub.config.settings import Settings
-from requisite_hub.core.codec import Json
 
 
 class _AsWritten(GenerateJsonSchema):

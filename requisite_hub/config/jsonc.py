@@ -19,7 +19,7 @@ _GAP = re.compile(r"[\s,:]*")
 _skip = json.JSONDecoder(strict=False).raw_decode
 
 
-class Member(NamedTuple):
+class JsonMember(NamedTuple):
     key: str | int
     start: int
     """Of its key, or in an array, of its value."""
@@ -45,20 +45,20 @@ def _past_gap(text: str, at: int) -> int:
     return found.end() if (found := _GAP.match(text, at)) else at
 
 
-def members(text: str, parent: Member) -> Iterator[Member]:
+def members(text: str, parent: JsonMember) -> Iterator[JsonMember]:
     """Of an object or array in strict text."""
     kind, at, index = text[parent.value : parent.value + 1], parent.value + 1, 0
     while kind in ("{", "[") and text[start := _past_gap(text, at)] not in "}]":
         key, value = _skip(text, start) if kind == "{" else (index, start)
         value = _past_gap(text, value)
         at, index = _skip(text, value)[1], index + 1
-        yield Member(key, start, value, at)
+        yield JsonMember(key, start, value, at)
 
 
-def trail(text: str, where: Where) -> list[Member]:
+def trail(text: str, where: Where) -> list[JsonMember]:
     """The whole strict text, then each part of `where` for as long as the text has it."""
     start = _past_gap(text, 0)
-    found = [Member("", start, start, len(text.rstrip()))]
+    found = [JsonMember("", start, start, len(text.rstrip()))]
     for key in where:
         if not (member := next((member for member in members(text, found[-1]) if member.key == key), None)):
             break
@@ -66,7 +66,7 @@ def trail(text: str, where: Where) -> list[Member]:
     return found
 
 
-def repeated(text: str, parent: Member) -> Member | None:
+def repeated(text: str, parent: JsonMember) -> JsonMember | None:
     """The first key below `parent` that its object already has."""
     seen = set()
     for member in members(text, parent):

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from requisite_hub.config.document import Document
+from requisite_hub._runtime import files
+from requisite_hub.config.document import ConfigDocument
 from requisite_hub.config.section import Where, dotted, faults_of
 from requisite_hub.config.settings import Settings
 from requisite_hub.config.variables import read_variables
-from requisite_hub.core import files
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Config:
     folder: Path
     """What relative paths start from."""
     variables: Mapping[str, str]
-    document: Document | None = None
+    document: ConfigDocument | None = None
     imported: tuple[Path, ...] = ()
     """Other files that the settings were read from."""
     warnings: tuple[str, ...] = ()
@@ -45,10 +45,10 @@ class Config:
         if not path.is_file():
             what = "this is a folder" if path.is_dir() else "there is no such file"
             raise ConfigError(f"{path}: {what}. Pass the config's path with --config, or make one: requisite-hub init")
-        return cls.of(Document.read(path), read_variables(path.parent))
+        return cls.of(ConfigDocument.read(path), read_variables(path.parent))
 
     @classmethod
-    def of(cls, document: Document, variables: Mapping[str, str]) -> "Config":
+    def of(cls, document: ConfigDocument, variables: Mapping[str, str]) -> "Config":
         data = document.data
         imported: tuple[Path, ...] = ()
         notes: tuple[str, ...] = ()

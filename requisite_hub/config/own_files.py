@@ -3,9 +3,9 @@
 import contextlib
 from pathlib import Path
 
+from requisite_hub._runtime import files
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import Unset, expand
-from requisite_hub.core import files
 
 
 def own_files(config: Config) -> tuple[Path, ...]:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from requisite_hub.core.errors import ConfigError, did_you_mean
+from requisite_hub.errors import ConfigError, did_you_mean
 
 Where = tuple[str | int, ...]
 SAFETY_KEYS = frozenset({"allow", "deny", "approve", "read_only", "dangerous", "pin", "auth", "isolation", "profile"})

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from requisite_hub.config.access import ServerAccess
 from requisite_hub.config.section import SAFETY_KEYS, Fault, Names, Seconds, Text, as_list
-from requisite_hub.core.errors import did_you_mean
+from requisite_hub.errors import did_you_mean
 from requisite_hub.wire.protocol import NEW_VERSIONS, OLD_VERSIONS
 
 # Other hosts' words for our keys. Their tool filters are enforced, since dropping one would expose tools.
@@ -107,7 +107,7 @@ class ServerSettings(ServerAccess):
         return self
 
     def _check_builtin(self, name: str) -> None:
-        from requisite_hub.core.plugins import registered
+        from requisite_hub._runtime.plugins import registered
 
         known = registered("servers")
         if name not in known:

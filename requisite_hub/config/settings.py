@@ -16,7 +16,7 @@ from requisite_hub.config.runs import RunKeys
 from requisite_hub.config.section import Fault, Names, Text
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.workflows import WorkflowKeys
-from requisite_hub.core.errors import did_you_mean
+from requisite_hub.errors import did_you_mean
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,40}")
 OWN_TOOLS = frozenset({"hub_status", "hub_run", "hub_search", "hub_read", "hub_call"})

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from requisite_hub._runtime import redaction
 from requisite_hub.config.document import read_text
-from requisite_hub.core import secrets
-from requisite_hub.core.errors import ConfigError, Unavailable
+from requisite_hub.errors import ConfigError, Unavailable
 
 VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:(?!-))?([A-Za-z_][\w.]*)(?::-((?:\$\{[^{}]*\}|[^}])*+))?\}")
 """`$${` stands for `${` itself. A default may hold a variable."""
@@ -45,10 +45,10 @@ def _remember(secret: str) -> None:
     """A server that is given `Authorization: Bearer x` or `?key=x` may print x alone."""
     if VARIABLE.fullmatch(secret):  # It was left to be filled in later, and messages must be able to name it.
         return
-    secrets.remember(secret)
+    redaction.remember(secret)
     for label, scheme, part in _SECRET_PART.findall(secret):
-        if scheme or secrets.looks_secret(label):
-            secrets.remember(part)
+        if scheme or redaction.looks_secret(label):
+            redaction.remember(part)
 
 
 def read_variables(folder: Path, passed_over: list[str] | None = None) -> dict[str, str]:
@@ -89,15 +89,15 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
                 return VARIABLE.sub(fill, default)
             where = "this caller" if name.startswith("caller.") else "the environment or the .env beside the config"
             raise Unset(f"${{{name}}} is not set. Set it for {where}.")
-        if secrets.looks_secret(name) or secrets.looks_secret(key) or variables[name] in _private:
+        if redaction.looks_secret(name) or redaction.looks_secret(key) or variables[name] in _private:
             _remember(variables[name])
         return variables[name]
 
     filled = VARIABLE.sub(fill, value)
-    if secrets.looks_secret(key):
+    if redaction.looks_secret(key):
         _remember(filled.removeprefix("Bearer "))
     if password := re.match(r"[\w+]+://[^/:@]*:([^/]+)@", filled):
-        secrets.remember(password[1])
+        redaction.remember(password[1])
     return filled
 
 

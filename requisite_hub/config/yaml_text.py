@@ -10,7 +10,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from requisite_hub.config.section import Where
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 
 _TAG = "tag:yaml.org,2002:"
 _SPACING_TAB = re.compile(r"^[ \t]+|(?<=[:,-])[ \t]+|(?<![ \t])[ \t]++(?=#|\r?$)", re.MULTILINE)

@@ -1,1 +1,1 @@
-"""What every layer shares: the tool shape, the call context, steps, events and errors."""
+"""The model of a call and of a run."""

@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.deadlines import Pauses
-from requisite_hub.core.errors import ProtocolError
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.deadlines import Pauses
 from requisite_hub.core.profiles import EVERYTHING, Profile
 from requisite_hub.core.tools import Tool
+from requisite_hub.errors import ProtocolError
 
 MISSING_CAPABILITY = -32021
 _CAPABILITY_FOR = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
@@ -123,7 +123,7 @@ class CallContext:
     """A server insists on a task, and the hub will wait for it in the host's place."""
     pinned: str | None = None
     """The source whose question this call answers. No other may take it."""
-    unseen: bool = False
+    needs_approval: bool = False
     """The host did not see this call, so it has not approved it."""
     scope: Scope | None = None
     depth: int = 0

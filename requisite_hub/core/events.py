@@ -10,9 +10,9 @@ from typing import Any, Self
 
 import msgspec
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
-from requisite_hub.core.secrets import log
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import log
 
 BACKLOG = 10_000
 """Events that a stream holds for a reader who has fallen behind."""

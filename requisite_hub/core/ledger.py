@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import LimitError
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.usage import Usage
+from requisite_hub.errors import LimitError
 
 
 class BudgetError(LimitError):

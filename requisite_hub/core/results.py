@@ -2,9 +2,9 @@
 
 from typing import Any, Self
 
-from requisite_hub.core.codec import Json, Raw, decode
-from requisite_hub.core.errors import ToolError
-from requisite_hub.core.secrets import redact
+from requisite_hub._runtime.codec import Json, Raw, decode
+from requisite_hub._runtime.redaction import redact
+from requisite_hub.errors import ToolError
 
 SOURCE_KEY = "requisite-hub/source"
 ERROR_KEY = "requisite-hub/error"

@@ -5,12 +5,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any, Protocol, Self
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Scope
-from requisite_hub.core.errors import ConfigError
 from requisite_hub.core.events import Events
 from requisite_hub.core.ledger import Ledger, TraceStep
 from requisite_hub.core.steps import Action, StepKind, Steps
@@ -191,7 +191,10 @@ class Runnable(ABC):
         return twin
 
     def default_binding(self) -> Binding:
-        raise ConfigError(f"'{self.name}' belongs to no hub. Add it to one with hub.add().")
+        """Returns the hub for something that was given none."""
+        # By name, since a hub is built from this layer and not the other way round.
+        binding: Binding = import_module("requisite_hub.hub.default").default_hub().binding
+        return binding
 
     async def arun(self, prompt: str, **options: Any) -> RunResult:
         binding = self.binding or self.default_binding()
@@ -201,7 +204,7 @@ class Runnable(ABC):
         return portal.run(self.arun(prompt, **options))
 
 
-class Borrowed(ABC):
+class ToolHandle(ABC):
     """Capabilities of a hub, as `hub.requires` returns them and an agent takes them."""
 
     binding: Binding

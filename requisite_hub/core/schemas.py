@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.results import Result
 
 

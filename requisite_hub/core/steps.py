@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from typing import Literal
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 
 StepKind = Literal["model", "tool", "function", "wait"]
@@ -58,7 +58,7 @@ class Steps:
         return nullcontext()
 
     def preparing(self) -> AbstractContextManager[None]:
-        """For a slow wait between steps, during which another strand's question must not put the run to rest."""
+        """For a slow wait between steps, during which another branch's question must not put the run to rest."""
         return nullcontext()
 
     async def try_again(self, name: str, lack: str, attempt: int) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Protocol
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.deadlines import Deadline, Expired
-from requisite_hub.core.errors import OutcomeUnknown, Unavailable
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.deadlines import Deadline, Expired
 from requisite_hub.core.results import Result
+from requisite_hub.errors import OutcomeUnknown, Unavailable
 
 if TYPE_CHECKING:
     from requisite_hub.core.context import CallContext, Scope

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 
 
 @dataclass(frozen=True)

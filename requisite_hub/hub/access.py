@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.redaction import log
 from requisite_hub.config.loading import Config
-from requisite_hub.core import portal
 from requisite_hub.core.context import Caller
-from requisite_hub.core.errors import Unavailable
 from requisite_hub.core.events import Event
-from requisite_hub.core.secrets import log
+from requisite_hub.errors import Unavailable
 from requisite_hub.hub.part import Part
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Access(Part):
         self._guard_gate(application)
         application.routes |= dict.fromkeys((METADATA_PATH, f"{METADATA_PATH}/mcp"), self._metadata)
         application.routes["/oauth"] = lambda *asgi: self._pages(*asgi)
-        self.engine.surroundings.sign_in = lambda *details: self._pages.sign_in(*details)
+        self.engine.environment.sign_in = lambda *details: self._pages.sign_in(*details)
         self.engine.events.subscribe(self._note_address, "listening")
 
     def _guard_gate(self, application: "Application") -> None:

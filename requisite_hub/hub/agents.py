@@ -3,14 +3,14 @@
 from collections.abc import Awaitable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.shared import Shared
 from requisite_hub.config.loading import Config
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import did_you_mean
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Runnable
 from requisite_hub.core.tools import Permission, Toolset
+from requisite_hub.errors import did_you_mean
 from requisite_hub.hub.part import Part
 
 if TYPE_CHECKING:
@@ -44,8 +44,8 @@ class Agents(Part):
         self.engine.runner.register("agents", agents)
 
     def adopt(self, thing: object) -> bool:
-        from requisite_hub.agents.equipment import RunnableAsTool
         from requisite_hub.agents.hooks import Hooks
+        from requisite_hub.agents.toolbox import RunnableAsTool
 
         if isinstance(thing, RunnableAsTool):
             thing.settle(self.engine.runner)
@@ -75,7 +75,7 @@ class _Hooked:
 
     async def _call(self, name: str, arguments: Json, context: CallContext) -> Result:
         from requisite_hub.agents.hooks import ToolUse, around_call
-        from requisite_hub.core.tool_context import ToolContext
+        from requisite_hub.tools.context import ToolContext
 
         guard = self._engine.guard
         entry = guard.view(context).entries.get(name) or await guard.entry(name, context)

@@ -3,30 +3,30 @@
 import asyncio
 from typing import Any, TypeVar
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.seal import Seal
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.core import portal
 from requisite_hub.core.context import CallContext, Caller
-from requisite_hub.core.errors import ConfigError
 from requisite_hub.core.events import Events
 from requisite_hub.core.profiles import EVERYTHING, NOTHING, Profile
 from requisite_hub.core.tools import Tool, Toolset
+from requisite_hub.errors import ConfigError
 from requisite_hub.hub.access import Access
 from requisite_hub.hub.parts import PARTS
-from requisite_hub.hub.runner import HubRunner
 from requisite_hub.namespace.namespace import Namespace
 from requisite_hub.policy.approvals import Approvals
 from requisite_hub.policy.guard import Guard
+from requisite_hub.runs.runner import HubRunner
 from requisite_hub.serving.changes import Changes
-from requisite_hub.serving.edge import Edge
-from requisite_hub.serving.greeting import Greeting
+from requisite_hub.serving.dispatch import Dispatcher
+from requisite_hub.serving.handshake import Handshake
 from requisite_hub.serving.offerings import Offerings
-from requisite_hub.serving.seal import Seal
 from requisite_hub.serving.tasks import Tasks
 from requisite_hub.serving.tools import LocalClient, ToolMethods
 from requisite_hub.store.database import Database
+from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.pool import Pool
-from requisite_hub.upstream.surroundings import Surroundings
 
 T = TypeVar("T")
 
@@ -34,12 +34,12 @@ T = TypeVar("T")
 class Engine:
     def __init__(self, config: Config) -> None:
         self.config, self.events = config, Events()
-        self.surroundings = Surroundings(config, self.events, self.changed)
-        self.pool = Pool(self.surroundings)
+        self.environment = Environment(config, self.events, self.changed)
+        self.pool = Pool(self.environment)
         self.namespace = Namespace(self.pool)
         self.approvals = Approvals(self.events)
         self.guard = Guard(self.namespace, self.approvals)
-        self.edge = Edge(self.profile_of, Seal(self.surroundings.secret))
+        self.dispatcher = Dispatcher(self.profile_of, Seal(self.environment.secret))
         self.profiles: dict[str, Profile] = {}
         self.default_profile: str | None = None
         self.added_servers: dict[str, ServerSettings] = {}
@@ -53,13 +53,13 @@ class Engine:
         self.toolset: Toolset = self.guard
         for part in self.parts:
             self.toolset = part.wrap(self.toolset)
-        self.tool_methods = ToolMethods(self.edge, self.toolset, self.guard)
-        self.changes = Changes(self.edge, self.tool_methods)
-        self.tasks = Tasks(self.edge, self.guard, self.tool_methods)
-        Offerings(self.edge, self.guard, self.changes, self.tool_methods)
-        Greeting(self.edge, self.guard, self.changes.add)
-        self.edge.on_session_end.append(self.pool.forget)
-        self.runner = HubRunner(self, LocalClient(self.edge, self.toolset, self.start))
+        self.tool_methods = ToolMethods(self.dispatcher, self.toolset, self.guard)
+        self.changes = Changes(self.dispatcher, self.tool_methods)
+        self.tasks = Tasks(self.dispatcher, self.guard, self.tool_methods)
+        Offerings(self.dispatcher, self.guard, self.changes, self.tool_methods)
+        Handshake(self.dispatcher, self.guard, self.changes.add)
+        self.dispatcher.on_session_end.append(self.pool.forget)
+        self.runner = HubRunner(self, LocalClient(self.dispatcher, self.toolset, self.start))
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -71,9 +71,9 @@ class Engine:
             if before is not config:
                 self._configure_parts(before)
             raise
-        self.surroundings.config = config
+        self.environment.config = config
         self.profiles = {name: settings.build(name) for name, settings in config.settings.profiles.items()}
-        self.edge.limits = config.settings.limits
+        self.dispatcher.limits = config.settings.limits
         self.approvals.timeout = config.settings.limits.question_timeout
         self.namespace.declarations.capabilities = config.settings.capabilities
         self.configure_servers()
@@ -147,8 +147,8 @@ class Engine:
             return
         await portal.stop(self._starting)
         try:
-            self.edge.end_streams()
-            self.edge.rounds.close()
+            self.dispatcher.end_streams()
+            self.dispatcher.input_required.close()
             for part in reversed(self.parts):
                 await part.stop()
         finally:

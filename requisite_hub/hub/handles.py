@@ -5,23 +5,23 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Caller, Scope
-from requisite_hub.core.errors import CapabilityError, HubError, did_you_mean
 from requisite_hub.core.results import Result
-from requisite_hub.core.runs import Binding, Borrowed, Run, Runnable, Runner, RunResult
+from requisite_hub.core.runs import Binding, Run, Runnable, Runner, RunResult, ToolHandle
 from requisite_hub.core.tools import Tool
+from requisite_hub.errors import CapabilityError, HubError, did_you_mean
 from requisite_hub.hub.status import Status
 
 if TYPE_CHECKING:
     from requisite_hub.hub.engine import Engine
-    from requisite_hub.hub.runs import RunsHandle
+    from requisite_hub.runs.service import RunsHandle
 
 _PLAIN = (str, int, bool, type(None))
 
 
-class Tools(Borrowed):
+class Tools(ToolHandle):
     """The tools of some capabilities, or of the whole namespace."""
 
     def __init__(self, engine: "Engine", binding: Binding, capabilities: tuple[str, ...] | None) -> None:
@@ -144,7 +144,7 @@ class _Remote(Runnable):
 
         async def call() -> Json:
             # Its own hub asks for whatever approvals the run needs.
-            client, context = run.runner.client, run.context.but(unseen=False, scope=None)
+            client, context = run.runner.client, run.context.but(needs_approval=False, scope=None)
             result = await client.call(self.name, arguments, context)
             while isinstance(handle := result.structured, dict) and handle.keys() == {"run_id", "status"}:
                 if handle["status"] not in ("running", "waiting") or result.is_error:
@@ -167,7 +167,7 @@ class CallerView:
     @property
     def runs(self) -> "RunsHandle":
         """This caller's runs."""
-        from requisite_hub.hub.runs import RunsHandle
+        from requisite_hub.runs.service import RunsHandle
 
         return RunsHandle(self._engine, self.binding)
 

@@ -8,18 +8,18 @@ import weakref
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from requisite_hub._runtime import portal
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.settings import name_fault
-from requisite_hub.core import portal
 from requisite_hub.core.context import LOCAL, Approval, Caller
-from requisite_hub.core.errors import ConfigError, did_you_mean
 from requisite_hub.core.runs import Runnable
 from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.hub import access, modules, serve
 from requisite_hub.hub.engine import Engine
 from requisite_hub.hub.handles import CallerView
-from requisite_hub.hub.prompts import Prompts
+from requisite_hub.hub.prompts import PromptTemplates
 from requisite_hub.hub.reloading import Reloading
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Hub(CallerView):
     @property
     def templates(self) -> "PromptRegistry":
         """The prompt templates of the config and of `add`, by name."""
-        return portal.apply(self.engine.part(Prompts).registry)
+        return portal.apply(self.engine.part(PromptTemplates).registry)
 
     def as_caller(
         self, caller: str, *, profile: str | None = None, secrets: Mapping[str, str] | None = None
@@ -117,7 +117,7 @@ class Hub(CallerView):
             tools = [portal.apply(lambda: self.engine.runner.as_tool(thing))]
             thing.binding = self.binding
         else:
-            from requisite_hub.core.functions import as_tools
+            from requisite_hub.tools.functions import as_tools
 
             tools = as_tools(thing)
         for tool in tools:
@@ -140,7 +140,7 @@ class Hub(CallerView):
         timeout: float | None = None,
     ) -> Callable[[T], T]:
         """Make the decorated function a source of a capability. `available` is asked before each call."""
-        from requisite_hub.core.functions import FunctionTool, as_tool
+        from requisite_hub.tools.functions import FunctionTool, as_tool
 
         _check_name(capability)
         given: dict[str, Any] = {"available": available, "permission": permission, "timeout": timeout}

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.redaction import log
 from requisite_hub.config.loading import Config
 from requisite_hub.config.settings import name_fault
 from requisite_hub.config.variables import expand
-from requisite_hub.core import portal
-from requisite_hub.core.secrets import log
 from requisite_hub.hub.part import Part
 from requisite_hub.knowledge.tool import KnowledgeTool
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from requisite_hub._runtime import portal
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import Unset, expand
-from requisite_hub.core import portal
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.tools import Toolset
 from requisite_hub.hub.part import Part
@@ -43,15 +43,15 @@ class Limiting(Part):
             self._stop_charging()
             engine.runner.model_gates.remove(self._admit)
             portal.spawn(self._spending.close())
-        self._limited.rates = engine.surroundings.admit = engine.edge.admit = self._spending = None
+        self._limited.rates = engine.environment.admit = engine.dispatcher.admit = self._spending = None
         if quotas is None:
             return
         from requisite_hub.policy.rates import Rates
         from requisite_hub.policy.spending import Spending
 
         self._limited.rates = rates = Rates(quotas, config.project, None if url.startswith("sqlite") else url)
-        engine.edge.admit = rates.admit_caller
-        engine.surroundings.admit = rates.admit_to_server if quotas.servers else None
+        engine.dispatcher.admit = rates.admit_caller
+        engine.environment.admit = rates.admit_to_server if quotas.servers else None
         if quotas.usd_per_day:
             self._spending = Spending(quotas.usd_per_day, config.project, url)
             self._stop_charging = engine.events.subscribe(self._spending.charge, "step")

@@ -4,9 +4,9 @@ import importlib.util
 import sys
 import traceback
 
+from requisite_hub._runtime import files
 from requisite_hub.config.loading import Config
-from requisite_hub.core import files
-from requisite_hub.core.errors import describe
+from requisite_hub.errors import describe
 
 
 def set_up(hub: object, config: Config, written: str) -> None:

@@ -5,31 +5,31 @@ import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.redaction import log, redact
 from requisite_hub.config.loading import Config
 from requisite_hub.config.observing import AuditSettings
 from requisite_hub.config.section import Where
 from requisite_hub.config.variables import Unset, expand
-from requisite_hub.core import portal
 from requisite_hub.core.context import LOCAL, CallContext
-from requisite_hub.core.errors import ConfigError
 from requisite_hub.core.events import Event
 from requisite_hub.core.runs import Binding
-from requisite_hub.core.secrets import log, redact
 from requisite_hub.core.tools import Toolset
+from requisite_hub.errors import ConfigError
 from requisite_hub.hub.part import Part
 from requisite_hub.hub.status import Status
-from requisite_hub.policy.observed import Observed, ObservedRead
-from requisite_hub.upstream.outside import OutsideServer
+from requisite_hub.telemetry.observed import Observed, ObservedRead
+from requisite_hub.upstream.external import ExternalServer
 from requisite_hub.upstream.server import Server
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp, Receive, Scope, Send
 
     from requisite_hub.hub.engine import Engine
-    from requisite_hub.policy.metrics import Metrics
-    from requisite_hub.policy.outbox import Outbox, Sink
     from requisite_hub.serving.application import Application
     from requisite_hub.serving.dashboard.board import Board, RunRecords
+    from requisite_hub.telemetry.exporter import Exporter, Sink
+    from requisite_hub.telemetry.metrics import Metrics
 
 SHORTEST_SECRET = 16
 
@@ -45,7 +45,7 @@ class Observing(Part):
         self._running = self._told = False
         self._applications: list[Application] = []
         self._publishers: dict[str, Outlet] = {}
-        self._outboxes: dict[str, Outbox] = {}
+        self._exporters: dict[str, Exporter] = {}
         self._closing: set[asyncio.Future[None]] = set()
         self._metrics: Metrics | None = None
         self._board: Board | None = None
@@ -67,7 +67,7 @@ class Observing(Part):
             raise config.error(("dashboard", "secret"), f"use at least {SHORTEST_SECRET} characters, all ASCII.")
         self._publishers = {}
         for number, publisher in enumerate(settings.events):
-            from requisite_hub.policy.publishers import broker
+            from requisite_hub.telemetry.publishers import broker
 
             if filled := self._filled(config, ("events", number), [publisher.url, publisher.options]):
                 try:
@@ -77,7 +77,7 @@ class Observing(Part):
                 self._publishers[repr((number, publisher, filled))] = sink, tuple(publisher.kinds), publisher.arguments
         self._export = None
         if (tracing := settings.tracing) and tracing.enabled:
-            from requisite_hub.policy.tracing import check_exporter
+            from requisite_hub.telemetry.tracing import check_exporter
 
             try:
                 check_exporter()
@@ -100,7 +100,7 @@ class Observing(Part):
             return None
 
     async def start(self) -> None:
-        handlers = self.engine.edge.handlers
+        handlers = self.engine.dispatcher.handlers
         for method in handlers.keys() & {"resources/read", "prompts/get"}:
             if not isinstance(handlers[method], ObservedRead):
                 handlers[method] = ObservedRead(method, handlers[method], self.engine.events)
@@ -113,7 +113,7 @@ class Observing(Part):
         await asyncio.gather(*self._closing)
 
     def _apply(self) -> None:
-        self._apply_outboxes()
+        self._apply_exporters()
         self._apply_tracing()
         if self._applications:
             self._apply_pages()
@@ -128,40 +128,40 @@ class Observing(Part):
         settings = config.settings.audit or AuditSettings(enabled=bool(authenticated))
         if not settings.enabled:
             return {}
-        from requisite_hub.policy.audit import KINDS, AuditFile
+        from requisite_hub.telemetry.audit import KINDS, AuditFile
 
         path = config.resolve(settings.path) if settings.path else config.state / "audit.jsonl"
         self._audit_path = path
         return {f"audit {settings.arguments} {path}": (AuditFile(path), KINDS, settings.arguments)}
 
-    def _apply_outboxes(self) -> None:
+    def _apply_exporters(self) -> None:
         wanted = self._audit() | self._publishers if self._running else {}
-        for key in self._outboxes.keys() - wanted.keys():
-            self._finish_later(self._outboxes.pop(key).close())
-        for key in wanted.keys() - self._outboxes.keys():
-            from requisite_hub.policy.outbox import Outbox
+        for key in self._exporters.keys() - wanted.keys():
+            self._finish_later(self._exporters.pop(key).close())
+        for key in wanted.keys() - self._exporters.keys():
+            from requisite_hub.telemetry.exporter import Exporter
 
             sink, kinds, arguments = wanted[key]
-            self._outboxes[key] = Outbox(sink, self.engine.events, kinds, self.engine.problems, arguments=arguments)
+            self._exporters[key] = Exporter(sink, self.engine.events, kinds, self.engine.problems, arguments=arguments)
 
     def _apply_tracing(self) -> None:
         export, (before, provider) = self._export if self._running else None, self._exporting
         if export != before:
-            from requisite_hub.policy.tracing import exporting_provider, shut_down
+            from requisite_hub.telemetry.tracing import exporting_provider, shut_down
 
             if provider:
                 self._finish_later(portal.spawn(shut_down(provider)))
             self._exporting = _, provider = export, export and exporting_provider(*export)
         # An application that has set up a tracer has loaded the library, so nobody else pays for looking.
         if self._running and self.engine.config.settings.tracing is None and "opentelemetry.trace" in sys.modules:
-            from requisite_hub.policy.tracing import applications_provider
+            from requisite_hub.telemetry.tracing import applications_provider
 
             provider = applications_provider()
         if (tracing := self._observed.tracing) and tracing.provider is not provider:
             tracing.close()
             self._observed.tracing = None
         if provider and not self._observed.tracing:
-            from requisite_hub.policy.tracing import Tracing
+            from requisite_hub.telemetry.tracing import Tracing
 
             self._observed.tracing = Tracing(provider, self.engine.events)
 
@@ -184,7 +184,7 @@ class Observing(Part):
         self._apply()
 
     def _apply_pages(self) -> None:
-        from requisite_hub.policy.metrics import Metrics
+        from requisite_hub.telemetry.metrics import Metrics
 
         engine, board = self.engine, self._board
         settings = engine.config.settings
@@ -226,7 +226,7 @@ class Observing(Part):
 
     def _runs(self, context: CallContext) -> "RunRecords | None":
         """A hub that can run nothing does not open its store to look."""
-        from requisite_hub.hub.runs import RunsHandle
+        from requisite_hub.runs.service import RunsHandle
 
         runner = self.engine.runner
         if not (runner.runnables("agent") or runner.runnables("workflow")):
@@ -239,12 +239,12 @@ class Observing(Part):
         if self._metrics is None:
             return None
         servers = {name: _is_up(server) for name, server in self.engine.pool.servers.items()}
-        return self._metrics.page(servers, len(self.engine.approvals.waiting), list(self._outboxes.values()))
+        return self._metrics.page(servers, len(self.engine.approvals.waiting), list(self._exporters.values()))
 
 
 def _is_up(server: Server) -> bool:
     """For the team, whoever asks. A caller who lacks a server's secret or sign-in shows nothing about the server."""
-    if not (server.personal and isinstance(server, OutsideServer)):
+    if not (server.personal and isinstance(server, ExternalServer)):
         return server.state(CallContext())[0] != "down"
     states = {link.instance.state for link in server.links.values() if not (link.unset or link.needs_sign_in)}
     return "ready" in states or "down" not in states

@@ -6,13 +6,13 @@ from requisite_hub.hub.knowledge import Knowledge
 from requisite_hub.hub.limiting import Limiting
 from requisite_hub.hub.observing import Observing
 from requisite_hub.hub.part import Part
-from requisite_hub.hub.presence import Presence
-from requisite_hub.hub.prompts import Prompts
+from requisite_hub.hub.prompts import PromptTemplates
 from requisite_hub.hub.reloading import Reloading
-from requisite_hub.hub.runs import Runs
 from requisite_hub.hub.searching import Searching
 from requisite_hub.hub.status import Status
+from requisite_hub.hub.status_file import StatusFile
 from requisite_hub.hub.workflows import Workflows
+from requisite_hub.runs.service import Runs
 
 # Wrappers stack in this order too, around the guard. A call meets the last one first: it is observed even if a limit
 # refuses it, and counted against the limits even if the profile does.
@@ -20,8 +20,8 @@ PARTS: tuple[type[Part], ...] = (
     Status,
     Access,
     Reloading,
-    Presence,
-    Prompts,
+    StatusFile,
+    PromptTemplates,
     Knowledge,
     Agents,
     Workflows,

@@ -4,7 +4,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from requisite_hub.config.loading import Config
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 from requisite_hub.hub.part import Part
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from requisite_hub.models.templates import PromptRegistry, Template
 
 
-class Prompts(Part):
+class PromptTemplates(Part):
     def __init__(self, engine: "Engine") -> None:
         super().__init__(engine)
         self._configured: list[Template] = []

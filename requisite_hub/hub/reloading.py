@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.redaction import log
 from requisite_hub.config.loading import Config
-from requisite_hub.core import portal
-from requisite_hub.core.errors import HubError, describe
-from requisite_hub.core.secrets import log
+from requisite_hub.errors import HubError, describe
 from requisite_hub.hub.part import Part
 
 _INTERVAL = 0.3
@@ -38,7 +38,7 @@ class Reloading(Part):
         return _stamps(config.path, config.folder / ".env", *config.imported) if config.path else {}
 
     def _pins(self) -> Stamps:
-        return _stamps(*(server.pins.path for server in self.engine.pool.outside if server.settings.pin))
+        return _stamps(*(server.pins.path for server in self.engine.pool.external if server.settings.pin))
 
     def configure(self, config: Config) -> None:
         if not hasattr(self, "_read"):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from requisite_hub.config.loading import Config
 from requisite_hub.core.tools import Toolset
 from requisite_hub.hub.part import Part
-from requisite_hub.namespace.search_lists import Embeddings
+from requisite_hub.namespace.search.lists import Embeddings
 from requisite_hub.policy.search import Searched
 
 if TYPE_CHECKING:

@@ -9,12 +9,12 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from requisite_hub.core import portal
-from requisite_hub.core.errors import ConfigError
+from requisite_hub._runtime import portal
+from requisite_hub.errors import ConfigError
 from requisite_hub.hub.engine import Engine
-from requisite_hub.serving.hosts import Session
+from requisite_hub.serving.sessions import Session
 from requisite_hub.serving.stdio import Stdio, claim_stdio
-from requisite_hub.upstream.surroundings import ANCESTORS
+from requisite_hub.upstream.environment import ANCESTORS
 
 if TYPE_CHECKING:
     from requisite_hub.serving.application import Application
@@ -33,7 +33,7 @@ def application(
 
     _begin_serving(engine)
     gate = Gate(identify, allowed_hosts, allowed_origins)
-    app = Application(McpEndpoint(engine.edge, engine.guard, gate), gate, engine.start)
+    app = Application(McpEndpoint(engine.dispatcher, engine.guard, gate), gate, engine.start)
     for part in engine.parts:
         part.mount(app)
     return app
@@ -44,7 +44,7 @@ def _begin_serving(engine: Engine) -> None:
         raise ConfigError(
             f"The hub of {engine.config.path} has started itself as a server. Remove that entry to end the loop."
         )
-    engine.surroundings.serving = True
+    engine.environment.serving = True
     engine.configure_servers()  # Built-ins have stricter defaults now.
 
 
@@ -53,13 +53,13 @@ def serve_stdio(engine: Engine) -> None:
 
     def meet(host: Session) -> None:
         # Servers start only now, so that they can be told what this host can do.
-        engine.surroundings.sole_host = host
+        engine.environment.sole_host = host
         engine.pool.renew()
         engine.configure_servers()
         engine.begin()
 
     portal.apply(lambda: _begin_serving(engine))
-    _until_stopped(engine, lambda stop: Stdio(engine.edge, meet).serve(stop))
+    _until_stopped(engine, lambda stop: Stdio(engine.dispatcher, meet).serve(stop))
 
 
 def serve_http(

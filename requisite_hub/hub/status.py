@@ -2,13 +2,13 @@
 
 from collections import Counter
 
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import redact_json
 from requisite_hub.config.loading import Config
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import CapabilityError, did_you_mean
 from requisite_hub.core.results import Result
-from requisite_hub.core.secrets import redact_json
 from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import CapabilityError, did_you_mean
 from requisite_hub.hub.part import Part
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.sources import Source

@@ -4,8 +4,8 @@ import graphlib
 from collections.abc import Collection
 
 from requisite_hub.config.loading import Config
-from requisite_hub.core.errors import ConfigError, did_you_mean
 from requisite_hub.core.runs import Runnable
+from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.hub.part import Part
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from requisite_hub.core import files, portal
-from requisite_hub.core.secrets import log
+from requisite_hub._runtime import files, portal
+from requisite_hub._runtime.redaction import log
 from requisite_hub.knowledge.embedder import Embedder
 from requisite_hub.knowledge.ranking import Floats
 

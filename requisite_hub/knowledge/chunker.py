@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 
 _BREAKS = [re.compile(pattern) for pattern in (r"\n[ \t]*\n", r"[.!?]\s|[。！？]", r"\n", r"\s")]
 """Where to cut, best first."""
@@ -12,7 +12,7 @@ _VISIBLE = re.compile(r"\S")
 
 
 @dataclass(frozen=True)
-class Section:
+class TextSection:
     """A stretch of a document that no chunk crosses: a page, or what stands under one heading."""
 
     text: str
@@ -79,7 +79,7 @@ class Chunker:
                 return found.end()
         return earliest
 
-    def chunks(self, section: Section) -> Iterator[Chunk]:
+    def chunks(self, section: TextSection) -> Iterator[Chunk]:
         text, line, counted = section.text, section.line or 0, 0
         for start, end in self.spans(text):
             line, counted = line + text.count("\n", counted, start), start

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from requisite_hub.core import portal
-from requisite_hub.core.errors import HubError, describe
+from requisite_hub._runtime import portal
+from requisite_hub.errors import HubError, describe
 from requisite_hub.knowledge.ranking import Floats
 
 

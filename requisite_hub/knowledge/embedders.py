@@ -1,7 +1,7 @@
 """Turns an `embeddings` setting into an embedder."""
 
 from requisite_hub.config.loading import Config
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 from requisite_hub.knowledge import local
 from requisite_hub.knowledge.embedder import Embedder
 

@@ -3,10 +3,10 @@
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from requisite_hub._runtime import files, portal
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
-from requisite_hub.core import files, portal
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 from requisite_hub.knowledge.embedder import Embedder
 from requisite_hub.models.endpoint import Endpoint
 from requisite_hub.models.providers import Providers

@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from requisite_hub.core import files, portal
-from requisite_hub.core.confinement import Confinement
-from requisite_hub.core.errors import ToolError
+from requisite_hub._runtime import files, portal
+from requisite_hub.errors import ToolError
 from requisite_hub.knowledge import reading, words
 from requisite_hub.knowledge.chunker import Chunker
 from requisite_hub.knowledge.embedder import Embedder, KnowledgeError, whole
 from requisite_hub.knowledge.stores.store import Document, Record, Store, ask
+from requisite_hub.tools.confinement import Confinement
 
 ADDED = "added"
 """The fingerprint of text that came from no file."""

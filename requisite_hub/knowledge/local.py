@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from requisite_hub.core import files, portal
-from requisite_hub.core.codec import decode, encode
-from requisite_hub.core.errors import ConfigError, missing_extra
+from requisite_hub._runtime import files, portal
+from requisite_hub._runtime.codec import decode, encode
+from requisite_hub.errors import ConfigError, missing_extra
 from requisite_hub.knowledge.embedder import Embedder, KnowledgeError
 from requisite_hub.knowledge.ranking import Floats
 

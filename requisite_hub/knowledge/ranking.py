@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from requisite_hub.core.errors import LimitError
+from requisite_hub.errors import LimitError
 
 Floats = NDArray[np.float32]
 

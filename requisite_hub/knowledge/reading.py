@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from requisite_hub.core.errors import describe, needing_extra
-from requisite_hub.knowledge.chunker import Section
+from requisite_hub.errors import describe, needing_extra
+from requisite_hub.knowledge.chunker import TextSection
 from requisite_hub.knowledge.embedder import KnowledgeError, whole
 
 LARGEST_FILE = 100 * 2**20
@@ -31,7 +31,7 @@ def read(path: Path) -> bytes:
     return data
 
 
-def sections(name: str, data: bytes) -> list[Section]:
+def sections(name: str, data: bytes) -> list[TextSection]:
     """A file of no known kind is read as text. Raises `KnowledgeError`."""
     return _READERS.get(Path(name).suffix.lower(), _plain)(data)
 
@@ -50,19 +50,19 @@ def _text(data: bytes, encoding: str | None = None) -> str:
     return text
 
 
-def _plain(data: bytes) -> list[Section]:
-    return [Section(_text(data), line=1)]
+def _plain(data: bytes) -> list[TextSection]:
+    return [TextSection(_text(data), line=1)]
 
 
-def markdown(text: str) -> list[Section]:
+def markdown(text: str) -> list[TextSection]:
     lines = text.split("\n")
-    found: list[Section] = []
+    found: list[TextSection] = []
     titles: dict[int, str] = {}
     start = body = 0
 
     def close(end: int) -> None:
         heading = " > ".join(filter(None, titles.values()))
-        found.append(Section("\n".join(lines[start:end]), heading, start + 1))
+        found.append(TextSection("\n".join(lines[start:end]), heading, start + 1))
 
     front = _FRONT_MATTER.match(text)
     for first, after, level, title in _headings(lines, front[0].count("\n") + 1 if front else 0):
@@ -94,7 +94,7 @@ def _headings(lines: list[str], begin: int) -> Iterator[tuple[int, int, int, str
             previous = line.strip()
 
 
-def _html(data: bytes) -> list[Section]:
+def _html(data: bytes) -> list[TextSection]:
     from html_to_markdown import ConversionOptions, convert
 
     declared = _CHARSET.search(data, 0, 4096) if json.detect_encoding(data) == "utf-8" else None
@@ -108,7 +108,7 @@ def _html(data: bytes) -> list[Section]:
     return [replace(section, line=None, place="" if section.heading else "top") for section in markdown(text)]
 
 
-def _pdf(data: bytes) -> list[Section]:
+def _pdf(data: bytes) -> list[TextSection]:
     with needing_extra("PDF", "pdf", KnowledgeError):
         import pypdf
     if not (logger := logging.getLogger("pypdf")).handlers:
@@ -121,10 +121,10 @@ def _pdf(data: bytes) -> list[Section]:
         raise KnowledgeError(f"it cannot be read as PDF ({describe(error)}). Export it again.") from error
     if not any(page.strip() for page in pages):
         raise KnowledgeError("it has no text, as a scan has none. Run OCR on it first.")
-    return [Section(whole(page), place=f"page {number}") for number, page in enumerate(pages, 1)]
+    return [TextSection(whole(page), place=f"page {number}") for number, page in enumerate(pages, 1)]
 
 
-_READERS: dict[str, Callable[[bytes], list[Section]]] = {
+_READERS: dict[str, Callable[[bytes], list[TextSection]]] = {
     **dict.fromkeys((".txt", ".text", ".rst", ".adoc"), _plain),
     **dict.fromkeys((".md", ".markdown", ".mdx"), lambda data: markdown(_text(data))),
     **dict.fromkeys((".html", ".htm", ".xhtml"), _html),

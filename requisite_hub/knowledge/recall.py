@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.redaction import log
 from requisite_hub.config.loading import Config
-from requisite_hub.core import portal
-from requisite_hub.core.secrets import log
 from requisite_hub.knowledge.cache import VectorCache
 from requisite_hub.knowledge.embedder import Embedder, KnowledgeError
 from requisite_hub.knowledge.embedders import embedder_for

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
+from requisite_hub._runtime import files, portal
 from requisite_hub.config.knowledge import KnowledgeSettings, StoreSettings
 from requisite_hub.config.loading import Config
 from requisite_hub.config.own_files import own_files
 from requisite_hub.config.settings import name_fault
 from requisite_hub.config.variables import expand
-from requisite_hub.core import files, portal
-from requisite_hub.core.errors import ConfigError, did_you_mean
 from requisite_hub.core.tools import Tool
+from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.knowledge import reading, stores
 from requisite_hub.knowledge.chunker import Chunker
 from requisite_hub.knowledge.embedder import Embedder, KnowledgeError, whole

@@ -6,14 +6,14 @@ from dataclasses import asdict
 from functools import cache
 from typing import TYPE_CHECKING
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import redact
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import HubError, Unavailable
 from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
-from requisite_hub.core.secrets import redact
 from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import HubError, Unavailable
 
 if TYPE_CHECKING:
     from requisite_hub.knowledge.retriever import Retriever

@@ -16,17 +16,17 @@ from typing import Any, cast
 
 import httpx2
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, Raw, decode, encode
-from requisite_hub.core.errors import describe
-from requisite_hub.core.files import digest
-from requisite_hub.core.secrets import redact
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, Raw, decode, encode
+from requisite_hub._runtime.files import digest
+from requisite_hub._runtime.redaction import redact
+from requisite_hub.errors import describe
 from requisite_hub.models.endpoint import CUSTOM, Endpoint
 from requisite_hub.models.errors import ModelError, NetworkError, Refusal
 from requisite_hub.models.failures import failure
-from requisite_hub.models.fitting import fit_name, fit_schema
 from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, Message, Model, Request, Response, StopReason, ToolCall, Usage
+from requisite_hub.models.schema_compatibility import fit_name, fit_schema
 
 LARGEST_EVENT = 64 << 20
 MOST_PAUSES = 10

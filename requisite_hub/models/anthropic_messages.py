@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import anthropic
 import httpx2
 
-from requisite_hub.core.codec import Json, to_text
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub.models.adapter import (
     Adapter,
     Assembly,
@@ -21,9 +21,9 @@ from requisite_hub.models.adapter import (
 )
 from requisite_hub.models.endpoint import Endpoint
 from requisite_hub.models.errors import OutputError
-from requisite_hub.models.fitting import fit_id, fit_name, strict_schema
 from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, Image, Message, Request, StopReason, ToolCall, Usage
+from requisite_hub.models.schema_compatibility import fit_id, fit_name, strict_schema
 
 MAX_TOKENS = 16384
 """The API has no default."""

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncGenerator, Generator
 from typing import TypeVar, cast
 
-from requisite_hub.core import portal
+from requisite_hub._runtime import portal
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Any
 
-from requisite_hub.core.codec import Json, decode, encode, to_text
+from requisite_hub._runtime.codec import Json, decode, encode, to_text
 from requisite_hub.models.adapter import (
     Assembly,
     Turn,
@@ -17,10 +17,10 @@ from requisite_hub.models.adapter import (
 )
 from requisite_hub.models.errors import ModelError
 from requisite_hub.models.failures import failure
-from requisite_hub.models.fitting import fit_id, fit_name, strict_schema
 from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, Image, Message, Request, Response, StopReason, ToolCall, Usage
 from requisite_hub.models.openai_client import OpenAIAdapter
+from requisite_hub.models.schema_compatibility import fit_id, fit_name, strict_schema
 
 _ANY_ID, _SHORT_ID = re.compile(r".{1,40}"), re.compile(r"[A-Za-z0-9]{9}")
 _STOPS: dict[str, StopReason] = {"length": "length", "model_length": "length", "content_filter": "refusal"}

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
+from requisite_hub._runtime import redaction
+from requisite_hub._runtime.codec import Json
 from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.config.variables import Unset, expand
-from requisite_hub.core import secrets
-from requisite_hub.core.codec import Json
 from requisite_hub.models.errors import AuthenticationError, ModelError
 
 CUSTOM = "custom"
@@ -41,7 +41,7 @@ class Endpoint:
         if settings.key_variables and not key:
             wanted = " or ".join(settings.key_variables)
             raise AuthenticationError(f"Provider '{provider}' has no key. Set {wanted} in the environment or in .env.")
-        secrets.remember(key)
+        redaction.remember(key)
         try:
             url, headers, extra = expand([settings.base_url, settings.headers, settings.extra], variables)
         except Unset as error:

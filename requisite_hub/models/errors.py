@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from requisite_hub.core.errors import HubError
+from requisite_hub.errors import HubError
 
 
 class ModelError(HubError):

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from requisite_hub.core.codec import to_text
-from requisite_hub.core.secrets import redact, redact_json
+from requisite_hub._runtime.codec import to_text
+from requisite_hub._runtime.redaction import redact, redact_json
 from requisite_hub.models import errors
 from requisite_hub.models.endpoint import Endpoint
 

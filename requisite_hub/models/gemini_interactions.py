@@ -8,12 +8,12 @@ import httpx2
 from google import genai
 from google.genai import errors, types
 
-from requisite_hub.core.codec import Json, to_text
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub.models.adapter import Adapter, Assembly, Turn, arguments_of, joined, leading_system, present
 from requisite_hub.models.endpoint import Endpoint
 from requisite_hub.models.failures import failure
-from requisite_hub.models.fitting import fit_name
 from requisite_hub.models.messages import Delta, Message, Request, ToolCall, Usage
+from requisite_hub.models.schema_compatibility import fit_name
 
 _CUT_SHORT = ("incomplete", "budget_exceeded", "requires_continuation")
 

@@ -8,12 +8,12 @@ import random
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from requisite_hub._runtime import plugins, portal
+from requisite_hub._runtime.files import digest
+from requisite_hub._runtime.redaction import log
 from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.config.variables import expand
-from requisite_hub.core import plugins, portal
-from requisite_hub.core.errors import HubError, LimitError
-from requisite_hub.core.files import digest
-from requisite_hub.core.secrets import log
+from requisite_hub.errors import HubError, LimitError
 from requisite_hub.models.endpoint import Endpoint
 from requisite_hub.models.errors import ContextTooLong, ModelError
 from requisite_hub.models.messages import Delta, Model, Request, Response

@@ -10,9 +10,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from requisite_hub.core.codec import Json, decode
-from requisite_hub.core.errors import ConfigError
+from requisite_hub._runtime.codec import Json, decode
 from requisite_hub.core.usage import Usage as Usage
+from requisite_hub.errors import ConfigError
 from requisite_hub.models.errors import ModelError as ModelError
 
 Role = Literal["system", "user", "assistant", "tool"]

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.models.adapter import Assembly, Turn, arguments_of, joined, present, result_text
 from requisite_hub.models.failures import failure
-from requisite_hub.models.fitting import fit_id, fit_name, strict_schema
 from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, Message, Request, StopReason, ToolCall, Usage
 from requisite_hub.models.openai_client import OpenAIAdapter
+from requisite_hub.models.schema_compatibility import fit_id, fit_name, strict_schema
 
 _ID = re.compile(r".{1,64}")
 _strict = ByIdentity(strict_schema)

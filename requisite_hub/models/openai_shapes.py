@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from requisite_hub.core.codec import Json, decode, encode, to_text
-from requisite_hub.core.errors import ConfigError, describe
+from requisite_hub._runtime.codec import Json, decode, encode, to_text
+from requisite_hub.errors import ConfigError, describe
 from requisite_hub.models.messages import Delta, Image, Message, Role, StopReason, ToolCall, Usage
 
 _ROLES: dict[str, Role] = {

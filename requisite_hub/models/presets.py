@@ -1,6 +1,6 @@
 """The providers that need no config. Each is what an entry under `providers` would say."""
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 
 _OPENAI: Json = {
     "base_url": "${OPENAI_BASE_URL:-https://api.openai.com/v1}",

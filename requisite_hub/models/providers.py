@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from requisite_hub._runtime import plugins
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import redact
 from requisite_hub.config.loading import Config
 from requisite_hub.config.providers import ProviderSettings
-from requisite_hub.core import plugins
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError, HubError, did_you_mean
-from requisite_hub.core.secrets import redact
+from requisite_hub.errors import ConfigError, HubError, did_you_mean
 from requisite_hub.models.endpoint import CUSTOM, Endpoint
 from requisite_hub.models.managed import Fallback, Managed
 from requisite_hub.models.messages import Model

@@ -5,8 +5,8 @@ import bisect
 import secrets
 import time
 
-from requisite_hub.core import portal
-from requisite_hub.core.errors import ConfigError, LimitError
+from requisite_hub._runtime import portal
+from requisite_hub.errors import ConfigError, LimitError
 
 MAX_WAIT = 60.0
 

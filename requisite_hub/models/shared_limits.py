@@ -7,9 +7,9 @@ import secrets
 from importlib import import_module
 from typing import Any
 
-from requisite_hub.core import portal
-from requisite_hub.core.errors import ConfigError, LimitError, describe, needing_extra
-from requisite_hub.core.secrets import redact
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.redaction import redact
+from requisite_hub.errors import ConfigError, LimitError, describe, needing_extra
 
 TIMEOUT = 10
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from requisite_hub.core.codec import Json, decode, encode
-from requisite_hub.core.errors import ConfigError
+from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.core.schemas import Checker, fault_at
+from requisite_hub.errors import ConfigError
 from requisite_hub.models.errors import OutputError
 from requisite_hub.models.messages import Message, StopReason
 

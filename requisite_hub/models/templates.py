@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError, did_you_mean
+from requisite_hub._runtime.codec import Json
+from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.models.messages import Message, Role
 
 # Not str.format: braces of JSON need no doubling, and a template cannot reach into a value's attributes.

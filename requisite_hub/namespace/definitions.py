@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from requisite_hub._runtime.codec import Json
 from requisite_hub.config.capabilities import CapabilitySettings
-from requisite_hub.core.codec import Json
 from requisite_hub.namespace.sources import Source
 
 _NO_ARGUMENTS_KNOWN = {"type": "object"}

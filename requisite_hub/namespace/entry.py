@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Progress
-from requisite_hub.core.errors import OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.core.events import Events
 from requisite_hub.core.results import SOURCE_KEY, Result
 from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.tools import Permission
+from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.namespace.sources import Source
 from requisite_hub.upstream.server import Server
 from requisite_hub.wire import protocol
@@ -52,8 +52,8 @@ class Entry:
             return wrong_arguments(self.name, self.definition["inputSchema"], faults)
         if not self.declared:
             return await self._call_only_source(arguments, context)
-        if context.progress and len(self.sources) > 1 and not isinstance(context.progress, Rising):
-            context = context.but(progress=Rising(context.progress))
+        if context.progress and len(self.sources) > 1 and not isinstance(context.progress, MonotonicProgress):
+            context = context.but(progress=MonotonicProgress(context.progress))
         failures: dict[Source, str] = {}
         absent: list[Source] = []
         candidates = self.candidates(arguments, context, failures)
@@ -76,7 +76,7 @@ class Entry:
     async def _call_only_source(self, arguments: Json, context: CallContext) -> Result:
         source = self.sources[0]
         try:
-            result = await source.call(arguments, context, patient=True)
+            result = await source.call(arguments, context, wait_for_start=True)
         except Unavailable as error:
             return Result.error(f"{source.label} is unavailable: {error}", "unavailable", source=source.label)
         except OutcomeUnknown as error:
@@ -121,7 +121,7 @@ class Entry:
             if missing := _missing(source, mapped) if len(self.sources) > 1 else None:
                 failures[source] = f"it needs {missing}"
                 return None
-            result = await source.call(mapped, context, patient=absent is None)
+            result = await source.call(mapped, context, wait_for_start=absent is None)
         except Unavailable as error:
             reason = str(error)
             if absent is not None and source.server and source.definition:
@@ -145,7 +145,7 @@ class Entry:
                 return result.note(SOURCE_KEY, source.label)
             reason = f"it answered with an error: {result.text[:2000]}"
         failures[source] = reason
-        if isinstance(context.progress, Rising):
+        if isinstance(context.progress, MonotonicProgress):
             context.progress.next_source()
         return None
 
@@ -185,7 +185,7 @@ async def _as_they_settle(sources: list[Source], context: CallContext) -> AsyncI
             wait.cancel()
 
 
-class Rising:
+class MonotonicProgress:
     """Progress may never fall, so each source counts on from where the one before it stopped."""
 
     def __init__(self, report: Progress) -> None:

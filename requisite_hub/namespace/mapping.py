@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from requisite_hub._runtime.codec import Json, decode, to_text
 from requisite_hub.config.capabilities import SourceSettings
-from requisite_hub.core.codec import Json, decode, to_text
 from requisite_hub.core.results import Result
 
 _PLACEHOLDER = re.compile(r"\{(\{[^\W\d][\w-]*\}|[^\W\d][\w-]*)\}")

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from requisite_hub.core.files import digest
+from requisite_hub._runtime.files import digest
 
 LONGEST = 40
 """Hosts put a prefix of their own in front, and refuse a total above 60 to 64."""

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Callable, Iterable
 
-from requisite_hub.core import plugins
+from requisite_hub._runtime import plugins
+from requisite_hub._runtime.redaction import log
 from requisite_hub.core.context import NOBODY, CallContext
-from requisite_hub.core.errors import did_you_mean
-from requisite_hub.core.secrets import log
+from requisite_hub.errors import did_you_mean
 from requisite_hub.namespace import names
 from requisite_hub.namespace.owners import Owners
 from requisite_hub.namespace.table import Declarations, Table
@@ -21,7 +21,7 @@ class Namespace:
     def __init__(self, pool: Pool) -> None:
         self.pool, self.declarations = pool, Declarations()
         self._tables: dict[object, Table] = {}
-        self.owners = Owners(pool.surroundings.config.state)
+        self.owners = Owners(pool.environment.config.state)
         self._by_caller = self._by_session = False
         self._reported: set[tuple[str, str]] = set()
 

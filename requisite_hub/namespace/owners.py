@@ -3,8 +3,8 @@
 import contextlib
 from pathlib import Path
 
-from requisite_hub.core import files
-from requisite_hub.core.codec import decode, encode
+from requisite_hub._runtime import files
+from requisite_hub._runtime.codec import decode, encode
 
 
 class Owners(dict[str, str]):

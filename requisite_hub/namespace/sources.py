@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Scope
-from requisite_hub.core.errors import Unavailable
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Tool, call_local
+from requisite_hub.errors import Unavailable
 from requisite_hub.namespace.mapping import Mapping
 from requisite_hub.namespace.names import full_name, published_name
 from requisite_hub.upstream.server import Server
@@ -33,7 +33,7 @@ class Source(ABC):
         """Why it cannot serve right now, or None if it can."""
 
     @abstractmethod
-    async def call(self, arguments: Json, context: CallContext, *, patient: bool) -> Result:
+    async def call(self, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
         """Raises `Unavailable`, `OutcomeUnknown` or `ProtocolError`."""
 
 
@@ -58,12 +58,12 @@ class ServerSource(Source):
             return f"it has changed, and is withheld until `requisite-hub trust {self.server.name}`"
         return f"its server {'does not allow' if not self.server.permits(self.tool) else 'has no'} tool '{self.tool}'"
 
-    async def call(self, arguments: Json, context: CallContext, *, patient: bool) -> Result:
+    async def call(self, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
         if self.definition is None:
             raise Unavailable(await self.problem(context))
-        if admit := self.server.surroundings.admit:
+        if admit := self.server.environment.admit:
             await admit(self.server.name)
-        return await self.server.call(self.definition, arguments, context, patient=patient)
+        return await self.server.call(self.definition, arguments, context, wait_for_start=wait_for_start)
 
 
 class LocalSource(Source):
@@ -76,7 +76,7 @@ class LocalSource(Source):
     async def problem(self, context: CallContext) -> str | None:
         return await self.tool.problem()
 
-    async def call(self, arguments: Json, context: CallContext, *, patient: bool) -> Result:
+    async def call(self, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
         return await call_local(self.tool, arguments, context, self._timeout)
 
 
@@ -91,5 +91,5 @@ class MissingSource(Source):
     async def problem(self, context: CallContext) -> str | None:
         return self._reason
 
-    async def call(self, arguments: Json, context: CallContext, *, patient: bool) -> Result:
+    async def call(self, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
         raise Unavailable(self._reason)

@@ -5,8 +5,8 @@ import fnmatch
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from requisite_hub._runtime.codec import Json
 from requisite_hub.config.capabilities import BUILTIN, CapabilitySettings, SourceSettings
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext, Scope
 from requisite_hub.core.events import Events
 from requisite_hub.core.schemas import Checker
@@ -43,8 +43,8 @@ class Table:
     def __init__(self, pool: Pool, declarations: Declarations, context: CallContext, owners: Owners) -> None:
         """`owners` remembers which source each plain name has stood for, so that a clash never reroutes one."""
         self._pool, self._declarations, self._context = pool, declarations, context
-        self._events: Events = pool.surroundings.events
-        self._timeout = pool.surroundings.config.settings.limits.timeout
+        self._events: Events = pool.environment.events
+        self._timeout = pool.environment.config.settings.limits.timeout
         self._tools_of = {server: server.tools(context) for server in pool.servers.values()}
         self.apps = separate_apps(self._tools_of)
         self.unlisted = [server for server, tools in self._tools_of.items() if tools is None]

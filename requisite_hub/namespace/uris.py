@@ -1,6 +1,6 @@
 """A resource keeps its URI. Only where two servers have the same one does the later server's get an alias."""
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.namespace.names import clean
 from requisite_hub.upstream.server import Server
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import to_text
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import to_text
+from requisite_hub._runtime.redaction import log
 from requisite_hub.core.context import Approval, CallContext, Verdict
-from requisite_hub.core.errors import ProtocolError
 from requisite_hub.core.events import Events
-from requisite_hub.core.secrets import log
+from requisite_hub.errors import ProtocolError
 
 _FOR_THE_RUN = {"type": "boolean", "title": "Also for the rest of this run", "default": False}
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import Approval, CallContext
-from requisite_hub.core.errors import CapabilityError, ProtocolError, did_you_mean
 from requisite_hub.core.results import ERROR_KEY, Result
 from requisite_hub.core.tools import Permission
-from requisite_hub.namespace.entry import Entry, Rising
+from requisite_hub.errors import CapabilityError, ProtocolError, did_you_mean
+from requisite_hub.namespace.entry import Entry, MonotonicProgress
 from requisite_hub.namespace.namespace import Namespace
 from requisite_hub.policy.approvals import Approvals
 from requisite_hub.policy.views import Views
@@ -34,14 +34,16 @@ class Guard:
         entry = view.entries.get(name)
         if entry is None or (entry.unlisted and _may_yet_come(entry, context)):
             return await self._call_while_starting(name, arguments, context)
-        if (context.unseen or context.profile.approve) and (denial := await self._denial(entry, arguments, context)):
+        if (context.needs_approval or context.profile.approve) and (
+            denial := await self._denial(entry, arguments, context)
+        ):
             return denial
         return await entry.call(arguments, context)
 
     async def _call_while_starting(self, name: str, arguments: Json, context: CallContext) -> Result:
         """A source that is listed only after the call began still gets its turn, under the checks that then apply."""
         entry, tried = await self.entry(name, context), dict[str, str]()
-        context = context.but(progress=context.progress and Rising(context.progress))
+        context = context.but(progress=context.progress and MonotonicProgress(context.progress))
         while entry:
             result = await self._denial(entry, arguments, context) or await entry.call(arguments, context, tried)
             if result.error_kind != "no_source" or result.answered_by:
@@ -94,7 +96,7 @@ class Guard:
     def needs_approval(entry: Entry, context: CallContext) -> bool:
         if context.pinned:
             return False  # This only answers a question of a call that has passed here.
-        if context.unseen and entry.permission is Permission.DANGEROUS:
+        if context.needs_approval and entry.permission is Permission.DANGEROUS:
             return True
         approve = context.profile.approve
         return approve.match(*entry.names) or any(approve.match(*source.names) for source in entry.sources)

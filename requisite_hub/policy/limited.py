@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import LimitError
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Toolset
+from requisite_hub.errors import LimitError
 from requisite_hub.policy.guard import Guard
 
 if TYPE_CHECKING:

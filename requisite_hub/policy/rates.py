@@ -3,7 +3,7 @@
 from typing import Literal
 
 from requisite_hub.config.access import QuotaSettings
-from requisite_hub.core.errors import LimitError, Unavailable
+from requisite_hub.errors import LimitError, Unavailable
 from requisite_hub.models.rate_limiter import RateLimiter
 
 Kind = Literal["callers", "capabilities", "servers"]

@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from requisite_hub.core.codec import Json, Raw
+from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import ProtocolError
 from requisite_hub.core.results import Result
+from requisite_hub.errors import ProtocolError
 from requisite_hub.namespace.uris import alias, app_of
 from requisite_hub.policy.guard import Guard
-from requisite_hub.upstream.outside import OutsideServer
+from requisite_hub.upstream.external import ExternalServer
 from requisite_hub.upstream.server import Server
 from requisite_hub.wire import protocol
 
@@ -25,7 +25,7 @@ _LINKS_KEPT = 10_000
 
 @dataclass(frozen=True)
 class Place:
-    server: OutsideServer
+    server: ExternalServer
     uri: str
     """What the server calls it."""
 
@@ -37,8 +37,8 @@ class Resources:
         """Which server's result showed a caller a URI that no server lists."""
         self._indexes: dict[str, tuple[list[list[Json]], dict[str, tuple[Place, Json]]]] = {}
 
-    def _offering(self, context: CallContext) -> list[OutsideServer]:
-        return [server for server in self._namespace.pool.outside if server.offers("resources", context)]
+    def _offering(self, context: CallContext) -> list[ExternalServer]:
+        return [server for server in self._namespace.pool.external if server.offers("resources", context)]
 
     async def _look_up(self, context: CallContext, *kinds: str, again: bool = True) -> None:
         await self._namespace.wait_for_catalogs(context)
@@ -97,7 +97,7 @@ class Resources:
         shown_by = self._namespace.table(context).apps.get(uri)
         known = self._links.get((context.caller.id, uri)) or self._namespace.owners.get(uri, "")
         shown_by = shown_by or self._namespace.pool.servers.get(known)
-        if isinstance(shown_by, OutsideServer):
+        if isinstance(shown_by, ExternalServer):
             return Place(shown_by, uri)
         templates = self._index("resourceTemplates", context).items()
         return next((Place(place.server, uri) for template, (place, _) in templates if _fits(template, uri)), None)

@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub.config.settings import OWN_TOOLS
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, to_text
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
 from requisite_hub.core.tools import Permission, Toolset
-from requisite_hub.namespace.search_lists import Embeddings, SearchableList
+from requisite_hub.namespace.search.lists import Embeddings, SearchableList
 from requisite_hub.policy.guard import UnknownTool
 from requisite_hub.policy.views import View
 
@@ -121,7 +121,7 @@ class Searched:
             return await self._search(arguments["query"], int(arguments.get("limit", _DEFAULT_LIMIT)), context)
         wanted = arguments["name"]
         # The host saw only our tool: it has not approved this one, and cannot take its questions as a result.
-        context = context.but(unseen=True, direct=False, pinned=None)
+        context = context.but(needs_approval=True, direct=False, pinned=None)
         if name == "hub_read":
             tool = (await self._of(context)).by_name.get(wanted)
             if tool and Permission.of(tool) is not Permission.READ_ONLY:

@@ -5,11 +5,11 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING, Protocol
 
-from requisite_hub.core import portal
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.redaction import log
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import HubError, LimitError, describe, needing_extra
 from requisite_hub.core.events import Event
-from requisite_hub.core.secrets import log
+from requisite_hub.errors import HubError, LimitError, describe, needing_extra
 from requisite_hub.store.database import Database, StoreError, translated
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ UNPRICED_USD_PER_TOKEN = 100 / 1_000_000
 """A model with no known price is charged as a very dear one, never as a free one."""
 
 
-class Ledger(Protocol):
+class SpendingStore(Protocol):
     async def add(self, account: str, usd: float) -> float:
         """The account's total after this. Replicas may add at the same time."""
 
@@ -30,7 +30,7 @@ def _create_table(connection: "Connection") -> None:
     connection.exec_driver_sql("CREATE TABLE hub_spending (account TEXT PRIMARY KEY, usd DOUBLE PRECISION NOT NULL)")
 
 
-class SqlLedger:
+class SqlSpending:
     def __init__(self, url: str) -> None:
         self._database = Database(url)
 
@@ -48,7 +48,7 @@ class SqlLedger:
         await self._database.close()
 
 
-class RedisLedger:
+class RedisSpending:
     def __init__(self, url: str) -> None:
         with needing_extra("Sharing quotas through Redis", "redis", StoreError):
             from redis.asyncio import Redis
@@ -72,7 +72,7 @@ class RedisLedger:
 class Spending:
     def __init__(self, limits: dict[str, float], project: str, url: str) -> None:
         self._limits, self._project = limits, project
-        self._ledger: Ledger = RedisLedger(url) if url.startswith("redis") else SqlLedger(url)
+        self._ledger: SpendingStore = RedisSpending(url) if url.startswith("redis") else SqlSpending(url)
         self._unwritten: dict[str, float] = Counter()  # type: ignore[assignment]
         self._writing = asyncio.Lock()
 

@@ -3,7 +3,7 @@
 import weakref
 from dataclasses import dataclass
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Scope
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.tools import Permission

@@ -17,9 +17,9 @@ from typing import Any
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, SetWorkflowID
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, decode
-from requisite_hub.core.errors import LimitError
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, decode
+from requisite_hub.errors import LimitError
 from requisite_hub.runs.questions import RunError
 from requisite_hub.runs.records import Claim
 from requisite_hub.store.database import Database, translated

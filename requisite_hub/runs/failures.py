@@ -2,9 +2,12 @@
 
 import sys
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import HubError, describe
-from requisite_hub.core.secrets import redact, redact_json
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import redact, redact_json
+from requisite_hub.errors import HubError, describe
+
+_MOVED = {"requisite_hub.core.errors": "requisite_hub.errors"}
+"""Where the errors of stored runs now live, by the module that a run recorded."""
 
 
 def to_json(error: BaseException) -> Json:
@@ -22,7 +25,7 @@ def to_json(error: BaseException) -> Json:
 def from_json(data: Json) -> Exception:
     """Nothing is imported or called on the store's word. An error that cannot be made again becomes a `HubError`."""
     module, name = data["type"]
-    kind = getattr(sys.modules.get(module), name, None)
+    kind = getattr(sys.modules.get(_MOVED.get(module, module)), name, None)
     if isinstance(kind, type) and issubclass(kind, Exception):
         try:
             error = kind.__new__(kind)

@@ -7,7 +7,7 @@ from time import monotonic, time
 
 from filelock import FileLock, Timeout
 
-from requisite_hub.core import files
+from requisite_hub._runtime import files
 from requisite_hub.runs.records import Records
 
 
@@ -62,22 +62,22 @@ class Presence:
         path.touch(mode=0o600)  # Releasing may have removed it, and other hubs need to see it too.
         return True
 
-    async def dead(self, owners: set[str], patience: float) -> set[str]:
+    async def dead(self, owners: set[str], timeout: float) -> set[str]:
         """Those of `owners`, and of the hubs that have ever beaten, that are no more."""
         beats: dict[str, float | None] = dict.fromkeys(owners)
         beats |= {row.id: row.beat for row in await self._records.hubs()}
         beats.pop(self.id, None)
         now = monotonic()
         # If this hub could not look for a while, the others may not have been able to beat.
-        heard = self._heard if now - self._looked < patience else {}
+        heard = self._heard if now - self._looked < timeout else {}
         self._looked = now
         self._heard = {
             hub: heard[hub] if hub in heard and heard[hub][0] == beat else (beat, now) for hub, beat in beats.items()
         }
-        return {hub for hub, (_, since) in self._heard.items() if now - since > patience or self.has_exited(hub)}
+        return {hub for hub, (_, since) in self._heard.items() if now - since > timeout or self.has_exited(hub)}
 
-    async def anyone_serving(self, patience: float) -> bool:
-        recent = time() - patience
+    async def anyone_serving(self, timeout: float) -> bool:
+        recent = time() - timeout
         return any(
             hub.serving and hub.beat > recent and not self.has_exited(hub.id) for hub in await self._records.hubs()
         )

@@ -4,10 +4,10 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Literal
 
-from requisite_hub.core.codec import Json, to_text
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub.core.context import Approval, Verdict
-from requisite_hub.core.errors import HubError
 from requisite_hub.core.schemas import Checker
+from requisite_hub.errors import HubError
 
 HELD = "held-"
 NO: Json = {"action": "decline"}

@@ -10,8 +10,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub.runs.questions import HELD, Question
 from requisite_hub.runs.tables import MIGRATIONS, hubs, marks, questions, runs
 from requisite_hub.store.database import BUSY_SECONDS, Database, translated

@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Generic, Literal, NoReturn, TypeVar
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import describe
-from requisite_hub.core.secrets import log
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import log
+from requisite_hub.errors import describe
 from requisite_hub.runs.checkpoints import Keep
 from requisite_hub.runs.questions import Question
 from requisite_hub.runs.records import Claim, Records
@@ -21,7 +21,7 @@ LINGER = 0.2
 
 
 class Segment(Generic[R]):
-    """A strand that waits for a person just blocks. Once no other has a step going, the whole run is cancelled, to be
+    """A branch that waits for a person just blocks. Once no other has a step going, the whole run is cancelled, to be
     replayed when the answer comes. So a wait never cuts short a step beside it."""
 
     def __init__(self, claim: Claim, records: Records, waits: Waits) -> None:
@@ -34,7 +34,7 @@ class Segment(Generic[R]):
         self.revoked: Callable[[], str | None] = lambda: None
         """Why the run's caller may no longer have it go on."""
         self.fault: Exception | None = None
-        """Fails the whole run, whichever strand catches it."""
+        """Fails the whole run, whichever branch catches it."""
         self.stop: Stop | None = None
         self._body: asyncio.Task[R] | None = None
         self._busy = 0
@@ -118,7 +118,7 @@ class Segment(Generic[R]):
         await self._stored(self._records.unmark(self.claim, key))
 
     async def keep(self, key: str, record: str) -> None:
-        """A step that has finished is kept even if its strand is cancelled meanwhile."""
+        """A step that has finished is kept even if its branch is cancelled meanwhile."""
         task = self._keep(key, record)
         self._keeping.add(task)
         task.add_done_callback(self._keeping.discard)

@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
-from requisite_hub.core import files
-from requisite_hub.core.codec import Json, decode, encode
+from requisite_hub._runtime import files
+from requisite_hub._runtime.codec import Json, decode, encode
+from requisite_hub._runtime.redaction import redact
 from requisite_hub.core.context import Approval, CallContext, Host, Verdict
-from requisite_hub.core.errors import HubError, OutcomeUnknown
 from requisite_hub.core.results import Result
-from requisite_hub.core.secrets import redact
 from requisite_hub.core.steps import Action, StepKind, Steps
+from requisite_hub.errors import HubError, OutcomeUnknown
 from requisite_hub.runs import failures
 from requisite_hub.runs.questions import Question, RunError, content_of, held_id, verdict_of
 from requisite_hub.runs.segment import Segment

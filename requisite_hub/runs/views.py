@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 
 
 def of_run(row: Any, open_questions: list[Any]) -> Json:

@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Iterator
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub.runs.questions import Question
 from requisite_hub.runs.records import Records
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from requisite_hub.core import portal
-from requisite_hub.core.errors import ConfigError
-from requisite_hub.core.secrets import log
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.redaction import log
+from requisite_hub.errors import ConfigError
 from requisite_hub.serving.gate import Gate
 from requisite_hub.serving.http import McpEndpoint
 from requisite_hub.serving.responses import respond

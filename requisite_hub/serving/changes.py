@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, Raw
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import HubError
 from requisite_hub.core.results import Result
-from requisite_hub.serving.edge import REQUEST_ID, Edge, needed
-from requisite_hub.serving.hosts import NewRequest, Session
+from requisite_hub.errors import HubError
+from requisite_hub.serving.dispatch import REQUEST_ID, Dispatcher, needed
+from requisite_hub.serving.sessions import NewRequest, Session
 from requisite_hub.serving.tools import ToolMethods
 from requisite_hub.wire import messages, protocol
 
@@ -31,16 +31,16 @@ class _Listener:
 
 
 class Changes:
-    def __init__(self, edge: Edge, tools: ToolMethods) -> None:
-        self._edge, self._tools = edge, tools
+    def __init__(self, dispatcher: Dispatcher, tools: ToolMethods) -> None:
+        self._dispatcher, self._tools = dispatcher, tools
         self._listeners: dict[object, _Listener] = {}
         self._changed: set[str] = set()
         self._announcing: asyncio.Task[None] | None = None
         self._closing: asyncio.Event = asyncio.Event()
         self.subscribe: Subscribe | None = None
-        edge.handlers |= {"subscriptions/listen": self.listen, "tools/list": self._list_tools}
-        edge.end_streams = self._end_streams
-        edge.on_session_end.append(self._forget)
+        dispatcher.handlers |= {"subscriptions/listen": self.listen, "tools/list": self._list_tools}
+        dispatcher.end_streams = self._end_streams
+        dispatcher.on_session_end.append(self._forget)
 
     def _forget(self, key: object) -> None:
         self._listeners.pop(key, None)
@@ -118,7 +118,7 @@ class Changes:
     def _tools_differ(self, listener: _Listener) -> bool:
         """A change outside a caller's profile is none of their business."""
         session = listener.session
-        context = CallContext(session.caller, self._edge.profile_of(session.caller), session)
+        context = CallContext(session.caller, self._dispatcher.profile_of(session.caller), session)
         before, listener.tools = listener.tools, self._tools.known(context)
         return before is not listener.tools and before != listener.tools
 

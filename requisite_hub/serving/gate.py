@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from starlette.types import Scope
 
 from requisite_hub.core.context import LOCAL, Caller
-from requisite_hub.core.errors import HubError
+from requisite_hub.errors import HubError
 
 Identify = Callable[[Scope, dict[str, str]], Awaitable[Caller]]
 """Takes the request's scope and its headers. Raises `TurnedAway`."""

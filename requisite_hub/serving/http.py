@@ -6,17 +6,17 @@ from time import monotonic
 
 from starlette.types import Receive, Scope, Send
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import MISSING_CAPABILITY, CallContext, Caller
-from requisite_hub.core.errors import ProtocolError
+from requisite_hub.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
-from requisite_hub.policy.observed import Refusals
-from requisite_hub.serving.edge import Edge, check_envelope
+from requisite_hub.serving.dispatch import Dispatcher, check_envelope
 from requisite_hub.serving.gate import Gate, TurnedAway
-from requisite_hub.serving.hosts import Session
-from requisite_hub.serving.responses import Response, respond
+from requisite_hub.serving.responses import HttpResponse, respond
+from requisite_hub.serving.sessions import Session
+from requisite_hub.telemetry.observed import Refusals
 from requisite_hub.wire import messages, protocol
-from requisite_hub.wire.messages import Message, Unreadable
+from requisite_hub.wire.messages import RpcMessage, Unreadable
 
 _NEW_ERA_STATUS = {protocol.METHOD_NOT_FOUND: 404, MISSING_CAPABILITY: 400}
 
@@ -33,11 +33,11 @@ def headers_of(scope: Scope) -> dict[str, str]:
 
 
 class McpEndpoint:
-    def __init__(self, edge: Edge, guard: Guard, gate: Gate) -> None:
-        self._edge, self._guard, self._gate = edge, guard, gate
+    def __init__(self, dispatcher: Dispatcher, guard: Guard, gate: Gate) -> None:
+        self._dispatcher, self._guard, self._gate = dispatcher, guard, gate
         self._sessions: dict[str, Session] = {}
         self._streams: dict[Session, asyncio.Event] = {}
-        self._refusals = Refusals(guard.namespace.pool.surroundings.events)
+        self._refusals = Refusals(guard.namespace.pool.environment.events)
         self._sweeper: asyncio.TimerHandle | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -70,7 +70,7 @@ class McpEndpoint:
         body = await self._body(headers, receive)
         if body is None:
             return
-        message = self._edge.read(body)
+        message = self._dispatcher.read(body)
         version = headers.get("mcp-protocol-version")
         meta = (message.params or {}).get("_meta")
         modern = (version is not None and version not in protocol.OLD_VERSIONS) or (
@@ -83,14 +83,14 @@ class McpEndpoint:
         elif message.method == "initialize" and message.id is not None:
             await self._initialize(caller, message, send)
         elif message.id is None or message.method is None:
-            self._edge.accept(self._session(caller, headers), message)
+            self._dispatcher.accept(self._session(caller, headers), message)
             await respond(send, 202)
         else:
             # In the old era a lost connection is no cancellation.
             await self._answer(self._session(caller, headers), message, headers, receive, send, modern=False)
 
     async def _body(self, headers: dict[str, str], receive: Receive) -> bytes | None:
-        limit, chunks, size = self._edge.limits.message_bytes, [], 0
+        limit, chunks, size = self._dispatcher.limits.message_bytes, [], 0
         declared = headers.get("content-length", "")
         while True:
             event = await receive()
@@ -104,7 +104,7 @@ class McpEndpoint:
                 return b"".join(chunks)
 
     async def _post_new(
-        self, caller: Caller, message: Message, headers: dict[str, str], receive: Receive, send: Send
+        self, caller: Caller, message: RpcMessage, headers: dict[str, str], receive: Receive, send: Send
     ) -> None:
         if message.id is None or message.method is None:
             await respond(send, 202)
@@ -119,7 +119,7 @@ class McpEndpoint:
         await self._answer(Session(caller, lasting=False), message, headers, receive, send, modern=True)
 
     def _check_parameter_headers(self, caller: Caller, params: Json, headers: dict[str, str]) -> None:
-        entry = self._guard.view(CallContext(caller, self._edge.profile_of(caller))).entries.get(
+        entry = self._guard.view(CallContext(caller, self._dispatcher.profile_of(caller))).entries.get(
             str(params.get("name"))
         )
         arguments = params.get("arguments") or {}
@@ -130,17 +130,24 @@ class McpEndpoint:
                 raise ProtocolError(fault.code, fault.message, fault.data)
 
     async def _answer(
-        self, session: Session, message: Message, headers: dict[str, str], receive: Receive, send: Send, *, modern: bool
+        self,
+        session: Session,
+        message: RpcMessage,
+        headers: dict[str, str],
+        receive: Receive,
+        send: Send,
+        *,
+        modern: bool,
     ) -> None:
         task, accept = asyncio.current_task(), headers.get("accept", "*/*")
         assert task is not None and message.id is not None
-        response = Response(
+        response = HttpResponse(
             receive, send, task.cancel if modern else None, may_stream="event-stream" in accept or "*/*" in accept
         )
         session.running[message.id] = task
         reply = None
         try:
-            reply = await self._edge.answer(session, message, response.emit)
+            reply = await self._dispatcher.answer(session, message, response.emit)
         except asyncio.CancelledError:
             task.uncancel()  # The request was cancelled, and its response still has to end.
         except BaseException:
@@ -153,15 +160,15 @@ class McpEndpoint:
         failed = modern and reply is not None and "error" in reply
         await response.finish(reply, _NEW_ERA_STATUS.get(reply["error"]["code"], 200) if failed and reply else 200)
 
-    async def _initialize(self, caller: Caller, message: Message, send: Send) -> None:
-        if len(self._sessions) >= self._edge.limits.sessions:
+    async def _initialize(self, caller: Caller, message: RpcMessage, send: Send) -> None:
+        if len(self._sessions) >= self._dispatcher.limits.sessions:
             # Hosts often leave without a word. One that comes back after all is told so, and starts anew.
             idle = [key for key, session in self._sessions.items() if self._is_idle(session, 60)]
             if not idle:
                 raise TurnedAway(503, "The hub has no room for another session. Try again, or raise limits.sessions.")
             self._end(min(idle, key=lambda key: self._sessions[key].used_at))
         session, key = Session(caller), secrets.token_hex(16)
-        reply = await self._edge.answer(session, message, lambda _: None)
+        reply = await self._dispatcher.answer(session, message, lambda _: None)
         if "error" in reply:
             await respond(send, 400, reply)
             return
@@ -183,7 +190,7 @@ class McpEndpoint:
         if previous := self._streams.get(session):
             previous.set()
         self._streams[session] = ended = asyncio.Event()
-        response = Response(receive, send, ended.set, may_stream=True)
+        response = HttpResponse(receive, send, ended.set, may_stream=True)
         session.send = response.emit
         response.open()
         try:
@@ -203,11 +210,13 @@ class McpEndpoint:
 
     @property
     def _sweep_interval(self) -> float:
-        return min(self._edge.limits.session_idle / 2, 60)
+        return min(self._dispatcher.limits.session_idle / 2, 60)
 
     def _sweep(self) -> None:
         for key in [
-            key for key, session in self._sessions.items() if self._is_idle(session, self._edge.limits.session_idle)
+            key
+            for key, session in self._sessions.items()
+            if self._is_idle(session, self._dispatcher.limits.session_idle)
         ]:
             self._end(key)
         self._sweeper = (
@@ -218,11 +227,11 @@ class McpEndpoint:
         session = self._sessions.pop(key)
         if stream := self._streams.get(session):
             stream.set()
-        self._edge.end(session)
+        self._dispatcher.end(session)
 
     def end_streams(self) -> None:
         """End the responses that never would, so that only calls in flight hold up a shutdown."""
-        self._edge.end_streams()
+        self._dispatcher.end_streams()
         for stream in self._streams.values():
             stream.set()
 

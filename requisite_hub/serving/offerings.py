@@ -1,15 +1,15 @@
 """The requests about prompts and resources."""
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import ProtocolError
 from requisite_hub.core.results import Result
+from requisite_hub.errors import ProtocolError
+from requisite_hub.namespace.prompts import Prompts
 from requisite_hub.policy.guard import Guard
-from requisite_hub.policy.prompts import Prompts
 from requisite_hub.policy.resources import Resources
 from requisite_hub.serving.changes import Changes
-from requisite_hub.serving.edge import Edge, needed
-from requisite_hub.serving.greeting import session_of
+from requisite_hub.serving.dispatch import Dispatcher, needed
+from requisite_hub.serving.handshake import session_of
 from requisite_hub.serving.tools import ToolMethods
 from requisite_hub.wire import messages, protocol
 
@@ -17,10 +17,10 @@ _NO_SUGGESTIONS: Json = {"completion": {"values": []}}
 
 
 class Offerings:
-    def __init__(self, edge: Edge, guard: Guard, changes: Changes, tools: ToolMethods) -> None:
+    def __init__(self, dispatcher: Dispatcher, guard: Guard, changes: Changes, tools: ToolMethods) -> None:
         self._prompts, self._resources, self._changes = Prompts(guard.namespace), Resources(guard), changes
         changes.subscribe, tools.mend_links = self._resources.subscribe, self._resources.mend_links
-        edge.handlers |= {
+        dispatcher.handlers |= {
             "prompts/list": self._list_prompts,
             "prompts/get": self._get_prompt,
             "resources/list": lambda _, context: self._list_resources("resources", context),

@@ -9,10 +9,10 @@ import jwt
 from mcp.server.auth.provider import AccessToken, TokenVerifier
 from mcp.shared.auth import ProtectedResourceMetadata
 
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import log
 from requisite_hub.config.access import OidcSettings
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import describe
-from requisite_hub.core.secrets import log
+from requisite_hub.errors import describe
 from requisite_hub.serving.gate import TurnedAway
 
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from starlette.types import Receive
 from starlette.types import Send as AsgiSend
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, encode
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, encode
 from requisite_hub.wire import messages
 
 Headers = list[tuple[bytes, bytes]]
@@ -37,7 +37,7 @@ async def respond(send: AsgiSend, status: int, message: Json | None = None, head
     await send({"type": "http.response.body", "body": body})
 
 
-class Response:
+class HttpResponse:
     __slots__ = (
         "_may_stream",
         "_on_leave",

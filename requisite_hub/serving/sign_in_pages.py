@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from requisite_hub.core.errors import Unavailable
+from requisite_hub.errors import Unavailable
 from requisite_hub.upstream.oauth import Account
 from requisite_hub.upstream.sign_in import SECONDS, Show
 

@@ -9,14 +9,14 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ProtocolError
-from requisite_hub.serving.edge import Edge
-from requisite_hub.serving.hosts import Session
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
+from requisite_hub.errors import ProtocolError
+from requisite_hub.serving.dispatch import Dispatcher
+from requisite_hub.serving.sessions import Session
 from requisite_hub.wire import messages, protocol
 from requisite_hub.wire.lines import Line, Lines, widen
-from requisite_hub.wire.messages import Message, Unreadable
+from requisite_hub.wire.messages import RpcMessage, Unreadable
 
 _BACKLOG = 2**20
 """Bytes that the host may leave unread before the hub stops taking its requests and drops progress and logs."""
@@ -44,9 +44,9 @@ def _pollable(descriptor: int) -> bool:
 class Stdio(asyncio.Protocol):
     """As a protocol, it is the one of stdout, and so learns when the host stops reading."""
 
-    def __init__(self, edge: Edge, meet: Callable[[Session], None]) -> None:
+    def __init__(self, dispatcher: Dispatcher, meet: Callable[[Session], None]) -> None:
         """`meet` is called with the first request, once the host's era and capabilities are known."""
-        self._edge, self._meet = edge, meet
+        self._dispatcher, self._meet = dispatcher, meet
         self._session = Session(send=self._send)
         self._met = self._blocked = False
         self._ended = asyncio.Event()
@@ -57,7 +57,9 @@ class Stdio(asyncio.Protocol):
 
     async def serve(self, stop: asyncio.Event) -> None:
         loop, (incoming, outgoing) = asyncio.get_running_loop(), claim_stdio()
-        self._lines = lines = Lines(self._edge.limits.message_bytes, self._read, self._overflowed, self._ended.set)
+        self._lines = lines = Lines(
+            self._dispatcher.limits.message_bytes, self._read, self._overflowed, self._ended.set
+        )
         writer = ThreadPoolExecutor(1)
         if _pollable(outgoing):
             self._output, _ = await loop.connect_write_pipe(lambda: self, os.fdopen(outgoing, "wb", 0))
@@ -75,12 +77,12 @@ class Stdio(asyncio.Protocol):
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             await self._finish(0 if stop.is_set() else _LAST_ANSWERS)
         finally:
-            self._edge.end(self._session)
+            self._dispatcher.end(self._session)
             await portal.stop(*ends, *self._tasks)
             writer.shutdown()
 
     async def _finish(self, seconds: float) -> None:
-        self._edge.end_streams()
+        self._dispatcher.end_streams()
         deadline = asyncio.get_running_loop().time() + seconds
         while (
             self._tasks or (self._output and self._output.get_write_buffer_size())
@@ -93,12 +95,12 @@ class Stdio(asyncio.Protocol):
 
     def _read(self, line: Line) -> None:
         try:
-            message = self._edge.read(bytes(line))
+            message = self._dispatcher.read(bytes(line))
         except Unreadable as error:
             self._refuse(error)
             return
         if message.id is None or message.method is None:
-            self._edge.accept(self._session, message)
+            self._dispatcher.accept(self._session, message)
             return
         if not self._met:
             self._size_up(message)
@@ -107,7 +109,7 @@ class Stdio(asyncio.Protocol):
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    def _size_up(self, message: Message) -> None:
+    def _size_up(self, message: RpcMessage) -> None:
         params, session = message.params or {}, self._session
         meta = params.get("_meta")
         session.modern = isinstance(meta, dict) and protocol.VERSION_KEY in meta
@@ -120,10 +122,10 @@ class Stdio(asyncio.Protocol):
             self._met, session.capabilities = True, offered
             self._meet(session)
 
-    async def _respond(self, message: Message, same_id: "asyncio.Task[object] | None") -> None:
+    async def _respond(self, message: RpcMessage, same_id: "asyncio.Task[object] | None") -> None:
         session = self._session
         try:
-            reply = await self._edge.answer(session, message, session.send)
+            reply = await self._dispatcher.answer(session, message, session.send)
             if same_id:
                 await asyncio.wait([same_id])  # Order is all that tells two such replies apart.
             self._send(reply)

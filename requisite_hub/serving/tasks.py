@@ -3,14 +3,14 @@
 import functools
 from typing import Protocol
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import MISSING_CAPABILITY, CallContext
-from requisite_hub.core.errors import ProtocolError
 from requisite_hub.core.results import Result
+from requisite_hub.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
-from requisite_hub.serving.edge import REQUEST_ID, Edge, needed
+from requisite_hub.serving.dispatch import REQUEST_ID, Dispatcher, needed
 from requisite_hub.serving.tools import ToolMethods
-from requisite_hub.upstream.outside import OutsideServer
+from requisite_hub.upstream.external import ExternalServer
 from requisite_hub.wire import protocol
 
 _RELATED = "io.modelcontextprotocol/related-task"
@@ -22,33 +22,33 @@ class LocalTasks(Protocol):
 
 
 class Tasks:
-    def __init__(self, edge: Edge, guard: Guard, tools: ToolMethods) -> None:
-        self._edge, self._guard = edge, guard
+    def __init__(self, dispatcher: Dispatcher, guard: Guard, tools: ToolMethods) -> None:
+        self._dispatcher, self._guard = dispatcher, guard
         self.local: LocalTasks | None = None
         """The hub's own tasks: its durable runs."""
         tools.on_task = self._adopt
         for method in ("tasks/get", "tasks/update", "tasks/cancel", "tasks/result"):
-            edge.handlers[method] = functools.partial(self._route, method)
-        edge.handlers["tasks/list"] = self._list
+            dispatcher.handlers[method] = functools.partial(self._route, method)
+        dispatcher.handlers["tasks/list"] = self._list
 
     def _adopt(self, result: Result, context: CallContext) -> None:
         task = result.get("task") if result.is_complete else result.fields
         if isinstance(task, dict) and "taskId" in task:
             task["taskId"] = self._seal(result.server, Result(task).get("taskId"), context)
 
-    def _seal(self, server: OutsideServer, task_id: str, context: CallContext) -> str:
-        return self._edge.seal.close({"server": server.name, "task": task_id}, "task", context.caller.id)
+    def _seal(self, server: ExternalServer, task_id: str, context: CallContext) -> str:
+        return self._dispatcher.seal.close({"server": server.name, "task": task_id}, "task", context.caller.id)
 
     async def _route(self, method: str, params: Json, context: CallContext) -> Result:
         if context.host.modern and not context.host.has_extension(protocol.TASKS_EXTENSION):
             needs: Json = {"requiredCapabilities": {"extensions": {protocol.TASKS_EXTENSION: {}}}}
             raise ProtocolError(MISSING_CAPABILITY, f"{method} needs a client with the tasks extension.", needs)
         sealed = needed(params, "taskId")
-        place = self._edge.seal.open(sealed, "task", context.caller.id)
+        place = self._dispatcher.seal.open(sealed, "task", context.caller.id)
         if place is None and self.local:
             return await self.local(method, {key: item for key, item in params.items() if key != REQUEST_ID}, context)
         server = next((s for s in self._guard.servers(context) if place and s.name == place["server"]), None)
-        if place is None or not isinstance(server, OutsideServer):
+        if place is None or not isinstance(server, ExternalServer):
             raise ProtocolError(protocol.INVALID_PARAMS, "There is no such task.")
         result = await server.relay(method, {"taskId": place["task"]}, context)
         if "taskId" in result.fields:
@@ -59,7 +59,7 @@ class Tasks:
         """A connection that callers share cannot say whose each task is, so its tasks are left out."""
         tasks: list[Json] = []
         for server in self._guard.servers(context):
-            if isinstance(server, OutsideServer) and server.link(context).caller.id == context.caller.id:
+            if isinstance(server, ExternalServer) and server.link(context).caller.id == context.caller.id:
                 connection, page = server.link(context).instance.connection, dict[str, object]()
                 while connection and "list" in (connection.offers("tasks") or ()) and len(tasks) < 10_000:
                     result = await server.relay("tasks/list", dict(page), context.but(relay=None))

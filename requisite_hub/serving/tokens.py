@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from starlette.types import Scope
 
+from requisite_hub._runtime import redaction
 from requisite_hub.config.access import AuthSettings
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import Unset, expand
-from requisite_hub.core import secrets
 from requisite_hub.core.context import LOCAL, Caller
 from requisite_hub.serving.gate import TurnedAway
 
@@ -71,7 +71,7 @@ class Tokens:
         profile = self.oidc.profile_of(verified.claims or {})
         # A subject with the name of a configured caller would inherit their memory, runs and connections.
         if profile is None or verified.subject in self.callers or verified.subject == LOCAL.id:
-            secrets.log.info("Turned away %r, whose claims match no profile", verified.subject)
+            redaction.log.info("Turned away %r, whose claims match no profile", verified.subject)
             raise TurnedAway(403, "The token is good, but its claims match no profile of this hub.")
         return Caller(verified.subject, profile)
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from requisite_hub.core.codec import Json, Raw, encode
+from requisite_hub._runtime.codec import Json, Raw, encode
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import ProtocolError
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Toolset
+from requisite_hub.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
-from requisite_hub.serving.edge import Edge
+from requisite_hub.serving.dispatch import Dispatcher
 from requisite_hub.upstream.server import Server
 from requisite_hub.wire import protocol
 
@@ -16,20 +16,20 @@ _LISTS_KEPT = 64
 
 
 class ToolMethods:
-    def __init__(self, edge: Edge, toolset: Toolset, guard: Guard) -> None:
+    def __init__(self, dispatcher: Dispatcher, toolset: Toolset, guard: Guard) -> None:
         self._toolset, self._guard = toolset, guard
         self._encoded: dict[tuple[int, bool], tuple[Sequence[Json], Raw]] = {}
         self.on_task: Callable[[Result, CallContext], None] | None = None
         self.mend_links: Callable[[Result, Server, CallContext], Awaitable[None]] | None = None
-        edge.handlers |= {"tools/list": self.list, "tools/call": self.call}
+        dispatcher.handlers |= {"tools/list": self.list, "tools/call": self.call}
 
     async def list(self, params: Json, context: CallContext) -> Result:
         if params.get("cursor"):
             raise ProtocolError(protocol.INVALID_PARAMS, "Invalid cursor: the hub's list has one page.")
         tools = self._encode(await self._toolset.tools(context), context.host.modern)
         pool = self._guard.namespace.pool
-        hubs = [hub for server in pool.outside if (catalog := server.catalog(context)) for hub in catalog.hubs]
-        return Result({"tools": tools, "_meta": {protocol.HUBS_KEY: [pool.surroundings.hub_id, *dict.fromkeys(hubs)]}})
+        hubs = [hub for server in pool.external if (catalog := server.catalog(context)) for hub in catalog.hubs]
+        return Result({"tools": tools, "_meta": {protocol.HUBS_KEY: [pool.environment.hub_id, *dict.fromkeys(hubs)]}})
 
     def known(self, context: CallContext) -> Raw:
         """All that a caller may use, as it stands. For comparing with how it stood."""
@@ -76,8 +76,8 @@ def _for_old_host(definition: Json) -> Json:
 class LocalClient:
     """An MCP client of the hub, inside the hub. It leaves out the framing and nothing else."""
 
-    def __init__(self, edge: Edge, toolset: Toolset, start: Callable[[], Awaitable[None]]) -> None:
-        self._call, self._toolset, self._start = edge.handlers["tools/call"], toolset, start
+    def __init__(self, dispatcher: Dispatcher, toolset: Toolset, start: Callable[[], Awaitable[None]]) -> None:
+        self._call, self._toolset, self._start = dispatcher.handlers["tools/call"], toolset, start
 
     async def tools(self, context: CallContext) -> Sequence[Json]:
         await self._start()

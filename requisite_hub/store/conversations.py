@@ -7,9 +7,9 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from requisite_hub.core.codec import Json, decode, encode
-from requisite_hub.core.errors import needing_extra
-from requisite_hub.core.secrets import redact
+from requisite_hub._runtime.codec import Json, decode, encode
+from requisite_hub._runtime.redaction import redact
+from requisite_hub.errors import needing_extra
 from requisite_hub.store.database import Database, StoreError, translated
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from requisite_hub.core import files, portal
-from requisite_hub.core.errors import ConfigError, HubError, describe
-from requisite_hub.core.secrets import redact
+from requisite_hub._runtime import files, portal
+from requisite_hub._runtime.redaction import redact
+from requisite_hub.errors import ConfigError, HubError, describe
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection

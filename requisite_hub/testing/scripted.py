@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import replace
 
-from requisite_hub.core.codec import to_text
+from requisite_hub._runtime.codec import to_text
 from requisite_hub.models.errors import ModelError
 from requisite_hub.models.messages import Delta, Message, Model, Request, Response, ToolCall, Usage
 

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from requisite_hub._runtime import files, redaction
+from requisite_hub._runtime.codec import Json
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.variables import expand, names_in
-from requisite_hub.core import files, secrets
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import Caller
 from requisite_hub.upstream.credentials import Credentials
+from requisite_hub.upstream.environment import ANCESTORS, Environment
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.upstream.process import Process
-from requisite_hub.upstream.surroundings import ANCESTORS, Surroundings
 from requisite_hub.upstream.transport import Transport
 
 if TYPE_CHECKING:
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 
 
 class Address:
-    def __init__(self, name: str, settings: ServerSettings, caller: Caller, surroundings: Surroundings) -> None:
+    def __init__(self, name: str, settings: ServerSettings, caller: Caller, environment: Environment) -> None:
         """Raises `Unset`."""
-        self._name, self._settings, self._caller, self._surroundings = name, settings, caller, surroundings
-        config = surroundings.config
+        self._name, self._settings, self._caller, self._environment = name, settings, caller, environment
+        config = environment.config
         variables = {**config.variables, "caller.id": caller.id}
         variables |= {f"caller.secrets.{key}": value for key, value in caller.secrets.items() if value}
         if "caller.dir" in names_in(settings.definition):
@@ -33,8 +33,8 @@ class Address:
         self._definition = filled = expand(settings.definition, variables)
         for flag, value in zip(["", *filled.get("args", [])], filled.get("args", []), strict=False):
             flag, value = value.split("=", 1) if "=" in value else (flag, value)
-            if flag.startswith("-") and secrets.looks_secret(flag):
-                secrets.remember(value)
+            if flag.startswith("-") and redaction.looks_secret(flag):
+                redaction.remember(value)
         if "url" in filled:
             # A caller's name is text, and must not steer the address.
             quoted = {key: quote(value, safe="") for key, value in variables.items() if key.startswith("caller.")}
@@ -47,7 +47,7 @@ class Address:
             ]
         if settings.command:
             # On stdio a child gets the host's working folder, as it would with no hub. Elsewhere no host has one.
-            inherits = surroundings.sole_host is not None and "cwd" not in filled
+            inherits = environment.sole_host is not None and "cwd" not in filled
             filled["cwd"] = str(Path.cwd() if inherits else config.resolve(filled.get("cwd", ".")))
         # The working folder tells servers apart only where the definition leans on it.
         local = any(
@@ -68,7 +68,7 @@ class Address:
 
     @property
     def _user(self) -> str:
-        return f"{self._surroundings.config.project}/{self._caller.id}" if self._oauth.get("per_caller") else "local"
+        return f"{self._environment.config.project}/{self._caller.id}" if self._oauth.get("per_caller") else "local"
 
     def _account(self) -> "Account":
         from requisite_hub.upstream.oauth import Account
@@ -76,7 +76,7 @@ class Address:
         advice = f"Run `requisite-hub login {self._name}`."
         if self._oauth.get("per_caller"):
             advice = "Call its sign_in tool."
-        return Account(self._definition["url"], self._oauth, self._user, self._surroundings.secret(), advice)
+        return Account(self._definition["url"], self._oauth, self._user, self._environment.secret(), advice)
 
     @property
     def _words(self) -> list[str]:
@@ -84,7 +84,7 @@ class Address:
 
     def transports(self, log: ServerLog) -> Iterator[Transport]:
         """The next is tried if a server turns the one before away."""
-        definition, config = self._definition, self._surroundings.config
+        definition, config = self._definition, self._environment.config
         limit = config.settings.limits.message_bytes
         if "command" in definition:
             env = {name: value for name, value in definition.get("env", {}).items() if value is not None}
@@ -104,6 +104,6 @@ class Address:
         """Expand `~`, and find a `./script` that lies beside the config when the working folder is a stranger's."""
         if word == "~" or word.startswith(("~/", "~\\")):
             return str(Path.home()) + word[1:]
-        beside = self._surroundings.config.folder / word
+        beside = self._environment.config.folder / word
         is_script = word.startswith(("./", "../")) and self._settings.cwd is None and beside.is_file()
         return str(beside) if is_script else word

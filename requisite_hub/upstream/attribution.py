@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from time import monotonic
 
 from requisite_hub.core.context import CallContext, Host
-from requisite_hub.core.errors import ProtocolError, Unavailable
+from requisite_hub.errors import ProtocolError, Unavailable
 from requisite_hub.upstream.transport import Pending
 from requisite_hub.wire.messages import Id
 from requisite_hub.wire.protocol import INTERNAL_ERROR
@@ -93,8 +93,8 @@ class Attribution:
             with context.pauses:  # The call has not been sent, so this is none of the server's time.
                 async with asyncio.timeout(_TURN):
                     # Its question would be refused while another host's cancelled call may still ask.
-                    patience = monotonic() + (_TURN if name in self._asking else _STOPS_WITHIN)
-                    while _sessions(list(self._abandoned.values())) - {session} and monotonic() < patience:
+                    deadline = monotonic() + (_TURN if name in self._asking else _STOPS_WITHIN)
+                    while _sessions(list(self._abandoned.values())) - {session} and monotonic() < deadline:
                         await asyncio.sleep(0.1)
                     while turn.calls and turn.session is not session and name not in self.quiet:
                         await turn.free.wait()

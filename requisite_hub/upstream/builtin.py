@@ -6,15 +6,15 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from requisite_hub._runtime import plugins
+from requisite_hub._runtime.codec import Json
 from requisite_hub.config.own_files import own_files
 from requisite_hub.config.variables import expand
-from requisite_hub.core import plugins
-from requisite_hub.core.builtins import BuiltinSetup
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import ConfigError, Unavailable, describe
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Tool, call_local
+from requisite_hub.errors import ConfigError, Unavailable, describe
+from requisite_hub.tools.builtins import BuiltinSetup
 from requisite_hub.upstream.catalog import Catalog
 from requisite_hub.upstream.server import Server, State
 
@@ -36,14 +36,14 @@ class BuiltinServer(Server):
             self.log.note(self._problem)
 
     def _build(self) -> list[Tool]:
-        config = self.surroundings.config
+        config = self.environment.config
         build = plugins.registered("servers")[self.settings.builtin or ""].load()
         setup = BuiltinSetup(
             self.name,
             config.folder,
             config.state,
             own_files(config),
-            self.surroundings.serving,
+            self.environment.serving,
             config.variables,
             config.project,
             lambda: expand(config.settings.store, config.variables, "store"),
@@ -63,7 +63,7 @@ class BuiltinServer(Server):
     async def settled(self, context: CallContext, grace: float | None = None) -> None:
         self.start(context)
 
-    async def call(self, tool: Json, arguments: Json, context: CallContext, *, patient: bool) -> Result:
+    async def call(self, tool: Json, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
         if not self._tools:
             raise Unavailable(self._problem)
         local = self._tools[tool["name"]]

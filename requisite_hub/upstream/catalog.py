@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from requisite_hub.core import files
-from requisite_hub.core.codec import Json, decode, encode
-from requisite_hub.core.errors import Unavailable
-from requisite_hub.core.secrets import redact
+from requisite_hub._runtime import files
+from requisite_hub._runtime.codec import Json, decode, encode
+from requisite_hub._runtime.redaction import redact
+from requisite_hub.errors import Unavailable
 from requisite_hub.upstream import shapes
 from requisite_hub.upstream.connection import Connection
 from requisite_hub.upstream.logs import ServerLog

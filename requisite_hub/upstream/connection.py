@@ -5,16 +5,16 @@ import contextlib
 import itertools
 from collections.abc import Callable
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, Raw, to_text
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, Raw, to_text
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import HubError, OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.core.results import Result
+from requisite_hub.errors import HubError, OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.upstream.questions import Questions
 from requisite_hub.upstream.transport import Pending, Transport
 from requisite_hub.wire import messages, protocol
-from requisite_hub.wire.messages import Id, Message, Unreadable
+from requisite_hub.wire.messages import Id, RpcMessage, Unreadable
 
 
 class Connection:
@@ -110,7 +110,7 @@ class Connection:
             with contextlib.suppress(Unavailable):
                 self.transport.send(message)
 
-    def received(self, message: Message, pending: Pending | None = None) -> None:
+    def received(self, message: RpcMessage, pending: Pending | None = None) -> None:
         if message.method is None:
             pending = pending or self._pending_for(message.id)
             if pending is None:

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import MISSING_CAPABILITY, CallContext
-from requisite_hub.core.errors import OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.core.results import Result
+from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.upstream.connection import Connection
 from requisite_hub.wire import protocol
-from requisite_hub.wire.messages import Message
+from requisite_hub.wire.messages import RpcMessage
 
 ROUNDS = 32
 """How often a server may answer one request with more questions."""
@@ -110,7 +110,7 @@ async def _poll(connection: Connection, task: Result, context: CallContext) -> R
         connection.request_in_background("tasks/cancel", which, context)
         raise
     if task.get("error"):
-        raise Message(error=task.get("error")).failure()
+        raise RpcMessage(error=task.get("error")).failure()
     return (
         Result(task.get("result"))
         if task.get("result")

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import HubError, Unavailable
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
+from requisite_hub.errors import HubError, Unavailable
 from requisite_hub.upstream.connection import Connection
 from requisite_hub.upstream.transport import SignInNeeded
 from requisite_hub.wire import messages, protocol

@@ -15,11 +15,11 @@ import aiohttp
 import httpx2
 from yarl import URL
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, encode
-from requisite_hub.core.errors import HubError, OutcomeUnknown, Unavailable, describe
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, encode
+from requisite_hub.errors import HubError, OutcomeUnknown, Unavailable, describe
 from requisite_hub.upstream.transport import Pending, SessionLost, Transport
-from requisite_hub.wire.messages import Message, Unreadable, on_one_line, parse, too_large
+from requisite_hub.wire.messages import RpcMessage, Unreadable, on_one_line, parse, too_large
 
 Headers = dict[str, str]
 Send = Callable[[str, URL, Headers, bytes | None], Awaitable[aiohttp.ClientResponse]]
@@ -245,7 +245,7 @@ class StreamableHttp(_Http):
                 async with await self._get(cursor) as response:
                     if response.status == 200 and response.content_type == _EVENTS:
                         if worked and not cursor.last_id:  # Nothing will be replayed, so a change may have been missed.
-                            self.receiver.received(Message(method="notifications/tools/list_changed"))
+                            self.receiver.received(RpcMessage(method="notifications/tools/list_changed"))
                         worked, failures = True, 0
                         await self._drain(response, cursor, None)
                     elif worked and response.status in (400, 404):

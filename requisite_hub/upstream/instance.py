@@ -6,9 +6,9 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Protocol
 
-from requisite_hub.core import portal
-from requisite_hub.core.errors import HubError, ProtocolError, Unavailable, describe
-from requisite_hub.core.secrets import log, redact
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.redaction import log, redact
+from requisite_hub.errors import HubError, ProtocolError, Unavailable, describe
 from requisite_hub.upstream.connection import Connection
 from requisite_hub.upstream.server import State
 
@@ -84,11 +84,11 @@ class Instance:
                 return
             await self._attempt_ended.wait()
 
-    async def connected(self, *, patient: bool) -> Connection:
+    async def connected(self, *, wait_for_start: bool) -> Connection:
         self.start()
-        await self.settled(None if patient else GRACE)
+        await self.settled(None if wait_for_start else GRACE)
         # One that keeps timing out still has a connection, for callers with no other source.
-        if self.connection is None or not (patient or self.state == "ready"):
+        if self.connection is None or not (wait_for_start or self.state == "ready"):
             raise Unavailable(self.problem or "it is still starting")
         return self.connection
 

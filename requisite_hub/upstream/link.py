@@ -6,12 +6,12 @@ import weakref
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import log
 from requisite_hub.config.variables import Unset
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import Caller, Host
-from requisite_hub.core.errors import HubError, ProtocolError, Unavailable
-from requisite_hub.core.secrets import log
+from requisite_hub.errors import HubError, ProtocolError, Unavailable
 from requisite_hub.upstream import catalog as catalogs
 from requisite_hub.upstream.address import Address
 from requisite_hub.upstream.catalog import Catalog
@@ -25,7 +25,7 @@ from requisite_hub.upstream.transport import SignInNeeded
 from requisite_hub.wire import protocol
 
 if TYPE_CHECKING:
-    from requisite_hub.upstream.outside import OutsideServer
+    from requisite_hub.upstream.external import ExternalServer
 
 _CALLER_IDLE = 900
 """Seconds after which one caller's or session's own connection stops, unless the server sets `idle`."""
@@ -33,10 +33,10 @@ _LIST_CHANGES = {f"notifications/{kind}/list_changed": kind for kind in ("tools"
 
 
 class Link:
-    def __init__(self, server: "OutsideServer", caller: Caller, sole_host: Host | None, shared: "Link | None") -> None:
+    def __init__(self, server: "ExternalServer", caller: Caller, sole_host: Host | None, shared: "Link | None") -> None:
         """Until it has connected, it goes by the catalog of `shared`. Without that, by the one that it has saved."""
         self._server, self.caller, self.sole_host = server, caller, sole_host
-        self._keeper = shared or self
+        self._supervisor = shared or self
         self.instance = Instance(self, self._announce, remote=bool(server.settings.url))
         self.subscriptions = Subscriptions()
         self.address: Address | None = None
@@ -52,7 +52,7 @@ class Link:
         self.starts_seen: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
         """For each host's session, which of the instance's connections last answered it."""
         try:
-            self.address = Address(server.name, server.settings, caller, server.surroundings)
+            self.address = Address(server.name, server.settings, caller, server.environment)
         except Unset as error:
             self.unset = str(error)
         else:
@@ -60,7 +60,7 @@ class Link:
 
     @property
     def catalog(self) -> Catalog | None:
-        return self._catalog or self._keeper._catalog
+        return self._catalog or self._supervisor._catalog
 
     def idle_seconds(self) -> float | None:
         if self.subscriptions:
@@ -70,7 +70,7 @@ class Link:
     async def connect(self) -> Connection:
         if self.address is None:
             raise Unavailable(self.unset)
-        self._server.surroundings.make_room()
+        self._server.environment.make_room()
         seconds = self._server.settings.start_timeout
         try:
             async with asyncio.timeout(seconds):
@@ -110,7 +110,7 @@ class Link:
     def _note_sign_in(self, needed: bool) -> None:
         if needed != self.needs_sign_in:
             self.needs_sign_in = needed
-            self._server.surroundings.changed("tools")
+            self._server.environment.changed("tools")
 
     async def _take_stock(self, connection: Connection) -> None:
         instructions = connection.greeting.get("instructions")
@@ -124,17 +124,17 @@ class Link:
 
     async def refresh(self, connection: Connection, kind: str, base: Catalog | None = None) -> None:
         """Fetch one list again, and tell the hub if it has changed."""
-        surroundings = self._server.surroundings
-        most = surroundings.config.settings.limits.tools_per_server if kind == "tools" else 1_000_000
+        environment = self._server.environment
+        most = environment.config.settings.limits.tools_per_server if kind == "tools" else 1_000_000
         try:
             items, hubs = await catalogs.fetch(connection, kind, most, self._server.log)
         except ProtocolError as error:
             if error.code != protocol.METHOD_NOT_FOUND:
                 raise
             items, hubs = [], []
-        if surroundings.hub_id in hubs:
+        if environment.hub_id in hubs:
             self._catalog = None
-            surroundings.changed("tools")
+            environment.changed("tools")
             connection.ended("it is this hub, or leads back to it. Remove it from one of the configs to end the loop.")
             raise Unavailable(connection.ending.result())
         base = base or self._catalog or Catalog({})
@@ -145,18 +145,18 @@ class Link:
         if self._catalog == catalog or self.address is None:
             return
         self._catalog = catalog
-        if self._keeper is self:
+        if self._supervisor is self:
             catalogs.save(self.address.key, catalog)
         if before is None or replace(before, lists={"tools": before.tools}) != replace(
             catalog, lists={"tools": catalog.tools}
         ):
-            server.varies = server.varies or self._keeper is not self
+            server.varies = server.varies or self._supervisor is not self
             server.review(catalog)
-            server.surroundings.changed("tools")
+            server.environment.changed("tools")
         # Hosts that listed before this server had ever started have yet to hear of these.
         for kind in ("prompts", "resources") if before is None else ():
             if kind in catalog.capabilities:
-                server.surroundings.changed(kind)
+                server.environment.changed(kind)
 
     def listed(self, kind: str) -> list[Json] | None:
         """Never another caller's: what a server lists may depend on what was done in its session."""
@@ -171,7 +171,7 @@ class Link:
                 self._refreshing = portal.spawn(self._refresh_tools())
         elif kind:
             self.fresh = set()
-            self._server.surroundings.changed(kind)  # These are fetched whenever a host lists them.
+            self._server.environment.changed(kind)  # These are fetched whenever a host lists them.
 
     async def _refresh_tools(self) -> None:
         await self.instance.settled()
@@ -186,9 +186,7 @@ class Link:
         self._server.log.note(f"{state}: {problem}" if problem else state)
         if state == "down":
             log.warning("Server %s is down: %s", name, problem)
-        self._server.surroundings.events.emit(
-            "server", server=name, caller=self.caller.id, state=state, problem=problem
-        )
+        self._server.environment.events.emit("server", server=name, caller=self.caller.id, state=state, problem=problem)
 
     async def close(self, *, drain: bool = False) -> None:
         await self.instance.close(drain=drain)

@@ -5,8 +5,8 @@ import os
 import time
 from pathlib import Path
 
-from requisite_hub.core import files
-from requisite_hub.core.secrets import redact
+from requisite_hub._runtime import files
+from requisite_hub._runtime.redaction import redact
 
 LINES_PER_SECOND = 500
 FILE_BYTES = 2**20

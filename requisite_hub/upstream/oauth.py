@@ -17,9 +17,9 @@ from mcp.client.oauth import (
     client_credentials,
 )
 
-from requisite_hub.core import files, secrets
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import Unavailable
+from requisite_hub._runtime import files, redaction
+from requisite_hub._runtime.codec import Json
+from requisite_hub.errors import Unavailable
 from requisite_hub.upstream.transport import SignInNeeded
 
 _RECHECK = 30
@@ -68,11 +68,11 @@ class Account:
                     raise SignInNeeded(f"it needs a sign-in. {self._advice}") from error
                 except OAuthError as error:
                     raise Unavailable(f"signing in to it failed: {error}") from error
-                secrets.remember(self._token)
+                redaction.remember(self._token)
                 if self._token not in self._remembered:
                     self._remembered.append(self._token)
                     if len(self._remembered) > 3:
-                        secrets.forget(self._remembered.pop(0))
+                        redaction.forget(self._remembered.pop(0))
                 ends = tokens.expires_at if tokens and tokens.expires_at else float("inf")
                 self._good_until = min(ends - _RECHECK, time.time() + 300)
             return self._token

@@ -6,9 +6,9 @@ import json
 import time
 from pathlib import Path
 
-from requisite_hub.core import files
-from requisite_hub.core.codec import Json, decode, encode
-from requisite_hub.core.secrets import redact_json
+from requisite_hub._runtime import files
+from requisite_hub._runtime.codec import Json, decode, encode
+from requisite_hub._runtime.redaction import redact_json
 from requisite_hub.upstream.catalog import Catalog
 
 INSTRUCTIONS = "(instructions)"

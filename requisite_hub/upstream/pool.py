@@ -3,15 +3,15 @@
 import asyncio
 from collections.abc import Mapping
 
+from requisite_hub._runtime import plugins, portal
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.variables import names_in
-from requisite_hub.core import plugins, portal
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import Unavailable
+from requisite_hub.errors import Unavailable
 from requisite_hub.upstream.builtin import BuiltinServer
-from requisite_hub.upstream.outside import OutsideServer
+from requisite_hub.upstream.environment import Environment
+from requisite_hub.upstream.external import ExternalServer
 from requisite_hub.upstream.server import Server
-from requisite_hub.upstream.surroundings import Surroundings
 
 _LIVE = {
     "prefix",
@@ -30,19 +30,19 @@ _LIVE = {
 
 
 class Pool:
-    def __init__(self, surroundings: Surroundings) -> None:
-        self.surroundings = surroundings
+    def __init__(self, environment: Environment) -> None:
+        self.environment = environment
         self.servers: dict[str, Server] = {}
         self._identities: dict[str, object] = {}
         self._unlisted: dict[str, Server] = {}
         self._retiring: set[asyncio.Task[None]] = set()
         self._started = False
-        surroundings.make_room = self._make_room
+        environment.make_room = self._make_room
 
     def configure(self, wanted: Mapping[str, ServerSettings]) -> None:
         """Make the servers match `wanted`. Only changed ones restart, and calls in flight finish first."""
         before, self.servers = self.servers, {}
-        variables = self.surroundings.config.variables
+        variables = self.environment.config.variables
         for name, settings in wanted.items():
             if settings.disabled:
                 continue
@@ -52,18 +52,18 @@ class Pool:
                 self.servers[name] = before.pop(name)
                 self.servers[name].configure(settings)
             else:
-                kind = BuiltinServer if settings.builtin else OutsideServer
-                self.servers[name], self._identities[name] = kind(name, settings, self.surroundings), identity
+                kind = BuiltinServer if settings.builtin else ExternalServer
+                self.servers[name], self._identities[name] = kind(name, settings, self.environment), identity
         self._unlisted = {}
         if self._started:
             for name, server in before.items():
-                if isinstance(server, OutsideServer) and isinstance(heir := self.servers.get(name), OutsideServer):
+                if isinstance(server, ExternalServer) and isinstance(heir := self.servers.get(name), ExternalServer):
                     heir.succeed(server)
                 task = portal.spawn(server.close(drain=True))
                 self._retiring.add(task)
                 task.add_done_callback(self._retiring.discard)
             self.start()
-        self.surroundings.changed("tools")
+        self.environment.changed("tools")
 
     def renew(self) -> None:
         """Have the next `configure` replace every server."""
@@ -72,7 +72,7 @@ class Pool:
     def builtin(self, name: str) -> Server | None:
         """The built-in of this name with its default options, for a capability that nothing else serves."""
         if name not in self._unlisted and name in plugins.registered("servers"):
-            self._unlisted[name] = BuiltinServer(name, ServerSettings(builtin=name), self.surroundings)
+            self._unlisted[name] = BuiltinServer(name, ServerSettings(builtin=name), self.environment)
         return self._unlisted.get(name)
 
     def start(self) -> None:
@@ -81,16 +81,16 @@ class Pool:
             server.start(CallContext())
 
     @property
-    def outside(self) -> list[OutsideServer]:
-        return [server for server in self.servers.values() if isinstance(server, OutsideServer)]
+    def external(self) -> list[ExternalServer]:
+        return [server for server in self.servers.values() if isinstance(server, ExternalServer)]
 
     def forget(self, session: object) -> None:
-        for server in self.outside:
+        for server in self.external:
             server.forget(session)
 
     def _make_room(self) -> None:
-        limit = self.surroundings.config.settings.limits.connections
-        links = [link for server in self.outside for link in server.links.values() if not link.is_main]
+        limit = self.environment.config.settings.limits.connections
+        links = [link for server in self.external for link in server.links.values() if not link.is_main]
         running = [link for link in links if link.instance.state in ("starting", "ready")]
         if len(running) <= limit:
             return

@@ -11,9 +11,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, encode
-from requisite_hub.core.errors import Unavailable
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, encode
+from requisite_hub.errors import Unavailable
 from requisite_hub.upstream import watchdog
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.upstream.transport import Pending, Transport

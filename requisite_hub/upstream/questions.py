@@ -4,9 +4,9 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Coroutine
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import ASKABLE, MISSING_CAPABILITY, CallContext, Host
-from requisite_hub.core.errors import ProtocolError
+from requisite_hub.errors import ProtocolError
 from requisite_hub.upstream.attribution import Attribution
 from requisite_hub.upstream.transport import Pending
 from requisite_hub.wire import protocol

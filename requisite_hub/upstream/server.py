@@ -3,15 +3,15 @@
 from abc import ABC, abstractmethod
 from typing import Literal
 
+from requisite_hub._runtime.codec import Json
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Permission
 from requisite_hub.upstream.catalog import Catalog
+from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.logs import ServerLog
-from requisite_hub.upstream.surroundings import Surroundings
 
 State = Literal["stopped", "starting", "ready", "down"]
 
@@ -22,9 +22,9 @@ class Server(ABC):
     varies = False
     """Whether the connections of different callers or sessions have listed different tools."""
 
-    def __init__(self, name: str, settings: ServerSettings, surroundings: Surroundings) -> None:
-        self.name, self.surroundings = name, surroundings
-        self.log = ServerLog(surroundings.config.state, name)
+    def __init__(self, name: str, settings: ServerSettings, environment: Environment) -> None:
+        self.name, self.environment = name, environment
+        self.log = ServerLog(environment.config.state, name)
         self.configure(settings)
 
     def configure(self, settings: ServerSettings) -> None:
@@ -63,7 +63,7 @@ class Server(ABC):
 
     @property
     def timeout(self) -> float:
-        return self.settings.timeout or self.surroundings.config.settings.limits.timeout
+        return self.settings.timeout or self.environment.config.settings.limits.timeout
 
     def holds_credentials_of(self, context: CallContext) -> bool:
         """Whether this caller's calls go out under their own credentials."""
@@ -88,7 +88,7 @@ class Server(ABC):
         """
 
     @abstractmethod
-    async def call(self, tool: Json, arguments: Json, context: CallContext, *, patient: bool) -> Result:
+    async def call(self, tool: Json, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
         """An impatient call has another source to go to, and so does not wait for a server that is down."""
 
     @abstractmethod

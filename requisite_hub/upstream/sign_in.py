@@ -5,10 +5,10 @@ import secrets
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import Unavailable
 from requisite_hub.core.tools import Permission
+from requisite_hub.errors import Unavailable
 
 if TYPE_CHECKING:
     from requisite_hub.upstream.oauth import Account

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import HubError, ProtocolError
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
+from requisite_hub.errors import HubError, ProtocolError
 from requisite_hub.upstream.connection import Connection
 from requisite_hub.wire import protocol
-from requisite_hub.wire.messages import Message
+from requisite_hub.wire.messages import RpcMessage
 
 Listener = Callable[[Json], None]
 
@@ -84,4 +84,4 @@ async def _keep_listening(connection: Connection, wanted: Json) -> None:
             pass
         await asyncio.wait([connection.ending], timeout=1)
         # Nothing is replayed, so whatever changed in the gap has to be looked up.
-        connection.received(Message(method="notifications/tools/list_changed"))
+        connection.received(RpcMessage(method="notifications/tools/list_changed"))

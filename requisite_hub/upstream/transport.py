@@ -4,10 +4,10 @@ import asyncio
 from abc import ABC, abstractmethod
 from typing import Protocol
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import Unavailable
-from requisite_hub.wire.messages import Message, Unreadable
+from requisite_hub.errors import Unavailable
+from requisite_hub.wire.messages import RpcMessage, Unreadable
 
 
 class Pending:
@@ -36,7 +36,7 @@ class SignInNeeded(Unavailable):
 
 
 class Receiver(Protocol):
-    def received(self, message: Message, pending: Pending | None = None) -> None:
+    def received(self, message: RpcMessage, pending: Pending | None = None) -> None:
         """`pending` is the request on whose response the message came, where the transport knows."""
 
     def unreadable(self, error: Unreadable, data: bytes) -> None: ...

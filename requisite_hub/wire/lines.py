@@ -6,7 +6,7 @@ import mmap
 import sys
 from collections.abc import Callable
 
-from requisite_hub.core.secrets import log
+from requisite_hub._runtime.redaction import log
 from requisite_hub.wire.messages import ENDS
 
 _CHUNK = 16 * 1024

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from requisite_hub.core.codec import Json, Raw, decode, encode
-from requisite_hub.core.errors import ProtocolError
+from requisite_hub._runtime.codec import Json, Raw, decode, encode
+from requisite_hub.errors import ProtocolError
 from requisite_hub.wire.protocol import INVALID_REQUEST, LIMIT_REACHED, PARSE_ERROR
 
 Id = int | str
@@ -15,7 +15,7 @@ LARGE = 2**16
 """Bytes from which a message is worth treating with care. A pipe holds this many."""
 
 
-class Message(msgspec.Struct, gc=False):
+class RpcMessage(msgspec.Struct, gc=False):
     jsonrpc: str | None = None
     id: Id | None = None
     method: str | None = None
@@ -32,7 +32,9 @@ class Message(msgspec.Struct, gc=False):
 class Unreadable(ProtocolError):
     """Bytes that are no usable message. The id, where one can be made out, lets just that request fail."""
 
-    def __init__(self, code: int, message: str, head: bytes, tail: bytes = b"", known: Message | None = None) -> None:
+    def __init__(
+        self, code: int, message: str, head: bytes, tail: bytes = b"", known: RpcMessage | None = None
+    ) -> None:
         super().__init__(code, message)
         self.id = known.id if known else None
         self.is_request = known is not None or bool(_METHOD.search(head[:ENDS]))
@@ -49,10 +51,10 @@ _PLAIN = rb'"(?:jsonrpc|method)"\s*:\s*"[^"]*"'
 _ID_FIRST = re.compile(rb"\s*\{\s*(?:%b\s*,\s*)*%b" % (_PLAIN, _ID))
 _ID_LAST = re.compile(rb"%b(?:\s*,\s*%b)*\s*\}\s*$" % (_ID, _PLAIN))
 _METHOD = re.compile(rb'^\s*\{(?:\s*"\w+"\s*:\s*(?:"[^"]*"|-?\d+)\s*,)*\s*"method"')
-_decode = msgspec.json.Decoder(Message).decode
+_decode = msgspec.json.Decoder(RpcMessage).decode
 
 
-def parse(data: bytes | memoryview) -> Message:
+def parse(data: bytes | memoryview) -> RpcMessage:
     """Raises `Unreadable`."""
     if isinstance(data, memoryview):
         with contextlib.suppress(ValueError, RecursionError):
@@ -80,14 +82,14 @@ def parse(data: bytes | memoryview) -> Message:
     return message
 
 
-def _parse_slowly(data: bytes) -> Message:
+def _parse_slowly(data: bytes) -> RpcMessage:
     """For the JSON that only `decode` accepts, and for a precise complaint about the rest."""
     whole = decode(data)
     if isinstance(whole, dict) and isinstance(whole.get("result"), dict):
-        message = msgspec.convert({**whole, "result": None}, Message)
+        message = msgspec.convert({**whole, "result": None}, RpcMessage)
         message.result = {key: Raw(encode(value)) for key, value in whole["result"].items()}
         return message
-    return msgspec.convert(whole, Message)
+    return msgspec.convert(whole, RpcMessage)
 
 
 def on_one_line(data: bytes) -> bytes:

@@ -1,7 +1,7 @@
 """The protocol's fixed words. Importing them from `mcp` would add 0.7 s to every start; a test holds them equal."""
 
-from requisite_hub.core.codec import Json, encode
-from requisite_hub.core.version import __version__
+from requisite_hub._runtime.codec import Json, encode
+from requisite_hub._runtime.version import __version__
 
 OLD_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 """The era of the `initialize` handshake and sessions."""

@@ -6,13 +6,13 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, decode, encode
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import CapabilityError, ConfigError, HubError, describe
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Run
 from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import CapabilityError, ConfigError, HubError, describe
 from requisite_hub.workflows.errors import WorkflowError
 
 T = TypeVar("T")

@@ -1,4 +1,4 @@
-from requisite_hub.core.errors import HubError
+from requisite_hub.errors import HubError
 
 
 class WorkflowError(HubError):

@@ -5,18 +5,19 @@ from abc import abstractmethod
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
 from typing import Any, Self
 
-from requisite_hub.core import plugins, portal
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime import plugins, portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import Scope
-from requisite_hub.core.errors import ConfigError, did_you_mean, missing_extra
 from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
+from requisite_hub.errors import ConfigError, did_you_mean, missing_extra
 from requisite_hub.workflows import mermaid
+from requisite_hub.workflows.execution import Execution
 from requisite_hub.workflows.jobs import Job
 from requisite_hub.workflows.layout import Layout, append
 from requisite_hub.workflows.nodes import Node
-from requisite_hub.workflows.steps import Step, Strand
+from requisite_hub.workflows.steps import Branch, WorkflowStep
 from requisite_hub.workflows.templates import text_of
-from requisite_hub.workflows.walk import Engine, Walk
+from requisite_hub.workflows.walk import Engine
 from requisite_hub.workflows.watch import Update
 
 Input = str | Mapping[str, Any]
@@ -45,10 +46,10 @@ class Flow(Runnable):
     def lay_out(self) -> Layout: ...
 
     @abstractmethod
-    def parts(self) -> Iterable[Step | Node]:
+    def parts(self) -> Iterable[WorkflowStep | Node]:
         """All that it may run, even while it is unfinished."""
 
-    def changed(self, added: Step | Node | None = None) -> Self:
+    def changed(self, added: WorkflowStep | Node | None = None) -> Self:
         self._built = []
         self.binding = self.binding or (added.binding if added else None)
         return self
@@ -106,7 +107,7 @@ class Flow(Runnable):
 
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
         layout, given = self.layout, options.pop("state", None)
-        strand = Strand(run, options.pop("session_id", None))
+        branch = Branch(run, options.pop("session_id", None))
         if options:
             raise ConfigError(f"A workflow's run takes no '{next(iter(options))}'. It takes state and session_id.")
         if self.budget_usd is not None:
@@ -117,13 +118,13 @@ class Flow(Runnable):
         lists: Json = {key: [] for key, reducer in layout.reducers.items() if reducer is append}
         # A reducer may change its first argument, which must not be the caller's.
         copies = {key: copy.copy(state[key]) for key in layout.reducers if key in state}
-        walk = Walk(layout, lists | state | copies, strand)
+        execution = Execution(layout, lists | state | copies, branch)
         try:
-            await layout.engines[self.engine].run(walk)
-            return walk.result()
+            await layout.engines[self.engine].run(execution)
+            return execution.result()
         finally:
-            walk.tell()
-            walk.halted = True
+            execution.tell()
+            execution.halted = True
 
     def _job(self, prompt: Input, options: Json, *, streaming: bool = False) -> Job:
         binding = self.binding or self.default_binding()

@@ -5,14 +5,14 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
+from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.agent import Agent
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError
+from requisite_hub.errors import ConfigError
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.flow import Flow
 from requisite_hub.workflows.layout import END, START, Join, Layout
 from requisite_hub.workflows.nodes import OwnNode
-from requisite_hub.workflows.steps import Member, Step, Strand
+from requisite_hub.workflows.steps import Branch, RunnableStep, WorkflowStep
 from requisite_hub.workflows.strategies import blocks, failure
 
 _CONCLUDE = "Your investigations found:\n\n{findings}\n\n{conclude}"
@@ -34,10 +34,10 @@ class Fork(Flow):
             raise ConfigError("A Fork takes an agent and at least one question.")
         super().__init__(name or f"{agent.name}_fork", **options)
         self._agent, self._conclude = agent, conclude
-        self.changed(Member(agent))
+        self.changed(RunnableStep(agent))
 
-    def parts(self) -> Iterable[Step]:
-        return [Member(self._agent)]
+    def parts(self) -> Iterable[WorkflowStep]:
+        return [RunnableStep(self._agent)]
 
     def describe_definition(self) -> Json:
         return {**super().describe_definition(), "questions": self._questions, "conclude": self._conclude}
@@ -54,25 +54,25 @@ class Fork(Flow):
         layout.link("join", END)
         return layout
 
-    async def _study(self, state: Json, strand: Strand) -> Json:
+    async def _study(self, state: Json, branch: Branch) -> Json:
         messages = state.get("messages") or []
         if prompt := state.get("prompt"):
             earlier = {"messages": messages} if messages else {}
-            messages = (await strand.nested(self._agent, prompt, self._agent.name, **earlier)).messages
+            messages = (await branch.nested(self._agent, prompt, self._agent.name, **earlier)).messages
         return {"messages": [message if isinstance(message, dict) else message.to_json() for message in messages]}
 
-    async def _look(self, question: str, state: Json, strand: Strand) -> Json:
+    async def _look(self, question: str, state: Json, branch: Branch) -> Json:
         try:
-            result = await strand.nested(self._agent, question, "fork", messages=state["messages"], read_only=True)
+            result = await branch.nested(self._agent, question, "fork", messages=state["messages"], read_only=True)
         except Exception as error:
             return {"results": [failure(question, error)]}
         return {"results": [{"name": question, "text": result.content}]}
 
-    async def _join(self, state: Json, strand: Strand) -> Json:
+    async def _join(self, state: Json, branch: Branch) -> Json:
         findings = blocks(state["results"])
         if all("failed" in outcome for outcome in state["results"]):
             raise WorkflowError(f"Every investigation of '{self.name}' failed.\n\n{findings}")
         if self._conclude is None:
             return {"answer": findings}
         asking = _CONCLUDE.format(findings=findings, conclude=self._conclude)
-        return {"answer": (await strand.nested(self._agent, asking, "join", messages=state["messages"])).content}
+        return {"answer": (await branch.nested(self._agent, asking, "join", messages=state["messages"])).content}

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Mapping
 
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub.config.workflows import EdgeSettings, StepSettings, WorkflowSettings
-from requisite_hub.core.codec import Json, to_text
 from requisite_hub.core.context import Scope
-from requisite_hub.core.errors import ConfigError, did_you_mean
 from requisite_hub.core.runs import Runnable, Runner
+from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.flow import Flow
 from requisite_hub.workflows.graph import END, START, Graph
 from requisite_hub.workflows.layout import append
 from requisite_hub.workflows.nodes import Route
-from requisite_hub.workflows.steps import Answer, Ask, Call, Member, Step, Strand
+from requisite_hub.workflows.steps import Answer, Ask, Branch, Call, RunnableStep, WorkflowStep
 from requisite_hub.workflows.templates import keys_in
 from requisite_hub.workflows.tool_node import ToolNode
 from requisite_hub.workflows.workflow import Workflow
@@ -23,7 +23,7 @@ _ENDS = {"START": START, "END": END}
 _OTHERWISE = "(otherwise)"
 
 
-class Named(Step):
+class Named(WorkflowStep):
     """Whatever has this name when it is needed, as modules add theirs after the config is read."""
 
     def __init__(self, name: str, find: Find) -> None:
@@ -34,15 +34,15 @@ class Named(Step):
         return self._find(self.name)
 
     @property
-    def _step(self) -> Step:
-        return Member(runnable) if (runnable := self.runnable) else Call(self.name)
+    def _step(self) -> WorkflowStep:
+        return RunnableStep(runnable) if (runnable := self.runnable) else Call(self.name)
 
     @property
     def description(self) -> str:  # type: ignore[override]
         return self._step.description
 
-    async def answer(self, text: str, state: Json, strand: Strand, name: str) -> Answer:
-        return await self._step.answer(text, state, strand, name)
+    async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
+        return await self._step.answer(text, state, branch, name)
 
     def describe(self) -> Json:
         return self._step.describe()
@@ -69,7 +69,7 @@ def build(name: str, settings: WorkflowSettings, find: Find) -> Flow:
 
         flow = team = Team(name, max_rounds=settings.max_rounds, **options)
         for step in settings.listed:
-            team.seat(_step(step, find), step.name, step.description)
+            team.member(_step(step, find), step.name, step.description)
     else:
         flow = workflow = Workflow(name, **options).follow(settings.strategy, settings.max_rounds)
         for step in settings.listed:
@@ -87,7 +87,7 @@ def _refuse_unknown_keys(step: StepSettings, known: list[str]) -> None:
             raise ConfigError(f"{{{key}}} is not the prompt, the answer or the name of an earlier step.{hint}")
 
 
-def _step(settings: StepSettings, find: Find) -> Step:
+def _step(settings: StepSettings, find: Find) -> WorkflowStep:
     if settings.ask is not None:
         return Ask(settings.ask, settings.fields)
     if tool := settings.call or settings.function:

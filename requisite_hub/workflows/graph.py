@@ -4,17 +4,17 @@ import typing
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.runs import Runnable
 from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import ConfigError
 from requisite_hub.workflows.code import Code
 from requisite_hub.workflows.flow import Flow, check_count
 from requisite_hub.workflows.layout import END as END
 from requisite_hub.workflows.layout import START as START
 from requisite_hub.workflows.layout import Join, Layout, Reducer
 from requisite_hub.workflows.nodes import CodeNode, Node, Route, Wiring, step_node
-from requisite_hub.workflows.steps import Step, Steppable, as_step, name_of
+from requisite_hub.workflows.steps import Steppable, WorkflowStep, as_step, name_of
 
 Names = str | Iterable[str]
 
@@ -51,7 +51,7 @@ class Graph(Flow):
             name = name_of(name)
         if name in self._draft.nodes or name in (START, END):
             raise ConfigError(f"Workflow '{self.name}' has a node '{name}' already. Give this one another name.")
-        if isinstance(node, Step | Runnable | Tool):
+        if isinstance(node, WorkflowStep | Runnable | Tool):
             node = step_node(as_step(node), name, Wiring(prompt, (output or "answer",)))
         elif prompt is not None or output is not None:
             raise ConfigError(f"'{name}' reads and updates the state itself, so it takes no prompt or output.")

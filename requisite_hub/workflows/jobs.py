@@ -5,8 +5,8 @@ import weakref
 from collections.abc import AsyncGenerator, Coroutine
 from typing import Any
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.runs import RunResult
 from requisite_hub.core.schemas import Checker
 from requisite_hub.workflows.errors import WorkflowError

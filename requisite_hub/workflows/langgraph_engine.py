@@ -7,8 +7,8 @@ from langgraph.channels import LastValue
 from langgraph.graph import StateGraph
 from langgraph.types import Command
 
+from requisite_hub.workflows.execution import Execution
 from requisite_hub.workflows.layout import END, START, Layout
-from requisite_hub.workflows.walk import Walk
 
 _ENTRY = "entry"
 
@@ -17,7 +17,7 @@ class _Rounds(LastValue[Any]):
     """Holds the walk. Unlike a reducer, a channel gets a superstep's writes all at once, as `merge` needs them."""
 
     def update(self, values: Sequence[Any]) -> bool:
-        if values and isinstance(values[0], Walk):
+        if values and isinstance(values[0], Execution):
             self.value = values[0]
         elif values:
             self.value.merge([visit for _, visit in sorted(values, key=lambda numbered: numbered[0])])
@@ -25,7 +25,7 @@ class _Rounds(LastValue[Any]):
 
 
 class _State(TypedDict):
-    walk: Annotated[Any, _Rounds]
+    execution: Annotated[Any, _Rounds]
 
 
 class LangGraphEngine:
@@ -46,18 +46,18 @@ class LangGraphEngine:
         self._limit = layout.rounds + 3  # The walk meets its own limit first, and says what to do about it.
 
     async def _enter(self, state: _State) -> Any:
-        walk = state["walk"]
-        return Command(goto=self._onward(await walk.begin()))
+        execution = state["execution"]
+        return Command(goto=self._onward(await execution.begin()))
 
     def _node(self, index: int, name: str) -> Callable[[_State], Awaitable[Any]]:
         async def node(state: _State) -> Any:
-            visit = await state["walk"].visit(name)
-            return Command(update={"walk": (index, visit)}, goto=self._onward(visit.chosen))
+            visit = await state["execution"].visit(name)
+            return Command(update={"execution": (index, visit)}, goto=self._onward(visit.chosen))
 
         return node
 
     def _onward(self, chosen: Sequence[str]) -> list[str]:
         return [self._names[name] for name in dict.fromkeys(chosen) if name != END]
 
-    async def run(self, walk: Walk) -> None:
-        await self._graph.ainvoke({"walk": walk}, {"recursion_limit": self._limit})
+    async def run(self, execution: Execution) -> None:
+        await self._graph.ainvoke({"execution": execution}, {"recursion_limit": self._limit})

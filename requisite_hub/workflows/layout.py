@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError, did_you_mean
+from requisite_hub._runtime.codec import Json
+from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.workflows.nodes import Node, Route
 
 START, END = "__start__", "__end__"

@@ -8,9 +8,9 @@ from collections import deque
 from collections.abc import Iterable
 
 from requisite_hub.workflows.code import Code, in_place
+from requisite_hub.workflows.execution import Execution, Visit
 from requisite_hub.workflows.layout import END, START, Layout
 from requisite_hub.workflows.nodes import CodeNode
-from requisite_hub.workflows.walk import Visit, Walk
 
 _ROUNDS_BETWEEN_BREATHS = 100
 
@@ -34,38 +34,42 @@ class NativeEngine:
     def _has_async_router(self, name: str) -> bool:
         return any(isinstance(r.choose, Code) and r.choose.is_async for r in self._layout.routes.get(name, ()))
 
-    async def run(self, walk: Walk) -> None:
+    async def run(self, execution: Execution) -> None:
         arrived: dict[int, set[str]] = {}
-        due = self._next([(START, await walk.begin())], arrived)
-        plain = not walk.run.steps.durable and not walk.run.context.profile.read_only
+        due = self._next([(START, await execution.begin())], arrived)
+        plain = not execution.run.steps.durable and not execution.run.context.profile.read_only
         while due:
             if len(due) == 1 and plain and (node := self._quick.get(due[0])):
                 is_async = node.code.is_async
-                due = await in_place(is_async, functools.partial(self._stretch, walk, due, arrived, is_async))
-                walk.tell()
+                due = await in_place(is_async, functools.partial(self._stretch, execution, due, arrived, is_async))
+                execution.tell()
                 continue
-            visits = [await walk.visit(due[0])] if len(due) == 1 else await self._fan_out(walk, due, plain)
-            walk.merge(visits)
+            visits = [await execution.visit(due[0])] if len(due) == 1 else await self._fan_out(execution, due, plain)
+            execution.merge(visits)
             due = self._next([(visit.node, visit.chosen) for visit in visits], arrived)
 
-    async def _fan_out(self, walk: Walk, due: list[str], plain: bool) -> list[Visit]:
+    async def _fan_out(self, execution: Execution, due: list[str], plain: bool) -> list[Visit]:
         quick = {name: self._quick[name] for name in due if name in self._quick and name not in self._layout.routes}
         kinds = {node.code.is_async for node in quick.values()}
         if not plain or len(quick) < len(due) or len(kinds) > 1:
-            return await asyncio.gather(*map(walk.visit, due))
+            return await asyncio.gather(*map(execution.visit, due))
         visits = await (
-            in_place(True, functools.partial(_as_tasks, walk, quick)) if kinds.pop() else _on_threads(walk, quick)
+            in_place(True, functools.partial(_as_tasks, execution, quick))
+            if kinds.pop()
+            else _on_threads(execution, quick)
         )
-        walk.tell()
+        execution.tell()
         return visits
 
-    async def _stretch(self, walk: Walk, due: list[str], arrived: dict[int, set[str]], is_async: bool) -> list[str]:
+    async def _stretch(
+        self, execution: Execution, due: list[str], arrived: dict[int, set[str]], is_async: bool
+    ) -> list[str]:
         """Go on for as long as one function of this kind is all that is due."""
         count = 0
         while len(due) == 1 and (node := self._quick.get(due[0])) and node.code.is_async is is_async:
-            if walk.halted:
+            if execution.halted:
                 return []
-            due = self._next([(due[0], await walk.dash(due[0], node))], arrived)
+            due = self._next([(due[0], await execution.run_round_inline(due[0], node))], arrived)
             if is_async and not (count := count + 1) % _ROUNDS_BETWEEN_BREATHS:
                 await asyncio.sleep(0)  # Functions that never wait would keep their loop from all else.
         return due
@@ -83,11 +87,11 @@ class NativeEngine:
         return sorted(due, key=self._order.__getitem__) if len(due) > 1 else list(due)
 
 
-async def _as_tasks(walk: Walk, nodes: dict[str, CodeNode]) -> list[Visit]:
-    return await asyncio.gather(*itertools.starmap(walk.glance, nodes.items()))
+async def _as_tasks(execution: Execution, nodes: dict[str, CodeNode]) -> list[Visit]:
+    return await asyncio.gather(*itertools.starmap(execution.visit_inline, nodes.items()))
 
 
-async def _on_threads(walk: Walk, nodes: dict[str, CodeNode]) -> list[Visit]:
+async def _on_threads(execution: Execution, nodes: dict[str, CodeNode]) -> list[Visit]:
     """Threads are added one by one while work is left: quick functions need one, and slow ones get one each."""
     waiting, visits, loop = deque(nodes.items()), dict[str, Visit](), asyncio.get_running_loop()
     begun = asyncio.Event()
@@ -95,9 +99,9 @@ async def _on_threads(walk: Walk, nodes: dict[str, CodeNode]) -> list[Visit]:
     async def work() -> None:
         loop.call_soon_threadsafe(begun.set)
         with contextlib.suppress(IndexError):
-            while not walk.halted:
+            while not execution.halted:
                 name, node = waiting.popleft()
-                visits[name] = await walk.glance(name, node)
+                visits[name] = await execution.visit_inline(name, node)
 
     threads = []
     while waiting:

@@ -5,24 +5,24 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import Scope
-from requisite_hub.core.errors import did_you_mean
 from requisite_hub.core.runs import Binding, Runner
+from requisite_hub.errors import did_you_mean
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.code import Code
 from requisite_hub.workflows.errors import WorkflowError
-from requisite_hub.workflows.steps import Function, Step, Strand
+from requisite_hub.workflows.steps import Branch, Function, WorkflowStep
 
 
 class Node(ABC):
-    steps: Sequence[Step] = ()
+    steps: Sequence[WorkflowStep] = ()
     """All that it may run."""
     writes: str | None = None
     """A key that it is known to set."""
 
     @abstractmethod
-    async def act(self, state: Json, strand: Strand) -> Json:
+    async def act(self, state: Json, branch: Branch) -> Json:
         """The keys to change. The state itself is left as it is."""
 
     @property
@@ -54,9 +54,9 @@ class CodeNode(Node):
             f"'{self.code.name}' returned a {type(value).__name__}. A node returns a dict of keys to change, or None."
         )
 
-    async def act(self, state: Json, strand: Strand) -> Json:
+    async def act(self, state: Json, branch: Branch) -> Json:
         argument = self.argument(state)
-        return self.update(await self.code.step(argument, strand.run), argument)
+        return self.update(await self.code.step(argument, branch.run), argument)
 
 
 @dataclass(frozen=True)
@@ -77,12 +77,12 @@ class Wiring:
 
 
 class StepNode(Node):
-    def __init__(self, step: Step, name: str, wiring: Wiring) -> None:
+    def __init__(self, step: WorkflowStep, name: str, wiring: Wiring) -> None:
         self.steps, self.name, self.wiring, self.writes = (step,), name, wiring, wiring.outputs[0]
 
-    async def act(self, state: Json, strand: Strand) -> Json:
+    async def act(self, state: Json, branch: Branch) -> Json:
         text = self.wiring.text(state)
-        return self.wiring.update(*await self.steps[0].answer(text, state, strand, self.name))
+        return self.wiring.update(*await self.steps[0].answer(text, state, branch, self.name))
 
     def describe(self) -> Json:
         return {**super().describe(), "prompt": self.wiring.prompt, "outputs": list(self.wiring.outputs)}
@@ -102,7 +102,7 @@ class TextCodeNode(CodeNode, StepNode):
         return self.wiring.update(*Function.answer_of(value, argument))
 
 
-def step_node(step: Step, name: str, wiring: Wiring) -> Node:
+def step_node(step: WorkflowStep, name: str, wiring: Wiring) -> Node:
     return TextCodeNode(step, name, wiring) if isinstance(step, Function) else StepNode(step, name, wiring)
 
 
@@ -110,13 +110,13 @@ def step_node(step: Step, name: str, wiring: Wiring) -> Node:
 class OwnNode(Node):
     """A strategy's own logic. It is deterministic between the steps that it runs, so it is no step itself."""
 
-    logic: Callable[[Json, Strand], Awaitable[Json]]
-    steps: Sequence[Step] = ()
+    logic: Callable[[Json, Branch], Awaitable[Json]]
+    steps: Sequence[WorkflowStep] = ()
     helpers: Sequence[str] = ()
     """Steps that it runs itself, to be drawn beside it."""
 
-    async def act(self, state: Json, strand: Strand) -> Json:
-        return await self.logic(state, strand)
+    async def act(self, state: Json, branch: Branch) -> Json:
+        return await self.logic(state, branch)
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
+from requisite_hub._runtime.codec import Json
 from requisite_hub.config.capabilities import CapabilitySettings
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import Scope
-from requisite_hub.core.errors import CapabilityError, ConfigError, ProtocolError
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Binding, Run, Runnable, Runner, RunResult
 from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import CapabilityError, ConfigError, ProtocolError
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.code import WRITES, Code
 from requisite_hub.workflows.errors import WorkflowError
@@ -29,18 +29,18 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Strand:
+class Branch:
     """A line of a run's steps that nothing else adds to."""
 
     run: Run
     session: str | None = None
     """The conversation that the run continues."""
 
-    def branch(self, key: str) -> "Strand":
-        return Strand(self.run.branch(key), self.session)
+    def branch(self, key: str) -> "Branch":
+        return Branch(self.run.branch(key), self.session)
 
     async def nested(self, runnable: Runnable, prompt: str, name: str, **options: Any) -> RunResult:
-        """At most once on a strand. Each member has a conversation of its own."""
+        """At most once on a branch. Each member has a conversation of its own."""
         profile = self.run.context.profile
         if profile.deny.match(runnable.name):
             raise CapabilityError(f"Profile '{profile.name}' denies '{runnable.name}'.")
@@ -49,14 +49,14 @@ class Strand:
         return await self.run.nested(runnable, prompt, "run", **options)
 
 
-class Step(ABC):
+class WorkflowStep(ABC):
     name: str
     description = ""
     binding: Binding | None = None
     """The hub that it belongs to, if any."""
 
     @abstractmethod
-    async def answer(self, text: str, state: Json, strand: Strand, name: str) -> Answer:
+    async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
         """`name` is what the workflow calls this step."""
 
     @abstractmethod
@@ -71,15 +71,15 @@ class Step(ABC):
         return [self.scope(runner)]
 
 
-class Member(Step):
+class RunnableStep(WorkflowStep):
     """An agent or another workflow."""
 
     def __init__(self, runnable: Runnable) -> None:
         self.runnable, self.name, self.description = runnable, runnable.name, runnable.description
         self.binding = runnable.binding
 
-    async def answer(self, text: str, state: Json, strand: Strand, name: str) -> Answer:
-        result = await strand.nested(self.runnable, text, name)
+    async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
+        result = await branch.nested(self.runnable, text, name)
         typed = self.runnable.kind == "agent" and result.output is not None
         return Answer(result.content, to_jsonable_python(result.output) if typed else result.content)
 
@@ -90,15 +90,15 @@ class Member(Step):
         return Scope(members=(self.runnable.scope(runner),))
 
 
-class Function(Step):
+class Function(WorkflowStep):
     """A function of the text."""
 
     def __init__(self, code: Code) -> None:
         self.code, self.name = code, code.name
         self.description = (getattr(code.function, "__doc__", None) or "").strip().partition("\n")[0]
 
-    async def answer(self, text: str, state: Json, strand: Strand, name: str) -> Answer:
-        value = await self.code.step(text, strand.run)
+    async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
+        value = await self.code.step(text, branch.run)
         return self.answer_of(value, text)
 
     @staticmethod
@@ -113,7 +113,7 @@ class Function(Step):
         return _READS if self.code.read_only else _WRITES
 
 
-class Call(Step):
+class Call(WorkflowStep):
     """A call to one of the hub's tools, or to a `@tool` that only this workflow has. The arguments are templates.
 
     With none, a tool that needs exactly one argument is given the step's text.
@@ -126,8 +126,8 @@ class Call(Step):
         self.name = tool if isinstance(tool, str) else tool.name
         self.description = "" if isinstance(tool, str) else tool.definition.get("description", "")
 
-    async def answer(self, text: str, state: Json, strand: Strand, name: str) -> Answer:
-        run = strand.run
+    async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
+        run = branch.run
         definition = next((t for t in await run.runner.client.tools(run.context) if t["name"] == self.name), {})
         needed = definition.get("inputSchema", {}).get("required") or []
         if self.arguments or len(needed) != 1:
@@ -160,7 +160,7 @@ async def call_tool(run: Run, name: str, arguments: Json, permission: Permission
     return Result(await run.step("tool", name, action, repeatable=permission is Permission.READ_ONLY, given=arguments))
 
 
-class Ask(Step):
+class Ask(WorkflowStep):
     """A pause for a person. The question is a template, and `fields` the form, as in `{"approved": "boolean"}`."""
 
     name = "ask"
@@ -171,8 +171,8 @@ class Ask(Step):
         form = CapabilitySettings.from_python("Ask", {"input": dict(fields or {"answer": "string"})}).input or {}
         self.schema = {key: value for key, value in form.items() if key != "additionalProperties"}
 
-    async def answer(self, text: str, state: Json, strand: Strand, name: str) -> Answer:
-        run, question = strand.run, templates.text_of(templates.fill(self.question, state))
+    async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
+        run, question = branch.run, templates.text_of(templates.fill(self.question, state))
         run.report(f"{run.name}: wait {name}")
         if run.steps.durable or run.context.host.can("elicitation/create"):
             form = await run.steps.ask(name, question, self.schema, run.context)
@@ -193,20 +193,20 @@ class Ask(Step):
         return {"ask": self.question, "schema": self.schema}
 
 
-Steppable = Step | Runnable | Tool | Callable[[Any], Any]
+Steppable = WorkflowStep | Runnable | Tool | Callable[[Any], Any]
 
 
-def as_step(thing: Steppable, name: str | None = None, permission: Permission = Permission.MUTATING) -> Step:
-    if isinstance(thing, Step):
+def as_step(thing: Steppable, name: str | None = None, permission: Permission = Permission.MUTATING) -> WorkflowStep:
+    if isinstance(thing, WorkflowStep):
         return thing
     if isinstance(thing, Runnable):
-        return Member(thing)
+        return RunnableStep(thing)
     if isinstance(thing, Tool):
         return Call(thing)
     return Function(Code(thing, name or name_of(thing), permission))
 
 
 def name_of(thing: object) -> str:
-    if isinstance(thing, Step | Runnable | Tool):
+    if isinstance(thing, WorkflowStep | Runnable | Tool):
         return thing.name
     return str(getattr(getattr(thing, "func", thing), "__name__", type(thing).__name__)).strip("<>")

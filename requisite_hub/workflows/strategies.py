@@ -7,15 +7,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from requisite_hub._runtime.codec import Json, decode
+from requisite_hub._runtime.redaction import redact
 from requisite_hub.agents.planning import plan_and_execute
-from requisite_hub.core.codec import Json, decode
-from requisite_hub.core.errors import ConfigError, LimitError, describe, did_you_mean
-from requisite_hub.core.secrets import redact
+from requisite_hub.errors import ConfigError, LimitError, describe, did_you_mean
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.layout import END, START, Join, Layout
 from requisite_hub.workflows.nodes import OwnNode, Route, Wiring, step_node
-from requisite_hub.workflows.steps import Step, Strand
+from requisite_hub.workflows.steps import Branch, WorkflowStep
 
 _SUPERVISE = """You lead a team. The task:
 {task}
@@ -47,11 +47,11 @@ Reply with the improved answer alone."""
 
 
 @dataclass(frozen=True)
-class Seat:
+class Member:
     """A step in its place in a workflow."""
 
     name: str
-    step: Step
+    step: WorkflowStep
     prompt: str | None = None
     described: str | None = None
 
@@ -59,15 +59,15 @@ class Seat:
     def description(self) -> str:
         return self.described or self.step.description
 
-    async def answer(self, text: str, state: Json, strand: Strand) -> str:
+    async def answer(self, text: str, state: Json, branch: Branch) -> str:
         """To its templates, `{answer}` is the text that the strategy gives it."""
         state = {**state, "answer": text}
-        return (await self.step.answer(Wiring(self.prompt).text(state), state, strand, self.name)).text
+        return (await self.step.answer(Wiring(self.prompt).text(state), state, branch, self.name)).text
 
-    async def attempt(self, text: str, state: Json, strand: Strand) -> Json:
+    async def attempt(self, text: str, state: Json, branch: Branch) -> Json:
         """A failure is an outcome like any other."""
         try:
-            return {"name": self.name, "text": await self.answer(text, state, strand)}
+            return {"name": self.name, "text": await self.answer(text, state, branch)}
         except Exception as error:
             return failure(self.name, error)
 
@@ -76,55 +76,55 @@ def failure(name: str, error: Exception) -> Json:
     return {"name": name, "text": f"Failed: {redact(describe(error))}", "failed": True}
 
 
-def roster(seats: Iterable[Seat]) -> str:
-    return "\n".join(f"- {seat.name}: {seat.description}".removesuffix(": ") for seat in seats)
+def roster(members: Iterable[Member]) -> str:
+    return "\n".join(f"- {member.name}: {member.description}".removesuffix(": ") for member in members)
 
 
 def blocks(outcomes: Sequence[Json]) -> str:
     return "\n\n".join(f"[{outcome['name']}]\n{outcome['text']}" for outcome in outcomes)
 
 
-def sequential(name: str, seats: Sequence[Seat], _rounds: int) -> Layout:
+def sequential(name: str, members: Sequence[Member], _rounds: int) -> Layout:
     layout, before = Layout(name), START
-    for seat in seats:
-        outputs = ("answer",) if seat.name == "prompt" else ("answer", seat.name)
-        layout.nodes[seat.name] = step_node(seat.step, seat.name, Wiring(seat.prompt, outputs))
-        layout.link(before, seat.name)
-        before = seat.name
+    for member in members:
+        outputs = ("answer",) if member.name == "prompt" else ("answer", member.name)
+        layout.nodes[member.name] = step_node(member.step, member.name, Wiring(member.prompt, outputs))
+        layout.link(before, member.name)
+        before = member.name
     layout.link(before, END)
     return layout
 
 
-def parallel(name: str, seats: Sequence[Seat], _rounds: int) -> Layout:
-    async def work(seat: Seat, state: Json, strand: Strand) -> Json:
-        return {"results": [await seat.attempt(Wiring().text(state), state, strand)]}
+def parallel(name: str, members: Sequence[Member], _rounds: int) -> Layout:
+    async def work(member: Member, state: Json, branch: Branch) -> Json:
+        return {"results": [await member.attempt(Wiring().text(state), state, branch)]}
 
-    async def join(state: Json, _: Strand) -> Json:
+    async def join(state: Json, _: Branch) -> Json:
         if all("failed" in outcome for outcome in state["results"]):
             raise WorkflowError(f"Every step of '{name}' failed.\n\n{blocks(state['results'])}")
         return {"answer": blocks(state["results"])}
 
-    layout, last = Layout(name, {"results": operator.iadd}), unused("join", [seat.name for seat in seats])
-    for seat in seats:
-        layout.nodes[seat.name] = OwnNode(functools.partial(work, seat), [seat.step])
-        layout.link(START, seat.name)
+    layout, last = Layout(name, {"results": operator.iadd}), unused("join", [member.name for member in members])
+    for member in members:
+        layout.nodes[member.name] = OwnNode(functools.partial(work, member), [member.step])
+        layout.link(START, member.name)
     layout.joins.append(Join(frozenset(layout.nodes), last))
     layout.nodes[last] = OwnNode(join)
     layout.link(last, END)
     return layout
 
 
-def supervisor(name: str, seats: Sequence[Seat], rounds: int) -> Layout:
-    lead, workers = _lead_and_workers(name, "supervisor", seats)
+def supervisor(name: str, members: Sequence[Member], rounds: int) -> Layout:
+    lead, workers = _lead_and_workers(name, "supervisor", members)
 
-    async def decide(state: Json, strand: Strand) -> Json:
+    async def decide(state: Json, branch: Branch) -> Json:
         taken = state.get("rounds", 0)
         log = f"\nSo far:\n\n{blocks(state['log'])}\n" if state.get("log") else ""
         orders = _DELEGATE if taken < rounds else _CONCLUDE
         asking = _SUPERVISE.format(
             task=state.get("prompt", ""), workers=roster(workers.values()), log=log, orders=orders
         )
-        reply = await lead.answer(asking, state, strand)
+        reply = await lead.answer(asking, state, branch)
         if (tasks := _delegated(reply)) is None:
             return {"answer": reply, "tasks": {}, "next": [END]}
         if taken >= rounds:
@@ -134,17 +134,17 @@ def supervisor(name: str, seats: Sequence[Seat], rounds: int) -> Layout:
             return {"rounds": taken + 1, "log": [mistake], "next": [lead.name]}
         return {"rounds": taken + 1, "tasks": tasks, "next": list(tasks)}
 
-    async def work(seat: Seat, state: Json, strand: Strand) -> Json:
-        task = templates.text_of(state["tasks"][seat.name])
-        outcome = await seat.attempt(task, state, strand)
+    async def work(member: Member, state: Json, branch: Branch) -> Json:
+        task = templates.text_of(state["tasks"][member.name])
+        outcome = await member.attempt(task, state, branch)
         return {"log": [{**outcome, "text": f"Task: {task}\nResult: {outcome['text']}"}]}
 
     layout = Layout(name, {"log": operator.add}, 2 * rounds + 1)
     layout.nodes[lead.name] = OwnNode(decide, [lead.step])
     layout.link(START, lead.name)
-    for seat in workers.values():
-        layout.nodes[seat.name] = OwnNode(functools.partial(work, seat), [seat.step])
-        layout.link(seat.name, lead.name)
+    for member in workers.values():
+        layout.nodes[member.name] = OwnNode(functools.partial(work, member), [member.step])
+        layout.link(member.name, lead.name)
     layout.route(lead.name, Route(operator.itemgetter("next"), {to: (to,) for to in (*layout.nodes, END)}))
     return layout
 
@@ -166,43 +166,45 @@ def _fault(tasks: object, workers: list[str]) -> str | None:
     return None if unknown is None else f"There is no worker '{unknown}'.{did_you_mean(unknown, workers)}"
 
 
-def planner(name: str, seats: Sequence[Seat], rounds: int) -> Layout:
+def planner(name: str, members: Sequence[Member], rounds: int) -> Layout:
     """A planner with no workers takes the steps of its plan itself."""
-    lead, workers = seats[0], {seat.name: seat for seat in seats[1:] or seats}
+    lead, workers = members[0], {member.name: member for member in members[1:] or members}
 
-    async def plan(state: Json, strand: Strand) -> Json:
+    async def plan(state: Json, branch: Branch) -> Json:
         answer = await plan_and_execute(
             state.get("prompt", ""),
-            plan=lambda prompt, key: lead.answer(prompt, state, strand.branch(key)),
-            workers={seat.name: seat.description for seat in workers.values()},
-            work=lambda worker, prompt, key: workers[worker].answer(prompt, state, strand.branch(key)),
+            plan=lambda prompt, key: lead.answer(prompt, state, branch.branch(key)),
+            workers={member.name: member.description for member in workers.values()},
+            work=lambda worker, prompt, key: workers[worker].answer(prompt, state, branch.branch(key)),
             max_steps=rounds,
         )
         return {"answer": answer}
 
     layout = Layout(name)
-    layout.nodes[lead.name] = OwnNode(plan, [seat.step for seat in seats], [seat.name for seat in seats[1:]])
+    layout.nodes[lead.name] = OwnNode(
+        plan, [member.step for member in members], [member.name for member in members[1:]]
+    )
     layout.link(START, lead.name)
     layout.link(lead.name, END)
     return layout
 
 
-def reflection(name: str, seats: Sequence[Seat], rounds: int) -> Layout:
+def reflection(name: str, members: Sequence[Member], rounds: int) -> Layout:
     """A writer with no critic is its own."""
-    if len(seats) > 2:
-        raise ConfigError(f"Workflow '{name}' has {len(seats)} steps. A reflection takes a writer and a critic.")
-    writer, critic = seats[0], seats[-1]
+    if len(members) > 2:
+        raise ConfigError(f"Workflow '{name}' has {len(members)} steps. A reflection takes a writer and a critic.")
+    writer, critic = members[0], members[-1]
     judging = critic.name if critic is not writer else unused("critique", [writer.name])
 
-    async def write(state: Json, strand: Strand) -> Json:
+    async def write(state: Json, branch: Branch) -> Json:
         task = state.get("prompt", "")
         if "critique" in state:
             task = _REVISE.format(task=task, draft=state["answer"], critique=state["critique"])
-        return {"answer": await writer.answer(task, state, strand), "approved": False}
+        return {"answer": await writer.answer(task, state, branch), "approved": False}
 
-    async def judge(state: Json, strand: Strand) -> Json:
+    async def judge(state: Json, branch: Branch) -> Json:
         asking = _CRITIQUE.format(task=state.get("prompt", ""), draft=state["answer"])
-        critique = await critic.answer(asking, {**state, "draft": state["answer"]}, strand)
+        critique = await critic.answer(asking, {**state, "draft": state["answer"]}, branch)
         # "Not approved" and "Approved, but…" both ask for more work.
         approved = critique.strip().partition("\n")[0].strip(" \r*_`\"'.!#").upper() == "APPROVED"
         return {"critique": critique, "approved": approved, "rounds": state.get("rounds", 0) + 1}
@@ -217,13 +219,13 @@ def reflection(name: str, seats: Sequence[Seat], rounds: int) -> Layout:
     return layout
 
 
-def _lead_and_workers(name: str, strategy: str, seats: Sequence[Seat]) -> tuple[Seat, dict[str, Seat]]:
-    if len(seats) < 2:
+def _lead_and_workers(name: str, strategy: str, members: Sequence[Member]) -> tuple[Member, dict[str, Member]]:
+    if len(members) < 2:
         raise ConfigError(f"Workflow '{name}' has only a {strategy}. Add at least one worker after it.")
-    return seats[0], {seat.name: seat for seat in seats[1:]}
+    return members[0], {member.name: member for member in members[1:]}
 
 
-def unused(name: str, taken: Sequence[str] | dict[str, Seat]) -> str:
+def unused(name: str, taken: Sequence[str] | dict[str, Member]) -> str:
     """The name, or if that is taken, the name with a number."""
     if name not in taken:
         return name

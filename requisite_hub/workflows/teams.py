@@ -4,19 +4,19 @@ import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
+from requisite_hub._runtime.codec import Json, decode
 from requisite_hub.agents.agent import Agent
-from requisite_hub.core.codec import Json, decode
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.errors import ConfigError, LimitError, did_you_mean
 from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import ConfigError, LimitError, did_you_mean
 from requisite_hub.models.messages import Message
 from requisite_hub.workflows.flow import Flow, check_count
 from requisite_hub.workflows.layout import END, START, Layout, append
 from requisite_hub.workflows.nodes import OwnNode, Route
-from requisite_hub.workflows.steps import Member, Step, Strand
-from requisite_hub.workflows.strategies import Seat, blocks, failure, roster, unused
+from requisite_hub.workflows.steps import Branch, RunnableStep, WorkflowStep
+from requisite_hub.workflows.strategies import Member, blocks, failure, roster, unused
 
 _BRIEF = """You are {name}, in a team that {lead} leads. Your teammates:
 {others}
@@ -71,40 +71,40 @@ class Team(Flow):
         super().__init__(name, **options)
         check_count("max_rounds", max_rounds)
         self.max_rounds = max_rounds or 20
-        self._seats: dict[str, Seat] = {}
+        self._members: dict[str, Member] = {}
 
     def add(self, agent: Agent, *, name: str | None = None, description: str | None = None) -> Self:
         if not isinstance(agent, Agent):
             raise ConfigError(f"A teammate must be an agent, and {agent!r} is none.")
-        return self.seat(Member(agent), name, description)
+        return self.member(RunnableStep(agent), name, description)
 
-    def seat(self, step: Step, name: str | None, description: str | None) -> Self:
-        if name in self._seats:
+    def member(self, step: WorkflowStep, name: str | None, description: str | None) -> Self:
+        if name in self._members:
             raise ConfigError(f"Team '{self.name}' has a '{name}' already. Give this one another name.")
-        name = name or unused(step.name, self._seats)
-        self._seats = {**self._seats, name: Seat(name, step, None, description)}
+        name = name or unused(step.name, self._members)
+        self._members = {**self._members, name: Member(name, step, None, description)}
         return self.changed(step)
 
-    def parts(self) -> Iterable[Step]:
-        return (seat.step for seat in self._seats.values())
+    def parts(self) -> Iterable[WorkflowStep]:
+        return (member.step for member in self._members.values())
 
     def lay_out(self) -> Layout:
-        if len(self._seats) < 2:
+        if len(self._members) < 2:
             raise ConfigError(f"Team '{self.name}' needs a lead and at least one teammate.")
         layout = Layout(self.name, {"mail": append, "histories": lambda old, new: old | new}, 2 * self.max_rounds + 1)
-        post = unused("post", self._seats)
+        post = unused("post", self._members)
         layout.nodes[post] = OwnNode(self._deliver)
         layout.link(START, post)
-        for name, seat in self._seats.items():
-            layout.nodes[name] = OwnNode(functools.partial(self._turn, seat), [seat.step])
+        for name, member in self._members.items():
+            layout.nodes[name] = OwnNode(functools.partial(self._turn, member), [member.step])
             layout.link(name, post)
-        targets: dict[str, tuple[str, ...]] = {name: (name,) for name in (*self._seats, END)}
+        targets: dict[str, tuple[str, ...]] = {name: (name,) for name in (*self._members, END)}
         layout.route(post, Route(lambda state: list(state["mailboxes"]) or END, targets))
         return layout
 
-    async def _deliver(self, state: Json, _: Strand) -> Json:
+    async def _deliver(self, state: Json, _: Branch) -> Json:
         taken = state.get("rounds", 0)
-        first = [{"from": "task", "to": next(iter(self._seats)), "text": state.get("prompt", "")}]
+        first = [{"from": "task", "to": next(iter(self._members)), "text": state.get("prompt", "")}]
         mailboxes: Json = {}
         for letter in state["mail"][state["delivered"] :] if taken else first:
             mailboxes.setdefault(letter["to"], []).append({"name": letter["from"], "text": letter["text"]})
@@ -112,27 +112,27 @@ class Team(Flow):
             raise LimitError(f"Team '{self.name}' was still writing mail after {taken} rounds. Raise its max_rounds.")
         return {"mailboxes": mailboxes, "delivered": len(state["mail"]), "rounds": taken + bool(mailboxes)}
 
-    async def _turn(self, seat: Seat, state: Json, strand: Strand) -> Json:
-        agent, lead = getattr(seat.step, "runnable", None), next(iter(self._seats))
+    async def _turn(self, member: Member, state: Json, branch: Branch) -> Json:
+        agent, lead = getattr(member.step, "runnable", None), next(iter(self._members))
         if not isinstance(agent, Agent):
-            raise ConfigError(f"A teammate must be an agent, and '{seat.name}' is none.")
-        others = [other for other in self._seats.values() if other is not seat]
-        history, prompt = state.get("histories", {}).get(seat.name, []), blocks(state["mailboxes"][seat.name])
+            raise ConfigError(f"A teammate must be an agent, and '{member.name}' is none.")
+        others = [other for other in self._members.values() if other is not member]
+        history, prompt = state.get("histories", {}).get(member.name, []), blocks(state["mailboxes"][member.name])
         if not history:
-            ending = _LEADS if seat.name == lead else _FOLLOWS
-            prompt = _BRIEF.format(name=seat.name, lead=lead, others=roster(others), ending=ending) + prompt
+            ending = _LEADS if member.name == lead else _FOLLOWS
+            prompt = _BRIEF.format(name=member.name, lead=lead, others=roster(others), ending=ending) + prompt
         send = _SendMessage([other.name for other in others], state["rounds"])
         try:
-            writer = agent.clone(tools=[*agent.equipment.given, send])
-            result = await strand.nested(writer, prompt, seat.name, messages=history)
+            writer = agent.clone(tools=[*agent.toolbox.given, send])
+            result = await branch.nested(writer, prompt, member.name, messages=history)
         except Exception as error:
-            if seat.name == lead:
+            if member.name == lead:
                 raise
-            return {"mail": [{"from": seat.name, "to": lead, "text": failure(seat.name, error)["text"]}]}
-        mail = [{"from": seat.name, **letter} for letter in send.accepted(result.messages)]
-        update: Json = {"mail": mail, "histories": {seat.name: [message.to_json() for message in result.messages]}}
-        if seat.name == lead:
+            return {"mail": [{"from": member.name, "to": lead, "text": failure(member.name, error)["text"]}]}
+        mail = [{"from": member.name, **letter} for letter in send.accepted(result.messages)]
+        update: Json = {"mail": mail, "histories": {member.name: [message.to_json() for message in result.messages]}}
+        if member.name == lead:
             update["answer"] = result.content
         elif not mail:
-            mail.append({"from": seat.name, "to": lead, "text": result.content})
+            mail.append({"from": member.name, "to": lead, "text": result.content})
         return update

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import did_you_mean
+from requisite_hub._runtime.codec import Json
+from requisite_hub.errors import did_you_mean
 from requisite_hub.workflows.errors import WorkflowError
 
 _PATH = r"[^\W\d][\w-]*(?:\.[\w-]+)*\??"

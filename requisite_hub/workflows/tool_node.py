@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-from requisite_hub.core.codec import Json, decode
+from requisite_hub._runtime.codec import Json, decode
 from requisite_hub.core.context import Scope
-from requisite_hub.core.errors import ConfigError
-from requisite_hub.core.functions import as_tool
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Runner
 from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import ConfigError
+from requisite_hub.tools.functions import as_tool
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.code import WRITES
 from requisite_hub.workflows.errors import WorkflowError
+from requisite_hub.workflows.execution import side_by_side
 from requisite_hub.workflows.nodes import Node
-from requisite_hub.workflows.steps import Strand, call_tool
-from requisite_hub.workflows.walk import side_by_side
+from requisite_hub.workflows.steps import Branch, call_tool
 
 
 class ToolNode(Node):
@@ -41,8 +41,8 @@ class ToolNode(Node):
         names = [*self._scope.requires, *(tool.name for tool in self._scope.own)]
         return {"tools": names, "calls": self._calls, "output": self._output}
 
-    async def act(self, state: Json, strand: Strand) -> Json:
-        run, calls = strand.run, self._wanted(state)
+    async def act(self, state: Json, branch: Branch) -> Json:
+        run, calls = branch.run, self._wanted(state)
 
         async def listing() -> Json:
             # The workflow's scope holds the tools of its other nodes too, which a model must not reach from here.

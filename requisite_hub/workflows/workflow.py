@@ -3,20 +3,20 @@
 from collections.abc import Iterable
 from typing import Any, Self
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.tools import Permission
+from requisite_hub.errors import ConfigError
 from requisite_hub.workflows.flow import Flow, check_count
 from requisite_hub.workflows.layout import END, START, Layout
-from requisite_hub.workflows.steps import Step, Steppable, as_step, name_of
-from requisite_hub.workflows.strategies import ROUNDS, STRATEGIES, Seat, unused
+from requisite_hub.workflows.steps import Steppable, WorkflowStep, as_step, name_of
+from requisite_hub.workflows.strategies import ROUNDS, STRATEGIES, Member, unused
 
 
 class Workflow(Flow):
     def __init__(self, name: str, **options: Any) -> None:
         super().__init__(name, **options)
         self.strategy, self.max_rounds = "sequential", 0
-        self._seats: dict[str, Seat] = {}
+        self._members: dict[str, Member] = {}
 
     def sequential(self) -> Self:
         """Each step is given the answer of the one before. This is the default."""
@@ -57,28 +57,28 @@ class Workflow(Flow):
         `prompt` is a template for that text. `description` tells a supervisor or planner what the step is for, and
         `permission` says whether a function only reads.
         """
-        if name in self._seats or name in (START, END):
+        if name in self._members or name in (START, END):
             raise ConfigError(f"Workflow '{self.name}' has a step '{name}' already. Give this one another name.")
-        name = name or unused(name_of(step), self._seats)
+        name = name or unused(name_of(step), self._members)
         added = as_step(step, name, permission)
-        self._seats = {**self._seats, name: Seat(name, added, prompt, description)}
+        self._members = {**self._members, name: Member(name, added, prompt, description)}
         return self.changed(added)
 
     @property
     def names(self) -> list[str]:
         """Of its steps, in order."""
-        return list(self._seats)
+        return list(self._members)
 
-    def parts(self) -> Iterable[Step]:
-        return (seat.step for seat in self._seats.values())
+    def parts(self) -> Iterable[WorkflowStep]:
+        return (member.step for member in self._members.values())
 
     def lay_out(self) -> Layout:
-        if not self._seats:
+        if not self._members:
             raise ConfigError(f"Workflow '{self.name}' has no steps. Add an agent to it.")
-        return STRATEGIES[self.strategy](self.name, list(self._seats.values()), self.max_rounds)
+        return STRATEGIES[self.strategy](self.name, list(self._members.values()), self.max_rounds)
 
     def describe_definition(self) -> Json:
-        prompts = [[seat.name, seat.prompt] for seat in self._seats.values()]
+        prompts = [[member.name, member.prompt] for member in self._members.values()]
         return {
             **super().describe_definition(),
             "strategy": self.strategy,

@@ -13,22 +13,22 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from requisite_hub._runtime import plugins, portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.agent import Agent
 from requisite_hub.config.loading import Config
 from requisite_hub.config.own_files import own_files
-from requisite_hub.core import plugins, portal
-from requisite_hub.core.builtins import BuiltinSetup
-from requisite_hub.core.codec import Json
 from requisite_hub.core.context import Scope
-from requisite_hub.core.errors import CapabilityError, ConfigError, describe
-from requisite_hub.core.runs import Borrowed, Runner
+from requisite_hub.core.runs import Runner, ToolHandle
 from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import CapabilityError, ConfigError, describe
+from requisite_hub.tools.builtins import BuiltinSetup
 from requisite_hub.workflows.code import WRITES
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.flow import Flow
 from requisite_hub.workflows.layout import END, START, Layout
 from requisite_hub.workflows.nodes import Node
-from requisite_hub.workflows.steps import Strand
+from requisite_hub.workflows.steps import Branch
 
 _ROOTED = ("filesystem", "git", "shell")
 _SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "commit.gpgSign=false")
@@ -63,8 +63,8 @@ class _Project:
 
 class _Isolated(Node):
     def __init__(self, agent: Agent, repository: Path, base: str) -> None:
-        given = agent.equipment
-        borrowed = [name for item in given.given if isinstance(item, Borrowed) for name in item.capabilities]
+        given = agent.toolbox
+        borrowed = [name for item in given.given if isinstance(item, ToolHandle) for name in item.capabilities]
         if shared := [name for name in borrowed if _is_rooted(name)] + ["*"] * ("*" in given.requires):
             raise ConfigError(f"'{shared[0]}' would reach outside the worktree. Name what the agent needs in requires.")
         self.agent = agent.clone(requires=[name for name in given.requires if not _is_rooted(name)])
@@ -79,8 +79,8 @@ class _Isolated(Node):
     def describe(self) -> Json:
         return {"agent": self.agent.describe_definition(), "servers": list(self._servers), "base": self._base}
 
-    async def act(self, state: Json, strand: Strand) -> Json:
-        run, prompt = strand.run, state.get("prompt", "")
+    async def act(self, state: Json, branch: Branch) -> Json:
+        run, prompt = branch.run, state.get("prompt", "")
         if run.context.profile.read_only:
             raise CapabilityError(f"'{run.name}' makes a branch, and this run only reads.")
         config: Config = run.runner.service(_Project).config
@@ -92,16 +92,16 @@ class _Isolated(Node):
         keep = functools.partial(tree.keep, prompt)
         try:
             await step("add the worktree", tree.add)
-            tools = [*self.agent.equipment.given, *await portal.in_thread(self._tools, tree, config)]
-            result = await strand.nested(self.agent.clone(tools=tools), prompt, self.agent.name)
+            tools = [*self.agent.toolbox.given, *await portal.in_thread(self._tools, tree, config)]
+            result = await branch.nested(self.agent.clone(tools=tools), prompt, self.agent.name)
         except asyncio.CancelledError:
             if not run.steps.resting:
                 with contextlib.suppress(WorkflowError):
                     await portal.in_thread(keep)
             raise
         except Exception as error:
-            if branch := (await step("commit", keep))["branch"]:
-                raise WorkflowError(f"{describe(error)} Its changes so far are on the branch {branch}.") from error
+            if kept_on := (await step("commit", keep))["branch"]:
+                raise WorkflowError(f"{describe(error)} Its changes so far are on the branch {kept_on}.") from error
             raise
         kept = await step("commit", keep)
         note = f"Its changes are on the branch {kept['branch']}." if kept["branch"] else "It changed no files."

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from requisite_hub import Agent, ConfigError, Permission, Skill, ToolError, configure_logging, tool
+from requisite_hub._runtime import redaction
 from requisite_hub.agents.interop import from_composio
-from requisite_hub.core import secrets
 from requisite_hub.testing import ScriptedModel, call
 from tests.support import loopback
 
@@ -148,7 +148,7 @@ def test_logging_as_json_lines_without_secrets(make_hub, monkeypatch):
     log, stream, hub = logging.getLogger("requisite_hub"), io.StringIO(), make_hub()
     monkeypatch.setattr(log, "handlers", [])
     monkeypatch.setattr(log, "propagate", True)
-    secrets.remember("s3cret-value")
+    redaction.remember("s3cret-value")
 
     @hub.add
     def breaks() -> None:

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from requisite_hub import Agent, ConfigError, Hooks, Hub, HubError, Message, tool
+from requisite_hub._runtime import portal
 from requisite_hub.agents.history import Compaction, LastMessages, Recall, Summary, TokenBudget, tokens_of
-from requisite_hub.core import portal
 from requisite_hub.models.errors import ContextTooLong
 from requisite_hub.models.messages import ToolCall
 from requisite_hub.store.database import Database

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from requisite_hub.cli.common import HOST_NAMES
 from requisite_hub.cli.installing.editing import REMOVE, edited
-from requisite_hub.config.document import Document
+from requisite_hub.config.document import ConfigDocument
 from requisite_hub.config.hosts import HOSTS
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
@@ -62,7 +62,7 @@ def host_file(name):
 
 
 def servers_of(name, project=None):
-    return Document.read(HOSTS[name].file(project)).data[HOSTS[name].key]
+    return ConfigDocument.read(HOSTS[name].file(project)).data[HOSTS[name].key]
 
 
 def hub_config(name="claude-code"):
@@ -313,7 +313,7 @@ def test_an_edit_changes_one_key_and_keeps_comments(data, key, value, indent, tr
     text = json.dumps(data, indent=indent)[:-1] + ("," if data and trailing else "") + " // Kept, }\n}"
     for new, expected in ((value, data | {key: value}), (REMOVE, {k: v for k, v in data.items() if k != key})):
         after = edited(path, text, (key,), new)
-        assert Document.parse(path, after).data == expected
+        assert ConfigDocument.parse(path, after).data == expected
         assert "// Kept, }" in after
 
 

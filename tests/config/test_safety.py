@@ -3,9 +3,9 @@
 import pytest
 
 from requisite_hub import ConfigError, Hub
+from requisite_hub._runtime import redaction
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand, names_in, read_variables
-from requisite_hub.core import secrets
 from tests.support.host_files import save
 
 
@@ -55,12 +55,12 @@ def test_a_slip_that_would_lose_something_is_refused(tmp_path, text, words):
     ],
 )
 def test_a_used_value_from_env_is_a_secret_unless_it_is_plainly_not(tmp_path, monkeypatch, name, value, shown):
-    monkeypatch.setattr(secrets, "_known", ())
+    monkeypatch.setattr(redaction, "_known", ())
     save(tmp_path / ".env", f"R_{name}='{value}'\n")
     variables = read_variables(tmp_path)
-    assert secrets.redact(value) == value
+    assert redaction.redact(value) == value
     expand({"args": [f"${{R_{name}}}"]}, variables)
-    assert secrets.redact(value) == (shown or value)
+    assert redaction.redact(value) == (shown or value)
 
 
 @pytest.mark.parametrize(
@@ -68,9 +68,9 @@ def test_a_used_value_from_env_is_a_secret_unless_it_is_plainly_not(tmp_path, mo
     ["Authorization: Bearer inner-1", "TOKEN=inner-1", '{"apiKey": "inner-1"}', "https://a.example?key=inner-1"],
 )
 def test_the_secret_inside_a_value_is_hidden_on_its_own(monkeypatch, value):
-    monkeypatch.setattr(secrets, "_known", ())
+    monkeypatch.setattr(redaction, "_known", ())
     expand("${A_SECRET}", {"A_SECRET": value})
-    assert secrets.redact("refused inner-1") == "refused ***"
+    assert redaction.redact("refused inner-1") == "refused ***"
 
 
 def test_a_default_may_be_a_variable():

@@ -4,7 +4,7 @@ from pathlib import Path
 import jsonschema_rs
 import pytest
 
-from requisite_hub.config.document import Document
+from requisite_hub.config.document import ConfigDocument
 from tests.support.host_files import command
 
 ROOT = Path(__file__).parents[2]
@@ -22,7 +22,11 @@ def test_the_committed_copy_is_current(schema):
 
 def test_it_takes_what_the_hub_takes(schema):
     short = {"import": "cursor", "agents": None, "mcpServers": {"a": {"command": "a", "args": [1], "deny": "x"}}}
-    for config in (Document.read(ROOT / "examples/hub.yaml").data, short, {"capabilities": {"w": {"sources": "a.b"}}}):
+    for config in (
+        ConfigDocument.read(ROOT / "examples/hub.yaml").data,
+        short,
+        {"capabilities": {"w": {"sources": "a.b"}}},
+    ):
         jsonschema_rs.validate(schema, config)
 
 

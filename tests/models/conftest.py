@@ -10,7 +10,7 @@ collect_ignore = [] if os.environ.get("REQUISITE_HUB_LOCAL_MODEL") else ["test_l
 
 
 @pytest.fixture(autouse=True)
-def surroundings(tmp_path, monkeypatch):
+def environment(tmp_path, monkeypatch):
     """No .env of the developer's, and no long pauses between tries."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(managed, "FIRST_PAUSE", 0.001)

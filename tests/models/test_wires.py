@@ -14,8 +14,8 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from requisite_hub import AI, Message
 from requisite_hub.models.errors import ContextTooLong
-from requisite_hub.models.fitting import fit_name, fit_schema
 from requisite_hub.models.messages import Image, ToolCall
+from requisite_hub.models.schema_compatibility import fit_name, fit_schema
 from tests.support import model_servers
 from tests.support.model_servers import Failure, Reply
 

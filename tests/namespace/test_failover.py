@@ -128,7 +128,7 @@ def test_a_python_source_serves_while_it_is_available(make_hub):
 
 
 def test_progress_keeps_rising_across_failover(make_hub):
-    from requisite_hub.core import portal
+    from requisite_hub._runtime import portal
 
     servers = {"a": server("a", settings={"timeout": 0.5}), "b": server("b")}
     sources = [{"tool": "a.sleep", "args": {"seconds": 30}}, {"tool": "b.sleep", "args": {"seconds": 0}}]

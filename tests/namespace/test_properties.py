@@ -6,8 +6,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
+from requisite_hub._runtime.codec import encode
 from requisite_hub.config.capabilities import SourceSettings
-from requisite_hub.core.codec import encode
 from requisite_hub.namespace import names
 from requisite_hub.namespace.mapping import Mapping
 from requisite_hub.wire import messages, protocol

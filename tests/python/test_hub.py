@@ -167,7 +167,7 @@ def test_a_sequential_workflow_hands_each_answer_on(make_hub):
 
 
 def test_with_no_hub_in_sight_builtins_serve(tmp_path, monkeypatch):
-    from requisite_hub.api.default import default_hub
+    from requisite_hub.hub.default import default_hub
 
     (tmp_path / "note.txt").write_text("hello")
     monkeypatch.chdir(tmp_path)

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from requisite_hub import Agent, Hub, HubError, Permission, ToolContext, Workflow, tool
-from requisite_hub.core.errors import ConfigError, LimitError
+from requisite_hub.errors import ConfigError, LimitError
 from requisite_hub.testing import ScriptedModel, call
 from requisite_hub.workflows.steps import Ask
 from tests.support.durable import calls, config_of, step

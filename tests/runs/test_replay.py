@@ -6,7 +6,7 @@ import pytest
 
 from requisite_hub import Agent, Graph, Permission, ToolContext, Workflow, tool
 from requisite_hub.agents.hooks import Hooks
-from requisite_hub.core.errors import ConfigError, LimitError
+from requisite_hub.errors import ConfigError, LimitError
 from requisite_hub.testing import ScriptedModel, call
 from requisite_hub.workflows.graph import END, START
 from requisite_hub.workflows.steps import Ask
@@ -72,7 +72,7 @@ def test_a_durable_agent_streams(make_hub):
 
 
 def test_a_write_that_is_safe_to_repeat_is_made_again_without_asking(make_hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("requisite_hub.hub.run_durable.DRAIN_SECONDS", 0)
+    monkeypatch.setattr("requisite_hub.runs.durable.DRAIN_SECONDS", 0)
     put = {"put": {"safe_to_repeat": True, "sources": [{"tool": "s.change"}]}}
     config = config_of(tmp_path, [{"call": "put", "args": {"text": "x", "then": "hang"}}], wait=0, capabilities=put)
     with make_hub(**config) as first:

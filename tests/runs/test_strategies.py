@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from requisite_hub import Agent, Ask, HubError, Permission, Workflow, tool
-from requisite_hub.core.errors import LimitError
-from requisite_hub.hub.runs import RunsHandle
+from requisite_hub.errors import LimitError
+from requisite_hub.runs.service import RunsHandle
 from requisite_hub.testing import ScriptedModel, call
 from tests.support import strategies
 from tests.support.durable import calls, config_of

@@ -5,12 +5,12 @@ import threading
 import pytest
 
 from requisite_hub import Agent, Ask, HubError, Permission, ToolContext, Workflow, tool
-from requisite_hub.core import portal
-from requisite_hub.hub.run_keeper import Keeper
-from requisite_hub.hub.runs import Runs
+from requisite_hub._runtime import portal
 from requisite_hub.runs.presence import Presence
 from requisite_hub.runs.questions import yes
 from requisite_hub.runs.records import Records
+from requisite_hub.runs.service import Runs
+from requisite_hub.runs.supervisor import Supervisor
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.durable import calls, config_of, step
 from tests.support.hubs import until
@@ -23,7 +23,7 @@ def deaf(monkeypatch):
     async def tick(self):
         pass
 
-    monkeypatch.setattr(Keeper, "_tick", tick)
+    monkeypatch.setattr(Supervisor, "_tick", tick)
     monkeypatch.setattr(Presence, "has_exited", lambda self, hub: hub != self.id)
 
 
@@ -72,7 +72,7 @@ def test_a_hub_that_has_not_heard_of_a_takeover_takes_no_further_step(make_hub, 
 
 
 def test_a_run_that_keeps_losing_its_hub_is_given_up(make_hub, deaf, monkeypatch):
-    monkeypatch.setattr("requisite_hub.hub.run_durable.CRASHES", 1)
+    monkeypatch.setattr("requisite_hub.runs.durable.CRASHES", 1)
     job = Stuck(Permission.READ_ONLY, times=2)
     run = job.start(make_hub())
     job.on(make_hub()).runs.resume()
@@ -87,7 +87,7 @@ def test_a_run_that_keeps_losing_its_hub_is_given_up(make_hub, deaf, monkeypatch
 def test_of_two_hubs_that_found_the_same_orphan_one_gets_it(make_hub, deaf):
     job, hub = Stuck(Permission.READ_ONLY), make_hub()
     run = job.start(hub)
-    records = portal.run(hub.engine.part(Runs).keeper()).records
+    records = portal.run(hub.engine.part(Runs).supervisor()).records
     found = portal.run(records.get(run))
     claims = [portal.run(records.claim(found, owner)) for owner in ("one", "two")]
     job.go.set()
@@ -95,7 +95,7 @@ def test_of_two_hubs_that_found_the_same_orphan_one_gets_it(make_hub, deaf):
 
 
 def test_a_question_that_a_dead_hub_was_holding_is_withdrawn(make_hub, deaf, monkeypatch):
-    monkeypatch.setattr("requisite_hub.hub.run_durable.DRAIN_SECONDS", 0)
+    monkeypatch.setattr("requisite_hub.runs.durable.DRAIN_SECONDS", 0)
 
     @tool(permission=Permission.READ_ONLY)
     async def choose(context: ToolContext) -> str:
@@ -131,7 +131,7 @@ def test_an_answer_that_comes_as_the_run_lies_down_is_not_missed(make_hub, deaf,
 
 
 def test_a_write_that_was_approved_at_once_and_then_cut_short_is_in_doubt(make_hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("requisite_hub.hub.run_durable.DRAIN_SECONDS", 0)
+    monkeypatch.setattr("requisite_hub.runs.durable.DRAIN_SECONDS", 0)
     steps = [step("change", "once", then="hang")]
     config = config_of(tmp_path, steps, wait=0, server_settings={"dangerous": ["change"]})
     with make_hub(**config, approve=lambda _: True) as first:

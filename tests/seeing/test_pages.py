@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from requisite_hub import Agent
-from requisite_hub.core import portal
+from requisite_hub._runtime import portal
 from requisite_hub.testing import ScriptedModel
 from tests.support.hubs import http_hub, journal, server, until, write_config
 from tests.support.watching import TEAM, TOKENS, api, base, bearer, client, fetch, records, secret_of

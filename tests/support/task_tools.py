@@ -5,9 +5,9 @@ import json
 
 from requisite_hub import Permission, ToolError, Workflow
 from requisite_hub.core.context import MISSING_CAPABILITY
-from requisite_hub.core.errors import ProtocolError
 from requisite_hub.core.runs import Runnable
 from requisite_hub.core.tools import Tool
+from requisite_hub.errors import ProtocolError
 from requisite_hub.wire.protocol import TASKS_EXTENSION
 from requisite_hub.workflows.steps import Ask
 

@@ -4,8 +4,7 @@ import threading
 
 import pytest
 
-from requisite_hub import Agent, Hub, LimitError, ModelError, Workflow, tool
-from requisite_hub.api.teams import Fork, Team, Worktree
+from requisite_hub import Agent, Fork, Hub, LimitError, ModelError, Team, Workflow, Worktree, tool
 from requisite_hub.testing import ScriptedModel, call
 from requisite_hub.workflows.errors import WorkflowError
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from requisite_hub.cli.installing.editing import edited
 from requisite_hub.cli.installing.secret_values import masked
-from requisite_hub.config.document import Document, read_text
+from requisite_hub.config.document import ConfigDocument, read_text
 from requisite_hub.config.section import Where
-from requisite_hub.core.errors import HubError
+from requisite_hub.errors import HubError
 
 
 def _bytes(path: Path) -> bytes | None:
@@ -37,13 +37,13 @@ def _middles(old: list[str], new: list[str]) -> tuple[list[str], list[str]]:
     return old[start : len(old) - end], new[start : len(new) - end]
 
 
-class Changes:
+class FileChanges:
     def __init__(self) -> None:
         self.before: dict[Path, bytes | None] = {}
         self.after: dict[Path, bytes | None] = {}
         """None stands for no file. They are written in the order of their first change."""
         self.notes: list[str] = []
-        self._parse = functools.lru_cache(maxsize=4)(Document.parse)
+        self._parse = functools.lru_cache(maxsize=4)(ConfigDocument.parse)
 
     def text(self, path: Path) -> str:
         """As it will be."""
@@ -53,7 +53,7 @@ class Changes:
             self.before[path] = _bytes(path)
         return _text(self.after.get(path, self.before[path]))
 
-    def document(self, path: Path) -> Document:
+    def document(self, path: Path) -> ConfigDocument:
         return self._parse(path, self.text(path))
 
     def write(self, path: Path, text: str) -> None:

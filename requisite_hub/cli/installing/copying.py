@@ -4,19 +4,19 @@ import os
 from pathlib import Path
 from typing import Any
 
-from requisite_hub.cli.installing.changes import Changes
+from requisite_hub._runtime import redaction
+from requisite_hub._runtime.codec import Json
+from requisite_hub.cli.installing.changes import FileChanges
 from requisite_hub.cli.installing.secret_values import without_secrets
 from requisite_hub.config import dotenv_file
-from requisite_hub.config.host_entries import Entry, identity, narrowed, variable_name
+from requisite_hub.config.host_entries import HostEntry, identity, narrowed, variable_name
 from requisite_hub.config.importing import WAYS_IN, Servers, overlaid
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import in_our_words
-from requisite_hub.core import secrets
-from requisite_hub.core.codec import Json
 
 
 class Copier:
-    def __init__(self, changes: Changes, path: Path) -> None:
+    def __init__(self, changes: FileChanges, path: Path) -> None:
         self._changes, self._path, self._env = changes, path, path.parent / ".env"
         self.config()  # A config with a fault is reported, not added to.
         document = changes.document(path)
@@ -36,11 +36,11 @@ class Copier:
         written = self._changes.document(self._path).get(self._key) or {}
         return {name: in_our_words(settings or {}) for name, settings in written.items()}
 
-    def twin(self, entry: Entry) -> str | None:
+    def twin(self, entry: HostEntry) -> str | None:
         """The name under which the config already has this server."""
         return Servers(self._variables(), self._own()).twin(entry.settings)
 
-    def copy(self, entry: Entry) -> str:
+    def copy(self, entry: HostEntry) -> str:
         """The server's name in the hub."""
         own, variables = self._own(), self._variables()
         if name := self.twin(entry):
@@ -77,7 +77,7 @@ class Copier:
 
     def _save(self, label: str, value: str) -> str:
         # The name starts with the server's, as the environment would win over a usual one such as GITHUB_TOKEN.
-        base = variable_name(label if secrets.looks_secret(label) else f"{label} secret")
+        base = variable_name(label if redaction.looks_secret(label) else f"{label} secret")
         name, number, taken = base, 1, self._variables()
         while taken.get(name, value) != value:
             name, number = f"{base}_{number + 1}", number + 1

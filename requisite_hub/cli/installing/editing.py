@@ -147,7 +147,7 @@ def _json_without(text: str, where: Where) -> str:
     return text
 
 
-def _spans(bare: str, member: jsonc.Member) -> Iterator[tuple[int, int]]:
+def _spans(bare: str, member: jsonc.JsonMember) -> Iterator[tuple[int, int]]:
     """The member, and the comma after it or else the one before it."""
     yield member.start, member.end
     after = len(bare) - len(bare[member.end :].lstrip())

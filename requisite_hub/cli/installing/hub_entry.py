@@ -5,10 +5,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, CURSOR, VSCODE, Host
+from requisite_hub._runtime.codec import Json
+from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, CURSOR, VSCODE, KnownHost
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import names_in
-from requisite_hub.core.codec import Json
 
 _LAUNCHERS = ("npx", "node", "uvx", "docker")
 
@@ -18,7 +18,7 @@ def option_of(entry: Json, flag: str) -> str | None:
     return str(args[args.index(flag) + 1]) if flag in args[:-1] else None
 
 
-def hub_entry(host: Host, config: Config, profile: str | None, saved: set[str], before: Json) -> Json:
+def hub_entry(host: KnownHost, config: Config, profile: str | None, saved: set[str], before: Json) -> Json:
     """`saved` has the variables in `.env`, and `before` the entry as it stands, whose other keys are kept."""
     servers = [server for server in config.settings.servers.values() if not server.disabled]
     env = dict(before.get("env") or {})

@@ -2,28 +2,28 @@
 
 from pathlib import Path
 
+from requisite_hub._runtime import files
+from requisite_hub._runtime.codec import Json
 from requisite_hub.cli.installing import receipts
-from requisite_hub.cli.installing.changes import Changes
+from requisite_hub.cli.installing.changes import FileChanges
 from requisite_hub.cli.installing.copying import Copier
 from requisite_hub.cli.installing.editing import REMOVE, as_written
 from requisite_hub.cli.installing.hub_entry import hub_entry, option_of
 from requisite_hub.cli.installing.rules import Rules
 from requisite_hub.config.document import read_text
-from requisite_hub.config.host_entries import Entry, HostReader, is_hub
-from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, Host
+from requisite_hub.config.host_entries import HostEntry, HostReader, is_hub
+from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, KnownHost
 from requisite_hub.config.loading import Config, find_config
 from requisite_hub.config.section import as_list
-from requisite_hub.core import files
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError, did_you_mean
+from requisite_hub.errors import ConfigError, did_you_mean
 
 
 class Installation:
-    def __init__(self, host: Host, project: Path | None) -> None:
+    def __init__(self, host: KnownHost, project: Path | None) -> None:
         if project and not host.project_file:
             raise ConfigError(f"{host.title} has no config for a project. Leave out --project.")
         self.host, self._project, self.path = host, project, host.file(project)
-        self.changes, self._receipt = Changes(), receipts.Receipt()
+        self.changes, self._receipt = FileChanges(), receipts.Receipt()
         self._reader = HostReader(project or Path.cwd())
         self._hub_files: set[Path] = set()
         document = self.changes.document(self.path)
@@ -78,7 +78,7 @@ class Installation:
     def _move(self, copier: Copier) -> Json:
         """Returns Codex's settings for the tools, under their new names."""
         rules, notes = Rules(self._reader, self.host, self._project, self.name), self.changes.notes
-        moved: list[tuple[Entry, str]] = []
+        moved: list[tuple[HostEntry, str]] = []
         for entry in self.entries:
             twin = None if entry.problem else copier.twin(entry)
             if reason := self._reason_to_stay(entry, twin, rules, copier.config()):
@@ -119,7 +119,7 @@ class Installation:
             )
         return tools
 
-    def _reason_to_stay(self, entry: Entry, twin: str | None, rules: Rules, config: Config) -> str | None:
+    def _reason_to_stay(self, entry: HostEntry, twin: str | None, rules: Rules, config: Config) -> str | None:
         if entry.settings.get("disabled"):
             return "it is disabled"
         if twin and config.settings.servers[twin].disabled:

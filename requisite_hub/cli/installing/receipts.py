@@ -6,9 +6,9 @@ import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from requisite_hub.cli.installing.changes import Changes
-from requisite_hub.core import files
-from requisite_hub.core.errors import HubError
+from requisite_hub._runtime import files
+from requisite_hub.cli.installing.changes import FileChanges
+from requisite_hub.errors import HubError
 
 FORMAT = 1
 
@@ -45,7 +45,7 @@ def save(host_file: Path, receipts: list[Receipt]) -> None:
     files.write_private(_path(host_file), json.dumps({"format": FORMAT, "receipts": [*map(asdict, receipts)]}).encode())
 
 
-def back_up(changes: Changes) -> dict[Path, Path]:
+def back_up(changes: FileChanges) -> dict[Path, Path]:
     """Backups hold credentials, so they go to the hub's private folder and not beside a project's file."""
     folder, backups = files.state_folder() / "backups", {}
     for path in changes.paths:

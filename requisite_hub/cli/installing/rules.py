@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from requisite_hub.config.document import Document
-from requisite_hub.config.host_entries import Entry, HostReader
+from requisite_hub._runtime.codec import Json
+from requisite_hub.config.document import ConfigDocument
+from requisite_hub.config.host_entries import HostEntry, HostReader
 from requisite_hub.config.host_rules import Rule, claude_name, rules_for
-from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, Host
+from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, KnownHost
 from requisite_hub.config.section import as_list
 from requisite_hub.config.settings import Settings
-from requisite_hub.core.codec import Json
 from requisite_hub.namespace import names
 
 
@@ -18,7 +18,7 @@ def _is_pattern(tool: str) -> bool:
 
 
 class Rules:
-    def __init__(self, reader: HostReader, host: Host, project: Path | None, hub: str) -> None:
+    def __init__(self, reader: HostReader, host: KnownHost, project: Path | None, hub: str) -> None:
         self._host, self._hub = host, hub
         user = reader.document(host.file()) if host is CLAUDE_CODE else None
         known: Json = (user.get("projects") if user else None) or {}
@@ -27,9 +27,9 @@ class Rules:
         """Files whose rules hold wherever the server does. Their deny rules go into the hub's config as well."""
         folders = [project] if project else [Path.cwd(), *map(Path, self._projects)]
         paths = dict.fromkeys([*host.rule_files(), *(path for folder in folders for path in host.rule_files(folder))])
-        self._documents: list[Document] = [document for path in paths if (document := reader.document(path))]
+        self._documents: list[ConfigDocument] = [document for path in paths if (document := reader.document(path))]
 
-    def of(self, entry: Entry) -> list[Rule]:
+    def of(self, entry: HostEntry) -> list[Rule]:
         """Rules for every server at once cover the hub as they stand."""
         found = []
         for document in self._documents:
@@ -37,7 +37,7 @@ class Rules:
             found += [rule for rule in rules_for(entry.name, document) if rule.written not in general]
         return found
 
-    def obstacle(self, entry: Entry, twin: str | None, settings: Settings) -> str | None:
+    def obstacle(self, entry: HostEntry, twin: str | None, settings: Settings) -> str | None:
         """A restriction that would no longer hold behind the hub."""
         sources = [source for found in settings.capabilities.values() for source in found.sources or ()]
         renamed = any(source.split([twin or entry.name]) for source in sources)
@@ -71,7 +71,7 @@ class Rules:
             return None
         return rule.form.format(server=self._hub, tool=start + rule.tool.removeprefix(start))
 
-    def codex_tools(self, entry: Entry, server: str, settings: Settings) -> Json:
+    def codex_tools(self, entry: HostEntry, server: str, settings: Settings) -> Json:
         """Codex keeps a tool's approval mode inside its server's entry."""
         tools = entry.document.get(*entry.where, "tools") if self._host is CODEX else None
         return {_published(server, tool, settings): saved for tool, saved in dict(tools or {}).items()}

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
+from requisite_hub._runtime.redaction import looks_secret
 from requisite_hub.config.variables import VARIABLE
-from requisite_hub.core.secrets import looks_secret
 
 _TOKEN = re.compile(r"(?<![\w+=-])(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])[\w+=-]{24,}")
 _LABEL = re.compile(r"([\w-]{1,60})\\?[\"']?\s*[=:]\s*+(?!(?:Bearer|Basic|[Tt]oken) *$)[^\s/]")

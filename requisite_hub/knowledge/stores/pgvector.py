@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from requisite_hub.core.codec import encode
+from requisite_hub._runtime.codec import encode
 from requisite_hub.knowledge.chunker import Chunk
 from requisite_hub.knowledge.embedder import KnowledgeError
 from requisite_hub.knowledge.ranking import K1, B, Floats

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
-from requisite_hub.core.codec import Json
-from requisite_hub.core.errors import ConfigError, needing_extra
+from requisite_hub._runtime.codec import Json
+from requisite_hub.errors import ConfigError, needing_extra
 from requisite_hub.knowledge.ranking import Floats, Keywords, best
 from requisite_hub.knowledge.stores.service import UNFINISHED, Row, ServiceStore, match_of
 from requisite_hub.knowledge.stores.store import Match

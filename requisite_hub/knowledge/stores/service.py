@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
 from requisite_hub.knowledge.chunker import Chunk
 from requisite_hub.knowledge.stores.store import FORMAT, Document, Match, Record, Store, check_format
 from requisite_hub.knowledge.words import terms

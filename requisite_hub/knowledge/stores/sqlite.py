@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from requisite_hub.core import files
+from requisite_hub._runtime import files
 from requisite_hub.knowledge.chunker import Chunk
 from requisite_hub.knowledge.embedder import KnowledgeError
 from requisite_hub.knowledge.ranking import Floats, Keywords, best

@@ -8,9 +8,9 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from requisite_hub.core import portal
-from requisite_hub.core.errors import HubError, describe
-from requisite_hub.core.secrets import redact
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.redaction import redact
+from requisite_hub.errors import HubError, describe
 from requisite_hub.knowledge.chunker import Chunk
 from requisite_hub.knowledge.embedder import KnowledgeError
 from requisite_hub.knowledge.ranking import Floats

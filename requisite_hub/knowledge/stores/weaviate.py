@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from requisite_hub.core.errors import needing_extra
+from requisite_hub.errors import needing_extra
 from requisite_hub.knowledge.embedder import KnowledgeError
 from requisite_hub.knowledge.ranking import Floats
 from requisite_hub.knowledge.stores.service import UNFINISHED, Row, ServiceStore, match_of

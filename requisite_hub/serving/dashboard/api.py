@@ -9,14 +9,14 @@ from dataclasses import dataclass
 
 from starlette.types import Receive
 
-from requisite_hub.core import portal
-from requisite_hub.core.codec import Json, encode
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, encode
+from requisite_hub._runtime.version import __version__
 from requisite_hub.core.context import CallContext, Verdict
-from requisite_hub.core.errors import HubError, describe
 from requisite_hub.core.tools import Permission
-from requisite_hub.core.version import __version__
+from requisite_hub.errors import HubError, describe
 from requisite_hub.serving.dashboard.board import Backstage, Board, RunRecords, may_see
-from requisite_hub.serving.edge import needed
+from requisite_hub.serving.dispatch import needed
 from requisite_hub.serving.gate import TurnedAway
 
 PACE = 0.75
@@ -28,7 +28,7 @@ _VERDICTS: dict[str, Verdict] = {"approve": True, "run": "run", "deny": False}
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     context: CallContext
     given: Json
     """The query, or the body."""
@@ -50,7 +50,7 @@ class Visit:
 class Api:
     def __init__(self, backstage: Backstage, board: Board, draining: asyncio.Event) -> None:
         self._hub, self._board, self._draining = backstage, board, draining
-        self.routes: dict[tuple[str, str], Callable[[Visit], Awaitable[Json]]] = {
+        self.routes: dict[tuple[str, str], Callable[[PageRequest], Awaitable[Json]]] = {
             ("GET", "state"): self._state,
             ("GET", "tools"): self._tools,
             ("GET", "log"): self._log,
@@ -61,7 +61,7 @@ class Api:
             ("POST", "run"): self._decide_run,
         }
 
-    async def _state(self, visit: Visit) -> Json:
+    async def _state(self, visit: PageRequest) -> Json:
         context, after = visit.context, 0.0
         if visit.unlocked:
             self._board.note_watcher(context)
@@ -101,11 +101,11 @@ class Api:
             "waiting": [_without(approvals, run) for run in waiting],
         }
 
-    async def _tools(self, visit: Visit) -> Json:
+    async def _tools(self, visit: PageRequest) -> Json:
         entries = sorted(self._hub.guard.view(visit.context).entries.values(), key=lambda entry: entry.name)
         return {"tools": [entry.definition | {"permission": entry.permission.value} for entry in entries]}
 
-    async def _log(self, visit: Visit) -> Json:
+    async def _log(self, visit: PageRequest) -> Json:
         name = needed(visit.given, "server")
         if not visit.may_read_logs:
             raise TurnedAway(403, "A server's log covers every caller, so it needs a profile with admin: true.")
@@ -114,25 +114,25 @@ class Api:
                 return {"lines": await portal.in_thread(server.log.tail, LOG_LINES)}
         raise TurnedAway(404, "There is no such server.")
 
-    def _records(self, visit: Visit) -> RunRecords:
+    def _records(self, visit: PageRequest) -> RunRecords:
         if (records := self._hub.runs(visit.context)) is None:
             raise TurnedAway(404, "There is no such run.")
         return records
 
-    async def _run(self, visit: Visit) -> Json:
+    async def _run(self, visit: PageRequest) -> Json:
         run = await self._records(visit).ashow(needed(visit.given, "id"))
         return {key: run[key] for key in ("id", "started", "ended", "steps", "error")}
 
-    async def _unlock(self, visit: Visit) -> Json:
+    async def _unlock(self, visit: PageRequest) -> Json:
         if not visit.unlocked:
             raise TurnedAway(403, "That is not the secret. The hub printed it when it started.")
         self._board.note_watcher(visit.context)
         return {}
 
-    async def _call(self, visit: Visit) -> Json:
+    async def _call(self, visit: PageRequest) -> Json:
         """No host approved this call, and the hand on the mouse may be a model's."""
         name, arguments = needed(visit.given, "name"), needed(visit.given, "arguments", dict)
-        context = visit.context.but(unseen=True)
+        context = visit.context.but(needs_approval=True)
         entry = await self._hub.guard.entry(name, context)
         if entry is None:
             raise TurnedAway(404, f"Unknown tool '{name[:200]}'.")
@@ -150,7 +150,7 @@ class Api:
         result = calling.result()
         return {"result": result.to_dict(), "source": result.source, "seconds": time.perf_counter() - started}
 
-    async def _decide(self, visit: Visit) -> Json:
+    async def _decide(self, visit: PageRequest) -> Json:
         visit.need_secret("Deciding an approval")
         verdict = _VERDICTS[_one_of(_VERDICTS, visit)]
         waiting = self._hub.approvals.waiting.get(needed(visit.given, "id"))
@@ -161,7 +161,7 @@ class Api:
         self._record(visit, tool=asked.tool, run=asked.run_id, of=asked.caller)
         return {}
 
-    async def _decide_run(self, visit: Visit) -> Json:
+    async def _decide_run(self, visit: PageRequest) -> Json:
         visit.need_secret("Deciding about a run")
         records, run = self._records(visit), needed(visit.given, "id")
         if (verdict := _one_of(("approve", "deny", "cancel"), visit)) == "cancel":
@@ -174,7 +174,7 @@ class Api:
         self._record(visit, run=run, of=decided["caller"])
         return {}
 
-    def _record(self, visit: Visit, **about: object) -> None:
+    def _record(self, visit: PageRequest, **about: object) -> None:
         self._hub.events.emit("decision", caller=visit.context.caller.id, verdict=visit.given["verdict"], **about)
 
 
@@ -185,7 +185,7 @@ def _without(approvals: list[Json], run: Json) -> Json:
     return run | {"waiting_for": others}
 
 
-def _one_of(choices: Collection[str], visit: Visit) -> str:
+def _one_of(choices: Collection[str], visit: PageRequest) -> str:
     if (verdict := needed(visit.given, "verdict")) not in choices:
         raise TurnedAway(400, f"'verdict' must be one of {', '.join(choices)}.")
     return str(verdict)

@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from requisite_hub.core.codec import Json
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import remember
 from requisite_hub.core.context import CallContext, Caller
 from requisite_hub.core.events import Event, Events
-from requisite_hub.core.secrets import remember
 from requisite_hub.core.tools import Toolset
 from requisite_hub.policy.approvals import Approvals
 from requisite_hub.policy.guard import Guard

@@ -6,16 +6,16 @@ from urllib.parse import parse_qsl, quote
 
 from starlette.types import Receive, Scope, Send
 
-from requisite_hub.core.codec import Json, decode, encode
-from requisite_hub.core.errors import HubError, LimitError
-from requisite_hub.core.secrets import log, redact, redact_json
-from requisite_hub.policy.observed import Refusals
+from requisite_hub._runtime.codec import Json, decode, encode
+from requisite_hub._runtime.redaction import log, redact, redact_json
+from requisite_hub.errors import HubError, LimitError
 from requisite_hub.serving.application import Application
-from requisite_hub.serving.dashboard.api import Api, Visit
+from requisite_hub.serving.dashboard.api import Api, PageRequest
 from requisite_hub.serving.dashboard.board import Backstage, Board
 from requisite_hub.serving.gate import TurnedAway
 from requisite_hub.serving.http import headers_of
 from requisite_hub.serving.responses import Headers
+from requisite_hub.telemetry.observed import Refusals
 
 _TYPES = {"html": b"text/html", "js": b"text/javascript", "css": b"text/css", "svg": b"image/svg+xml"}
 _SAFETY = [
@@ -113,7 +113,7 @@ class Pages:
         else:
             given = dict(parse_qsl(scope["query_string"].decode("latin-1")))
         unlocked = self._board.unlocked_by(headers.get("x-requisite-hub-secret"))
-        return await handle(Visit(context, given, unlocked, gate.identify is not None, receive))
+        return await handle(PageRequest(context, given, unlocked, gate.identify is not None, receive))
 
     async def _body(self, receive: Receive) -> Json:
         body, more, limit = bytearray(), True, self._backstage.largest_request()

@@ -1,0 +1,213 @@
+"""One call of `AI`: a single turn of the model, or with `max_turns`, a run of the agents' loop."""
+
+import contextlib
+import functools
+import inspect
+import itertools
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
+
+from requisite_hub._runtime.codec import Json
+from requisite_hub.core.runs import Binding, Runnable, RunResult, ToolHandle
+from requisite_hub.core.tools import Tool
+from requisite_hub.errors import ConfigError, did_you_mean
+from requisite_hub.models import batches
+from requisite_hub.models.errors import OutputError
+from requisite_hub.models.messages import Delta, Images, Message, Model, Request, Response, StopReason, ToolCall, Usage
+from requisite_hub.models.openai_shapes import definition_of, message_of
+from requisite_hub.models.structured import Output
+from requisite_hub.tools.functions import as_tools
+
+if TYPE_CHECKING:
+    from requisite_hub.agents.agent import Agent
+
+T = TypeVar("T")
+Prompt = str | Message | Sequence[Message | Mapping[str, Any]]
+_STOPS: dict[str, StopReason] = {"truncated": "length", "refused": "refusal"}
+
+
+class Options(TypedDict, total=False):
+    system: str
+    images: Images
+    tools: Any
+    max_turns: int | None
+    tool_choice: Literal["auto", "none", "required"]
+    temperature: float | None
+    max_tokens: int | None
+    effort: str | None
+    extra: Json | None
+
+
+@dataclass(frozen=True)
+class ChatResponse:
+    messages: list[Message] = field(repr=False)
+    """The history, ending with the answer. Add to it and pass it as the next prompt."""
+    usage: Usage
+    """Of all turns, as is the cost."""
+    cost_usd: float | None
+    model: str
+    stop_reason: StopReason
+    output: Any = None
+    """The answer as a `response_model`."""
+    tool_calls_executed: Sequence[str] = ()
+
+    @property
+    def message(self) -> Message:
+        return self.messages[-1]
+
+    @property
+    def content(self) -> str:
+        return self.message.content
+
+    @property
+    def thinking(self) -> str:
+        return self.message.thinking
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return self.message.tool_calls
+
+    def __str__(self) -> str:
+        return self.content
+
+
+class ChatCall:
+    def __init__(self, model: Model, binding: Binding | None, prompt: Prompt, options: Json, kind: Any) -> None:
+        for name in options.keys() - Options.__annotations__.keys():
+            hint = did_you_mean(name, Options.__annotations__) or f" There are: {', '.join(Options.__annotations__)}."
+            raise ConfigError(f"There is no option '{name}' here.{hint}")
+        self._model, self._binding, self._kind = model, binding, kind
+        self._output = None if kind is None else Output.of(kind)
+        self._tools, self._turns = list(_each_tool(options.pop("tools", None))), options.pop("max_turns", None)
+        self._messages = _history(prompt, options.pop("system", ""), options.pop("images", ()))
+        if options.get("tool_choice", "auto") not in ("auto", "none", "required"):
+            raise ConfigError("tool_choice is auto, none or required.")
+        if self._turns is not None and (self._turns < 1 or any(isinstance(tool, dict) for tool in self._tools)):
+            raise ConfigError("To have tools run, give max_turns from 1 up, and functions rather than definitions.")
+        self._request = Request(self._messages, output_schema=self._output.schema if self._output else None, **options)
+
+    async def answer(self) -> ChatResponse:
+        if self._turns is not None:
+            return _of_run(await self._agent().arun("", messages=self._messages))
+        request = self._offering()
+        return await self._checked(request, await self._model.respond(request))
+
+    def batches(self, pick: Callable[[Delta | ChatResponse], T | None]) -> AsyncGenerator[list[T], None]:
+        """What `pick` makes of each piece, and last of the whole."""
+        return batches.read_ahead(self._one_turn(pick)) if self._turns is None else self._run(pick)
+
+    async def _one_turn(self, pick: Callable[[Delta | ChatResponse], T | None]) -> AsyncGenerator[T, None]:
+        request = self._offering()
+        async with contextlib.aclosing(self._model.stream(request)) as items:
+            async for item in items:
+                if (
+                    picked := pick(item if isinstance(item, Delta) else await self._checked(request, item))
+                ) is not None:
+                    yield picked
+
+    def _offering(self) -> Request:
+        if not self._tools:
+            return self._request
+        each = (one for tool in self._tools for one in (tool if isinstance(tool, ToolHandle) else [tool]))
+        return replace(self._request, tools=[one if isinstance(one, dict) else one.definition for one in each])
+
+    async def _checked(self, request: Request, response: Response) -> ChatResponse:
+        """Reads a typed answer, and asks for a repair if it does not fit."""
+        messages, usage, cost, value = [*request.messages, response.message], response.usage, response.cost_usd, None
+        for repairs in itertools.count():
+            if not self._output or response.message.tool_calls:
+                break
+            try:
+                value = self._output.parse(response.message.content)
+                break
+            except OutputError as error:
+                messages.append(self._output.repair(error, response.stop_reason, repairs))
+            response = await self._model.respond(replace(request, messages=messages[:], tool_choice="none"))
+            messages.append(response.message)
+            usage += response.usage
+            cost = None if cost is None or response.cost_usd is None else cost + response.cost_usd
+        return ChatResponse(messages, usage, cost, response.model or self._model.name, response.stop_reason, value)
+
+    def _agent(self) -> "Agent":
+        from requisite_hub.agents.agent import Agent
+        from requisite_hub.agents.hooks import Hooks
+
+        wanted, choices = self._request, [self._request.tool_choice]
+
+        async def tune(_context: object, request: Request) -> Request:
+            # A call that is required on every turn would leave no turn to answer in.
+            choice = choices.pop() if choices else "none" if wanted.tool_choice == "none" else request.tool_choice
+            return replace(request, tool_choice=choice, extra=wanted.extra)
+
+        agent = Agent(
+            "ai",
+            model=self._model,
+            tools=self._tools,
+            max_iterations=self._turns,
+            output=self._kind,
+            temperature=wanted.temperature,
+            max_tokens=wanted.max_tokens,
+            effort=wanted.effort,
+            hooks=Hooks(before_model=tune) if wanted.extra or wanted.tool_choice != "auto" else (),
+        )
+        agent.binding = agent.binding or self._binding
+        return agent
+
+    def _run(self, pick: Callable[[Delta | ChatResponse], T | None]) -> AsyncGenerator[list[T], None]:
+        """Calls are left out: they have been run, and a reader of chunks would run them again."""
+        from requisite_hub.agents.events import AgentEvent, Finished, Thinking
+        from requisite_hub.agents.listening import Words
+
+        words = Words()
+
+        def of_event(event: AgentEvent) -> T | None:
+            if isinstance(event, Finished):
+                return pick(_of_run(event.result))
+            if isinstance(event, Thinking):
+                return pick(Delta("thinking", event.text))
+            return pick(Delta("text", text)) if (text := words(event)) else None
+
+        return self._agent().listen("", {"messages": self._messages}, of_event)
+
+
+def _of_run(result: RunResult) -> ChatResponse:
+    model = next(step.source or step.name for step in reversed(result.trace) if step.kind == "model")
+    stop: StopReason = _STOPS.get(result.status, "end")
+    called = result.tool_calls_executed
+    return ChatResponse(result.messages, result.usage, result.cost_usd, model, stop, result.output, called)
+
+
+def _history(prompt: Prompt, system: str, images: Images) -> list[Message]:
+    if isinstance(prompt, str):
+        messages = [Message.user(prompt)]
+    else:
+        listed = isinstance(prompt, Iterable) and not isinstance(prompt, Mapping)
+        messages = list(map(message_of, prompt if listed else [prompt]))  # type: ignore[arg-type]
+    if not messages:
+        raise ConfigError("The history is empty. Give some text, or at least one message.")
+    if images:
+        last = messages[-1]
+        if last.role != "user":
+            raise ConfigError("images= go with the last message, which must be the user's.")
+        messages[-1] = replace(last, images=last.images + Message.user("", images).images)
+    # A response's `messages` have the instructions in them already.
+    return [Message.system(system), *messages] if system and messages[0] != Message.system(system) else messages
+
+
+def _each_tool(given: Any) -> Iterator[Json | Tool | ToolHandle]:
+    if isinstance(given, dict):
+        yield definition_of(given)
+    elif isinstance(given, list | tuple):
+        for item in given:
+            yield from _each_tool(item)
+    elif isinstance(given, ToolHandle | Tool):
+        yield given
+    elif isinstance(given, Runnable) and hasattr(given, "as_tool"):
+        yield given.as_tool()
+    elif given is not None:
+        yield from _tools_of(given) if inspect.isfunction(given) else as_tools(given)
+
+
+_tools_of = functools.lru_cache(256)(as_tools)
+"""Making a function's schema takes longer than a turn."""

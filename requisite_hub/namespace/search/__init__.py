@@ -1,0 +1,1 @@
+"""Finds tools by plain words."""

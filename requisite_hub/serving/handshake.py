@@ -1,0 +1,88 @@
+"""The handshake of each era, and the other requests about the connection itself."""
+
+from collections.abc import Callable
+
+from requisite_hub._runtime.codec import Json
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.results import Result
+from requisite_hub.errors import ProtocolError
+from requisite_hub.policy.guard import Guard
+from requisite_hub.serving.dispatch import Dispatcher, needed
+from requisite_hub.serving.sessions import Session
+from requisite_hub.upstream.pins import INSTRUCTIONS
+from requisite_hub.wire import protocol
+
+_GRACE = 1.5
+"""Seconds that a server with nothing saved may hold up the handshake, which is the one chance to pass on its
+instructions."""
+_CAPABILITIES: Json = {
+    "tools": {"listChanged": True},
+    "prompts": {"listChanged": True},
+    "resources": {"listChanged": True, "subscribe": True},
+    "completions": {},
+    "logging": {},
+}
+_OLD_TASKS: Json = {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}
+
+
+def session_of(context: CallContext) -> Session:
+    session = context.host.session
+    assert isinstance(session, Session)
+    return session
+
+
+class Handshake:
+    def __init__(self, dispatcher: Dispatcher, guard: Guard, met: Callable[[Session], None]) -> None:
+        """`met` is told of each old-era session once its capabilities are known."""
+        self._dispatcher, self._guard, self._met = dispatcher, guard, met
+        dispatcher.handlers |= {
+            "initialize": self.initialize,
+            "server/discover": self.discover,
+            "ping": self.ping,
+            "logging/setLevel": self.set_level,
+        }
+        dispatcher.notice_handlers["notifications/initialized"] = Session.initialized
+        dispatcher.notice_handlers["notifications/roots/list_changed"] = self._roots_changed
+
+    async def initialize(self, params: Json, context: CallContext) -> Result:
+        session, asked = session_of(context), needed(params, "protocolVersion")
+        session.capabilities = needed(params, "capabilities", dict)
+        session.version = asked if asked in protocol.OLD_VERSIONS else protocol.OLD_VERSIONS[-1]
+        session.question_timeout, session.modern = self._dispatcher.limits.question_timeout, False
+        self._met(session)
+        capabilities = {**_CAPABILITIES, "tasks": _OLD_TASKS, "extensions": {protocol.APPS_EXTENSION: {}}}
+        greeting = {"protocolVersion": session.version, "capabilities": capabilities, "serverInfo": protocol.INFO}
+        return Result(greeting | await self._instructions(context))
+
+    async def discover(self, params: Json, context: CallContext) -> Result:
+        capabilities = {**_CAPABILITIES, "extensions": {protocol.APPS_EXTENSION: {}, protocol.TASKS_EXTENSION: {}}}
+        greeting = {"supportedVersions": list(protocol.NEW_VERSIONS), "capabilities": capabilities}
+        return Result(greeting | await self._instructions(context))
+
+    async def _instructions(self, context: CallContext) -> Json:
+        namespace = self._guard.namespace
+        await namespace.wait_for_catalogs(context, _GRACE)
+        parts = [
+            f"# {server.name}\n\n{catalog.instructions}"
+            for server in self._guard.servers(context)
+            if (catalog := server.catalog(context))
+            and catalog.instructions
+            and INSTRUCTIONS not in server.withheld(context)
+        ]
+        return {"instructions": "\n\n".join(parts)} if parts else {}
+
+    async def ping(self, params: Json, context: CallContext) -> Result:
+        return Result({})
+
+    async def set_level(self, params: Json, context: CallContext) -> Result:
+        if params.get("level") not in protocol.LOG_LEVELS:
+            raise ProtocolError(protocol.INVALID_PARAMS, f"'level' must be one of {', '.join(protocol.LOG_LEVELS)}.")
+        session_of(context).log_level = params["level"]
+        return Result({})
+
+    def _roots_changed(self, session: Session) -> None:
+        for server in self._guard.namespace.pool.external:
+            for link in server.links.values():
+                connection = link.instance.connection
+                if link.sole_host is session and server.settings.roots is None and connection and not connection.modern:
+                    connection.notify("notifications/roots/list_changed")

@@ -1,0 +1,1 @@
+"""What watches a hub: the audit log, metrics, traces and publishers."""

@@ -1,0 +1,54 @@
+"""What a tool or hook may know about its call and its run."""
+
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
+from requisite_hub.core.context import CallContext, Caller
+
+_ONE_ANSWER = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
+
+
+class ToolContext:
+    """A tool gets this through a parameter of this type, which the schema leaves out."""
+
+    def __init__(self, context: CallContext) -> None:
+        self._context = context
+        self._state: Json = {}
+
+    @property
+    def caller(self) -> Caller:
+        return self._context.caller
+
+    @property
+    def call_id(self) -> str | None:
+        """The model's id for this call, inside an agent."""
+        return self._context.call_id
+
+    @property
+    def run_id(self) -> str | None:
+        return self._context.run.id if self._context.run else None
+
+    @property
+    def run_name(self) -> str | None:
+        """The agent or workflow that is running, if any."""
+        return self._context.run.name if self._context.run else None
+
+    @property
+    def state(self) -> Json:
+        """Shared by the tools and hooks of one run. Outside a run it lasts for the call."""
+        return self._context.run.state if self._context.run else self._state
+
+    def stop(self) -> None:
+        """End the agent's run once this call is over."""
+        if self._context.run:
+            self._context.run.ledger.stopped = True
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        if report := self._context.progress:
+            portal.loop().call_soon_threadsafe(report, done, total, message)
+
+    async def aask(self, message: str, schema: Json | None = None) -> Json | None:
+        """Ask the user to fill in a form, by default one field called `answer`. None means that they declined."""
+        return await portal.hop(self._context.ask_form(message, schema or _ONE_ANSWER))
+
+    def ask(self, message: str, schema: Json | None = None) -> Json | None:
+        return portal.run(self.aask(message, schema))

@@ -1,0 +1,240 @@
+"""`@tool`: a Python function as a tool, with its schema from type hints and docstring."""
+
+import asyncio
+import functools
+import inspect
+import sys
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, overload
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
+from pydantic.errors import PydanticUserError
+from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
+
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json, to_text
+from requisite_hub._runtime.redaction import log
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.results import Result
+from requisite_hub.core.schemas import fault_at, wrong_arguments
+from requisite_hub.core.tools import Permission, Tool
+from requisite_hub.errors import ConfigError, HubError, ProtocolError, Unavailable, describe
+from requisite_hub.tools.context import ToolContext as ToolContext
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    """A title that repeats the field's name only costs tokens."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class FunctionTool(Tool, Generic[P, R]):
+    """Still callable as the plain function."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        permission: Permission = Permission.MUTATING,
+        available: Callable[[], object] | None = None,
+        timeout: float | None = None,
+        annotations: Json | None = None,
+    ) -> None:
+        inner = function.func if isinstance(function, functools.partial) else function
+        functools.update_wrapper(self, inner, updated=())
+        self.function, self.available, self.timeout = function, available, timeout
+        name = name or getattr(inner, "__name__", type(inner).__name__)
+        doc = docstring_parser.parse(inspect.getdoc(inner) or "")
+        try:
+            hints = typing.get_type_hints(inner if inspect.isroutine(inner) else inner.__call__, include_extras=True)  # type: ignore[operator]
+            self._read_signature(name, hints, {p.arg_name: p.description for p in doc.params})
+            schema = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
+        except (NameError, PydanticUserError) as error:
+            cause = str(error).splitlines()[0]
+            raise ConfigError(f"The type hints of tool '{name}' give no JSON Schema: {cause}") from error
+        del schema["title"]
+        self.definition = {
+            "name": name,
+            "description": description or (doc.description or "").strip(),
+            "inputSchema": schema,
+            "annotations": {**Permission(permission).annotations, **(annotations or {})},
+        }
+        if output := _output_schema(hints.get("return")):
+            self.definition["outputSchema"] = output
+
+    def _read_signature(self, name: str, hints: dict[str, Any], described: dict[str, str | None]) -> None:
+        fields: dict[str, Any] = {}
+        self._context_parameter: str | None = None
+        self._parameters: dict[str, str] = {}
+        open_ended = False
+        for parameter in inspect.signature(self.function).parameters.values():
+            hint = hints.get(parameter.name, Any)
+            if hint is ToolContext or ToolContext in typing.get_args(hint):
+                self._context_parameter = parameter.name
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                open_ended = True
+            elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
+                raise ConfigError(f"Tool '{name}' is called by keyword, so it cannot take '{parameter}'.")
+            else:
+                # Aliases let a parameter be called `schema` or `_id`, which pydantic would refuse as a field.
+                key = f"field{len(fields)}"
+                self._parameters[key] = parameter.name
+                if description := described.get(parameter.name):
+                    hint = Annotated[hint, Field(description=description)]
+                default = ... if parameter.default is parameter.empty else parameter.default
+                if isinstance(default, FieldInfo):
+                    fields[key] = Annotated[hint, default, Field(alias=parameter.name)]
+                else:
+                    fields[key] = Annotated[hint, Field(alias=parameter.name)], default
+        config = ConfigDict(extra="allow" if open_ended else "forbid")
+        self._arguments: type[BaseModel] = create_model(name, __config__=config, **fields)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
+        """As a method, the tool of one object: its `self` is filled in and left out of the schema."""
+        return self if instance is None else self.changed(self.function.__get__(instance))
+
+    def changed(self, function: Callable[..., R] | None = None, **options: Any) -> "FunctionTool[..., R]":
+        """A copy with other options."""
+        annotations = self.definition["annotations"]
+        if "permission" in options:
+            annotations = {**annotations, **Permission(options["permission"]).annotations}
+        kept: Json = {
+            "name": self.name,
+            "description": self.definition["description"],
+            "annotations": annotations,
+            "available": self.available,
+            "timeout": self.timeout,
+        }
+        return FunctionTool(function or self.function, **(kept | options))
+
+    async def problem(self) -> str | None:
+        try:
+            if self.available is None or await asyncio.wait_for(
+                portal.call_user(self.available), min(self.timeout or 5, 5)
+            ):
+                return None
+        except Exception as error:
+            return f"its availability check failed: {describe(error)}"
+        return "it says that it is not available"
+
+    async def call(self, arguments: Json, context: CallContext) -> Result:
+        try:
+            checked = self._arguments.model_validate(arguments)
+        except ValidationError as error:
+            faults = [fault_at(fault["loc"], fault["msg"]) for fault in error.errors()[:5]]
+            return wrong_arguments(self.name, self.definition["inputSchema"], faults)
+        keywords = {self._parameters[key]: value for key, value in checked.__dict__.items()}
+        keywords.update(checked.__pydantic_extra__ or ())
+        if self._context_parameter:
+            keywords[self._context_parameter] = ToolContext(context)
+        try:
+            return result_of(await portal.call_user(_contained(self.function), **keywords))
+        except (Unavailable, ProtocolError):
+            raise
+        except Exception as error:
+            if not isinstance(error, HubError):
+                log.info("Tool %s raised", self.name, exc_info=error)
+            return Result.error(describe(error))
+
+
+def _contained(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`sys.exit()`, as argparse calls it, would stop the hub's loop, and a stray cancellation would lose the reply."""
+
+    async def awaited(**keywords: Any) -> Any:
+        try:
+            return await function(**keywords)
+        except (SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise RuntimeError(f"it raised {error!r}") from error
+
+    return awaited if inspect.iscoroutinefunction(function) else function
+
+
+def result_of(value: object) -> Result:
+    if isinstance(value, Result):
+        return Result(dict(value.fields))
+    if isinstance(value, str):
+        return Result.of_text(value)
+    if value is None:
+        return Result({"content": []})
+    data = to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", by_alias=True)
+    return Result.of_text(to_text(data), data if isinstance(data, dict) else None)
+
+
+def _output_schema(hint: Any) -> Json | None:
+    """Models, dataclasses and typed dictionaries have one. Text, lists and plain dictionaries do not."""
+    try:
+        schema = TypeAdapter(hint).json_schema(mode="serialization", schema_generator=_WithoutTitles)
+    except PydanticUserError:
+        return None
+    return schema if "properties" in schema else None
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Any) -> FunctionTool[P, R]: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    permission: Permission = Permission.MUTATING,
+    available: Callable[[], object] | None = None,
+    timeout: float | None = None,
+    annotations: Json | None = None,
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+def tool(function: Any = None, /, **options: Any) -> Any:
+    """Make a function a tool, as `@tool` or `@tool(permission=Permission.READ_ONLY)`.
+
+    It may be sync or async. Text that it returns is the result; other values are sent as JSON.
+    """
+    return FunctionTool(function, **options) if function else functools.partial(FunctionTool, **options)
+
+
+def as_tool(thing: Tool | Callable[..., Any]) -> Tool:
+    if isinstance(thing, Tool):
+        return thing
+    if _is_langchain(thing, "BaseTool"):
+        from requisite_hub.tools.foreign import from_langchain
+
+        return from_langchain(thing)
+    if isinstance(thing, dict):
+        raise ConfigError(
+            "A dictionary describes a tool but cannot run it. Pass a function, "
+            "or for Composio's tools, requisite_hub.agents.interop.from_composio(client, user_id, ...)."
+        )
+    if not callable(thing):
+        raise ConfigError(f"{thing!r} is not a tool. Pass a function, or something made with @tool.")
+    return FunctionTool(thing)
+
+
+def as_tools(thing: Any) -> list[Tool]:
+    """The tools that something stands for: a function, a skill, a LangChain tool or toolkit, or a list of those."""
+    if isinstance(thing, type) and hasattr(thing, "as_tools"):
+        thing = thing()
+    if hasattr(thing, "as_tools"):
+        return list(thing.as_tools())
+    if isinstance(thing, list | tuple):
+        return [tool for item in thing for tool in as_tools(item)]
+    if _is_langchain(thing, "BaseToolkit"):
+        return as_tools(thing.get_tools())
+    return [as_tool(thing)]
+
+
+def _is_langchain(thing: object, kind: str) -> bool:
+    # Whoever has such an object has imported its module, so there is no need to.
+    module = sys.modules.get("langchain_core.tools.base")
+    return module is not None and isinstance(thing, getattr(module, kind))

@@ -1,0 +1,177 @@
+"""One run's way through a graph. An engine decides which nodes are due, and leaves the rest to this."""
+
+import asyncio
+import copy
+from collections import Counter, deque
+from collections.abc import Awaitable, Iterable, Sequence
+from time import perf_counter, time
+from typing import Any, NamedTuple, TypeVar, cast
+
+from requisite_hub._runtime.codec import Json
+from requisite_hub.core.ledger import TraceStep
+from requisite_hub.core.runs import RunResult
+from requisite_hub.errors import LimitError, describe
+from requisite_hub.workflows.code import Code
+from requisite_hub.workflows.errors import WorkflowError
+from requisite_hub.workflows.layout import START, Layout, clash
+from requisite_hub.workflows.nodes import CodeNode
+from requisite_hub.workflows.steps import Branch
+from requisite_hub.workflows.templates import text_of
+from requisite_hub.workflows.watch import WATCH, Update
+
+T = TypeVar("T")
+
+
+class Visit(NamedTuple):
+    node: str
+    update: Json
+    chosen: Sequence[str] = ()
+    """Where the node's routes lead."""
+    error: BaseException | None = None
+
+
+class Execution:
+    def __init__(self, layout: Layout, state: Json, branch: Branch) -> None:
+        self.layout, self.state, self.branch, self.run = layout, state, branch, branch.run
+        self.halted = False
+        """Set when the run is over, for work on a thread, which cannot be cancelled."""
+        self._round, self._rounds, self._visits = 0, layout.rounds, Counter[str]()
+        self._watch, self._loop = WATCH.get(), asyncio.get_running_loop()
+        self._untold: deque[tuple[str, float, Json]] = deque()
+        self._telling, run = False, self.run
+        streaming = self._watch and self._watch.streaming
+        self._heard = bool(streaming or run.context.progress or run.steps.note or run.runner.events.wants("step"))
+        if self._watch and not self._watch.so_far:
+            self._watch.so_far = self.result
+
+    def result(self, status: str = "done") -> RunResult:
+        self.tell()
+        state = self.state.copy()
+        content = state["answer"] if "answer" in state else {key: state[key] for key in state if key != "prompt"}
+        return self.run.result(text_of(content), output=state, status=status)
+
+    async def begin(self) -> list[str]:
+        """Where the routes from START lead."""
+        return await self.choose(START, {}, self.branch.branch(START)) if START in self.layout.routes else []
+
+    async def visit(self, name: str) -> Visit:
+        """A failure waits in the visit until the round is over, so that it cuts off no other node's write."""
+        try:
+            if self._round >= self._rounds:
+                raise self._too_long(name)
+            self._visits[name] += 1
+            branch = self.branch.branch(f"{name}#{self._visits[name]}")
+            update = await self.layout.nodes[name].act(self.state, branch)
+            if self._watch and self._watch.streaming:
+                self._watch.tell(Update(self.layout.name, name, update))
+            return Visit(name, update, await self.choose(name, update, branch))
+        except (asyncio.CancelledError, GeneratorExit):
+            raise
+        except BaseException as error:  # `merge` raises it again.
+            return Visit(name, {}, (), error)
+
+    async def choose(self, name: str, update: Json, branch: Branch) -> list[str]:
+        """Routes see the state with their own node's update, and not those of the nodes beside it."""
+        if not (routes := self.layout.routes.get(name)):
+            return []
+        state = self.state.copy()
+        for key in self.layout.reducers.keys() & update.keys() & state.keys():
+            state[key] = copy.copy(state[key])  # A reducer may change its first argument.
+        self._apply(state, update)
+        chosen: list[str] = []
+        for route in routes:
+            choose = route.choose
+            labels = await choose.step(state, branch.run) if isinstance(choose, Code) else choose(state)
+            chosen += route.follow(labels, name)
+        return chosen
+
+    def merge(self, visits: Sequence[Visit]) -> None:
+        """End a round. The visits come in the order in which their nodes were added."""
+        raise_first([visit.error for visit in visits if visit.error is not None])
+        if len(visits) > 1:
+            writers: dict[str, str] = {}
+            for visit in visits:
+                for key in visit.update.keys() - self.layout.reducers.keys():
+                    if writers.setdefault(key, visit.node) != visit.node:
+                        raise WorkflowError(clash(writers[key], visit.node, key))
+        for visit in visits:
+            self._apply(self.state, visit.update)
+        self._round += 1
+
+    def _apply(self, state: Json, update: Json) -> None:
+        if not (reducers := self.layout.reducers):
+            state.update(update)
+            return
+        for key, value in update.items():
+            if key not in reducers:
+                state[key] = value
+            elif key not in state:
+                state[key] = copy.copy(value)
+            else:
+                try:
+                    state[key] = reducers[key](state[key], value)
+                except Exception as error:
+                    raise WorkflowError(f"The reducer of '{key}' failed: {describe(error)}") from error
+
+    async def run_round_inline(self, name: str, node: CodeNode) -> list[str]:
+        """A whole round of one function and its routes, on the thread where they belong. For plain runs only."""
+        self._apply(self.state, await self._call(name, node))
+        self._round += 1
+        chosen: list[str] = []
+        for route in self.layout.routes.get(name, ()):
+            choose = route.choose
+            labels: Any = await choose.call(self.state.copy()) if isinstance(choose, Code) else choose(self.state)
+            chosen += route.follow(labels, name)
+        return chosen
+
+    async def visit_inline(self, name: str, node: CodeNode) -> Visit:
+        """A visit to a function with no routes, on the thread where it belongs. For plain runs only."""
+        try:
+            return Visit(name, await self._call(name, node))
+        except Exception as error:
+            return Visit(name, {}, (), error)
+
+    async def _call(self, name: str, node: CodeNode) -> Json:
+        if self._round >= self._rounds:
+            raise self._too_long(name)
+        started, argument = perf_counter(), node.argument(self.state)
+        update = node.update(await node.code.call(argument), argument)
+        self._untold.append((name, perf_counter() - started, update))
+        if self._heard and not self._telling:
+            self._telling = True
+            self._loop.call_soon_threadsafe(self.tell)
+        return update
+
+    def tell(self) -> None:
+        """Make known, on the hub's loop, what was done away from it."""
+        self._telling = False
+        run, watch = self.run, self._watch
+        while self._untold and not self.halted:
+            name, seconds, update = self._untold.popleft()
+            run.report(f"{run.name}: function {name}")
+            run.ledger.record(step := TraceStep(run.name, "function", name, seconds))
+            run.tell(step)
+            if run.steps.note:
+                began = time() - seconds
+                run.steps.note({"kind": "function", "name": name, "started": began, "seconds": seconds, "outcome": {}})
+            if watch and watch.streaming:
+                watch.tell(Update(self.layout.name, name, update))
+
+    def _too_long(self, name: str) -> LimitError:
+        return LimitError(
+            f"Workflow '{self.layout.name}' was still going after {self._rounds} rounds, with '{name}' next. "
+            "Give its loop a way out, or raise its recursion_limit."
+        )
+
+
+def raise_first(errors: Sequence[BaseException]) -> None:
+    """A cancellation goes before any failure."""
+    if errors:
+        raise next((error for error in errors if not isinstance(error, Exception)), errors[0])
+
+
+async def side_by_side(works: Iterable[Awaitable[T]]) -> list[T]:
+    """All of them get to finish before a failure is raised."""
+    outcomes = await asyncio.gather(*works, return_exceptions=True)
+    raise_first([outcome for outcome in outcomes if isinstance(outcome, BaseException)])
+    return cast(list[T], outcomes)
