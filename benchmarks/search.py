@@ -42,7 +42,9 @@ def measure(quick):
 
 
 def _rows(hub, catalog, ranking):
-    portal.apply(lambda: hub.engine.publish("python", {tool.name: tool for tool in (Idle(*each) for each in catalog)}))
+    portal.apply(
+        lambda: hub.engine.local.publish("python", {tool.name: tool for tool in (Idle(*each) for each in catalog)})
+    )
     started, wanted = time.perf_counter(), cycle(catalog)
     tools = hub.requires()
     while tools.call("hub_search", query="ready").meta["requisite-hub/ranking"] != ranking:

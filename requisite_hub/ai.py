@@ -30,7 +30,7 @@ class AI:
         With a `hub`, that hub's providers are known, and tools run on it.
         """
         self._defaults = {key: options.pop(key) for key in Options.__annotations__ if key in options}
-        providers = portal.apply(lambda: hub.engine.service(Providers)) if hub else Providers(Config.empty())
+        providers = portal.apply(lambda: hub.engine.shared.providers) if hub else Providers(Config.empty())
         self.model, self._hub = providers.model(model, provider, **options), hub
         """Give this to an `Agent` as its model, to use the same key and limits."""
 

@@ -13,7 +13,7 @@ from requisite_hub.agents.events import AgentEvent, Step
 from requisite_hub.agents.hooks import Hooks, ToolUse
 from requisite_hub.agents.loop import Loop
 from requisite_hub.agents.memory import Conversation, messages_of
-from requisite_hub.agents.shared import Shared
+from requisite_hub.agents.shared import shared_of
 from requisite_hub.agents.strategies import STRATEGIES, Strategy
 from requisite_hub.agents.toolbox import RunnableAsTool, Toolbox
 from requisite_hub.config.agents import memory_fault
@@ -199,8 +199,8 @@ class Agent(Runnable):
 
     def _conversation(self, session_id: str) -> Conversation:
         binding = self.binding or self.default_binding()
-        shared: Shared = binding.runner.service(Shared)
-        return shared.conversation(self.memory, binding.runner, binding.context().caller.id, self.name, str(session_id))
+        shared = shared_of(binding.runner)
+        return shared.conversation(self.memory, binding.context().caller.id, self.name, str(session_id))
 
     async def aconversation(self, session_id: str) -> list[Message]:
         async def load() -> list[Message]:

@@ -15,7 +15,7 @@ from requisite_hub.agents.listening import Listener
 from requisite_hub.agents.loop import Loop, Stopped
 from requisite_hub.agents.memory import Conversation
 from requisite_hub.agents.narrowing import narrowed, without
-from requisite_hub.agents.shared import Shared
+from requisite_hub.agents.shared import Shared, shared_of
 from requisite_hub.agents.strategies import STRATEGIES
 from requisite_hub.core.context import NOBODY
 from requisite_hub.core.ledger import BudgetError
@@ -25,7 +25,6 @@ from requisite_hub.errors import ConfigError, HubError
 from requisite_hub.models.errors import OutputError
 from requisite_hub.models.messages import Images, Message, Model, ToolCall
 from requisite_hub.models.openai_shapes import message_of
-from requisite_hub.models.providers import Providers
 from requisite_hub.models.structured import CUT_OFF, Output
 
 if TYPE_CHECKING:
@@ -53,9 +52,9 @@ async def execute(
     state: Json | None = None,
     read_only: bool = False,
 ) -> RunResult:
-    shared: Shared = run.runner.service(Shared)
+    shared = shared_of(run.runner)
     run = _as_agent(agent, run, shared, state)
-    model: Model = run.runner.service(Providers).model(agent.model, agent.provider)
+    model: Model = shared.providers.model(agent.model, agent.provider)
     await _set_budget(run, model, agent.budget_usd if budget_usd is None else budget_usd)
     kind = agent.output if output is None else output
     typed = None if kind is None else Output.of(kind)
@@ -64,7 +63,7 @@ async def execute(
     if session_id not in (None, ""):  # Models fill in an optional id with "", and that must not join their calls up.
         if messages:
             raise ConfigError("Give a run a session_id or messages, not both.")
-        conversation = shared.conversation(agent.memory, run.runner, run.context.caller.id, agent.name, str(session_id))
+        conversation = shared.conversation(agent.memory, run.context.caller.id, agent.name, str(session_id))
     running.add(loop)
     try:
         loop.prompt = await hooks.pass_through("before_run", loop.hooks, run.context, prompt)

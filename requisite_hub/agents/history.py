@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from requisite_hub._runtime.codec import Json
-from requisite_hub.agents.shared import Shared
+from requisite_hub.agents.shared import shared_of
 from requisite_hub.errors import ConfigError
 from requisite_hub.models.errors import ModelError
 from requisite_hub.models.messages import Message
@@ -150,7 +150,7 @@ class Recall(HistoryPolicy):
 
             if not self._texts:
                 # Kept, with the vectors that it has made.
-                self._texts.append(SimilarTexts(self.embedder, loop.run.runner.service(Shared).config))
+                self._texts.append(SimilarTexts(self.embedder, shared_of(loop.run.runner).config))
             return {"best": await self._texts[0].rank(loop.prompt, list(map(transcript, older)), self.limit)}
 
         best = (await loop.run.step("function", "recall", rank, repeatable=True))["best"]

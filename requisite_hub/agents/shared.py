@@ -1,27 +1,51 @@
 """What the agents of one hub have in common. Every hub imports this, so it imports little."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from requisite_hub._runtime import files
+from requisite_hub._runtime import files, portal
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
 from requisite_hub.core.profiles import Profile
+from requisite_hub.core.runs import Runner
 from requisite_hub.errors import ConfigError, did_you_mean
+from requisite_hub.store.database import Database
 
 if TYPE_CHECKING:
     from requisite_hub.agents.memory import Conversation
-    from requisite_hub.core.runs import Runner
+    from requisite_hub.models.providers import Providers
     from requisite_hub.store.conversations import Conversations
 
 
 class Shared:
     def __init__(self, config: Config) -> None:
+        self.hooks: list[Any] = []
+        """Those given to `hub.add`, which every run and call passes."""
+        self.stores: dict[str, Conversations] = {}
+        self._database: Database | None = None
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        if self._database:
+            portal.spawn(self._database.close())  # Work that is under way keeps its connection until it is done.
         self.config = config
         self._profiles: dict[str, Profile] = {}
         self._project = ""
-        # The hub hands these two on from one config to the next.
-        self.hooks: list[Any] = []
-        self.stores: dict[str, Conversations] = {}
+        self._providers: Providers | None = None
+        self._database = None
+
+    @property
+    def providers(self) -> "Providers":
+        if self._providers is None:
+            from requisite_hub.models.providers import Providers
+
+            self._providers = Providers(self.config)
+        return self._providers
+
+    async def close(self) -> None:
+        for store in self.stores.values():
+            await store.close()
+        if self._database:
+            await self._database.close()
 
     def profile(self, name: str) -> Profile:
         if name not in self._profiles:
@@ -32,22 +56,21 @@ class Shared:
             self._profiles[name] = declared[name].build(name)
         return self._profiles[name]
 
-    def conversation(self, memory: "str | Conversations | None", runner: "Runner", *whose: str) -> "Conversation":
+    def conversation(self, memory: "str | Conversations | None", *whose: str) -> "Conversation":
         """`whose` is the caller, the agent and the session."""
         from requisite_hub.agents.memory import Conversation
 
         self._project = self._project or self.config.project
-        store = self._store(memory, runner) if memory is None or isinstance(memory, str) else memory
+        store = self._store(memory) if memory is None or isinstance(memory, str) else memory
         return Conversation(store, files.fingerprint(self._project, *whose))
 
-    def _store(self, memory: str | None, runner: "Runner") -> "Conversations":
+    def _store(self, memory: str | None) -> "Conversations":
         from requisite_hub.store.conversations import InProcess, InRedis, InSql
-        from requisite_hub.store.database import Database
 
         # With no config, the project is only the working folder, which unrelated scripts may share.
         memory = memory or ("store" if self.config.path or self.config.settings.store else "process")
         if memory == "store":
-            database = runner.service(Database)
+            database = self._database = self._database or Database(self.config)
             return self.stores.setdefault(database.url, InSql(database))
         if (place := expand(memory, self.config.variables, "memory")) not in self.stores:
             if place == "process":
@@ -57,3 +80,14 @@ class Shared:
             else:
                 self.stores[place] = InSql(Database(self.config.settings.store_url(self.config, memory)))
         return self.stores[place]
+
+
+class AgentRunner(Runner, Protocol):
+    """A hub, as this layer and those above it see it."""
+
+    shared: Shared
+
+
+def shared_of(runner: Runner) -> Shared:
+    """Returns what a hub's agents share. `Runner` cannot name it, since `core` lies below the config and models."""
+    return cast(AgentRunner, runner).shared

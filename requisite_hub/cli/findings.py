@@ -18,8 +18,7 @@ from requisite_hub.core.context import CallContext
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.runs import Runnable
 from requisite_hub.errors import HubError, did_you_mean
-from requisite_hub.hub.engine import Engine
-from requisite_hub.models.providers import Providers
+from requisite_hub.hub.engine import HubEngine
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.sources import Source
 
@@ -41,7 +40,7 @@ def _some(names: list[str]) -> str:
 class Examination:
     """It reads the hub's live parts, so it runs on the hub's loop."""
 
-    def __init__(self, engine: Engine, context: CallContext, status: Json) -> None:
+    def __init__(self, engine: HubEngine, context: CallContext, status: Json) -> None:
         self._engine, self._context, self._status = engine, context, status
         self._config, self._table = engine.config, engine.namespace.table(context)
         self._entries = list(engine.guard.view(context).entries.values())
@@ -138,7 +137,7 @@ class Examination:
                 try:
                     yield from self._reach(where, runnable)
                     if isinstance(runnable, Agent):
-                        problems = self._engine.service(Providers).problems(runnable.model, runnable.provider)
+                        problems = self._engine.shared.providers.problems(runnable.model, runnable.provider)
                         yield from (self._at((*where, "model"), problem) for problem in problems)
                 except HubError as error:
                     yield self._at(where, str(error))

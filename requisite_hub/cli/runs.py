@@ -25,7 +25,7 @@ def _runs(config: str | None) -> Iterator["RunsHandle"]:
     from requisite_hub.runs.handle import RunsHandle
 
     with contextlib.closing(open_hub(config)) as hub:
-        yield RunsHandle(hub.engine, hub.binding, resumes=False)
+        yield RunsHandle(hub.engine.runner.runs, hub.binding, resumes=False)
 
 
 def _time(seconds: float) -> str:

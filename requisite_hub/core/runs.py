@@ -66,9 +66,6 @@ class Runner(Protocol):
     def as_tool(self, runnable: "Runnable") -> Tool:
         """A tool that runs it on this hub."""
 
-    def service(self, kind: type[Any]) -> Any:
-        """The hub's one instance of a shared part, such as its model providers."""
-
     async def run(
         self, runnable: "Runnable", prompt: str, context: CallContext, steps: Steps | None = None, **options: Any
     ) -> RunResult:

@@ -6,62 +6,75 @@ from typing import TYPE_CHECKING, Any
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.redaction import log
+from requisite_hub.config.access import AuthSettings
 from requisite_hub.config.loading import Config
 from requisite_hub.core.context import Caller
-from requisite_hub.core.events import Event
+from requisite_hub.core.events import Event, Events
 from requisite_hub.errors import Unavailable
-from requisite_hub.hub.part import Part
+from requisite_hub.policy.callers import Callers
+from requisite_hub.upstream.sign_in import on_this_machine
 
 if TYPE_CHECKING:
-    from starlette.types import Receive, Scope, Send
+    from starlette.types import ASGIApp, Receive, Scope, Send
 
-    from requisite_hub.serving.application import Application
-    from requisite_hub.serving.gate import Identify
+    from requisite_hub.serving.gate import Gate, Identify
+    from requisite_hub.serving.http import McpEndpoint
     from requisite_hub.serving.sign_in_pages import SignInPages
     from requisite_hub.serving.tokens import Tokens
 
 
-class Access(Part):
-    _tokens: "Tokens | None" = None
-    _application: "Application | None" = None
-    _listening: str | None = None
+class Access:
+    def __init__(self, callers: Callers, events: Events) -> None:
+        self._callers = callers
+        self._auth: AuthSettings | None = None
+        self._tokens: Tokens | None = None
+        self._gate: Gate | None = None
+        self._endpoint: McpEndpoint | None = None
+        self._listening: str | None = None
+        events.subscribe(self._note_address, "listening")
+
+    @property
+    def asks_who(self) -> bool:
+        """Whether requests have to say who they are from."""
+        return self._tokens is not None
 
     def configure(self, config: Config) -> None:
+        self._auth = config.settings.auth
         before, auth = self._tokens, config.settings.auth
         # A hub that has asked for tokens never stops asking: a slip in the file must not let everyone in.
         if auth or before:
-            from requisite_hub.config.access import AuthSettings
             from requisite_hub.serving.tokens import Tokens
 
             self._tokens = Tokens(auth or AuthSettings(), config, before) if before or (auth and auth.admits) else None
         for reason in self._tokens.unset if self._tokens else ():
             log.warning("%s", reason)
-        if self._application:
-            self._guard_gate(self._application)
+        self._callers.set_token_holders(self._tokens.callers if self._tokens else {})
+        if self._gate and self._endpoint:
+            self._guard_gate(self._gate)
             if before or self._tokens:
-                self._application.endpoint.end_streams()  # Their holders have to show their tokens again.
+                self._endpoint.end_streams()  # Their holders have to show their tokens again.
 
-    def configured(self, name: str) -> Caller | None:
-        """The caller of this name under `auth.tokens`, as the config has them now."""
-        return self._tokens.callers.get(name) if self._tokens else None
-
-    def caller(self, name: str, profile: str | None) -> Caller:
-        """A caller whose run is being resumed, with the secrets that the config gives them."""
-        known = self.configured(name)
-        return Caller(name, profile, known.secrets if known else {})
-
-    def mount(self, application: "Application") -> None:
+    def protect(self, gate: "Gate", endpoint: "McpEndpoint") -> "dict[str, ASGIApp]":
+        """Keeps the gate in step with the config from now on. Returns the routes that signing in needs."""
         from requisite_hub.serving.tokens import METADATA_PATH
 
-        self._application = application
-        self._guard_gate(application)
-        application.routes |= dict.fromkeys((METADATA_PATH, f"{METADATA_PATH}/mcp"), self._metadata)
-        application.routes["/oauth"] = lambda *asgi: self._pages(*asgi)
-        self.engine.environment.sign_in = lambda *details: self._pages.sign_in(*details)
-        self.engine.events.subscribe(self._note_address, "listening")
+        self._gate = gate
+        self._endpoint = endpoint
+        self._guard_gate(gate)
+        return {
+            METADATA_PATH: self._metadata,
+            f"{METADATA_PATH}/mcp": self._metadata,
+            "/oauth": lambda *asgi: self._pages(*asgi),
+        }
 
-    def _guard_gate(self, application: "Application") -> None:
-        gate, auth = application.gate, self.engine.config.settings.auth
+    def sign_in(self, *details: Any) -> Any:
+        """Sends a caller to a server's sign-in: through the hub's own pages if it has any, or on this machine."""
+        if self._gate:
+            return self._pages.sign_in(*details)
+        return on_this_machine(*details)
+
+    def _guard_gate(self, gate: "Gate") -> None:
+        auth = self._auth
         if self._tokens and gate.identify is None:
             gate.identify = lambda scope, headers: self._current.identify(scope, headers)
         gate.configure(
@@ -92,7 +105,7 @@ class Access(Part):
         return SignInPages(self._base)
 
     def _base(self) -> str:
-        auth = self.engine.config.settings.auth
+        auth = self._auth
         if base := (auth and auth.url and auth.url.removesuffix("/mcp")) or self._listening:
             return base
         raise Unavailable("signing in needs the hub's own address. Set auth.url.")

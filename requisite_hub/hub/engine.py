@@ -1,141 +1,225 @@
-"""Everything inside a hub, wired together. It lives on the hub's loop."""
+"""Makes a hub's components, and takes them through its life: configure, start, close. It lives on the hub's loop."""
 
 import asyncio
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.seal import Seal
+from requisite_hub.agents.shared import Shared
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.core.context import CallContext, Caller
+from requisite_hub.core.context import Approval, CallContext
 from requisite_hub.core.events import Events
-from requisite_hub.core.profiles import EVERYTHING, NOTHING, Profile
-from requisite_hub.core.tools import Tool, Toolset
+from requisite_hub.core.results import Result
 from requisite_hub.errors import ConfigError
+from requisite_hub.hub import wiring
 from requisite_hub.hub.access import Access
-from requisite_hub.hub.parts import PARTS
+from requisite_hub.hub.agents import Agents
+from requisite_hub.hub.dashboard import Dashboard
+from requisite_hub.hub.knowledge import Knowledge
+from requisite_hub.hub.prompts import PromptTemplates
+from requisite_hub.hub.reloading import Reloading
+from requisite_hub.hub.status import HubStatus, StatusTool
+from requisite_hub.hub.status_file import StatusFile
+from requisite_hub.hub.workflows import Workflows
+from requisite_hub.namespace.local import LocalItems
 from requisite_hub.namespace.namespace import Namespace
+from requisite_hub.namespace.prompts import Prompts
+from requisite_hub.namespace.search.service import ToolSearch
 from requisite_hub.policy.approvals import Approvals
+from requisite_hub.policy.callers import Callers
 from requisite_hub.policy.guard import Guard
+from requisite_hub.policy.quotas import Quotas
+from requisite_hub.policy.resources import Resources
+from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.runner import HubRunner
+from requisite_hub.runs.tools import answer_task
 from requisite_hub.serving.changes import Changes
 from requisite_hub.serving.dispatch import Dispatcher
 from requisite_hub.serving.handshake import Handshake
 from requisite_hub.serving.offerings import Offerings
+from requisite_hub.serving.sessions import Session
 from requisite_hub.serving.tasks import Tasks
 from requisite_hub.serving.tools import LocalClient, ToolMethods
-from requisite_hub.store.database import Database
+from requisite_hub.telemetry.service import Telemetry
 from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.pool import Pool
 
-T = TypeVar("T")
 
+class HubEngine:
+    """Everything inside a hub. A component that the config does not use must import nothing heavy."""
 
-class Engine:
-    def __init__(self, config: Config) -> None:
-        self.config, self.events = config, Events()
-        self.environment = Environment(config, self.events, self.changed)
-        self.pool = Pool(self.environment)
-        self.namespace = Namespace(self.pool)
-        self.approvals = Approvals(self.events)
-        self.guard = Guard(self.namespace, self.approvals)
-        self.dispatcher = Dispatcher(self.profile_of, Seal(self.environment.secret))
-        self.profiles: dict[str, Profile] = {}
-        self.default_profile: str | None = None
+    def __init__(
+        self,
+        config: Config,
+        *,
+        profile: str | None,
+        approve: Callable[[Approval], Any] | None,
+        set_up: Callable[[Config], None],
+    ) -> None:
+        """`set_up` runs the modules of a reloaded config that have not run yet."""
         self.added_servers: dict[str, ServerSettings] = {}
-        self.problems: dict[str, str] = {}
-        """What `hub_status` reports besides servers, by what it concerns."""
-        self._tools: dict[str, dict[str, Tool]] = {}
-        self._services: dict[type[Any], Any] = {}
         self._starting: asyncio.Task[None] | None = None
 
-        self.parts = [kind(self) for kind in PARTS]
-        self.toolset: Toolset = self.guard
-        for part in self.parts:
-            self.toolset = part.wrap(self.toolset)
-        self.tool_methods = ToolMethods(self.dispatcher, self.toolset, self.guard)
-        self.changes = Changes(self.dispatcher, self.tool_methods)
-        self.tasks = Tasks(self.dispatcher, self.guard, self.tool_methods)
-        Offerings(self.dispatcher, self.guard, self.changes, self.tool_methods)
-        Handshake(self.dispatcher, self.guard, self.changes.add)
-        self.dispatcher.on_session_end.append(self.pool.forget)
-        self.runner = HubRunner(self, LocalClient(self.dispatcher, self.toolset, self.start))
+        self.events = events = Events()
+        self.callers = Callers(profile)
+        self.quotas = Quotas(events)
+        self.access = Access(self.callers, events)
+        self.environment = environment = Environment(
+            config, events, changed=self.changed, sign_in=self.access.sign_in, admit=self.quotas.admit_to_server
+        )
+        self.seal = Seal(environment.secret)
+        self.pool = Pool(environment)
+        self.namespace = Namespace(self.pool)
+        self.local = LocalItems(self.namespace, self.changed)
+        self.approvals = Approvals(events, callback=approve, watched=self._is_watched)
+        self.guard = Guard(self.namespace, self.approvals)
+        self.status = HubStatus(self.guard, environment)
+        self.local.publish_own(StatusTool(self.status))
+        self.telemetry = Telemetry(environment)
+        self.search = ToolSearch(environment)
+        self.shared = Shared(config)
+        self.toolset = wiring.wrapper_stack(
+            guard=self.guard,
+            hooks=self.shared.hooks,
+            quotas=self.quotas,
+            telemetry=self.telemetry,
+            events=events,
+            search=self.search,
+        )
+        tools = self._wire_serving()
+
+        self.client = LocalClient(tools, self.toolset, self.start)
+        needs = RunNeeds(
+            environment=environment,
+            guard=self.guard,
+            approvals=self.approvals,
+            callers=self.callers,
+            seal=self.seal,
+            local=self.local,
+            start=self.start,
+            started=lambda: self.started,
+        )
+        self.runner = HubRunner(needs, self.client, self.shared, model_gates=[self.quotas.admit_model])
+        self.templates = PromptTemplates(self.local)
+        self.knowledge = Knowledge(self.local)
+        self.agents = Agents(self.runner, self.shared)
+        self.workflows = Workflows(self.runner, self.local, environment)
+        self.reloading = Reloading(environment, self.pool, configure=self.configure, set_up=set_up)
+        self.status_file = StatusFile(self.status, environment)
+        self.dashboard = Dashboard(
+            environment=environment,
+            guard=self.guard,
+            approvals=self.approvals,
+            callers=self.callers,
+            runner=self.runner,
+            status=self.status,
+            telemetry=self.telemetry,
+        )
         self.configure(config)
 
+    def _wire_serving(self) -> ToolMethods:
+        resources = Resources(self.guard)
+        tasks = Tasks(self.seal, self.guard, local=self._answer_task)
+        tools = ToolMethods(self.toolset, self.guard, tasks, resources)
+        self.changes = Changes(self.callers, tools, resources)
+        handshake = Handshake(self.guard, met=self.changes.add)
+        offerings = Offerings(Prompts(self.namespace), resources, self.changes)
+        methods = wiring.method_table(
+            handshake=handshake,
+            tools=tools,
+            offerings=offerings,
+            changes=self.changes,
+            tasks=tasks,
+            quotas=self.quotas,
+            events=self.events,
+        )
+        self.dispatcher = Dispatcher(
+            methods,
+            notices={
+                "notifications/initialized": Session.initialized,
+                "notifications/roots/list_changed": handshake.roots_changed,
+            },
+            callers=self.callers,
+            seal=self.seal,
+            on_session_end=(self.changes.forget, self.pool.forget),
+            end_streams=self.changes.end_streams,
+        )
+        return tools
+
+    @property
+    def config(self) -> Config:
+        return self.environment.config
+
     def configure(self, config: Config) -> None:
-        """Take a config. If a part refuses it, the one before stays in force."""
+        """Takes a config. If a component refuses it, the one before stays in force."""
         before = self.config
         try:
-            self._configure_parts(config)
+            self._configure_components(config)
         except ConfigError:
             if before is not config:
-                self._configure_parts(before)
+                self._configure_components(before)
             raise
-        self.environment.config = config
-        self.profiles = {name: settings.build(name) for name, settings in config.settings.profiles.items()}
-        self.dispatcher.limits = config.settings.limits
-        self.approvals.timeout = config.settings.limits.question_timeout
-        self.namespace.declarations.capabilities = config.settings.capabilities
         self.configure_servers()
 
-    def _configure_parts(self, config: Config) -> None:
-        if self._services:
-            portal.spawn(_close_databases(self._services))
-        self.config, self._services = config, {}
-        for part in self.parts:
-            part.configure(config)
+    def _configure_components(self, config: Config) -> None:
+        self.environment.config = config
+        self.namespace.declarations.capabilities = config.settings.capabilities
+        self.callers.configure(config)
+        self.approvals.configure(config)
+        self.dispatcher.configure(config)
+        self.access.configure(config)
+        self.templates.configure(config)
+        self.knowledge.configure(config)
+        self.shared.configure(config)
+        self.agents.configure(config)
+        self.workflows.configure(config)
+        self.quotas.configure(config)
+        self.telemetry.configure(config)
+        self.dashboard.configure(config)
+        self.search.configure()
 
     def configure_servers(self) -> None:
         self.pool.configure({**self.config.settings.servers, **self.added_servers})
 
-    def part(self, kind: type[T]) -> T:
-        return next(part for part in self.parts if isinstance(part, kind))
-
-    @property
-    def access(self) -> Access:
-        return self.part(Access)
-
-    def service(self, kind: type[T]) -> T:
-        """A part, or else the one `kind(config)` for the config in force."""
-        if kind not in self._services:
-            self._services[kind] = self.part(kind) if kind in PARTS else kind(self.config)  # type: ignore[call-arg]
-        return self._services[kind]  # type: ignore[no-any-return]
-
-    def publish(self, owner: str, tools: dict[str, Tool]) -> None:
-        """Replace all the tools of one owner. Those added from Python win over the config's."""
-        self._tools[owner] = tools
-        owners = sorted(self._tools, key=lambda name: name == "python")
-        self.namespace.declarations.tools = {name: tool for key in owners for name, tool in self._tools[key].items()}
-        self.changed("tools")
+    def adopt(self, thing: object) -> bool:
+        """Takes something given to `hub.add`. Returns False if it is still to be published as a tool."""
+        self.workflows.check(thing)
+        return self.templates.adopt(thing) or self.agents.adopt(thing)
 
     def changed(self, kind: str) -> None:
         if kind == "tools":
             self.namespace.invalidate()
-        if hasattr(self, "changes"):
-            self.changes.changed(kind)
+        self.changes.changed(kind)
 
-    def profile_of(self, caller: Caller) -> Profile:
-        """A profile that has gone from the config allows nothing."""
-        name = caller.profile or self.default_profile
-        return EVERYTHING if name is None else self.profiles.get(name, NOTHING)
+    def _is_watched(self, caller: str) -> bool:
+        return self.dashboard.watched(caller)
 
-    def context(self, caller: Caller) -> CallContext:
-        return CallContext(caller, self.profile_of(caller))
+    async def _answer_task(self, method: str, params: Json, context: CallContext) -> Result | None:
+        runs = self.runner.runs
+        return await answer_task(runs, method, params, context) if runs.offered else None
 
     @property
     def started(self) -> bool:
         return self._starting is not None
 
     def begin(self) -> "asyncio.Task[None]":
-        """Start the servers now, and the parts in the background."""
+        """Starts the servers now, and the other components in the background."""
         if self._starting is None:
             self.pool.start()
-            self._starting = portal.spawn(self._start_parts())
+            self._starting = portal.spawn(self._start_components())
         return self._starting
 
-    async def _start_parts(self) -> None:
-        for part in self.parts:
-            await part.start()
+    async def _start_components(self) -> None:
+        """Requests wait for this, so it must be quick."""
+        self.reloading.start()
+        self.status_file.start()
+        self.workflows.start()
+        await self.runner.runs.start()
+        self.telemetry.start()
+        self.dashboard.start()
 
     async def start(self) -> None:
         starting = self.begin()
@@ -147,18 +231,18 @@ class Engine:
             return
         await portal.stop(self._starting)
         try:
-            self.dispatcher.end_streams()
+            self.changes.end_streams()
             self.dispatcher.input_required.close()
-            for part in reversed(self.parts):
-                await part.stop()
+            await self.search.close()
+            self.dashboard.stop()
+            await self.telemetry.stop()
+            await self.quotas.close()
+            await self.runner.runs.stop()
+            await self.knowledge.stop()
+            await self.status_file.stop()
+            await self.reloading.stop()
         finally:
             await self.pool.close()
-            await _close_databases(self._services)
+            await self.shared.close()
             self._starting = None
             self.configure_servers()  # Fresh and unstarted, in case the hub is used again.
-
-
-async def _close_databases(services: dict[type[Any], Any]) -> None:
-    """Work that is under way keeps its connection until it is done."""
-    for database in [service for service in services.values() if isinstance(service, Database)]:
-        await database.close()

@@ -12,11 +12,10 @@ from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Binding, Run, Runnable, Runner, RunResult, ToolHandle
 from requisite_hub.core.tools import Tool
 from requisite_hub.errors import CapabilityError, HubError, did_you_mean
-from requisite_hub.hub.status import Status
 
 if TYPE_CHECKING:
-    from requisite_hub.hub.engine import Engine
-    from requisite_hub.runs.service import RunsHandle
+    from requisite_hub.hub.engine import HubEngine
+    from requisite_hub.runs.handle import RunsHandle
 
 _PLAIN = (str, int, bool, type(None))
 
@@ -24,7 +23,7 @@ _PLAIN = (str, int, bool, type(None))
 class Tools(ToolHandle):
     """The tools of some capabilities, or of the whole namespace."""
 
-    def __init__(self, engine: "Engine", binding: Binding, capabilities: tuple[str, ...] | None) -> None:
+    def __init__(self, engine: "HubEngine", binding: Binding, capabilities: tuple[str, ...] | None) -> None:
         self._engine, self.binding, self.capabilities = engine, binding, capabilities or ("*",)
         self._scope = None if capabilities is None else Scope(capabilities)
 
@@ -97,7 +96,7 @@ class _ThroughHub(Tool):
 class Runnables(Mapping[str, Any]):
     """A hub's agents or workflows by name."""
 
-    def __init__(self, kind: str, engine: "Engine", binding: Binding, *, remote: bool) -> None:
+    def __init__(self, kind: str, engine: "HubEngine", binding: Binding, *, remote: bool) -> None:
         self._kind, self._engine, self._binding, self._remote = kind, engine, binding, remote
 
     def _here(self) -> dict[str, Runnable]:
@@ -158,18 +157,18 @@ class _Remote(Runnable):
 class CallerView:
     """A hub as one caller sees it."""
 
-    def __init__(self, engine: "Engine", caller: Caller, *, remote: bool = False) -> None:
+    def __init__(self, engine: "HubEngine", caller: Caller, *, remote: bool = False) -> None:
         self._engine, self._remote, self.caller = engine, remote, caller
-        self.binding = Binding(engine.runner, lambda: engine.context(caller))
+        self.binding = Binding(engine.runner, lambda: engine.callers.context(caller))
         self.agents = Runnables("agent", engine, self.binding, remote=remote)
         self.workflows = Runnables("workflow", engine, self.binding, remote=remote)
 
     @property
     def runs(self) -> "RunsHandle":
         """This caller's runs."""
-        from requisite_hub.runs.service import RunsHandle
+        from requisite_hub.runs.handle import RunsHandle
 
-        return RunsHandle(self._engine, self.binding)
+        return RunsHandle(self._engine.runner.runs, self.binding)
 
     async def arequires(self, *capabilities: str) -> Tools:
         """The tools of these capabilities, or with none named, of all. `CapabilityError` says what is missing."""
@@ -196,7 +195,7 @@ class CallerView:
         """What is down, and why. Servers on their first start get until it is `wait` seconds old."""
 
         async def report() -> Json:
-            return await self._engine.part(Status).report(await self._settled(wait))
+            return await self._engine.status.report(await self._settled(wait))
 
         return await portal.hop(report())
 
@@ -207,7 +206,7 @@ class CallerView:
         """Who would answer a call to a tool or capability now, and why not the others."""
 
         async def explain() -> Json:
-            return await self._engine.part(Status).explain(name, await self._settled(wait))
+            return await self._engine.status.explain(name, await self._settled(wait))
 
         return await portal.hop(explain())
 

@@ -17,10 +17,8 @@ from requisite_hub.core.runs import Runnable
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.hub import access, modules, serve
-from requisite_hub.hub.engine import Engine
+from requisite_hub.hub.engine import HubEngine
 from requisite_hub.hub.handles import CallerView
-from requisite_hub.hub.prompts import PromptTemplates
-from requisite_hub.hub.reloading import Reloading
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -28,7 +26,7 @@ if TYPE_CHECKING:
     from requisite_hub.models.templates import PromptRegistry
 
 T = TypeVar("T")
-_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+_engines: weakref.WeakSet[HubEngine] = weakref.WeakSet()
 
 
 @atexit.register
@@ -49,14 +47,15 @@ class Hub(CallerView):
     ) -> None:
         """`approve` is asked about calls that need a person's yes. It returns True, False or "run"."""
         config = config or Config.empty()
-        self.engine = engine = portal.apply(lambda: Engine(config))
+        self.engine = engine = portal.apply(
+            lambda: HubEngine(config, profile=profile, approve=approve, set_up=self._set_up)
+        )
         _engines.add(engine)
         super().__init__(engine, LOCAL)
         self.events = engine.events
         self._added: dict[str, Tool] = {}
-        engine.approvals.callback, engine.default_profile = approve, self._known_profile(profile)
+        self._known_profile(profile)
         self._modules: set[str] = set()
-        engine.part(Reloading).set_up = self._set_up
         self._set_up(config)
 
     def _set_up(self, config: Config) -> None:
@@ -83,15 +82,15 @@ class Hub(CallerView):
         return hub
 
     def _known_profile(self, name: str | None) -> str | None:
-        if name is not None and name not in self.engine.profiles:
-            hint = did_you_mean(name, self.engine.profiles) or " Declare it under profiles."
+        if name is not None and name not in self.engine.callers.profiles:
+            hint = did_you_mean(name, self.engine.callers.profiles) or " Declare it under profiles."
             raise ConfigError(f"There is no profile '{name}'.{hint}")
         return name
 
     @property
     def templates(self) -> "PromptRegistry":
         """The prompt templates of the config and of `add`, by name."""
-        return portal.apply(self.engine.part(PromptTemplates).registry)
+        return portal.apply(self.engine.templates.registry)
 
     def as_caller(
         self, caller: str, *, profile: str | None = None, secrets: Mapping[str, str] | None = None
@@ -111,7 +110,7 @@ class Hub(CallerView):
 
     def add(self, thing: T) -> T:
         """Publish an agent, a workflow or a function under its own name. Adding a name again replaces it."""
-        if portal.apply(lambda: any(part.adopt(thing) for part in self.engine.parts)):
+        if portal.apply(lambda: self.engine.adopt(thing)):
             return thing
         if isinstance(thing, Runnable):
             tools = [portal.apply(lambda: self.engine.runner.as_tool(thing))]
@@ -125,7 +124,7 @@ class Hub(CallerView):
 
         def add() -> None:
             self._added |= {tool.name: tool for tool in tools}
-            self.engine.publish("python", self._added)
+            self.engine.local.publish("python", self._added)
 
         portal.apply(add)
         return thing

@@ -8,17 +8,16 @@ from requisite_hub._runtime.redaction import log
 from requisite_hub.config.loading import Config
 from requisite_hub.config.settings import name_fault
 from requisite_hub.config.variables import expand
-from requisite_hub.hub.part import Part
 from requisite_hub.knowledge.tool import KnowledgeTool
+from requisite_hub.namespace.local import LocalItems
 
 if TYPE_CHECKING:
-    from requisite_hub.hub.engine import Engine
     from requisite_hub.knowledge.retriever import Retriever
 
 
-class Knowledge(Part):
-    def __init__(self, engine: "Engine") -> None:
-        super().__init__(engine)
+class Knowledge:
+    def __init__(self, local: LocalItems) -> None:
+        self._local = local
         self._tools: dict[str, KnowledgeTool] = {}
 
     def configure(self, config: Config) -> None:
@@ -34,7 +33,7 @@ class Knowledge(Part):
                 name: KnowledgeTool(name, base.description, partial(_open, config, name))
                 for name, base in settings.knowledge.items()
             }
-            self.engine.publish("knowledge", dict(self._tools))
+            self._local.publish("knowledge", dict(self._tools))
 
     async def stop(self) -> None:
         for tool in self._tools.values():

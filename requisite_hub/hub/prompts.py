@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING
 
 from requisite_hub.config.loading import Config
 from requisite_hub.errors import ConfigError
-from requisite_hub.hub.part import Part
+from requisite_hub.namespace.local import LocalItems
 
 if TYPE_CHECKING:
-    from requisite_hub.hub.engine import Engine
     from requisite_hub.models.templates import PromptRegistry, Template
 
 
-class PromptTemplates(Part):
-    def __init__(self, engine: "Engine") -> None:
-        super().__init__(engine)
+class PromptTemplates:
+    def __init__(self, local: LocalItems) -> None:
+        self._local = local
         self._configured: list[Template] = []
         self._added: dict[str, Template] = {}
 
@@ -41,8 +40,7 @@ class PromptTemplates(Part):
         return PromptRegistry(*self._configured, *self._added.values())
 
     def _publish(self) -> None:
-        self.engine.namespace.declarations.prompts = dict(self.registry())
-        self.engine.changed("prompts")
+        self._local.publish_prompts(dict(self.registry()))
 
 
 def _template(name: str, config: Config) -> "Template":

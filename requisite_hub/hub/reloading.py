@@ -8,7 +8,8 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.loading import Config
 from requisite_hub.errors import HubError, describe
-from requisite_hub.hub.part import Part
+from requisite_hub.upstream.environment import Environment
+from requisite_hub.upstream.pool import Pool
 
 _INTERVAL = 0.3
 """Looking at a few files costs less than watching their folders, and also works through links and network mounts."""
@@ -27,24 +28,31 @@ def _stamps(*paths: Path) -> Stamps:
     return stamps
 
 
-class Reloading(Part):
-    set_up: Callable[[Config], None]
-    """Runs the modules that have not run yet."""
-    _watching: asyncio.Task[None] | None = None
-    _read: Stamps
+class Reloading:
+    def __init__(
+        self,
+        environment: Environment,
+        pool: Pool,
+        *,
+        configure: Callable[[Config], None],
+        set_up: Callable[[Config], None],
+    ) -> None:
+        """`set_up` runs the modules that have not run yet."""
+        self._environment = environment
+        self._pool = pool
+        self._configure = configure
+        self._set_up = set_up
+        self._watching: asyncio.Task[None] | None = None
+        self._read = self._files()
 
     def _files(self) -> Stamps:
-        config = self.engine.config
+        config = self._environment.config
         return _stamps(config.path, config.folder / ".env", *config.imported) if config.path else {}
 
     def _pins(self) -> Stamps:
-        return _stamps(*(server.pins.path for server in self.engine.pool.external if server.settings.pin))
+        return _stamps(*(server.pins.path for server in self._pool.external if server.settings.pin))
 
-    def configure(self, config: Config) -> None:
-        if not hasattr(self, "_read"):
-            self._read = self._files()
-
-    async def start(self) -> None:
+    def start(self) -> None:
         self._watching = portal.spawn(self._watch())
 
     async def _watch(self) -> None:
@@ -58,29 +66,31 @@ class Reloading(Part):
                 await self._reload()
             last = now
             if pins != (pins := self._pins()):
-                self.engine.changed("tools")
+                self._environment.changed("tools")
 
     async def _reload(self) -> None:
-        engine = self.engine
+        environment = self._environment
         try:
-            assert engine.config.path is not None
-            config = await portal.in_thread(Config.load, engine.config.path)
+            assert environment.config.path is not None
+            config = await portal.in_thread(Config.load, environment.config.path)
             if config.document and config.document.data is None:
                 raise HubError(f"{config.path} is empty.")
             # A host may rewrite an imported file often, for reasons of its own.
-            said = [(each.settings, each.variables, each.warnings) for each in (engine.config, config)]
-            if said[0] == said[1] and "config" not in engine.problems:
+            said = [(each.settings, each.variables, each.warnings) for each in (environment.config, config)]
+            if said[0] == said[1] and "config" not in environment.problems:
                 return
-            engine.configure(config)
-            await portal.in_thread(self.set_up, config)
+            self._configure(config)
+            await portal.in_thread(self._set_up, config)
         except Exception as error:
-            engine.problems["config"] = f"The saved config has a fault, so the last good one stays: {describe(error)}"
-            log.error("%s", engine.problems["config"], exc_info=not isinstance(error, HubError))
+            environment.problems["config"] = (
+                f"The saved config has a fault, so the last good one stays: {describe(error)}"
+            )
+            log.error("%s", environment.problems["config"], exc_info=not isinstance(error, HubError))
         else:
-            engine.problems.pop("config", None)
-        engine.events.emit("config", problem=engine.problems.get("config"))
+            environment.problems.pop("config", None)
+        environment.events.emit("config", problem=environment.problems.get("config"))
         for kind in ("prompts", "resources"):
-            engine.changed(kind)
+            environment.changed(kind)
 
     async def stop(self) -> None:
         await portal.stop(self._watching)

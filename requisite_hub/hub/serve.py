@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from requisite_hub._runtime import portal
 from requisite_hub.errors import ConfigError
-from requisite_hub.hub.engine import Engine
+from requisite_hub.hub.engine import HubEngine
 from requisite_hub.serving.sessions import Session
 from requisite_hub.serving.stdio import Stdio, claim_stdio
 from requisite_hub.upstream.environment import ANCESTORS
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def application(
-    engine: Engine,
+    engine: HubEngine,
     identify: "Identify | None" = None,
     allowed_hosts: Sequence[str] = (),
     allowed_origins: Sequence[str] = (),
@@ -33,13 +33,15 @@ def application(
 
     _begin_serving(engine)
     gate = Gate(identify, allowed_hosts, allowed_origins)
-    app = Application(McpEndpoint(engine.dispatcher, engine.guard, gate), gate, engine.start)
-    for part in engine.parts:
-        part.mount(app)
-    return app
+    endpoint = McpEndpoint(engine.dispatcher, engine.guard, gate)
+    routes = engine.access.protect(gate, endpoint)
+    engine.telemetry.serve_http(authenticated=gate.identify is not None)
+    draining = asyncio.Event()
+    pages = engine.dashboard.pages(gate, draining)
+    return Application(endpoint, routes=routes, pages=pages, draining=draining, start=engine.start)
 
 
-def _begin_serving(engine: Engine) -> None:
+def _begin_serving(engine: HubEngine) -> None:
     if engine.config.path and engine.config.project in os.environ.get(ANCESTORS, "").split():
         raise ConfigError(
             f"The hub of {engine.config.path} has started itself as a server. Remove that entry to end the loop."
@@ -48,7 +50,7 @@ def _begin_serving(engine: Engine) -> None:
     engine.configure_servers()  # Built-ins have stricter defaults now.
 
 
-def serve_stdio(engine: Engine) -> None:
+def serve_stdio(engine: HubEngine) -> None:
     claim_stdio()
 
     def meet(host: Session) -> None:
@@ -63,7 +65,7 @@ def serve_stdio(engine: Engine) -> None:
 
 
 def serve_http(
-    engine: Engine,
+    engine: HubEngine,
     host: str,
     port: int,
     *,
@@ -75,7 +77,7 @@ def serve_http(
     from requisite_hub.serving.gate import is_loopback
 
     app = portal.apply(lambda: application(engine))
-    if not is_loopback(host) and app.gate.identify is None:
+    if not is_loopback(host) and not engine.access.asks_who:
         raise ConfigError(
             f"{host} can be reached from other machines, and nobody is asked who they are. Add auth to the config."
         )
@@ -106,7 +108,7 @@ def _check_tls(certificate: str | None, key: str | None) -> None:
         ) from error
 
 
-def _until_stopped(engine: Engine, serve: Callable[[asyncio.Event], Coroutine[None, None, None]]) -> None:
+def _until_stopped(engine: HubEngine, serve: Callable[[asyncio.Event], Coroutine[None, None, None]]) -> None:
     stop = asyncio.Event()
 
     async def run() -> None:

@@ -4,28 +4,30 @@ from collections import Counter
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import redact_json
-from requisite_hub.config.loading import Config
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import CapabilityError, did_you_mean
-from requisite_hub.hub.part import Part
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.sources import Source
+from requisite_hub.policy.guard import Guard
+from requisite_hub.upstream.environment import Environment
 
 
-class Status(Part):
-    def configure(self, config: Config) -> None:
-        self.engine.namespace.declarations.own["hub_status"] = _StatusTool(self)
+class HubStatus:
+    def __init__(self, guard: Guard, environment: Environment) -> None:
+        self._guard = guard
+        self._namespace = guard.namespace
+        self._environment = environment
 
     async def report(self, context: CallContext) -> Json:
         """Only what the caller's profile lets them know of."""
-        engine, context = self.engine, context.but(scope=None)
-        entries = engine.guard.view(context).entries.values()
-        table = engine.namespace.table(context)
+        context = context.but(scope=None)
+        entries = self._guard.view(context).entries.values()
+        table = self._namespace.table(context)
         served = Counter(server for entry in entries for server in {s.server for s in entry.sources if s.definition})
         servers, changed = {}, []
-        for server in engine.guard.servers(context):
+        for server in self._guard.servers(context):
             state, problem = server.state(context)
             tools = served[server]
             if withheld := server.withheld(context):
@@ -40,10 +42,11 @@ class Status(Part):
         }
         problems = changed + [problem for name, problem in table.problems if context.profile.permits(name)]
         if context.profile.allow is None and not context.profile.deny:
-            problems = [*engine.problems.values(), *engine.config.warnings, *problems]
+            problems = [*self._environment.problems.values(), *self._environment.config.warnings, *problems]
         else:  # The details may name things outside the profile.
             problems += [
-                f"The hub has a problem with its {topic}. Its log has the details." for topic in engine.problems
+                f"The hub has a problem with its {topic}. Its log has the details."
+                for topic in self._environment.problems
             ]
         return redact_json({"servers": servers, "capabilities": capabilities, "problems": problems})  # type: ignore[no-any-return]
 
@@ -58,14 +61,14 @@ class Status(Part):
 
     async def explain(self, name: str, context: CallContext) -> Json:
         """Who would answer a call to a tool or capability now, and why not the others."""
-        view, table = self.engine.guard.view(context), self.engine.namespace.table(context)
+        view, table = self._guard.view(context), self._namespace.table(context)
         entry: Entry | None = view.entries.get(name)
         members = [entry] if entry else [member for member in view.entries.values() if member.capability == name]
         sources = (
             entry.sources if entry else table.sources_of.get(name) or [s for member in members for s in member.sources]
         )
         if not sources or not (members or context.profile.permits(name)):
-            down = self.engine.namespace.down_suppliers(name, context) if context.profile.permits(name) else ""
+            down = self._namespace.down_suppliers(name, context) if context.profile.permits(name) else ""
             raise CapabilityError(
                 f"Nothing is published as '{name}'.{f' {down}' if down else did_you_mean(name, view.entries)}"
             )
@@ -79,8 +82,8 @@ class Status(Part):
         return redact_json(facts)  # type: ignore[no-any-return]
 
 
-class _StatusTool(Tool):
-    def __init__(self, status: Status) -> None:
+class StatusTool(Tool):
+    def __init__(self, status: HubStatus) -> None:
         self._status = status
         self.definition = {
             "name": "hub_status",

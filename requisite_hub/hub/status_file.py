@@ -10,8 +10,8 @@ from pathlib import Path
 from requisite_hub._runtime import files, portal
 from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.core.context import CallContext
-from requisite_hub.hub.part import Part
-from requisite_hub.hub.status import Status
+from requisite_hub.hub.status import HubStatus
+from requisite_hub.upstream.environment import Environment
 
 _HEARTBEAT = 20
 
@@ -42,30 +42,34 @@ def _alive(pid: int) -> bool:
     return True
 
 
-class StatusFile(Part):
-    _reporting: asyncio.Task[None] | None = None
+class StatusFile:
+    def __init__(self, status: HubStatus, environment: Environment) -> None:
+        self._status = status
+        self._environment = environment
+        self._reporting: asyncio.Task[None] | None = None
 
     @property
     def _path(self) -> Path:
-        return _folder() / f"{self.engine.environment.hub_id}.json"
+        return _folder() / f"{self._environment.hub_id}.json"
 
-    async def start(self) -> None:
-        if self.engine.environment.serving:
+    def start(self) -> None:
+        if self._environment.serving:
             self._reporting = portal.spawn(self._report())
 
     async def _report(self) -> None:
-        engine, news = self.engine, asyncio.Event()
-        unsubscribe = engine.events.subscribe(lambda _: news.set(), "server", "config", "tool_changed")
+        environment = self._environment
+        news = asyncio.Event()
+        unsubscribe = environment.events.subscribe(lambda _: news.set(), "server", "config", "tool_changed")
         try:
             while True:
                 await asyncio.sleep(0.3)  # Servers start and fail in bursts.
                 news.clear()
                 where = {
                     "pid": os.getpid(),
-                    "config": engine.config.path and str(engine.config.path),
-                    "state": str(engine.config.state),
+                    "config": environment.config.path and str(environment.config.path),
+                    "state": str(environment.config.state),
                 }
-                report = where | await engine.part(Status).report(CallContext())
+                report = where | await self._status.report(CallContext())
                 with contextlib.suppress(OSError):
                     files.write_private(self._path, encode(report))
                 while not news.is_set():

@@ -6,10 +6,17 @@ from collections.abc import Collection
 from requisite_hub.config.loading import Config
 from requisite_hub.core.runs import Runnable
 from requisite_hub.errors import ConfigError, did_you_mean
-from requisite_hub.hub.part import Part
+from requisite_hub.namespace.local import LocalItems
+from requisite_hub.runs.runner import HubRunner
+from requisite_hub.upstream.environment import Environment
 
 
-class Workflows(Part):
+class Workflows:
+    def __init__(self, runner: HubRunner, local: LocalItems, environment: Environment) -> None:
+        self._runner = runner
+        self._local = local
+        self._environment = environment
+
     def configure(self, config: Config) -> None:
         workflows: dict[str, Runnable] = {}
         for name, settings in config.settings.workflows.items():
@@ -22,29 +29,28 @@ class Workflows(Part):
         _refuse_loops(config)
         if not config.settings.modules:  # Otherwise names are still to come, and are checked at the start.
             self._refuse_unknown(config)
-        self.engine.runner.register("workflows", workflows)
+        self._runner.register("workflows", workflows)
 
-    def adopt(self, thing: object) -> bool:
+    def check(self, thing: object) -> None:
         """A workflow that cannot work is refused before it is published."""
         if isinstance(thing, Runnable) and thing.kind == "workflow":
             from requisite_hub.workflows.flow import Flow
 
             if isinstance(thing, Flow) and any(thing.parts()):
                 thing.compile()
-        return False
 
-    async def start(self) -> None:
-        self.engine.problems.pop("workflows", None)
+    def start(self) -> None:
+        self._environment.problems.pop("workflows", None)
         try:
-            self._refuse_unknown(self.engine.config)
+            self._refuse_unknown(self._environment.config)
         except ConfigError as error:
-            self.engine.problems["workflows"] = str(error)
+            self._environment.problems["workflows"] = str(error)
 
     def _find(self, name: str) -> Runnable | None:
-        return getattr(self.engine.namespace.declarations.tools.get(name), "runnable", None)
+        return getattr(self._local.tools.get(name), "runnable", None)
 
     def _refuse_unknown(self, config: Config) -> None:
-        known: Collection[str] = {*self.engine.namespace.declarations.tools, *config.settings.workflows}
+        known: Collection[str] = {*self._local.tools, *config.settings.workflows}
         for name, settings in config.settings.workflows.items():
             for where, member in settings.members():
                 if member not in known:

@@ -61,8 +61,8 @@ class ServerSource(Source):
     async def call(self, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
         if self.definition is None:
             raise Unavailable(await self.problem(context))
-        if admit := self.server.environment.admit:
-            await admit(self.server.name)
+        if admission := self.server.environment.admit(self.server.name):
+            await admission
         return await self.server.call(self.definition, arguments, context, wait_for_start=wait_for_start)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import to_text
 from requisite_hub._runtime.redaction import log
+from requisite_hub.config.loading import Config
 from requisite_hub.core.context import Approval, CallContext, Verdict
 from requisite_hub.core.events import Events
 from requisite_hub.errors import ProtocolError
@@ -24,13 +25,18 @@ class Waiting:
 
 
 class Approvals:
-    def __init__(self, events: Events) -> None:
+    def __init__(
+        self, events: Events, *, callback: Callable[[Approval], Any] | None, watched: Callable[[str], bool]
+    ) -> None:
         self._events = events
-        self.callback: Callable[[Approval], Any] | None = None
-        self.watched: Callable[[str], bool] = lambda caller: False
+        self.callback = callback
+        self.watched = watched
         """Whether a person who may answer for this caller is looking at `waiting`, as on the dashboard."""
         self.waiting: dict[str, Waiting] = {}
         self.timeout = 3600.0
+
+    def configure(self, config: Config) -> None:
+        self.timeout = config.settings.limits.question_timeout
 
     async def granted(self, approval: Approval, context: CallContext) -> bool:
         if context.granted and approval.tool in context.granted:

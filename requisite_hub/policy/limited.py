@@ -10,6 +10,7 @@ from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Toolset
 from requisite_hub.errors import LimitError
 from requisite_hub.policy.guard import Guard
+from requisite_hub.policy.quotas import Quotas
 
 if TYPE_CHECKING:
     from requisite_hub.policy.rates import Rates
@@ -19,20 +20,19 @@ if TYPE_CHECKING:
 class Limited:
     inner: Toolset
     guard: Guard
-    most_in_flight: int = 0
+    quotas: Quotas
     in_flight: int = 0
-    rates: "Rates | None" = None
 
     async def tools(self, context: CallContext) -> Sequence[Json]:
         return await self.inner.tools(context)
 
     async def call(self, name: str, arguments: Json, context: CallContext) -> Result:
-        if self.in_flight >= self.most_in_flight:
+        if self.in_flight >= self.quotas.limits.calls_in_flight:
             message = f"Not called: {self.in_flight} calls are in flight. Try again, or raise limits.calls_in_flight."
             return Result.error(message, "limit")
         self.in_flight += 1
         try:
-            if self.rates and (refusal := await self._over_rate(self.rates, name, context)):
+            if self.quotas.rates and (refusal := await self._over_rate(self.quotas.rates, name, context)):
                 return refusal
             return await self.inner.call(name, arguments, context)
         finally:

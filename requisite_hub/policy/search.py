@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub.config.settings import OWN_TOOLS
 from requisite_hub.core.context import CallContext
@@ -15,7 +14,7 @@ from requisite_hub.core.profiles import Profile
 from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
 from requisite_hub.core.tools import Permission, Toolset
-from requisite_hub.namespace.search.lists import Embeddings, SearchableList
+from requisite_hub.namespace.search.service import ToolSearch
 from requisite_hub.policy.guard import UnknownTool
 from requisite_hub.policy.views import View
 
@@ -71,12 +70,12 @@ _SCHEMAS = {tool["name"]: tool["inputSchema"] for tool in (_SEARCH, _READ, _CALL
 class _Shown:
     """What stands in for one list."""
 
-    def __init__(self, definitions: Sequence[Json], view: View, embeddings: Embeddings) -> None:
+    def __init__(self, definitions: Sequence[Json], view: View, tool_search: ToolSearch) -> None:
         self.definitions = definitions  # Holding the list keeps its id from being reused.
         self.by_name = {tool["name"]: tool for tool in definitions}
         hidden = [tool for tool in definitions if tool["name"] not in OWN_TOOLS]
         capabilities = [e.capability if (e := view.entries.get(tool["name"])) else tool["name"] for tool in hidden]
-        self.searchable = SearchableList(hidden, capabilities, embeddings)
+        self.searchable = tool_search.index(hidden, capabilities)
         search = {**_SEARCH, "description": _SEARCH["description"] + _overview(capabilities)}
         kept = [tool for tool in definitions if tool["name"] in OWN_TOOLS and tool["name"] not in _SCHEMAS]
         self.tools = [search, _READ, _CALL, *kept]
@@ -91,8 +90,8 @@ def _overview(capabilities: list[str]) -> str:
 
 
 class Searched:
-    def __init__(self, inner: Toolset, view: Callable[[CallContext], View], embeddings: Embeddings) -> None:
-        self._inner, self._view, self._embeddings = inner, view, embeddings
+    def __init__(self, inner: Toolset, view: Callable[[CallContext], View], search: ToolSearch) -> None:
+        self._inner, self._view, self._tool_search = inner, view, search
         self._shown: dict[int, _Shown] = {}
         self._read_only: weakref.WeakKeyDictionary[Profile, Profile] = weakref.WeakKeyDictionary()
 
@@ -107,7 +106,9 @@ class Searched:
 
     async def _of(self, context: CallContext) -> _Shown:
         definitions = await self._inner.tools(context)
-        shown = self._shown.pop(id(definitions), None) or _Shown(definitions, self._view(context), self._embeddings)
+        shown = self._shown.pop(id(definitions), None)
+        if shown is None or not self._tool_search.is_current(shown.searchable):
+            shown = _Shown(definitions, self._view(context), self._tool_search)
         self._shown[id(definitions)] = shown
         if len(self._shown) > _LISTS_KEPT:
             self._shown.pop(next(iter(self._shown))).searchable.drop()
@@ -146,16 +147,6 @@ class Searched:
         ]
         text = to_text({"tools": tools}) if tools else "No tool fits. Try other words."
         return Result.of_text(text, {"tools": tools}).note(RANKING_KEY, ranking)
-
-    async def close(self) -> None:
-        shown, self._shown = self._shown, {}
-        await portal.stop(*(each.searchable.drop() for each in shown.values()))
-        await self._embeddings.close()
-
-    def use(self, embeddings: Embeddings) -> None:
-        for shown in self._shown.values():
-            shown.searchable.drop()
-        self._shown, self._embeddings = {}, embeddings
 
 
 def _searches(context: CallContext) -> bool:

@@ -43,7 +43,7 @@ class Definitions:
 
     def written(self, name: str) -> Json:
         """What the config says of this and its members. It is kept with a run, which can then outlast an edit."""
-        settings = self._part.engine.config.settings
+        settings = self._part.needs.config.settings
         kept: Json = {"agents": {}, "workflows": {}}
         wanted = [name]
         while wanted:
@@ -61,7 +61,7 @@ class Definitions:
         built: dict[str, Runnable] = {}
 
         def member(name: str) -> Runnable | None:
-            published = self._part.engine.namespace.declarations.tools.get(name)
+            published = self._part.needs.local.tools.get(name)
             return built.get(name) or getattr(published, "runnable", None)
 
         try:

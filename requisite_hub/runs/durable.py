@@ -49,9 +49,9 @@ class Audience:
 
 class Durable:
     def __init__(self, supervisor: "Supervisor") -> None:
-        self._supervisor, self._engine, self._records = supervisor, supervisor.engine, supervisor.records
+        self._supervisor, self._needs, self._records = supervisor, supervisor.needs, supervisor.records
         # DBOS has one database per process. With one file for all of a user's projects, a notebook's hubs share it.
-        own = self._engine.config.settings.store is not None
+        own = self._needs.config.settings.store is not None
         url = self._records.database.url if own else f"sqlite:///{files.state_folder() / 'checkpoints.db'}"
         if url.endswith(":memory:"):
             raise ConfigError(
@@ -78,7 +78,7 @@ class Durable:
             raise LimitError(
                 f"{len(self._segments)} durable runs are going on. Try again later, or raise runs.at_once."
             )
-        stored = starts.to_json(start, run, self._engine) | {"written": self.definitions.written(start.runnable.name)}
+        stored = starts.to_json(start, run, self._needs) | {"written": self.definitions.written(start.runnable.name)}
         now, runnable = time.time(), start.runnable
         row = {"id": run, "name": runnable.name, "caller": start.context.caller.id, "started": now, "updated": now}
         row |= {"state": RUNNING, "owner": self._supervisor.presence.id, "segment": 1, "start": stored}
@@ -115,7 +115,7 @@ class Durable:
             self._put_off(run)
             return False
         try:
-            start = start or starts.from_json(row.start, run, row.caller, runnable, self._engine)
+            start = start or starts.from_json(row.start, run, row.caller, runnable, self._needs)
         except RunError as error:
             self._put_off(run)
             log.warning("Run %s is left to another hub: %s", run, error)
@@ -138,7 +138,7 @@ class Durable:
 
     @property
     def _is_full(self) -> bool:
-        return len(self._segments) >= self._engine.config.settings.runs.at_once
+        return len(self._segments) >= self._needs.config.settings.runs.at_once
 
     def _is_busy_with(self, row: Row) -> bool:
         """Whether a segment is being set up or is running. The store shows either as this hub's."""
@@ -199,16 +199,16 @@ class Durable:
         self._supervisor.changed(segment.claim.run)
 
     async def _run(self, segment: Segment[RunResult], start: Start) -> None:
-        claim, engine = segment.claim, self._engine
+        claim, needs = segment.claim, self._needs
         self._supervisor.live[claim.run] = Live(claim, segment.waits, lambda: segment.halt("lost"))
-        host = AbsentHost(segment, engine.config.settings.limits.question_timeout)
+        host = AbsentHost(segment, needs.config.settings.limits.question_timeout)
         outer = start.context
         context = CallContext(
             outer.caller, outer.profile, host, functools.partial(self._report, claim.run), outer.relay
         )
         context.depth, context.approver = outer.depth, host.approve
-        segment.revoked = functools.partial(starts.revoked, start, engine)
-        run = engine.runner.prepare(start.runnable, context, DurableSteps(segment), claim.run)
+        segment.revoked = functools.partial(starts.revoked, start, needs)
+        run = self._supervisor.part.runner.prepare(start.runnable, context, DurableSteps(segment), claim.run)
         async with self.checkpoints.segment(claim) as keep:
             body = await segment.run(self._execute(segment, start, run), keep)
             await self._end(segment, body, run)
@@ -219,7 +219,7 @@ class Durable:
         while why := segment.revoked():
             if not await asking.try_again(run.name, why, next(attempts)):
                 raise RunError(f"'{run.name}' cannot go on. {why}")
-        result = await self._engine.runner.execute(start.runnable, start.prompt, run, start.options)
+        result = await self._supervisor.part.runner.execute(start.runnable, start.prompt, run, start.options)
         if segment.fault:
             raise segment.fault
         return result
@@ -258,8 +258,10 @@ class Durable:
 
     def _posted(self, segment: Segment[RunResult], id: str, question: Question) -> None:
         run = segment.claim.run
-        self._engine.events.emit("run_waiting", run=run, question=id, reason=question.kind, name=question.name)
-        if question.kind == "approval" and self._engine.approvals.callback and (run, id) not in self.consulting:
+        self._needs.environment.events.emit(
+            "run_waiting", run=run, question=id, reason=question.kind, name=question.name
+        )
+        if question.kind == "approval" and self._needs.approvals.callback and (run, id) not in self.consulting:
             self.consulting[run, id] = asyncio.create_task(self._consult(segment, id, question))
         self._supervisor.changed(run)
 
@@ -269,7 +271,7 @@ class Durable:
             row = await self._supervisor.find(run, None)
             approval = Approval(question.name, question.arguments or {}, row.caller, run)
             with segment.busy():  # The answer is near, so the run stays in memory.
-                if (verdict := await self._engine.approvals.ask(approval, CallContext())) is not None:
+                if (verdict := await self._needs.approvals.ask(approval, CallContext())) is not None:
                     await self._supervisor.answer(run, id, question, answer_of(verdict))
         except HubError as error:
             log.error("The approval for run %s was not kept: %s", run, error)

@@ -10,9 +10,9 @@ from requisite_hub.core.context import LOCAL
 from requisite_hub.core.runs import Binding, RunResult
 from requisite_hub.runs import views
 from requisite_hub.runs.questions import NO, RunError, question_of, yes
+from requisite_hub.runs.service import Runs as Service
 
 if TYPE_CHECKING:
-    from requisite_hub.hub.engine import Engine
     from requisite_hub.runs.supervisor import Supervisor
 
 T = TypeVar("T")
@@ -23,11 +23,12 @@ Status = Literal["running", "waiting", "done", "failed", "cancelled"]
 class RunsHandle:
     """A caller's runs. The hub's own user, and a caller with an `admin` profile, have everyone's."""
 
-    def __init__(self, engine: "Engine", binding: Binding, *, resumes: bool = True) -> None:
+    def __init__(self, service: Service, binding: Binding, *, resumes: bool = True) -> None:
         """Without `resumes`, a run that has been answered is left for a serving hub to go on with."""
-        from requisite_hub.runs.service import Runs as Part
-
-        self._engine, self._binding, self._part, self._resumes = engine, binding, engine.part(Part), resumes
+        self._part = service
+        self._needs = service.needs
+        self._binding = binding
+        self._resumes = resumes
 
     @property
     def _caller(self) -> str | None:
@@ -41,7 +42,7 @@ class RunsHandle:
             try:
                 return await work(supervisor)
             finally:
-                if not self._engine.started:  # Then nothing else will close it.
+                if not self._needs.started():  # Then nothing else will close it.
                     await supervisor.disconnect()
 
         return await portal.hop(there())
@@ -100,7 +101,7 @@ class RunsHandle:
                 raise RunError(f"Say which question of run {id} this answers, with `question`:{listed}")
             asked = question_of(waiting[0])
             if self._resumes and run["durable"]:
-                await self._engine.start()
+                await self._needs.start()
             if not await supervisor.answer(id, waiting[0]["id"], asked, answer_for(asked.kind), resume=self._resumes):
                 raise RunError(f"Someone else has just answered or cancelled run {id}. Look at it again.")
             return await self._current(supervisor, id)
@@ -126,7 +127,7 @@ class RunsHandle:
             row = await supervisor.find(id, self._caller)
             if row.definition is None:
                 raise RunError(f"Run {id} is not durable, so its result went to its caller. `show` has its content.")
-            await self._engine.start()
+            await self._needs.start()
             waiter = await self._part.waiter(row.id, self._binding.context())
             return waiter.result(await waiter.follow(math.inf if timeout is None else timeout))
 
@@ -136,7 +137,7 @@ class RunsHandle:
         """Go on with the durable runs that have no live hub, as a serving hub does by itself."""
 
         async def resume(supervisor: "Supervisor") -> Runs:
-            await self._engine.start()
+            await self._needs.start()
             ours = [row for row in await supervisor.records.running() if self._caller in (None, row.caller)]
             return await supervisor.described([row for row in ours if await supervisor.resume(row.id)])
 
@@ -147,7 +148,7 @@ class RunsHandle:
 
     def anyone_serving(self) -> bool:
         """Whether a live hub of this project is there to take up its durable runs."""
-        timeout = self._engine.config.settings.runs.takeover
+        timeout = self._needs.config.settings.runs.takeover
         return portal.run(self._on_hub(lambda supervisor: supervisor.presence.anyone_serving(timeout)))
 
     def list(self, limit: int = 50, *, status: Status | None = None) -> Runs:

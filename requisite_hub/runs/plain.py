@@ -113,8 +113,8 @@ class PlainRuns:
 
     async def approve(self, run: str, context: CallContext, approval: Approval) -> Verdict:
         """An approval that waits for a person who is not at the host can be given with `runs approve` too."""
-        approvals = self._part.engine.approvals
-        hold = self._part.engine.config.settings.runs.hold_approvals
+        approvals = self._part.needs.approvals
+        hold = self._part.needs.config.settings.runs.hold_approvals
         if (
             approvals.callback
             or context.host.can("elicitation/create")

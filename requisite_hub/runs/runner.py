@@ -6,10 +6,11 @@ import itertools
 import secrets
 from collections.abc import Awaitable, Callable
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
+from requisite_hub.agents.shared import Shared
 from requisite_hub.core.context import CallContext, Scope
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Run, Runnable, RunResult
@@ -18,11 +19,9 @@ from requisite_hub.core.steps import Steps
 from requisite_hub.core.tools import Tool, Toolset
 from requisite_hub.errors import CapabilityError, HubError, LimitError
 from requisite_hub.runs import tools
+from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.plain import Recording
 from requisite_hub.runs.service import Runs
-
-if TYPE_CHECKING:
-    from requisite_hub.hub.engine import Engine
 
 _PARENT = "requisite-hub/parent"
 _INPUT = {
@@ -37,25 +36,35 @@ _INPUT = {
 
 
 class HubRunner:
-    def __init__(self, engine: "Engine", client: Toolset) -> None:
-        self._engine, self.client, self.events, self.service = engine, client, engine.events, engine.service
-        self.model_gates: list[Callable[[CallContext], Awaitable[None]]] = []
-        self._runs = engine.part(Runs)
+    def __init__(
+        self,
+        needs: RunNeeds,
+        client: Toolset,
+        shared: Shared,
+        *,
+        model_gates: list[Callable[[CallContext], Awaitable[None]]],
+    ) -> None:
+        self.client = client
+        self.events = needs.environment.events
+        self.shared = shared
+        self.model_gates = model_gates
+        self.runs = Runs(needs, self)
+        self._needs = needs
         self._registered: dict[str, dict[str, Runnable]] = {}
 
     def as_tool(self, runnable: Runnable) -> Tool:
-        self._runs.offer(runnable)
-        return RunnableTool(runnable, self, self._engine.config.settings.limits.run_timeout)
+        self.runs.offer(runnable)
+        return RunnableTool(runnable, self, self._needs.config.settings.limits.run_timeout)
 
     def register(self, owner: str, runnables: dict[str, Runnable]) -> None:
         for name, runnable in self._registered.get(owner, {}).items():
-            if self._runs.offered.get(name) is runnable:
-                self._runs.withdraw(name)
+            if self.runs.offered.get(name) is runnable:
+                self.runs.withdraw(name)
         self._registered[owner] = runnables
-        self._engine.publish(owner, {name: self.as_tool(runnable) for name, runnable in runnables.items()})
+        self._needs.local.publish(owner, {name: self.as_tool(runnable) for name, runnable in runnables.items()})
 
     def runnables(self, kind: str) -> dict[str, Runnable]:
-        tools = self._engine.namespace.declarations.tools
+        tools = self._needs.local.tools
         return {
             name: tool.runnable
             for name, tool in tools.items()
@@ -67,8 +76,8 @@ class HubRunner:
     ) -> RunResult:
         await self._admit(runnable, context)
         if self._needs_checkpoints(runnable, context):
-            waiter = await self._runs.waiter(None, context)
-            start = await self._runs.checked(runnable, prompt, context, options)
+            waiter = await self.runs.waiter(None, context)
+            start = await self.runs.checked(runnable, prompt, context, options)
             # A run around this one needs its answer, and has no use for an id.
             result = waiter.result(await waiter.start(start, through_waits=context.run is not None))
             for step in result.trace if context.run else ():
@@ -79,24 +88,24 @@ class HubRunner:
         if context.run:
             async with context.run.steps.inside(runnable.name) as inner:
                 return await self.execute(runnable, prompt, self.prepare(runnable, context, inner), options)
-        if not self._engine.environment.serving:
+        if not self._needs.environment.serving:
             return await self.execute(runnable, prompt, self.prepare(runnable, context, Steps()), options)
         run, recording = self.prepare(runnable, context, Steps()), Recording(prompt)
         run.steps.note = recording.note
-        run.context.approver = context.approver or functools.partial(self._runs.plain.approve, run.id, context)
-        return await self._runs.plain.record(recording, run, self.execute(runnable, prompt, run, options))
+        run.context.approver = context.approver or functools.partial(self.runs.plain.approve, run.id, context)
+        return await self.runs.plain.record(recording, run, self.execute(runnable, prompt, run, options))
 
     async def call(self, runnable: Runnable, prompt: str, context: CallContext, options: Json) -> Result:
         """Run it as a tool."""
         if runnable.durable and context.run is None:
             await self._admit(runnable, context)
-            return await tools.call(self._runs, runnable, prompt, context, options)
+            return await tools.call(self.runs, runnable, prompt, context, options)
         result = await self.run(runnable, prompt, context, **options)
         return tools.answer(result.content, result.status)
 
     async def _admit(self, runnable: Runnable, context: CallContext) -> None:
-        await self._engine.start()
-        if context.depth >= (limit := self._engine.config.settings.limits.depth):
+        await self._needs.start()
+        if context.depth >= (limit := self._needs.config.settings.limits.depth):
             raise LimitError(f"Runs are nested {limit} deep, so '{runnable.name}' was not started. See limits.depth.")
 
     def _needs_checkpoints(self, runnable: Runnable, context: CallContext) -> bool:
@@ -106,7 +115,7 @@ class HubRunner:
             return runnable.durable
         if outer.steps.durable:
             return False
-        narrowed = context.profile is not self._engine.profile_of(context.caller)
+        narrowed = context.profile is not self._needs.callers.profile_of(context.caller)
         budgeted = any(ledger.budget_usd is not None for ledger in outer.ledger.outward())
         if rule := "a policy" if narrowed else "a budget" if budgeted else "hooks" if outer.hooks else None:
             warning = (
@@ -141,14 +150,14 @@ class HubRunner:
         return run
 
     async def _safe_to_repeat(self, context: CallContext, name: str) -> bool:
-        entry = await self._engine.guard.entry(name, context)
+        entry = await self._needs.guard.entry(name, context)
         return entry is not None and entry.safe_to_repeat
 
     async def _require(self, run: Run) -> None:
         for attempt in itertools.count():
             try:
                 with run.steps.preparing():
-                    await self._engine.guard.require(run.context)
+                    await self._needs.guard.require(run.context)
                 return
             except CapabilityError as error:
                 if not await run.steps.try_again(run.name, str(error), attempt):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import functools
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -10,21 +9,21 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.runs import Runnable
-from requisite_hub.hub.part import Part
-from requisite_hub.runs.handle import RunsHandle as RunsHandle
+from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.plain import PlainRuns
 from requisite_hub.runs.starts import Start, token_of
-from requisite_hub.runs.tools import HubRun, answer_task
+from requisite_hub.runs.tools import HubRun
 
 if TYPE_CHECKING:
-    from requisite_hub.hub.engine import Engine
+    from requisite_hub.runs.runner import HubRunner
     from requisite_hub.runs.supervisor import Supervisor
     from requisite_hub.runs.waiter import Waiter
 
 
-class Runs(Part):
-    def __init__(self, engine: "Engine") -> None:
-        super().__init__(engine)
+class Runs:
+    def __init__(self, needs: RunNeeds, runner: "HubRunner") -> None:
+        self.needs = needs
+        self.runner = runner
         self.offered: dict[str, Runnable] = {}
         """The durable agents and workflows that are published."""
         self.plain = PlainRuns(self)
@@ -34,16 +33,15 @@ class Runs(Part):
     def offer(self, runnable: Runnable) -> None:
         if runnable.durable:
             self.offered[runnable.name] = runnable
-            self.engine.tasks.local = functools.partial(answer_task, self)
-            self.engine.namespace.declarations.own["hub_run"] = HubRun(self)
-            if self.engine.started:
+            self.needs.local.publish_own(HubRun(self))
+            if self.needs.started():
                 self.wake()
         else:
             self.withdraw(runnable.name)
 
     def withdraw(self, name: str) -> None:
         if self.offered.pop(name, None) and not self.offered:
-            self.engine.namespace.declarations.own.pop("hub_run", None)
+            self.needs.local.withdraw_own("hub_run")
 
     async def start(self) -> None:
         if self.offered:
@@ -51,13 +49,13 @@ class Runs(Part):
 
     def wake(self) -> None:
         """See that the supervisor is at work, once the hub serves."""
-        if self._supervisor and self.engine.environment.serving:
+        if self._supervisor and self.needs.environment.serving:
             self._supervisor.wake()
         elif self._waking is None or self._waking.done():
             self._waking = portal.spawn(self._wake_when_serving())
 
     async def _wake_when_serving(self) -> None:
-        while not self.engine.environment.serving:
+        while not self.needs.environment.serving:
             await asyncio.sleep(0.5)
         (await self.supervisor()).wake()
 
@@ -77,8 +75,8 @@ class Runs(Part):
 
     async def checked(self, runnable: Runnable, prompt: str, context: CallContext, options: Json) -> Start:
         """A run that lacks what it requires is refused before anything is stored."""
-        await self.engine.guard.require(context.but(scope=runnable.scope(self.engine.runner)))
-        token = token_of(context.caller, self.engine)
+        await self.needs.guard.require(context.but(scope=runnable.scope(self.runner)))
+        token = token_of(context.caller, self.needs)
         return Start(runnable, prompt, context, options, contextvars.copy_context(), token)
 
     async def stop(self) -> None:

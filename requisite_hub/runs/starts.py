@@ -3,17 +3,15 @@
 import contextvars
 import json
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Caller
 from requisite_hub.core.profiles import EVERYTHING
 from requisite_hub.core.runs import Runnable
 from requisite_hub.errors import ConfigError
+from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.questions import RunError
-
-if TYPE_CHECKING:
-    from requisite_hub.hub.engine import Engine
 
 
 @dataclass
@@ -28,16 +26,16 @@ class Start:
     """If the caller is one of `auth.tokens`, the `profile` that their token had when the run began."""
 
 
-def token_of(caller: Caller, engine: "Engine") -> Json | None:
-    return {"profile": caller.profile} if engine.access.configured(caller.id) == caller else None
+def token_of(caller: Caller, needs: RunNeeds) -> Json | None:
+    return {"profile": caller.profile} if needs.callers.configured(caller.id) == caller else None
 
 
-def revoked(start: Start, engine: "Engine") -> str | None:
+def revoked(start: Start, needs: RunNeeds) -> str | None:
     """A run keeps its profile, so it has to stop when its caller has lost that."""
     if start.token is None:
         return None
     name = start.context.caller.id
-    if (now := engine.access.configured(name)) is None:
+    if (now := needs.callers.configured(name)) is None:
         return f"The token of its caller '{name}' has been removed from auth.tokens."
     if now.profile != start.token["profile"]:
         began = f"'{start.token['profile']}'" if start.token["profile"] else "none"
@@ -45,17 +43,17 @@ def revoked(start: Start, engine: "Engine") -> str | None:
     return None
 
 
-def to_json(start: Start, run: str, engine: "Engine") -> Json:
+def to_json(start: Start, run: str, needs: RunNeeds) -> Json:
     caller, profile = start.context.caller, start.context.profile.name
     # Those of the config are looked up again, so that a changed one is used. Any others are sealed.
-    configured = engine.access.caller(caller.id, profile).secrets
+    configured = needs.callers.caller(caller.id, profile).secrets
     given = {name: value for name, value in caller.secrets.items() if configured.get(name) != value}
     return {
         "prompt": start.prompt,
         "options": _kept_options(start),
         "profile": profile,
         "token": start.token,
-        "secrets": engine.dispatcher.seal.close(given, "run", run, caller.id) if given else None,
+        "secrets": needs.seal.close(given, "run", run, caller.id) if given else None,
         "depth": start.context.depth,
     }
 
@@ -74,15 +72,15 @@ def _kept_options(start: Start) -> Json:
     return kept
 
 
-def from_json(data: Json, run: str, caller_id: str, runnable: Runnable, engine: "Engine") -> Start:
-    secrets = dict(engine.access.caller(caller_id, data["profile"]).secrets)
+def from_json(data: Json, run: str, caller_id: str, runnable: Runnable, needs: RunNeeds) -> Start:
+    secrets = dict(needs.callers.caller(caller_id, data["profile"]).secrets)
     if data["secrets"]:
-        given = engine.dispatcher.seal.open(data["secrets"], "run", run, caller_id)
+        given = needs.seal.open(data["secrets"], "run", run, caller_id)
         if given is None:
             raise RunError("its caller's secrets were sealed with another `secret`. Give all replicas the same one.")
         secrets |= given
     caller = Caller(caller_id, data["profile"], secrets)
     # With no profile then, it has none now, whatever this hub's default is.
-    profile = engine.profile_of(caller) if caller.profile else EVERYTHING
+    profile = needs.callers.profile_of(caller) if caller.profile else EVERYTHING
     context = CallContext(caller, profile, depth=data["depth"])
     return Start(runnable, data["prompt"], context, data["options"], token=data.get("token"))

@@ -44,8 +44,8 @@ class Live:
 
 class Supervisor:
     def __init__(self, part: "Runs") -> None:
-        self.part, self.engine = part, part.engine
-        config = self.engine.config
+        self.part, self.needs = part, part.needs
+        config = self.needs.config
         self.records = Records(Database(config), config.project)
         self.presence = Presence(self.records, config.state / "hubs")
         self.live: dict[str, Live] = {}
@@ -63,7 +63,7 @@ class Supervisor:
 
     @property
     def _takes_over(self) -> bool:
-        return self.engine.environment.serving and bool(self.part.offered) and not self.closing
+        return self.needs.environment.serving and bool(self.part.offered) and not self.closing
 
     def wake(self) -> None:
         if not self.closing and (self._ticking is None or self._ticking.done()):
@@ -73,11 +73,11 @@ class Supervisor:
         while True:
             try:
                 await self._tick()
-                self.engine.problems.pop("runs", None)
+                self.needs.environment.problems.pop("runs", None)
             except Exception as error:
-                if "runs" not in self.engine.problems:
+                if "runs" not in self.needs.environment.problems:
                     log.error("Runs cannot be kept: %s", describe(error), exc_info=not isinstance(error, HubError))
-                self.engine.problems["runs"] = f"Runs cannot be kept: {describe(error)}"
+                self.needs.environment.problems["runs"] = f"Runs cannot be kept: {describe(error)}"
             await asyncio.sleep(TICK)
             if not (self._takes_over or self.live or self.followed or self.part.plain.pending):
                 return
@@ -102,7 +102,7 @@ class Supervisor:
 
     async def _take_orphans(self, rows: Sequence[Row]) -> None:
         owners = {row.owner for row in rows if row.owner}
-        dead = await self.presence.dead(owners, self.engine.config.settings.runs.takeover)
+        dead = await self.presence.dead(owners, self.needs.config.settings.runs.takeover)
         for hub in dead - owners:
             await self.presence.forget(hub)
         orphans = [row for row in rows if row.owner in (None, self.presence.id, *dead) and row.id not in self.live]
@@ -132,7 +132,7 @@ class Supervisor:
 
     async def prune(self) -> None:
         self._pruned = time.time()
-        oldest = self._pruned - self.engine.config.settings.runs.keep_days * 86400
+        oldest = self._pruned - self.needs.config.settings.runs.keep_days * 86400
         rows = await self.records.ended_before(oldest, 500)
         if durable := [(row.id, row.segment) for row in rows if row.definition]:
             await (await self.durable()).checkpoints.delete(durable)

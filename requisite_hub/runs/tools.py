@@ -59,7 +59,7 @@ class HubRun(Tool):
     """It only waits. Nothing that a model can call answers a run's question."""
 
     def __init__(self, part: "Runs") -> None:
-        self._part, self.timeout = part, part.engine.config.settings.limits.run_timeout
+        self._part, self.timeout = part, part.needs.config.settings.limits.run_timeout
         self.definition = {
             "name": "hub_run",
             "description": "Wait for a run that returned a run_id in place of its answer, and get that answer.",
@@ -84,7 +84,7 @@ def _task(part: "Runs", run: Json) -> Json:
     def when(seconds: float) -> str:
         return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
-    kept = part.engine.config.settings.runs.keep_days * 86400
+    kept = part.needs.config.settings.runs.keep_days * 86400
     return {
         "taskId": run["id"],
         "status": _TASK_STATUS.get(run["status"], "completed"),

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -11,22 +11,28 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.redaction import log
 from requisite_hub.errors import ConfigError
-from requisite_hub.serving.gate import Gate
 from requisite_hub.serving.http import McpEndpoint
-from requisite_hub.serving.responses import respond
 
 DRAIN = 30
 """Seconds that calls in flight get to finish when the hub is told to stop."""
 
 
 class Application:
-    def __init__(self, endpoint: McpEndpoint, gate: Gate, start: Callable[[], Awaitable[None]]) -> None:
-        self.endpoint, self.gate, self._start = endpoint, gate, start
-        self.routes: dict[str, ASGIApp] = {"/mcp": endpoint, "/mcp/": endpoint}
-        self.pages: ASGIApp | None = None
-        """Serves every other path, on the hub's loop."""
-        self.draining = asyncio.Event()
-        """Set when the hub is about to stop, so that endless responses end."""
+    def __init__(
+        self,
+        endpoint: McpEndpoint,
+        *,
+        routes: Mapping[str, ASGIApp],
+        pages: ASGIApp,
+        draining: asyncio.Event,
+        start: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`pages` serves every path that is no route. `draining` is set when the hub is about to stop."""
+        self.endpoint = endpoint
+        self._routes: dict[str, ASGIApp] = {"/mcp": endpoint, "/mcp/": endpoint, **routes}
+        self._pages = pages
+        self._draining = draining
+        self._start = start
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -40,13 +46,11 @@ class Application:
             return
         await self._start()
         path = scope["path"].removeprefix(scope.get("root_path", ""))
-        if route := self.routes.get("/oauth" if path.startswith("/oauth/") else path) or self.pages:
-            await route(scope, receive, send)
-        else:
-            await respond(send, 404, {"error": "Not found. The MCP endpoint is /mcp."})
+        route = self._routes.get("/oauth" if path.startswith("/oauth/") else path, self._pages)
+        await route(scope, receive, send)
 
     def drain(self) -> None:
-        self.draining.set()
+        self._draining.set()
         self.endpoint.end_streams()
 
 

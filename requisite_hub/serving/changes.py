@@ -1,7 +1,7 @@
 """Tells hosts that a list has changed: old-era sessions unasked, new-era ones on their listen streams."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from requisite_hub._runtime import portal
@@ -9,7 +9,9 @@ from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.errors import HubError
-from requisite_hub.serving.dispatch import REQUEST_ID, Dispatcher, needed
+from requisite_hub.policy.callers import Callers
+from requisite_hub.policy.resources import Resources
+from requisite_hub.serving.dispatch import REQUEST_ID, needed
 from requisite_hub.serving.sessions import NewRequest, Session
 from requisite_hub.serving.tools import ToolMethods
 from requisite_hub.wire import messages, protocol
@@ -17,8 +19,6 @@ from requisite_hub.wire import messages, protocol
 _KINDS = ("tools", "prompts", "resources")
 _BURST = 0.05
 """Changes this close together are announced once."""
-
-Subscribe = Callable[[str, Callable[[Json], None], CallContext], Awaitable[Callable[[], None]]]
 
 
 @dataclass(eq=False)
@@ -31,18 +31,16 @@ class _Listener:
 
 
 class Changes:
-    def __init__(self, dispatcher: Dispatcher, tools: ToolMethods) -> None:
-        self._dispatcher, self._tools = dispatcher, tools
+    def __init__(self, callers: Callers, tools: ToolMethods, resources: Resources) -> None:
+        self._callers = callers
+        self._tools = tools
+        self._resources = resources
         self._listeners: dict[object, _Listener] = {}
         self._changed: set[str] = set()
         self._announcing: asyncio.Task[None] | None = None
         self._closing: asyncio.Event = asyncio.Event()
-        self.subscribe: Subscribe | None = None
-        dispatcher.handlers |= {"subscriptions/listen": self.listen, "tools/list": self._list_tools}
-        dispatcher.end_streams = self._end_streams
-        dispatcher.on_session_end.append(self._forget)
 
-    def _forget(self, key: object) -> None:
+    def forget(self, key: object) -> None:
         self._listeners.pop(key, None)
 
     def add(self, session: Session) -> None:
@@ -51,7 +49,7 @@ class Changes:
 
         self._listeners[session] = _Listener(session, set(), notify)
 
-    async def _list_tools(self, params: Json, context: CallContext) -> Result:
+    async def list_tools(self, params: Json, context: CallContext) -> Result:
         result = await self._tools.list(params, context)
         if listener := self._listeners.get(context.host.session):
             listener.tools = self._tools.known(context)
@@ -74,7 +72,7 @@ class Changes:
 
         kinds = tuple(kind for kind in _KINDS if wanted.get(f"{kind}ListChanged") is True)
         honoured: Json = {f"{kind}ListChanged": True for kind in kinds}
-        endings: list[Callable[[], None]] = [lambda: self._forget(host)]
+        endings: list[Callable[[], None]] = [lambda: self.forget(host)]
         early: list[Json] | None = []
 
         def updated(notice: Json) -> None:
@@ -82,9 +80,9 @@ class Changes:
 
         try:
             uris = wanted.get("resourceSubscriptions")
-            for uri in dict.fromkeys(map(str, uris)) if self.subscribe and isinstance(uris, list) else ():
+            for uri in dict.fromkeys(map(str, uris)) if isinstance(uris, list) else ():
                 try:
-                    endings.append(await self.subscribe(uri, updated, context))  # type: ignore[misc]
+                    endings.append(await self._resources.subscribe(uri, updated, context))
                     honoured.setdefault("resourceSubscriptions", []).append(uri)
                 except HubError:
                     continue  # The acknowledgement leaves it out, which tells the host.
@@ -118,10 +116,10 @@ class Changes:
     def _tools_differ(self, listener: _Listener) -> bool:
         """A change outside a caller's profile is none of their business."""
         session = listener.session
-        context = CallContext(session.caller, self._dispatcher.profile_of(session.caller), session)
+        context = CallContext(session.caller, self._callers.profile_of(session.caller), session)
         before, listener.tools = listener.tools, self._tools.known(context)
         return before is not listener.tools and before != listener.tools
 
-    def _end_streams(self) -> None:
+    def end_streams(self) -> None:
         self._closing.set()
         self._closing = asyncio.Event()

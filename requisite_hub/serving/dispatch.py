@@ -1,17 +1,18 @@
 """Answers one request of either era, whatever transport brought it."""
 
 import functools
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any
 
 from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub._runtime.redaction import log, redact
 from requisite_hub._runtime.seal import Seal
 from requisite_hub.config.limits import Limits
-from requisite_hub.core.context import CallContext, Caller, Host
-from requisite_hub.core.profiles import Profile
+from requisite_hub.config.loading import Config
+from requisite_hub.core.context import CallContext, Host
 from requisite_hub.core.results import Result
 from requisite_hub.errors import HubError, LimitError, ProtocolError
+from requisite_hub.policy.callers import Callers
 from requisite_hub.serving import input_required
 from requisite_hub.serving.sessions import NewRequest, OldRequest, Send, Session
 from requisite_hub.wire import messages, protocol
@@ -35,17 +36,27 @@ REQUEST_ID = "requisite-hub/request"
 
 
 class Dispatcher:
-    def __init__(self, profile_of: Callable[[Caller], Profile], seal: Seal) -> None:
-        self.profile_of, self.seal = profile_of, seal
+    def __init__(
+        self,
+        methods: Mapping[str, Handler],
+        *,
+        notices: Mapping[str, Callable[[Session], None]],
+        callers: Callers,
+        seal: Seal,
+        on_session_end: Sequence[Callable[[Session], None]],
+        end_streams: Callable[[], None],
+    ) -> None:
+        self._methods = methods
+        self._notices = notices
+        self._on_session_end = on_session_end
+        self.profile_of = callers.profile_of
         self.limits = Limits()
-        self.handlers: dict[str, Handler] = {}
-        self.notice_handlers: dict[str, Callable[[Session], None]] = {}
-        self.on_session_end: list[Callable[[Session], None]] = []
-        self.end_streams: Callable[[], None] = lambda: None
+        self.end_streams = end_streams
         """Ends the requests that would never end by themselves, before the hub stops."""
-        self.admit: Callable[[str], Awaitable[None]] | None = None
-        """Counts a caller's read of a prompt or resource against their rate, as the path of calls does for tools."""
         self.input_required = input_required.InputRequired(seal, lambda: self.limits)
+
+    def configure(self, config: Config) -> None:
+        self.limits = config.settings.limits
 
     def read(self, data: bytes) -> RpcMessage:
         """Raises `Unreadable`."""
@@ -64,7 +75,7 @@ class Dispatcher:
             request_id = (message.params or {}).get("requestId")
             if isinstance(request_id, Id) and (task := session.running.get(request_id)):
                 task.cancel()
-        elif handle := self.notice_handlers.get(message.method):
+        elif handle := self._notices.get(message.method):
             handle(session)
 
     async def answer(self, session: Session, message: RpcMessage, send: Send) -> Json:
@@ -90,11 +101,9 @@ class Dispatcher:
         modern = protocol.VERSION_KEY in meta
         if modern:
             check_envelope(method, params)
-        handle = self.handlers.get(method)
+        handle = self._methods.get(method)
         if handle is None or method in (_OLD_ONLY if modern else _NEW_ONLY):
             raise ProtocolError(protocol.METHOD_NOT_FOUND, f"Method not found: {method[:200]}", method[:200])
-        if self.admit and method in ("prompts/get", "resources/read"):
-            await self.admit(session.caller.id)
         context = CallContext(session.caller, self.profile_of(session.caller), direct=True)
         if meta or not _READ_HERE.issuperset(params):
             context.relay = _relayed(params, meta)
@@ -128,7 +137,7 @@ class Dispatcher:
 
     def end(self, session: Session) -> None:
         session.close()
-        for forget in self.on_session_end:
+        for forget in self._on_session_end:
             forget(session)
 
 

@@ -7,7 +7,7 @@ from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
-from requisite_hub.serving.dispatch import Dispatcher, needed
+from requisite_hub.serving.dispatch import needed
 from requisite_hub.serving.sessions import Session
 from requisite_hub.upstream.pins import INSTRUCTIONS
 from requisite_hub.wire import protocol
@@ -32,23 +32,17 @@ def session_of(context: CallContext) -> Session:
 
 
 class Handshake:
-    def __init__(self, dispatcher: Dispatcher, guard: Guard, met: Callable[[Session], None]) -> None:
+    def __init__(self, guard: Guard, met: Callable[[Session], None]) -> None:
         """`met` is told of each old-era session once its capabilities are known."""
-        self._dispatcher, self._guard, self._met = dispatcher, guard, met
-        dispatcher.handlers |= {
-            "initialize": self.initialize,
-            "server/discover": self.discover,
-            "ping": self.ping,
-            "logging/setLevel": self.set_level,
-        }
-        dispatcher.notice_handlers["notifications/initialized"] = Session.initialized
-        dispatcher.notice_handlers["notifications/roots/list_changed"] = self._roots_changed
+        self._guard = guard
+        self._met = met
 
     async def initialize(self, params: Json, context: CallContext) -> Result:
         session, asked = session_of(context), needed(params, "protocolVersion")
         session.capabilities = needed(params, "capabilities", dict)
         session.version = asked if asked in protocol.OLD_VERSIONS else protocol.OLD_VERSIONS[-1]
-        session.question_timeout, session.modern = self._dispatcher.limits.question_timeout, False
+        session.question_timeout = self._guard.namespace.pool.environment.config.settings.limits.question_timeout
+        session.modern = False
         self._met(session)
         capabilities = {**_CAPABILITIES, "tasks": _OLD_TASKS, "extensions": {protocol.APPS_EXTENSION: {}}}
         greeting = {"protocolVersion": session.version, "capabilities": capabilities, "serverInfo": protocol.INFO}
@@ -80,7 +74,7 @@ class Handshake:
         session_of(context).log_level = params["level"]
         return Result({})
 
-    def _roots_changed(self, session: Session) -> None:
+    def roots_changed(self, session: Session) -> None:
         for server in self._guard.namespace.pool.external:
             for link in server.links.values():
                 connection = link.instance.connection

@@ -5,47 +5,39 @@ from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.errors import ProtocolError
 from requisite_hub.namespace.prompts import Prompts
-from requisite_hub.policy.guard import Guard
 from requisite_hub.policy.resources import Resources
 from requisite_hub.serving.changes import Changes
-from requisite_hub.serving.dispatch import Dispatcher, needed
+from requisite_hub.serving.dispatch import needed
 from requisite_hub.serving.handshake import session_of
-from requisite_hub.serving.tools import ToolMethods
 from requisite_hub.wire import messages, protocol
 
 _NO_SUGGESTIONS: Json = {"completion": {"values": []}}
 
 
 class Offerings:
-    def __init__(self, dispatcher: Dispatcher, guard: Guard, changes: Changes, tools: ToolMethods) -> None:
-        self._prompts, self._resources, self._changes = Prompts(guard.namespace), Resources(guard), changes
-        changes.subscribe, tools.mend_links = self._resources.subscribe, self._resources.mend_links
-        dispatcher.handlers |= {
-            "prompts/list": self._list_prompts,
-            "prompts/get": self._get_prompt,
-            "resources/list": lambda _, context: self._list_resources("resources", context),
-            "resources/templates/list": lambda _, context: self._list_resources("resourceTemplates", context),
-            "resources/read": lambda params, context: self._resources.read(needed(params, "uri"), context),
-            "resources/subscribe": self._subscribe,
-            "resources/unsubscribe": self._unsubscribe,
-            "completion/complete": self._complete,
-        }
+    def __init__(self, prompts: Prompts, resources: Resources, changes: Changes) -> None:
+        self._prompts = prompts
+        self._resources = resources
+        self._changes = changes
 
-    async def _list_prompts(self, params: Json, context: CallContext) -> Result:
+    async def list_prompts(self, params: Json, context: CallContext) -> Result:
         prompts = await self._prompts.listing(context)
         self._changes.interested("prompts", context)
         return Result({"prompts": prompts})
 
-    async def _get_prompt(self, params: Json, context: CallContext) -> Result:
+    async def get_prompt(self, params: Json, context: CallContext) -> Result:
         arguments = None if params.get("arguments") is None else needed(params, "arguments", dict)
         return await self._prompts.get(needed(params, "name"), arguments, context)
 
-    async def _list_resources(self, kind: str, context: CallContext) -> Result:
+    async def list_resources(self, kind: str, params: Json, context: CallContext) -> Result:
         items = await self._resources.listing(kind, context)
         self._changes.interested("resources", context)
         return Result({kind: items})
 
-    async def _subscribe(self, params: Json, context: CallContext) -> Result:
+    async def read_resource(self, params: Json, context: CallContext) -> Result:
+        return await self._resources.read(needed(params, "uri"), context)
+
+    async def subscribe(self, params: Json, context: CallContext) -> Result:
         session, uri = session_of(context), needed(params, "uri")
 
         def updated(notice: Json) -> None:
@@ -56,12 +48,12 @@ class Offerings:
             end()  # It had subscribed already.
         return Result({})
 
-    async def _unsubscribe(self, params: Json, context: CallContext) -> Result:
+    async def unsubscribe(self, params: Json, context: CallContext) -> Result:
         if end := session_of(context).subscriptions.pop(needed(params, "uri"), None):
             end()
         return Result({})
 
-    async def _complete(self, params: Json, context: CallContext) -> Result:
+    async def complete(self, params: Json, context: CallContext) -> Result:
         ref = needed(params, "ref", dict)
         if ref.get("type") == "ref/prompt":
             prompt = await self._prompts.find(needed(ref, "name"), context)

@@ -8,20 +8,20 @@ from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Toolset
 from requisite_hub.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
-from requisite_hub.serving.dispatch import Dispatcher
-from requisite_hub.upstream.server import Server
+from requisite_hub.policy.resources import Resources
+from requisite_hub.serving.tasks import Tasks
 from requisite_hub.wire import protocol
 
 _LISTS_KEPT = 64
 
 
 class ToolMethods:
-    def __init__(self, dispatcher: Dispatcher, toolset: Toolset, guard: Guard) -> None:
-        self._toolset, self._guard = toolset, guard
+    def __init__(self, toolset: Toolset, guard: Guard, tasks: Tasks, resources: Resources) -> None:
+        self._toolset = toolset
+        self._guard = guard
+        self._tasks = tasks
+        self._resources = resources
         self._encoded: dict[tuple[int, bool], tuple[Sequence[Json], Raw]] = {}
-        self.on_task: Callable[[Result, CallContext], None] | None = None
-        self.mend_links: Callable[[Result, Server, CallContext], Awaitable[None]] | None = None
-        dispatcher.handlers |= {"tools/list": self.list, "tools/call": self.call}
 
     async def list(self, params: Json, context: CallContext) -> Result:
         if params.get("cursor"):
@@ -50,10 +50,10 @@ class ToolMethods:
             raise ProtocolError(protocol.INVALID_PARAMS, "tools/call takes a 'name' string and an 'arguments' object.")
         result = await self._toolset.call(name, arguments or {}, context)
         if result.server and context.direct:
-            if self.on_task and ("taskId" in result.fields or "task" in result.fields):
-                self.on_task(result, context)
-            if self.mend_links and result.server.offers("resources", context):
-                await self.mend_links(result, result.server, context)
+            if "taskId" in result.fields or "task" in result.fields:
+                self._tasks.adopt(result, context)
+            if result.server.offers("resources", context):
+                await self._resources.mend_links(result, result.server, context)
         return result
 
 
@@ -76,8 +76,8 @@ def _for_old_host(definition: Json) -> Json:
 class LocalClient:
     """An MCP client of the hub, inside the hub. It leaves out the framing and nothing else."""
 
-    def __init__(self, dispatcher: Dispatcher, toolset: Toolset, start: Callable[[], Awaitable[None]]) -> None:
-        self._call, self._toolset, self._start = dispatcher.handlers["tools/call"], toolset, start
+    def __init__(self, tools: ToolMethods, toolset: Toolset, start: Callable[[], Awaitable[None]]) -> None:
+        self._call, self._toolset, self._start = tools.call, toolset, start
 
     async def tools(self, context: CallContext) -> Sequence[Json]:
         await self._start()

@@ -14,9 +14,10 @@ from requisite_hub.core.events import Events
 from requisite_hub.core.results import ERROR_KEY, Result
 from requisite_hub.core.tools import Toolset
 from requisite_hub.errors import CapabilityError, LimitError
+from requisite_hub.telemetry.service import Telemetry
 
 if TYPE_CHECKING:
-    from requisite_hub.telemetry.tracing import Tracing
+    pass
 
 Handler = Callable[[Json, CallContext], Coroutine[None, None, Result]]
 LONGEST_NAME = 500
@@ -67,15 +68,16 @@ class Refusals:
 
 
 class Observed:
-    def __init__(self, inner: Toolset, events: Events) -> None:
-        self._inner, self._events = inner, events
-        self.tracing: Tracing | None = None
+    def __init__(self, inner: Toolset, events: Events, telemetry: Telemetry) -> None:
+        self._inner = inner
+        self._events = events
+        self._telemetry = telemetry
 
     async def tools(self, context: CallContext) -> Sequence[Json]:
         return await self._inner.tools(context)
 
     async def call(self, name: str, arguments: Json, context: CallContext) -> Result:
-        events, tracing = self._events, self.tracing
+        events, tracing = self._events, self._telemetry.tracing
         if not (tracing or events.wants("call")):
             return await self._inner.call(name, arguments, context)
         # A copy, because a tool may change its arguments before they are written down.

@@ -1,4 +1,4 @@
-"""What all servers of one hub share."""
+"""What the servers and other components of one hub share."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -28,8 +28,10 @@ class Environment:
     """On stdio, the host that started the hub. Servers meet it as they would with no hub between."""
     hub_id: str = field(default_factory=lambda: secrets.token_hex(8))
     sign_in: SignIn = on_this_machine
-    admit: Callable[[str], Awaitable[None]] | None = None
-    """Awaited with a server's name before each call to it. Raises `Unavailable` if the server has had its share."""
+    admit: Callable[[str], Awaitable[None] | None] = lambda server: None
+    """Given a server's name before each call to it. Awaiting its answer raises `Unavailable` past the quota."""
+    problems: dict[str, str] = field(default_factory=dict)
+    """What `hub_status` reports besides servers, by what it concerns."""
 
     def secret(self) -> str:
         """What the hub derives its keys from."""

@@ -124,8 +124,8 @@ class ExternalServer(Server):
     async def relay(self, method: str, params: Json, context: CallContext) -> Result:
         """A request other than a tool call. It has one place to go, and so fails with a protocol error."""
         try:
-            if self.environment.admit and not method.startswith("tasks/"):
-                await self.environment.admit(self.name)
+            if not method.startswith("tasks/") and (admission := self.environment.admit(self.name)):
+                await admission
             result = await self.request(method, params, context)
         except (Unavailable, OutcomeUnknown) as error:
             raise ProtocolError(protocol.SERVER_FAILED, redact(f"Server '{self.name}' failed: {error}")) from error

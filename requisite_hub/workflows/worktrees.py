@@ -16,6 +16,7 @@ from typing import Any
 from requisite_hub._runtime import plugins, portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.agent import Agent
+from requisite_hub.agents.shared import shared_of
 from requisite_hub.config.loading import Config
 from requisite_hub.config.own_files import own_files
 from requisite_hub.core.context import Scope
@@ -56,11 +57,6 @@ class Worktree(Flow):
         return Layout(self.name, nodes={name: self._node}, edges={START: [name], name: [END]})
 
 
-class _Project:
-    def __init__(self, config: Config) -> None:
-        self.config = config
-
-
 class _Isolated(Node):
     def __init__(self, agent: Agent, repository: Path, base: str) -> None:
         given = agent.toolbox
@@ -83,7 +79,7 @@ class _Isolated(Node):
         run, prompt = branch.run, state.get("prompt", "")
         if run.context.profile.read_only:
             raise CapabilityError(f"'{run.name}' makes a branch, and this run only reads.")
-        config: Config = run.runner.service(_Project).config
+        config = shared_of(run.runner).config
 
         async def step(name: str, work: Callable[[], Json]) -> Json:
             return await run.step("function", name, lambda: portal.in_thread(work), repeatable=True)

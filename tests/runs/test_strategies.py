@@ -9,7 +9,7 @@ import pytest
 
 from requisite_hub import Agent, Ask, HubError, Permission, Workflow, tool
 from requisite_hub.errors import LimitError
-from requisite_hub.runs.service import RunsHandle
+from requisite_hub.runs.handle import RunsHandle
 from requisite_hub.testing import ScriptedModel, call
 from tests.support import strategies
 from tests.support.durable import calls, config_of
@@ -78,7 +78,7 @@ def test_a_denial_outweighs_an_approval_beside_it_for_the_rest_of_the_run(make_h
         flow.add(Agent(name, model=ScriptedModel(call("delete", name=name), "{result}"), tools=[delete]))
     run = hub.add(flow).run("go").run_id
     asked = {question["arguments"]["name"]: question["id"] for question in hub.runs.show(run)["waiting_for"]}
-    command_line = RunsHandle(hub.engine, hub.workflows["both"].binding, resumes=False)
+    command_line = RunsHandle(hub.engine.runner.runs, hub.workflows["both"].binding, resumes=False)
     command_line.deny(run, question=asked["precious"])
     command_line.approve(run, {"rest_of_run": True}, question=asked["scratch"])
     assert (hub.runs.result(run).status, deleted) == ("done", ["scratch"])

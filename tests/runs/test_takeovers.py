@@ -9,7 +9,6 @@ from requisite_hub._runtime import portal
 from requisite_hub.runs.presence import Presence
 from requisite_hub.runs.questions import yes
 from requisite_hub.runs.records import Records
-from requisite_hub.runs.service import Runs
 from requisite_hub.runs.supervisor import Supervisor
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.durable import calls, config_of, step
@@ -87,7 +86,7 @@ def test_a_run_that_keeps_losing_its_hub_is_given_up(make_hub, deaf, monkeypatch
 def test_of_two_hubs_that_found_the_same_orphan_one_gets_it(make_hub, deaf):
     job, hub = Stuck(Permission.READ_ONLY), make_hub()
     run = job.start(hub)
-    records = portal.run(hub.engine.part(Runs).supervisor()).records
+    records = portal.run(hub.engine.runner.runs.supervisor()).records
     found = portal.run(records.get(run))
     claims = [portal.run(records.claim(found, owner)) for owner in ("one", "two")]
     job.go.set()

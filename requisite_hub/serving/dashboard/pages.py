@@ -1,5 +1,6 @@
 """Routes every path but /mcp, and decides who may have it."""
 
+import asyncio
 import functools
 from importlib import resources
 from urllib.parse import parse_qsl, quote
@@ -9,10 +10,9 @@ from starlette.types import Receive, Scope, Send
 from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub._runtime.redaction import log, redact, redact_json
 from requisite_hub.errors import HubError, LimitError
-from requisite_hub.serving.application import Application
 from requisite_hub.serving.dashboard.api import Api, PageRequest
 from requisite_hub.serving.dashboard.board import Backstage, Board
-from requisite_hub.serving.gate import TurnedAway
+from requisite_hub.serving.gate import Gate, TurnedAway
 from requisite_hub.serving.http import headers_of
 from requisite_hub.serving.responses import Headers
 from requisite_hub.telemetry.observed import Refusals
@@ -52,9 +52,12 @@ def _json(value: Json) -> Page:
 
 
 class Pages:
-    def __init__(self, application: Application, backstage: Backstage, board: Board) -> None:
-        self._application, self._backstage, self._board = application, backstage, board
-        self._api = Api(backstage, board, application.draining)
+    def __init__(self, gate: Gate, draining: asyncio.Event, backstage: Backstage, board: Board) -> None:
+        self._gate = gate
+        self._draining = draining
+        self._backstage = backstage
+        self._board = board
+        self._api = Api(backstage, board, draining)
         self._refusals = Refusals(backstage.events)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -77,7 +80,7 @@ class Pages:
 
     async def _page(self, scope: Scope, receive: Receive) -> Page:
         path, headers = scope["path"].removeprefix(scope.get("root_path", "")), headers_of(scope)
-        gate = self._application.gate
+        gate = self._gate
         if path.startswith("/api/") and self._board.enabled:
             return _json(redact_json(await self._data(path.removeprefix("/api/"), scope, headers, receive)))
         if not (path in ("/healthz", "/readyz", "/metrics") or (self._board.enabled and (path or "/") in _files())):
@@ -85,7 +88,7 @@ class Pages:
         if scope["method"] not in ("GET", "HEAD"):
             raise TurnedAway(405, "This page takes GET. The MCP endpoint is /mcp.", {"allow": "GET, HEAD"})
         if path in ("/healthz", "/readyz"):  # A probe has no token, and names whatever address it knows.
-            if path == "/readyz" and self._application.draining.is_set():
+            if path == "/readyz" and self._draining.is_set():
                 raise TurnedAway(503, "The hub is stopping.")
             return _json({"status": "ok"})
         if path == "/metrics":
@@ -104,7 +107,7 @@ class Pages:
         # Another site's page, even one on this machine, can add no header without a preflight, and none is granted.
         if "x-requisite-hub" not in headers or headers.get("sec-fetch-site", "same-origin") != "same-origin":
             raise TurnedAway(403, "Only the hub's own dashboard may ask for this.")
-        gate = self._application.gate
+        gate = self._gate
         context = self._backstage.context(await gate.admit(scope, headers))
         if (handle := self._api.routes.get((scope["method"], name))) is None:
             raise TurnedAway(404, _NOT_FOUND)

@@ -1,0 +1,39 @@
+"""Puts tool hooks on the path of calls."""
+
+from collections.abc import Awaitable, Sequence
+from typing import Any
+
+from requisite_hub._runtime.codec import Json
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.results import Result
+from requisite_hub.core.tools import Permission, Toolset
+from requisite_hub.policy.guard import Guard
+
+
+class Hooked:
+    """Being on the one path, tool hooks also see the calls of nested runs, and those behind `hub_call`."""
+
+    def __init__(self, inner: Toolset, guard: Guard, hooks: list[Any]) -> None:
+        self._inner = inner
+        self._guard = guard
+        self._hooks = hooks
+
+    def tools(self, context: CallContext) -> Awaitable[Sequence[Json]]:
+        return self._inner.tools(context)
+
+    def call(self, name: str, arguments: Json, context: CallContext) -> Awaitable[Result]:
+        # Not async, so that a call without hooks pays for no further coroutine.
+        if self._hooks or (context.run and context.run.hooks):
+            return self._call(name, arguments, context)
+        return self._inner.call(name, arguments, context)
+
+    async def _call(self, name: str, arguments: Json, context: CallContext) -> Result:
+        from requisite_hub.agents.hooks import ToolUse, around_call
+        from requisite_hub.tools.context import ToolContext
+
+        guard = self._guard
+        entry = guard.view(context).entries.get(name) or await guard.entry(name, context)
+        use = ToolUse(name, arguments, entry.permission if entry else Permission.MUTATING, ToolContext(context))
+        # The hub's come last, so that no agent's hook can change arguments after they have passed them.
+        hooks = (*(context.run.hooks if context.run else ()), *self._hooks)
+        return await around_call(hooks, use, context, self._inner.call)
