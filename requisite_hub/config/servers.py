@@ -5,8 +5,17 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from requisite_hub.config.access import ServerAccess
-from requisite_hub.config.section import SAFETY_KEYS, Fault, Names, Seconds, Text, as_list
+from requisite_hub.config.oauth import OAuthSettings
+from requisite_hub.config.section import (
+    SAFETY_KEYS,
+    Fault,
+    Names,
+    Seconds,
+    Section,
+    Text,
+    as_list,
+    refuse_bare_placeholders,
+)
 from requisite_hub.errors import did_you_mean
 from requisite_hub.wire.protocol import NEW_VERSIONS, OLD_VERSIONS
 
@@ -36,6 +45,8 @@ def in_our_words(data: dict[str, Any]) -> dict[str, Any]:
             data["deny"] = [*as_list(data.get("deny")), *as_list(data.pop(theirs))]
         elif _ALLOW_SYNONYM.fullmatch(str(theirs)) and data.pop(theirs) not in ("*", ["*"]):
             data["allow"] = [name for name in names if data.get("allow") is None or name in as_list(data["allow"])]
+    if "alwaysLoad" in data:
+        data.setdefault("always_load", data.pop("alwaysLoad"))
     if data.pop("enabled", True) is False:
         data["disabled"] = True
     if "streamable" in str(data.get("type")).lower():
@@ -45,7 +56,23 @@ def in_our_words(data: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
-class ServerSettings(ServerAccess):
+class OverrideSettings(Section):
+    """How one of a server's tools is published."""
+
+    name: Text | None = None
+    description: str | None = None
+    args: dict[str, Any] = {}
+    """As in a source. A fixed argument leaves the schema."""
+
+    @field_validator("args")
+    @classmethod
+    def _quoted(cls, args: dict[str, Any]) -> dict[str, Any]:
+        for key, value in args.items():
+            refuse_bare_placeholders(value, key)
+        return args
+
+
+class ServerSettings(Section):
     tolerant: ClassVar[bool] = True
 
     command: Text | None = None
@@ -55,6 +82,10 @@ class ServerSettings(ServerAccess):
     url: str | None = None
     type: Literal["stdio", "http", "sse"] | None = None
     headers: dict[str, Text] = {}
+    ca_file: Text | None = None
+    """Certificates to trust for this server, besides the system's."""
+    oauth: OAuthSettings | Literal[False] | None = None
+    """Left out, a server that asks for OAuth gets the tokens from `login`."""
     builtin: str | None = None
 
     disabled: bool = False
@@ -62,7 +93,13 @@ class ServerSettings(ServerAccess):
     protocol: Text | None = None
     timeout: Seconds | None = None
     start_timeout: Seconds = 60
-    lazy: bool = False
+    lazy: bool | None = None
+    """Left out, a command server starts on use under `serve` on stdio, and any other server at once."""
+    required: bool = False
+    """Whether the hub refuses a host while this server cannot start."""
+    always_load: bool = False
+    """Whether its tools stay in the model's list under a tool search, the hub's or the host's."""
+    isolation: Literal["none", "caller", "session"] = "caller"
     idle: Seconds | None = None
     roots: Names | None = None
 
@@ -71,6 +108,9 @@ class ServerSettings(ServerAccess):
     read_only: Names = Field(default_factory=list)
     mutating: Names = Field(default_factory=list)
     dangerous: Names = Field(default_factory=list)
+    pin: bool = False
+    overrides: dict[Text, OverrideSettings] = {}
+    """By the server's own name for the tool."""
 
     @classmethod
     def takes(cls, key: str, data: dict[str, Any]) -> bool:
@@ -80,6 +120,13 @@ class ServerSettings(ServerAccess):
     @classmethod
     def _translate(cls, data: Any) -> Any:
         return in_our_words(data) if isinstance(data, dict) else data
+
+    @field_validator("oauth", mode="wrap", json_schema_input_type=OAuthSettings | bool | Literal["per_caller"] | None)
+    @classmethod
+    def _short_forms(cls, value: Any, _: Any) -> Any:
+        if value is False or value is None:
+            return value
+        return OAuthSettings.from_written(value)
 
     @field_validator("protocol", mode="before")
     @classmethod

@@ -25,6 +25,9 @@ _LIVE = {
     "mutating",
     "dangerous",
     "pin",
+    "required",
+    "always_load",
+    "overrides",
 }
 """Settings that a running server can take without a restart."""
 

@@ -1,0 +1,37 @@
+"""A server's `oauth`: how the hub signs in to it."""
+
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from requisite_hub.config.section import Fault, Names, Section, Text
+
+_CLAUDE_CODE_KEYS = frozenset({"clientId", "callbackPort", "authServerMetadataUrl"})
+"""Claude Code keeps settings for its own sign-in under the same key."""
+
+
+class OAuthSettings(Section):
+    per_caller: bool = False
+    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    issuer: str | None = None
+    client_id: Text | None = None
+    client_secret: Text | None = None
+    scopes: Names | None = None
+    redirect_uri: str | None = None
+
+    @classmethod
+    def from_written(cls, value: Any) -> Self:
+        """Read the long form, or `true` or `per_caller`."""
+        if value == "per_caller":
+            return cls(per_caller=True)
+        if value is True or (isinstance(value, dict) and not _CLAUDE_CODE_KEYS.isdisjoint(value)):
+            return cls()
+        return cls.model_validate(value)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.client_id and not self.issuer:
+            raise Fault("a client_id needs its issuer, so that the server cannot send it to another. Add issuer.")
+        if self.grant == "client_credentials" and not (self.client_id and self.client_secret):
+            raise Fault("client credentials need issuer, client_id and client_secret.")
+        return self
