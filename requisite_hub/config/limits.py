@@ -15,6 +15,10 @@ class Limits(Section):
     session_idle: Seconds = 1800
     connections: PositiveInt = 256
     """Processes and sessions of servers, over all callers."""
+    subscriptions: PositiveInt = 10_000
+    """Listen streams and subscribed resources, over all callers."""
+    buffered_mb: PositiveFloat = 512
+    """Large requests being read, and large results that their hosts have yet to read, over all callers."""
     timeout: Seconds = 300
     """For a call to a server or function that sets none."""
     run_timeout: Seconds = 3600
@@ -25,3 +29,7 @@ class Limits(Section):
     @property
     def message_bytes(self) -> int:
         return int(self.message_mb * 2**20)
+
+    @property
+    def buffered_bytes(self) -> int:
+        return max(int(self.buffered_mb * 2**20), 2 * self.message_bytes)
