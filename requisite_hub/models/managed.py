@@ -134,6 +134,28 @@ def _with_cost(response: Response, price: Tariff | None) -> Response:
     return Response(response.message, response.usage, price(response.usage), response.model, response.stop_reason)
 
 
+class Limited(Model):
+    """A model of the user's own, behind a rate limit."""
+
+    def __init__(self, model: Model, limiter: RateLimiter) -> None:
+        self.name = model.name
+        self._model = model
+        self._limiter = limiter
+
+    async def priced(self) -> bool:
+        return await self._model.priced()
+
+    async def respond(self, request: Request) -> Response:
+        await self._limiter.acquire()
+        return await self._model.respond(request)
+
+    async def stream(self, request: Request) -> AsyncGenerator[Delta | Response, None]:
+        await self._limiter.acquire()
+        async with contextlib.aclosing(self._model.stream(request)) as items:
+            async for item in items:
+                yield item
+
+
 class Fallback(Model):
     """Asks each model in order until one answers."""
 

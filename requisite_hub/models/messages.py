@@ -1,18 +1,18 @@
 """What goes to a model and what comes back, the same for every provider."""
 
-import base64
 import functools
-import mimetypes
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
 from typing import Literal
 
 from requisite_hub._runtime.codec import Json, decode
 from requisite_hub.core.usage import Usage as Usage
-from requisite_hub.errors import ConfigError
+from requisite_hub.models.attachments import File as File
+from requisite_hub.models.attachments import Files as Files
+from requisite_hub.models.attachments import Image as Image
+from requisite_hub.models.attachments import Images as Images
 from requisite_hub.models.errors import ModelError as ModelError
 
 Role = Literal["system", "user", "assistant", "tool"]
@@ -21,6 +21,8 @@ StopReason = Literal["end", "tool_calls", "length", "refusal"]
 
 @dataclass(frozen=True)
 class ToolCall:
+    """A call that a model asks for."""
+
     id: str
     name: str
     arguments: str
@@ -28,7 +30,7 @@ class ToolCall:
 
     @property
     def args(self) -> Json:
-        """The arguments, parsed. Raises `ValueError` unless they are a JSON object."""
+        """Returns the arguments, parsed. Raises `ValueError` unless they are a JSON object."""
         parsed = decode(self.arguments or "{}")
         if not isinstance(parsed, dict):
             raise ValueError("the arguments are not a JSON object")
@@ -36,43 +38,9 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Image:
-    """Either base64 `data` with its `media_type`, as MCP has it, or a `url` that the provider fetches."""
-
-    media_type: str = ""
-    data: str = ""
-    url: str = ""
-
-    @classmethod
-    def of(cls, source: "Image | str | PathLike[str]") -> "Image":
-        """From an http(s) URL, a data URL or a file's path."""
-        if isinstance(source, Image):
-            return source
-        if isinstance(source, str) and source.startswith(("data:", "http://", "https://")):
-            return cls.of_url(source)
-        media_type = mimetypes.guess_type(source)[0] or ""
-        if not media_type.startswith("image/"):
-            raise ConfigError(f"{source}: this is not named like an image. Give a .png, .jpg, .gif or .webp file.")
-        try:
-            return cls(media_type, base64.b64encode(Path(source).expanduser().read_bytes()).decode())
-        except OSError as error:
-            raise ConfigError(f"{source}: {error.strerror}. Give an image's path or URL.") from error
-
-    @classmethod
-    def of_url(cls, url: str) -> "Image":
-        """Never reads a file, so it is safe for URLs that others supply."""
-        head, found, data = url.partition(";base64,")
-        return cls(head[5:], data) if found and head.startswith("data:") else cls(url=url)
-
-    def as_url(self) -> str:
-        return self.url or f"data:{self.media_type};base64,{self.data}"
-
-
-Images = Image | str | PathLike[str] | Sequence[Image | str | PathLike[str]]
-
-
-@dataclass(frozen=True)
 class Message:
+    """One message of a conversation, in a form that every provider can be sent."""
+
     role: Role
     content: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
@@ -86,32 +54,49 @@ class Message:
     and `tool_calls` are unchanged."""
     artifacts: tuple[str, ...] = field(default=(), repr=False, compare=False)
     """The whole of a result that was cut, for a run that goes on from this message. It is left out of JSON."""
+    files: tuple[File, ...] = ()
+    """PDFs and audio."""
 
     @classmethod
     def system(cls, content: str) -> "Message":
+        """Makes a message of instructions."""
         return cls("system", content)
 
     @classmethod
-    def user(cls, content: str, images: Images = ()) -> "Message":
+    def user(cls, content: str, images: Images = (), files: Files = ()) -> "Message":
+        """Makes a user's message. Paths are read now, and a text file becomes part of the content."""
+        if not (images or files):
+            return cls("user", content)
         listed = [images] if isinstance(images, Image | str | PathLike) else images
-        return cls("user", content, images=tuple(map(Image.of, listed)))
+        shown = [Image.of(image) for image in listed]
+        texts = [content] if content else []
+        attached = []
+        for file in File.each(files or ()):
+            if file.kind == "text":
+                texts.append(file.as_text())
+            elif file.kind == "image":
+                shown.append(Image(file.media_type if file.data else "", file.data, file.url))
+            else:
+                attached.append(file)
+        return cls("user", "\n\n".join(texts), images=tuple(shown), files=tuple(attached))
 
     @classmethod
     def assistant(cls, content: str) -> "Message":
+        """Makes an answer, such as one to show the model as an example."""
         return cls("assistant", content)
 
     @classmethod
     def tool(cls, call: ToolCall | str, content: str, *, is_error: bool = False) -> "Message":
-        """The result of a call."""
+        """Makes the result of a call."""
         return cls("tool", content, tool_call_id=call if isinstance(call, str) else call.id, is_error=is_error)
 
     @functools.cached_property
     def encoded(self) -> dict[str, bytes]:
-        """What adapters made of this message. A history of the same objects is converted only once."""
+        """Holds what adapters made of this message. A history of the same objects is converted only once."""
         return {}
 
     def deltas(self) -> "Iterator[Delta]":
-        """A finished answer, as a stream would have brought it."""
+        """Yields a finished answer as a stream would have brought it."""
         if self.thinking:
             yield Delta("thinking", self.thinking)
         if self.content:
@@ -120,12 +105,14 @@ class Message:
             yield Delta("tool_call", call.arguments, index, call.id, call.name)
 
     def to_json(self) -> Json:
-        """Leaves out what is empty."""
+        """Returns the message as JSON data, without the fields that are empty."""
         data: Json = {"role": self.role, "content": self.content}
         if self.tool_calls:
             data["tool_calls"] = [dict(vars(call)) for call in self.tool_calls]
         if self.images:
             data["images"] = [dict(vars(image)) for image in self.images]
+        if self.files:
+            data["files"] = [file.to_json() for file in self.files]
         for key in ("tool_call_id", "is_error", "thinking", "raw"):
             if value := getattr(self, key):
                 data[key] = value
@@ -133,12 +120,18 @@ class Message:
 
     @classmethod
     def from_json(cls, data: Json) -> "Message":
-        calls = tuple(ToolCall(**call) for call in data.get("tool_calls", ()))
-        return cls(**{**data, "tool_calls": calls, "images": tuple(Image(**i) for i in data.get("images", ()))})
+        """Makes a message from what `to_json` wrote."""
+        fields = dict(data)
+        for key, kind in (("tool_calls", ToolCall), ("images", Image), ("files", File)):
+            if key in data:
+                fields[key] = tuple(kind(**item) for item in data[key])
+        return cls(**fields)
 
 
 @dataclass(frozen=True)
 class Request:
+    """All that a model is sent for one turn."""
+
     messages: Sequence[Message]
     tools: Sequence[Json] = ()
     """MCP tool definitions. Adapters convert a list once, and know it again by its identity."""
@@ -151,11 +144,13 @@ class Request:
     tool_choice: Literal["auto", "none", "required"] = "auto"
     """`none` gets an answer in words from a history that has calls in it."""
     extra: Json | None = None
-    """Keys to merge into the request's body as they are."""
+    """Keys to merge into the request's body as they are. One whose value is None is left out of the body."""
 
 
 @dataclass(frozen=True)
 class Response:
+    """A model's answer to one request."""
+
     message: Message
     usage: Usage = Usage()  # noqa: RUF009 (it is frozen)
     cost_usd: float | None = None
@@ -165,11 +160,14 @@ class Response:
     stop_reason: StopReason = "end"
 
     def to_json(self) -> Json:
+        """Returns the response as JSON data."""
         return {**vars(self), "message": self.message.to_json(), "usage": self.usage.to_json()}
 
     @classmethod
     def from_json(cls, data: Json) -> "Response":
-        message, usage = Message.from_json(data["message"]), Usage(**data["usage"])
+        """Makes a response from what `to_json` wrote."""
+        message = Message.from_json(data["message"])
+        usage = Usage(**data["usage"])
         return cls(message, usage, data["cost_usd"], data["model"], data["stop_reason"])
 
 
@@ -188,19 +186,21 @@ class Delta:
 
 
 class Model(ABC):
+    """Anything that answers requests. Subclass it, with a `name` and `respond`, for a model of your own."""
+
     name: str
 
     @abstractmethod
     async def respond(self, request: Request) -> Response:
-        """Raises `ModelError`."""
+        """Returns the whole answer. Raises `ModelError`."""
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta | Response, None]:
-        """The pieces as they come, and then the whole. Raises `ModelError`."""
+        """Yields the pieces as they come, and then the whole. Raises `ModelError`."""
         response = await self.respond(request)
         for delta in response.message.deltas():
             yield delta
         yield response
 
     async def priced(self) -> bool:
-        """Whether its responses will have a cost, which a budget needs."""
+        """Says whether its responses will have a cost, which a budget needs."""
         return True

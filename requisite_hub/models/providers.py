@@ -1,5 +1,6 @@
 """Turns `provider:model` into a model."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from requisite_hub.config.loading import Config
 from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.errors import ConfigError, HubError, did_you_mean
 from requisite_hub.models.endpoint import CUSTOM, Endpoint
-from requisite_hub.models.managed import Fallback, Managed
+from requisite_hub.models.managed import Fallback, Limited, Managed
 from requisite_hub.models.messages import Model
 from requisite_hub.models.presets import PRESETS
 from requisite_hub.models.rate_limiter import RateLimiter
@@ -23,7 +24,7 @@ class Providers:
     def __init__(self, config: Config) -> None:
         self._config, self._variables = config, config.variables
         self._default = self._variables.get("DEFAULT_PROVIDER", "").strip() or None
-        self._models: dict[tuple[str | None, str | None], Model] = {}
+        self._known = functools.lru_cache(1024)(functools.partial(self._build, changes={}))
 
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self._config.settings.providers, *PRESETS, *plugins.registered("providers")]))
@@ -41,7 +42,7 @@ class Providers:
         `changes` are keys of an entry under `providers`.
         """
         if isinstance(wanted, Model):
-            return wanted
+            return Limited(wanted, rate_limiter) if rate_limiter else wanted
         if wanted is not None and not isinstance(wanted, str):
             if not isinstance(wanted, Sequence) or not wanted:
                 raise ConfigError(f"{wanted!r} is no model. Give 'provider:model', a list of those, or a Model.")
@@ -50,11 +51,9 @@ class Providers:
             if len(hosts) > 1 and changes.keys() & {"api_key", "base_url", "headers"}:
                 raise ConfigError("One key or address cannot serve several providers. Set each under providers.")
             return models[0] if len(models) == 1 else Fallback(models)
-        if changes or rate_limiter:
+        if changes:
             return self._build(wanted, provider, rate_limiter, changes)
-        if (wanted, provider) not in self._models:
-            self._models[wanted, provider] = self._build(wanted, provider, None, {})
-        return self._models[wanted, provider]
+        return self._known(wanted, provider, rate_limiter)
 
     def problems(self, wanted: Wanted = None, provider: str | None = None) -> list[str]:
         """Why a model, or any in a list, cannot be asked, such as a key that is not set. Nothing is sent or loaded."""
