@@ -1,8 +1,8 @@
 """An entry under `capabilities`."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.config.section import Fault, Names, Section, checked_jmespath, refuse_bare_placeholders
@@ -13,11 +13,20 @@ BUILTIN = "builtin"
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
 
 
+def _quoted(args: dict[str, Any]) -> dict[str, Any]:
+    for key, value in args.items():
+        refuse_bare_placeholders(value, key)
+    return args
+
+
+Templates = Annotated[dict[str, Any], AfterValidator(_quoted)]
+
+
 class SourceSettings(Section):
     tool: str
     """`server.tool`, a family such as `server.*`, an agent or workflow, or `builtin`."""
     priority: int = 0
-    args: dict[str, Any] = {}
+    args: Templates = Field(default_factory=dict)
     drop: Names = Field(default_factory=list)
     result: str | None = None
     keep: bool = False
@@ -26,13 +35,6 @@ class SourceSettings(Section):
     @classmethod
     def _bare_name(cls, data: Any) -> Any:
         return {"tool": data} if isinstance(data, str) else data
-
-    @field_validator("args")
-    @classmethod
-    def _quoted(cls, args: dict[str, Any]) -> dict[str, Any]:
-        for key, value in args.items():
-            refuse_bare_placeholders(value, key)
-        return args
 
     @field_validator("result")
     @classmethod
@@ -48,6 +50,14 @@ class SourceSettings(Section):
     @property
     def is_family(self) -> bool:
         return any(mark in self.tool for mark in "*?[")
+
+
+class OverrideSettings(Section):
+    """An entry under a server's `overrides`."""
+
+    name: str | None = Field(default=None, min_length=1)
+    description: str | None = None
+    args: Templates = Field(default_factory=dict)
 
 
 class CapabilitySettings(Section):
