@@ -5,17 +5,9 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from requisite_hub.config.capabilities import OverrideSettings
 from requisite_hub.config.oauth import OAuthSettings
-from requisite_hub.config.section import (
-    SAFETY_KEYS,
-    Fault,
-    Names,
-    Seconds,
-    Section,
-    Text,
-    as_list,
-    refuse_bare_placeholders,
-)
+from requisite_hub.config.section import SAFETY_KEYS, Fault, Names, Seconds, Section, Text, as_list
 from requisite_hub.errors import did_you_mean
 from requisite_hub.wire.protocol import NEW_VERSIONS, OLD_VERSIONS
 
@@ -56,28 +48,14 @@ def in_our_words(data: dict[str, Any]) -> dict[str, Any]:
     return data
 
 
-class OverrideSettings(Section):
-    """How one of a server's tools is published."""
-
-    name: Text | None = None
-    description: str | None = None
-    args: dict[str, Any] = {}
-    """As in a source. A fixed argument leaves the schema."""
-
-    @field_validator("args")
-    @classmethod
-    def _quoted(cls, args: dict[str, Any]) -> dict[str, Any]:
-        for key, value in args.items():
-            refuse_bare_placeholders(value, key)
-        return args
-
-
 class ServerSettings(Section):
     tolerant: ClassVar[bool] = True
 
     command: Text | None = None
     args: list[Text] = []
     env: dict[str, Text | None] = {}
+    inherit_env: bool = False
+    """Whether the command gets the hub's whole environment under its `env`, and not just the harmless part."""
     cwd: Text | None = None
     url: str | None = None
     type: Literal["stdio", "http", "sse"] | None = None
@@ -89,6 +67,8 @@ class ServerSettings(Section):
     builtin: str | None = None
 
     disabled: bool = False
+    hosts: Names | None = None
+    """The installed hosts that get this server. Left out, all do."""
     prefix: bool = True
     protocol: Text | None = None
     timeout: Seconds | None = None
@@ -96,7 +76,7 @@ class ServerSettings(Section):
     lazy: bool | None = None
     """Left out, a command server starts on use under `serve` on stdio, and any other server at once."""
     required: bool = False
-    """Whether the hub refuses a host while this server cannot start."""
+    """Whether a first list waits for all of its start, and not just a few seconds, when no catalog is saved."""
     always_load: bool = False
     """Whether its tools stay in the model's list under a tool search, the hub's or the host's."""
     isolation: Literal["none", "caller", "session"] = "caller"

@@ -26,6 +26,7 @@ _LIVE = {
     "dangerous",
     "pin",
     "required",
+    "hosts",
     "always_load",
     "overrides",
 }
