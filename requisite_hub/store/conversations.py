@@ -1,16 +1,13 @@
 """Where conversations are kept. Each is a list of JSON records that is only ever added to."""
 
-import contextlib
 import time
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from requisite_hub._runtime.codec import Json, decode, encode
-from requisite_hub._runtime.redaction import redact
-from requisite_hub.errors import needing_extra
-from requisite_hub.store.database import Database, StoreError, translated
+from requisite_hub.store.database import Database, Schema
+from requisite_hub.store.redis import RedisStore
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -67,18 +64,13 @@ class InSql(Conversations):
         self._database = database
 
     async def _execute(self, statement: str, **values: object) -> Any:
-        engine = await self._database.open("conversations", MIGRATIONS)
-        from sqlalchemy import text  # After `open`, which does the slow first import off the loop.
-
-        with translated(self._database.url):
-            async with engine.begin() as connection:
-                return await connection.execute(text(statement), values)
+        return await self._database.execute(Schema("conversations", MIGRATIONS), statement, **values)
 
     async def load(self, key: str) -> list[Json]:
         rows = await self._execute(
             "SELECT record FROM hub_conversations WHERE conversation = :key ORDER BY id", key=key
         )
-        return [decode(record) for record in rows.scalars()]
+        return [decode(record) for (record,) in rows]
 
     async def append(self, key: str, record: Json) -> None:
         statement = "INSERT INTO hub_conversations (conversation, saved, record) VALUES (:key, :saved, :record)"
@@ -95,32 +87,19 @@ class InRedis(Conversations):
     _PREFIX = "requisite-hub:conversation:1:"
 
     def __init__(self, url: str) -> None:
-        with needing_extra("Keeping conversations in Redis", "redis"):
-            from redis.asyncio import BlockingConnectionPool, Redis
-        self._url = url
-        with self._translated():
-            self._redis: Any = Redis.from_pool(BlockingConnectionPool.from_url(url, socket_timeout=30))
-
-    @contextlib.contextmanager
-    def _translated(self) -> Iterator[None]:
-        from redis import RedisError
-
-        try:
-            yield
-        except (RedisError, OSError, ValueError) as error:
-            raise StoreError(redact(f"Redis at {self._url} failed: {error} Check the agent's `memory`.")) from error
+        self._redis = RedisStore(url)
 
     async def load(self, key: str) -> list[Json]:
-        with self._translated():
-            return [decode(record) for record in await self._redis.lrange(self._PREFIX + key, 0, -1)]
+        async with self._redis.client() as client:
+            return [decode(record) for record in await client.lrange(self._PREFIX + key, 0, -1)]
 
     async def append(self, key: str, record: Json) -> None:
-        with self._translated():
-            await self._redis.rpush(self._PREFIX + key, encode(record))
+        async with self._redis.client() as client:
+            await client.rpush(self._PREFIX + key, encode(record))
 
     async def clear(self, key: str) -> None:
-        with self._translated():
-            await self._redis.delete(self._PREFIX + key)
+        async with self._redis.client() as client:
+            await client.delete(self._PREFIX + key)
 
     async def close(self) -> None:
-        await self._redis.aclose()
+        await self._redis.close()

@@ -1,94 +1,182 @@
-"""The one SQL database of a project, and the numbered migrations of each component in it."""
+"""A SQL database, in SQLite or Postgres, and the numbered migrations of each component that keeps tables in it."""
 
 import asyncio
 import contextlib
 import sqlite3
-import time
+import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from time import monotonic
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from requisite_hub._runtime import files, portal
+from requisite_hub._runtime import portal
 from requisite_hub._runtime.redaction import redact
-from requisite_hub.errors import ConfigError, HubError, describe
+from requisite_hub.errors import ConfigError, describe
+from requisite_hub.store import sqlite
+from requisite_hub.store.errors import DEADLINE, StoreError, StoreOutage
 
 if TYPE_CHECKING:
-    from sqlalchemy import Connection
-    from sqlalchemy.ext.asyncio import AsyncEngine
+    from sqlalchemy import Connection, Engine
 
+T = TypeVar("T")
 Migration = Callable[["Connection"], object]
+
 BUSY_SECONDS = 30
-"""How long SQLite waits for another process's write."""
-_DRIVERS = {"sqlite": "sqlite+aiosqlite", "postgresql": "postgresql+psycopg", "postgres": "postgresql+psycopg"}
+_POSTGRES_CONNECTIONS = 8
+_SCHEMES = {"sqlite": "sqlite", "postgresql": "postgresql", "postgres": "postgresql"}
 
 
-class StoreError(HubError):
-    """The store cannot be reached or used."""
+@dataclass(frozen=True)
+class Schema:
+    """The tables of one component. Migration n is `migrations[n - 1]`, for ever."""
+
+    component: str
+    migrations: Sequence[Migration]
+
+
+def statements(*sql: str) -> Migration:
+    """Returns a migration that runs plain SQL."""
+
+    def migrate(connection: "Connection") -> None:
+        for statement in sql:
+            connection.exec_driver_sql(statement)
+
+    return migrate
 
 
 @contextlib.contextmanager
 def translated(url: str) -> Iterator[None]:
-    """Turn the database's errors into `StoreError`, without the statement and its data."""
-    from sqlalchemy.exc import SQLAlchemyError
+    """Turns the database's errors into `StoreError`, without the statement and its data."""
+    from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
 
     try:
         yield
     except (SQLAlchemyError, sqlite3.Error, OSError) as error:
         cause = describe(getattr(error, "orig", None) or error).splitlines()[0]
-        raise StoreError(redact(f"The store at {url} failed: {cause}. Check `store` in the config.")) from error
+        if isinstance(error, DataError | IntegrityError):
+            raise StoreError(redact(f"The store at {url} refused the data: {cause}.")) from error
+        raise StoreOutage(redact(f"The store at {url} failed: {cause}. Check `store` in the config.")) from error
 
 
 class Database:
-    def __init__(self, config: Any) -> None:
-        """Takes a `Config`, or a URL."""
-        self.url: str = config if isinstance(config, str) else config.settings.store_url(config)
+    """Making one connects to nothing and imports nothing heavy. Every use has a deadline."""
+
+    def __init__(self, url: Any) -> None:
+        if not isinstance(url, str):
+            url = url.settings.store_url(url)
+        scheme, found, rest = url.partition("://")
+        dialect = _SCHEMES.get(scheme.partition("+")[0])
+        if not found or dialect is None:
+            raise ConfigError(f"store: '{redact(url)}' is neither sqlite:///FILE nor postgresql://USER@HOST/NAME.")
+        self.is_sqlite = dialect == "sqlite"
+        self.url = f"{dialect}://{rest}"
         """`sqlite:///…` or `postgresql://…`, with no driver in it."""
-        scheme, found, rest = self.url.partition("://")
-        self._rest: str = rest
-        self._scheme = scheme.partition("+")[0]
-        if not found or self._scheme not in _DRIVERS:
-            raise ConfigError(f"store: '{redact(self.url)}' is neither sqlite:///FILE nor postgresql://USER@HOST/NAME.")
-        self.is_sqlite = self._scheme == "sqlite"
-        self.url = f"{'sqlite' if self.is_sqlite else 'postgresql'}://{self._rest}"
-        self._engine: AsyncEngine | None = None
-        self._opened: set[str] = set()
-        self._opening = asyncio.Lock()
+        self._engine: Engine | None = None
+        self._migrated: set[str] = set()
+        self._making_engine = threading.Lock()
+        # SQLite has one writer, and waits for it by sleeping. A line in front of it is quicker, and fair.
+        self._turns = asyncio.Semaphore(1 if self.is_sqlite else _POSTGRES_CONNECTIONS)
 
-    async def open(self, component: str, migrations: Sequence[Migration]) -> "AsyncEngine":
-        """The engine, once the component's tables are up to date. Migration n is `migrations[n - 1]`, for ever.
+    async def run(self, schema: Schema | None, work: Callable[["Connection"], T], *, seconds: float = DEADLINE) -> T:
+        """Runs `work` in one transaction, on a thread. Await it on the hub's loop.
 
-        Those that are due run in one transaction, under a lock that other processes respect.
+        Raises `StoreOutage` after `seconds`. The transaction is then rolled back, unless its commit was on its way.
         """
-        if self._engine is None or component not in self._opened:
-            async with self._opening:
-                self._engine = self._engine or await portal.in_thread(self._connect)
-                with translated(self.url):
-                    async with self._engine.begin() as connection:
-                        await connection.run_sync(self._migrate, component, migrations)
-                self._opened.add(component)
-        return self._engine
+        deadline = monotonic() + seconds
+
+        def transact() -> T:
+            with self.transaction(schema, seconds=seconds) as connection:
+                outcome = work(connection)
+                if monotonic() > deadline:
+                    raise self._silent(seconds)
+                return outcome
+
+        try:
+            async with asyncio.timeout(seconds), self._turns:
+                return await portal.in_thread(transact)
+        except TimeoutError:
+            raise self._silent(seconds) from None
+
+    async def execute(self, schema: Schema | None, statement: str, **values: object) -> Sequence[Any]:
+        """Runs one statement, whose parameters are written `:name`, and returns its rows."""
+
+        def execute(connection: "Connection") -> Sequence[Any]:
+            from sqlalchemy import text
+
+            result = connection.execute(text(statement), values)
+            return result.all() if result.returns_rows else ()
+
+        return await self.run(schema, execute)
+
+    @contextlib.contextmanager
+    def transaction(self, schema: Schema | None, *, seconds: float = DEADLINE) -> Iterator["Connection"]:
+        """Opens a transaction for code that is on a thread already. Postgres has `seconds` for each statement."""
+        with translated(self.url), self.engine.connect() as connection:
+            if not self.is_sqlite:
+                driver_connection(connection).seconds = seconds
+            if schema and schema.component not in self._migrated:
+                with connection.begin():
+                    self._migrate(connection, schema)
+                self._migrated.add(schema.component)
+            with connection.begin():
+                yield connection
+
+    async def scrub(self) -> None:
+        """Removes what was deleted from a SQLite file's log too. Postgres reuses the space when it next vacuums."""
+        if self.is_sqlite:
+            await self.run(None, lambda connection: sqlite.empty_log(driver_connection(connection)))
 
     async def close(self) -> None:
-        """Drop the connections. The next use makes new ones."""
+        """Drops the idle connections. The next use makes new ones."""
+        self._migrated.clear()
         if self._engine:
-            await self._engine.dispose()
+            await portal.in_thread(self._engine.dispose)
 
-    def _connect(self) -> "AsyncEngine":
-        from sqlalchemy import event
-        from sqlalchemy.ext.asyncio import create_async_engine
+    @property
+    def engine(self) -> "Engine":
+        """The SQLAlchemy engine. Its first use imports SQLAlchemy, so keep that off the loop."""
+        with self._making_engine:
+            if self._engine is None:
+                self._engine = self._sqlite_engine() if self.is_sqlite else self._postgres_engine()
+            return self._engine
 
-        url = f"{_DRIVERS[self._scheme]}://{self._rest}"
-        with translated(self.url):
-            if not self.is_sqlite:
-                return create_async_engine(url, pool_pre_ping=True, hide_parameters=True)
-            engine = create_async_engine(url, connect_args={"timeout": BUSY_SECONDS}, hide_parameters=True)
-            if engine.url.database not in (None, "", ":memory:"):
-                _prepare_file(Path(str(engine.url.database)))
-        event.listen(engine.sync_engine, "connect", _enforce_foreign_keys)
-        return engine
+    def _sqlite_engine(self) -> "Engine":
+        from sqlalchemy import QueuePool, StaticPool, create_engine, make_url
 
-    def _migrate(self, connection: "Connection", component: str, migrations: Sequence[Migration]) -> None:
+        name = make_url(self.url).database
+        path = Path(name) if name and name != ":memory:" else None
+
+        def connect() -> sqlite3.Connection:
+            connection = sqlite.connect(path)
+            sqlite.use_wal(connection)
+            connection.isolation_level = "IMMEDIATE"  # The first write begins the transaction.
+            return connection
+
+        return create_engine(
+            self.url, creator=connect, poolclass=QueuePool if path else StaticPool, hide_parameters=True
+        )
+
+    def _postgres_engine(self) -> "Engine":
+        from sqlalchemy import create_engine
+
+        from requisite_hub.store import postgres
+
+        return create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: postgres.connect(self.url),
+            pool_size=_POSTGRES_CONNECTIONS,
+            pool_timeout=DEADLINE,
+            pool_pre_ping=True,
+            hide_parameters=True,
+        )
+
+    def _silent(self, seconds: float) -> StoreOutage:
+        return StoreOutage(redact(f"The store at {self.url} gave no answer within {seconds:g} s. Check that it is up."))
+
+    def _migrate(self, connection: "Connection", schema: Schema) -> None:
+        """Runs the migrations that are due in one transaction, under a lock that other processes respect."""
         from sqlalchemy import text
 
         # Left to itself, sqlite3 would run CREATE TABLE outside any transaction.
@@ -97,32 +185,28 @@ class Database:
         connection.exec_driver_sql(
             "CREATE TABLE IF NOT EXISTS hub_versions (component TEXT PRIMARY KEY, version INTEGER NOT NULL)"
         )
-        row = {"component": component, "version": len(migrations)}
+        latest = len(schema.migrations)
+        row = {"component": schema.component, "version": latest}
         version = connection.scalar(text("SELECT version FROM hub_versions WHERE component = :component"), row) or 0
-        if version > len(migrations):
-            raise StoreError(f"A later requisite-hub wrote the {component} in {redact(self.url)}. Upgrade this one.")
-        if version < len(migrations):
-            for migration in migrations[version:]:
+        if version > latest:
+            where = redact(self.url)
+            raise StoreError(f"A later requisite-hub wrote the {schema.component} in {where}. Upgrade this one.")
+        if version < latest:
+            for migration in schema.migrations[version:]:
                 migration(connection)
             upsert = "INSERT INTO hub_versions VALUES (:component, :version) ON CONFLICT (component) DO UPDATE"
             connection.execute(text(f"{upsert} SET version = :version"), row)
 
+    async def open(self, component: str, migrations: Sequence[Migration]) -> Any:
+        """Returns an async engine, for the users that have yet to move to `run`."""
+        from sqlalchemy import NullPool
+        from sqlalchemy.ext.asyncio import create_async_engine
 
-def _enforce_foreign_keys(connection: Any, _record: object) -> None:
-    connection.cursor().execute("PRAGMA foreign_keys = ON")
+        await self.run(Schema(component, migrations), lambda _: None)
+        url = self.url.replace("://", "+aiosqlite://" if self.is_sqlite else "+psycopg://", 1)
+        return create_async_engine(url, poolclass=NullPool)
 
 
-def _prepare_file(path: Path) -> None:
-    """Make the file private, and switch it to WAL. SQLite gives its side files the same mode."""
-    files.private_file(path)
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            with contextlib.closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as connection:
-                connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            # This one statement does not wait for another process that is running it too.
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
+def driver_connection(connection: "Connection") -> Any:
+    """Returns the `sqlite3` or `psycopg` connection underneath, which is in the same transaction."""
+    return connection.connection.driver_connection
