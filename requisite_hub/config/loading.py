@@ -4,15 +4,17 @@ import os
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from requisite_hub._runtime import files
 from requisite_hub.config.document import ConfigDocument
+from requisite_hub.config.project_id import project_id
 from requisite_hub.config.section import Where, dotted, faults_of
 from requisite_hub.config.settings import Settings
-from requisite_hub.config.variables import read_variables
+from requisite_hub.config.variables import expand, read_variables
 from requisite_hub.errors import ConfigError
 
 
@@ -66,11 +68,12 @@ class Config:
     def path(self) -> Path | None:
         return self.document.path if self.document else None
 
-    @property
+    @cached_property
     def project(self) -> str:
-        """What runs and memory are scoped to: the `name` that replicas share, or else this config's place."""
-        name = self.settings.name
-        return files.fingerprint("name", name) if name else files.fingerprint((self.path or self.folder).resolve())
+        """What runs and memory are scoped to: the `name` that replicas share, or else this config, wherever it goes."""
+        if self.settings.name:
+            return files.fingerprint("name", self.settings.name)
+        return project_id(self.path) if self.path else files.fingerprint(self.folder.resolve())
 
     @property
     def state(self) -> Path:
@@ -79,6 +82,15 @@ class Config:
 
     def resolve(self, written: str) -> Path:
         return self.folder / Path(written).expanduser()
+
+    def store_url(self, written: str | None = None) -> str:
+        """Returns this address, or the `store`, with variables filled in and a SQLite file found beside the config."""
+        written = written or self.settings.store
+        if written is None:
+            return f"sqlite:///{self.state / 'hub.db'}"
+        url: str = expand(written, self.variables, "store")
+        path = url.removeprefix("sqlite:///")
+        return url if path in (url, ":memory:") else f"sqlite:///{self.resolve(path)}"
 
     def error(self, where: Where, message: str) -> ConfigError:
         """For a fault that shows only when the settings are put to use."""

@@ -1,8 +1,9 @@
-"""A serving hub keeps its status in a file, so that `status` can show a hub which a host has started."""
+"""The files by which commands reach a hub that a host has started: its status, and requests to restart a server."""
 
 import asyncio
 import contextlib
 import os
+import secrets
 import sys
 import time
 from pathlib import Path
@@ -12,8 +13,10 @@ from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.core.context import CallContext
 from requisite_hub.hub.status import HubStatus
 from requisite_hub.upstream.environment import Environment
+from requisite_hub.upstream.pool import Pool
 
 _HEARTBEAT = 20
+_REQUEST_INTERVAL = 0.5
 
 
 def _folder() -> Path:
@@ -27,26 +30,34 @@ def serving_hubs() -> list[Json]:
         with contextlib.suppress(OSError, ValueError):
             report = decode(path.read_bytes())
             if time.time() - path.stat().st_mtime < 3 * _HEARTBEAT and _alive(report["pid"]):
-                reports.append(report)
+                reports.append(report | {"id": path.stem})
             else:
                 path.unlink()
     return reports
+
+
+def request_restart(hub_id: str, server: str) -> Path:
+    """Asks a serving hub to restart a server. The hub removes the returned file when it has done so."""
+    path = _folder() / hub_id / f"{secrets.token_hex(8)}.restart"
+    files.write_private(path, encode(server))
+    return path
 
 
 def _alive(pid: int) -> bool:
     try:
         if sys.platform != "win32":  # There, signal 0 is Ctrl-C.
             os.kill(pid, 0)
-    except ProcessLookupError:
+    except (ProcessLookupError, PermissionError):  # Another user's process has taken the number.
         return False
     return True
 
 
 class StatusFile:
-    def __init__(self, status: HubStatus, environment: Environment) -> None:
+    def __init__(self, status: HubStatus, environment: Environment, pool: Pool | None = None) -> None:
         self._status = status
         self._environment = environment
-        self._reporting: asyncio.Task[None] | None = None
+        self._pool = pool
+        self._tasks: list[asyncio.Task[None]] = []
 
     @property
     def _path(self) -> Path:
@@ -54,7 +65,21 @@ class StatusFile:
 
     def start(self) -> None:
         if self._environment.serving:
-            self._reporting = portal.spawn(self._report())
+            self._tasks = [portal.spawn(self._report()), portal.spawn(self._take_requests())]
+
+    async def _take_requests(self) -> None:
+        requests = self._path.with_suffix("")
+        while True:
+            await asyncio.sleep(_REQUEST_INTERVAL)
+            for path in requests.glob("*.restart"):
+                with contextlib.suppress(OSError, ValueError):
+                    self._restart(decode(path.read_bytes()))
+                    path.unlink()
+
+    def _restart(self, name: str) -> None:
+        for server in self._pool.external if self._pool else ():
+            if server.name == name:
+                server.restart()
 
     async def _report(self) -> None:
         environment = self._environment
@@ -81,6 +106,8 @@ class StatusFile:
             unsubscribe()
 
     async def stop(self) -> None:
-        if self._reporting:
-            await portal.stop(self._reporting)
+        if self._tasks:
+            await portal.stop(*self._tasks)
             self._path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                self._path.with_suffix("").rmdir()

@@ -8,8 +8,8 @@ from requisite_hub.core.results import Result
 from requisite_hub.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
 from requisite_hub.serving.dispatch import needed
+from requisite_hub.serving.instructions import instructions_for
 from requisite_hub.serving.sessions import Session
-from requisite_hub.upstream.pins import INSTRUCTIONS
 from requisite_hub.wire import protocol
 
 _GRACE = 1.5
@@ -43,6 +43,8 @@ class Handshake:
         session.version = asked if asked in protocol.OLD_VERSIONS else protocol.OLD_VERSIONS[-1]
         session.question_timeout = self._guard.namespace.pool.environment.config.settings.limits.question_timeout
         session.modern = False
+        client = params.get("clientInfo")
+        session.client = str(client.get("name", "")) if isinstance(client, dict) else ""
         self._met(session)
         capabilities = {**_CAPABILITIES, "tasks": _OLD_TASKS, "extensions": {protocol.APPS_EXTENSION: {}}}
         greeting = {"protocolVersion": session.version, "capabilities": capabilities, "serverInfo": protocol.INFO}
@@ -54,16 +56,9 @@ class Handshake:
         return Result(greeting | await self._instructions(context))
 
     async def _instructions(self, context: CallContext) -> Json:
-        namespace = self._guard.namespace
-        await namespace.wait_for_catalogs(context, _GRACE)
-        parts = [
-            f"# {server.name}\n\n{catalog.instructions}"
-            for server in self._guard.servers(context)
-            if (catalog := server.catalog(context))
-            and catalog.instructions
-            and INSTRUCTIONS not in server.withheld(context)
-        ]
-        return {"instructions": "\n\n".join(parts)} if parts else {}
+        await self._guard.namespace.wait_for_catalogs(context, _GRACE)
+        text = instructions_for(self._guard, context).text
+        return {"instructions": text} if text else {}
 
     async def ping(self, params: Json, context: CallContext) -> Result:
         return Result({})
