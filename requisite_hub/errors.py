@@ -26,12 +26,26 @@ class ToolError(HubError):
     """Raise this in a tool to give the caller exactly this message as an error result."""
 
 
-class Unavailable(HubError):
+class _NoAnswer(HubError):
+    status: int | None = None
+    """The HTTP status that a remote server gave in place of an answer."""
+    retry_after: float | None = None
+    """The seconds that it asked to be left alone for."""
+
+
+class Unavailable(_NoAnswer):
     """The source never received the call, so another source may take it."""
 
 
-class OutcomeUnknown(HubError):
+class OutcomeUnknown(_NoAnswer):
     """The call was sent and no usable answer came back. It may have taken effect."""
+
+
+class InputPending(BaseException):
+    """Ends a call whose question goes back to a new-era host, which will make the call again with the answer.
+
+    Like a cancellation it is no failure, and nothing on the way may take it for one.
+    """
 
 
 class ProtocolError(HubError):

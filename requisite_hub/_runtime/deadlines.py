@@ -3,6 +3,12 @@
 import asyncio
 from time import monotonic
 
+from requisite_hub._runtime.lingering import DELAY, Lingering
+
+_STALL = 0.25
+"""A timer that is this many seconds late shows that the process was stopped, or the machine asleep."""
+_lingering = Lingering()
+
 
 class Pauses:
     """Adds up the time during which at least one `with` block on it was open."""
@@ -34,27 +40,47 @@ class Expired(TimeoutError):
 class Deadline:
     """Cancels the `with` block after `seconds` of unpaused time, and raises `Expired`."""
 
-    __slots__ = ("_credited", "_expired", "_pauses", "_seconds", "_task", "_timer")
+    __slots__ = ("_credited", "_due", "_expired", "_pauses", "_seconds", "_task", "_timer")
 
     def __init__(self, seconds: float, pauses: Pauses) -> None:
-        self._seconds, self._pauses, self._credited, self._expired = seconds, pauses, pauses.seconds, False
+        self._seconds = seconds
+        self._pauses = pauses
+        self._credited = pauses.seconds
+        self._expired = False
+        self._timer: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> None:
         task = asyncio.current_task()
         assert task is not None
         self._task = task
-        self._timer = task.get_loop().call_later(self._seconds, self._check)
+        self._due = monotonic() + self._seconds
+        if self._seconds > DELAY:
+            _lingering.add(self, task.get_loop())
+        else:
+            self.linger()
+
+    def linger(self) -> None:
+        self._timer = self._task.get_loop().call_later(max(self._due - monotonic(), 0), self._check)
 
     def _check(self) -> None:
+        now = monotonic()
         paused = self._pauses.seconds
-        owed, self._credited = paused - self._credited, paused
+        owed = paused - self._credited
+        self._credited = paused
+        if now - self._due > _STALL:
+            # The hub itself stood still, so an answer that came in time may not have been read yet.
+            owed = max(owed, _STALL)
         if owed > 0:
-            self._timer = self._task.get_loop().call_later(max(owed, 0.01), self._check)
+            self._due = now + max(owed, 0.01)
+            self.linger()
         else:
             self._expired = True
             self._task.cancel()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._timer.cancel()
+        if self._timer:
+            self._timer.cancel()
+        else:
+            _lingering.waiting.discard(self)
         if self._expired and self._task.uncancel() == 0 and kind is asyncio.CancelledError:
             raise Expired(f"no answer within {self._seconds:g} s") from None

@@ -7,16 +7,16 @@ running loop and a web application at the same time.
 import asyncio
 import contextlib
 import contextvars
+import functools
 import inspect
 import os
 import sys
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from requisite_hub._runtime.redaction import log
-from requisite_hub._runtime.threads import Threads
+from requisite_hub._runtime.threads import Threads, ToolThreads
 from requisite_hub.errors import HubError
 
 T = TypeVar("T")
@@ -25,26 +25,42 @@ _users_loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("users_lo
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 _threads = Threads()
+_tool_threads = ToolThreads()
 _background: set[asyncio.Task[Any]] = set()
+
+
+def _start_loop(name: str) -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        started = asyncio.new_event_loop()
+    else:
+        import uvloop
+
+        started = uvloop.new_event_loop()
+    threading.Thread(target=started.run_forever, name=name, daemon=True).start()
+    return started
 
 
 def loop() -> asyncio.AbstractEventLoop:
     global _loop
-    with _lock:
-        if _loop is None:
-            if sys.platform == "win32":
-                _loop = asyncio.new_event_loop()
-            else:
-                import uvloop
+    if _loop is None:
+        with _lock:
+            _loop = _loop or _start_loop("requisite-hub")
+    return _loop
 
-                _loop = uvloop.new_event_loop()
-            threading.Thread(target=_loop.run_forever, name="requisite-hub", daemon=True).start()
-        return _loop
+
+@functools.cache
+def _tools_loop() -> asyncio.AbstractEventLoop:
+    """Where users' async tools run when the call came from no loop of theirs. One that blocks stalls only this."""
+    return _start_loop("requisite-hub-tools")
 
 
 def _forget_loop() -> None:
-    global _loop, _lock, _threads
-    _loop, _lock, _threads = None, threading.Lock(), Threads()
+    global _loop, _lock, _threads, _tool_threads
+    _loop = None
+    _lock = threading.Lock()
+    _threads = Threads()
+    _tool_threads = ToolThreads()
+    _tools_loop.cache_clear()
 
 
 if sys.platform != "win32":
@@ -135,24 +151,71 @@ async def aiterate(items: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
         await hop(_close(items))
 
 
-async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    outcome, context = Future[T](), contextvars.copy_context()
+def _on_a_thread(work: Callable[[], T], on_late_return: Callable[[], None] | None = None) -> "asyncio.Future[T]":
+    """Starts `work`. If the future has been cancelled by the time that it returns, `on_late_return` is called."""
+    here = asyncio.get_running_loop()
+    outcome: asyncio.Future[T] = here.create_future()
+    context = contextvars.copy_context()
+
+    def settle(value: Any, error: BaseException | None) -> None:
+        if outcome.cancelled():
+            if on_late_return:
+                on_late_return()
+        elif error is None:
+            outcome.set_result(value)
+        else:
+            outcome.set_exception(error)
 
     def job() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(context.run(function, *args, **kwargs))
-            except (
-                StopIteration,
-                SystemExit,
-                asyncio.CancelledError,
-            ) as error:  # Awaiting these would hang or stop the loop.
-                outcome.set_exception(RuntimeError(f"it raised {error!r}"))
-            except BaseException as error:
-                outcome.set_exception(error)
+        value = None
+        failure: BaseException | None = None
+        try:
+            if not outcome.cancelled():
+                value = context.run(work)
+        except (StopIteration, SystemExit, asyncio.CancelledError) as error:
+            failure = RuntimeError(f"it raised {error!r}")  # Awaiting these would hang or stop the loop.
+        except BaseException as error:
+            failure = error
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            here.call_soon_threadsafe(settle, value, failure)
 
     _threads.start(job)
-    return await asyncio.wrap_future(outcome)
+    return outcome
+
+
+async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    return await _on_a_thread(functools.partial(function, *args, **kwargs))
+
+
+async def call_tool_function(function: Callable[..., Any], tool: str, caller: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a tool's function as `call_user` does, within the tool's and the caller's shares of threads.
+
+    A user's async function never runs on the hub's loop. Raises `LimitError` before the function is called.
+    """
+    if inspect.iscoroutinefunction(function):
+        work = function(*args, **kwargs)
+    else:
+        work = await _in_tool_thread(functools.partial(function, *args, **kwargs), tool, caller)
+        if not inspect.isawaitable(work):
+            return work
+    if (getattr(function, "__module__", None) or "").startswith("requisite_hub"):
+        return await work  # Our own code does not block, and its connections belong to this loop.
+    origin = _users_loop.get()
+    return await cross(work, origin if origin and origin.is_running() else _tools_loop())
+
+
+async def _in_tool_thread(work: Callable[[], T], tool: str, caller: str) -> T:
+    threads = _tool_threads
+    threads.take(tool, caller)
+    outcome = None
+    try:
+        outcome = _on_a_thread(work, functools.partial(threads.give_back, tool, caller, abandoned=True))
+        return await outcome
+    finally:
+        if outcome and outcome.cancelled():
+            threads.abandon(tool, caller)
+        else:
+            threads.give_back(tool, caller)
 
 
 async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -13,7 +13,7 @@ class Shares:
 
     __slots__ = ("_held", "_holder_kind", "_setting", "_what", "total")
 
-    def __init__(self, what: str, setting: str, holder_kind: str = "caller") -> None:
+    def __init__(self, what: str, setting: str | None, holder_kind: str = "caller") -> None:
         """For the refusal: `what` is such as "calls in flight", and `setting` such as "limits.calls_in_flight"."""
         self._what = what
         self._setting = setting
@@ -53,4 +53,5 @@ class Shares:
         else:
             who = f"{self._holder_kind.capitalize()} '{holder}'"
             fact = f"{who} has {self.held_by(holder)} {self._what}, which is one {self._holder_kind}'s share."
-        return LimitError(f"{fact} Try again, or raise {self._setting}.")
+        advice = f"Try again, or raise {self._setting}." if self._setting else "Try again when some have ended."
+        return LimitError(f"{fact} {advice}")

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any
 
+from requisite_hub._runtime.arguments import parsed
 from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub._runtime.redaction import log, redact
 from requisite_hub._runtime.seal import Seal
@@ -61,6 +62,8 @@ class Dispatcher:
     def read(self, data: bytes) -> RpcMessage:
         """Raises `Unreadable`."""
         message = messages.parse(data)
+        if message.params and type(message.params.get("arguments")) is Raw:
+            message.params["arguments"] = parsed(message.params["arguments"])
         limit = self.limits.nesting
         if len(data) > 2 * limit and message.params and messages.deeper_than(limit, message.params):
             text = f"The request is nested more than {limit} levels deep. Flatten it, or raise limits.nesting."

@@ -1,13 +1,15 @@
 """JSON-RPC messages, read no deeper than relaying them needs."""
 
+import codecs
 import contextlib
 import re
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from requisite_hub._runtime.codec import Json, Raw, decode, encode
-from requisite_hub.errors import ProtocolError
+from requisite_hub.errors import LimitError, ProtocolError
 from requisite_hub.wire.protocol import INVALID_REQUEST, LIMIT_REACHED, PARSE_ERROR
 
 Id = int | str
@@ -20,6 +22,7 @@ class RpcMessage(msgspec.Struct, gc=False):
     id: Id | None = None
     method: str | None = None
     params: Json | None = None
+    """In a `tools/call`, `arguments` is left as `Raw` if it is an object."""
     result: dict[str, Raw] | None = None
     error: Json | None = None
 
@@ -27,6 +30,17 @@ class RpcMessage(msgspec.Struct, gc=False):
         error = self.error or {}
         code = error.get("code")
         return ProtocolError(code if type(code) is int else -32603, str(error.get("message", "")), error.get("data"))
+
+
+class _Frame(msgspec.Struct, gc=False):
+    """A message with nothing parsed that could be large."""
+
+    jsonrpc: str | None = None
+    id: Id | None = None
+    method: str | None = None
+    params: dict[str, Raw] | None = None
+    result: dict[str, Raw] | None = None
+    error: dict[str, Raw] | None = None
 
 
 class Unreadable(ProtocolError):
@@ -51,45 +65,97 @@ _PLAIN = rb'"(?:jsonrpc|method)"\s*:\s*"[^"]*"'
 _ID_FIRST = re.compile(rb"\s*\{\s*(?:%b\s*,\s*)*%b" % (_PLAIN, _ID))
 _ID_LAST = re.compile(rb"%b(?:\s*,\s*%b)*\s*\}\s*$" % (_ID, _PLAIN))
 _METHOD = re.compile(rb'^\s*\{(?:\s*"\w+"\s*:\s*(?:"[^"]*"|-?\d+)\s*,)*\s*"method"')
-_decode = msgspec.json.Decoder(RpcMessage).decode
+_decode_frame = msgspec.json.Decoder(_Frame).decode
+_decode_fields = msgspec.json.Decoder(dict[str, Raw] | tuple[dict[str, Raw]]).decode
+_EMPTY_LIST = re.compile(rb"\[\s*\]")
+_OPEN_BRACE = ord("{")
+_CONTAINERS = 200_000
+"""Objects and arrays in a field that the hub parses by itself. Each costs twenty times its bytes."""
+_MASKED_ESCAPE = b"\\/\xff"
+"""Stands for the start of a Unicode escape. Its last byte is in no UTF-8."""
 
 
-def parse(data: bytes | memoryview) -> RpcMessage:
+def parse(data: bytes | bytearray | memoryview) -> RpcMessage:
     """Raises `Unreadable`."""
-    if isinstance(data, memoryview):
-        with contextlib.suppress(ValueError, RecursionError):
-            if (
-                all(data[at : at + LARGE].tobytes().isascii() for at in range(0, len(data), LARGE))
-                and (whole := _decode(data)).result is not None
-            ):
-                return whole
-        data = data.tobytes()
     try:
-        if not data.isascii():
-            data.decode()  # Unparsed fields are passed on, and bad bytes in them would break the next reader.
+        # Unparsed fields are passed on, and bad bytes in them would break the next reader.
+        if not (type(data) is bytes and data.isascii()):
+            _check_utf8(memoryview(data))
         try:
-            message = _decode(data)
+            frame = _decode_frame(data)
         except msgspec.DecodeError:
-            message = _parse_slowly(data)
+            frame = _mended(bytes(data))
+        params = frame.params and _values(frame.params, "arguments" if frame.method == "tools/call" else None)
+        error = frame.error and _values(frame.error, None)
     except RecursionError:
-        raise Unreadable(LIMIT_REACHED, "The message is nested too deeply to be read.", data) from None
-    except msgspec.ValidationError as error:
-        raise Unreadable(INVALID_REQUEST, f"The message is not JSON-RPC: {error}", data) from error
-    except ValueError as error:
-        raise Unreadable(PARSE_ERROR, f"The message is not JSON in UTF-8: {error}", data) from error
-    if message.method is None and message.result is None and message.error is None:
-        raise Unreadable(INVALID_REQUEST, "The message has no method, result or error.", data)
-    return message
+        raise _unreadable(LIMIT_REACHED, "The message is nested too deeply to be read.", data) from None
+    except LimitError as fault:
+        raise _unreadable(LIMIT_REACHED, str(fault), data) from None
+    except msgspec.ValidationError as fault:
+        raise _unreadable(INVALID_REQUEST, f"The message is not JSON-RPC: {fault}", data) from fault
+    except ValueError as fault:
+        raise _unreadable(PARSE_ERROR, f"The message is not JSON in UTF-8: {fault}", data) from fault
+    if frame.method is None and frame.result is None and frame.error is None:
+        raise _unreadable(INVALID_REQUEST, "The message has no method, result or error.", data)
+    return RpcMessage(frame.jsonrpc, frame.id, frame.method, params, frame.result, error)
 
 
-def _parse_slowly(data: bytes) -> RpcMessage:
-    """For the JSON that only `decode` accepts, and for a precise complaint about the rest."""
-    whole = decode(data)
-    if isinstance(whole, dict) and isinstance(whole.get("result"), dict):
-        message = msgspec.convert({**whole, "result": None}, RpcMessage)
-        message.result = {key: Raw(encode(value)) for key, value in whole["result"].items()}
-        return message
-    return msgspec.convert(whole, RpcMessage)
+def _unreadable(code: int, message: str, data: bytes | bytearray | memoryview) -> Unreadable:
+    return Unreadable(code, message, bytes(data[:ENDS]), bytes(data[-ENDS:]))
+
+
+def _check_utf8(data: memoryview) -> None:
+    """In slices, since the text of a large message would be up to four times its size."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    for start in range(0, len(data), LARGE):
+        decoder.decode(data[start : start + LARGE])
+    decoder.decode(b"", final=True)
+
+
+def _values(fields: dict[str, Raw], unparsed: str | None) -> Json:
+    values: Json = {}
+    for key, raw in fields.items():
+        if key == unparsed and memoryview(raw)[0] == _OPEN_BRACE:
+            values[key] = raw
+        elif len(raw) > LARGE and containers_in(raw) > _CONTAINERS:
+            raise LimitError(f"The message's '{key[:80]}' has over {_CONTAINERS:,} objects and arrays. Send less.")
+        else:
+            values[key] = decode(raw)
+    return values
+
+
+def containers_in(raw: Raw) -> int:
+    """Returns at least the number of objects and arrays: brackets inside strings count too."""
+    text = bytes(raw)
+    return text.count(b"{") + text.count(b"[")
+
+
+def _mended(data: bytes) -> _Frame:
+    """Reads a message with a slip that has one meaning: a list of one message, an id of 1.0, or PHP's [] for {}.
+
+    Half of a surrogate pair comes here too. It is valid JSON that msgspec refuses even to skip, so escapes are masked.
+    """
+    fields = _decode_fields(data.replace(b"\\u", _MASKED_ESCAPE))
+    if isinstance(fields, tuple):
+        (fields,) = fields
+    mended: Json = {}
+    for key in ("jsonrpc", "id", "method"):
+        if key in fields:
+            mended[key] = decode(_unmasked(fields[key])) if len(fields[key]) < LARGE else []
+    if isinstance(mended.get("id"), float | Decimal) and mended["id"] == int(mended["id"]):
+        mended["id"] = int(mended["id"])
+    frame = msgspec.convert(mended, _Frame)
+    for key in fields.keys() & {"params", "result", "error"}:
+        inner = {} if _EMPTY_LIST.fullmatch(fields[key]) else msgspec.json.decode(fields[key], type=_Fields)
+        setattr(frame, key, inner and {name: _unmasked(value) for name, value in inner.items()})
+    return frame
+
+
+_Fields: Any = dict[str, Raw] | None
+
+
+def _unmasked(raw: Raw) -> Raw:
+    return Raw(bytes(raw).replace(_MASKED_ESCAPE, b"\\u"))
 
 
 def on_one_line(data: bytes) -> bytes:
@@ -156,11 +222,15 @@ def is_expendable(message: Json) -> bool:
 
 
 def pieces(message: Json) -> list[bytes | memoryview]:
-    """The message as JSON, in parts. A large unparsed field is passed as it lies: copying is the main cost."""
-    result = message.get("result")
-    for large, value in result.items() if result else ():
-        if type(value) is Raw and len(value) > LARGE:
-            rest = encode({key: field for key, field in result.items() if key != large})  # type: ignore[union-attr]
-            head = b'{"jsonrpc":"2.0","id":%b,"result":{%b:' % (encode(message["id"]), encode(large))
-            return [head, memoryview(value), (b"}" if rest == b"{}" else b"," + rest[1:]) + b"}"]
+    """Returns the message as JSON, in parts. A large unparsed field is passed as it lies: copying is the main cost."""
+    part = "result" if "result" in message else "params"
+    fields = message.get(part)
+    if fields:
+        for name, value in fields.items():
+            if type(value) is Raw and len(value) > LARGE:
+                outer = encode({key: item for key, item in message.items() if key != part})
+                rest = encode({key: item for key, item in fields.items() if key != name})
+                head = b'%b,"%b":{%b:' % (outer[:-1], part.encode(), encode(name))
+                tail = b"}}" if rest == b"{}" else b",%b}" % rest[1:]
+                return [head, memoryview(value), tail]
     return [encode(message)]
