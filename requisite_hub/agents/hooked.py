@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Sequence
 from typing import Any
 
+from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
@@ -21,10 +22,10 @@ class Hooked:
     def tools(self, context: CallContext) -> Awaitable[Sequence[Json]]:
         return self._inner.tools(context)
 
-    def call(self, name: str, arguments: Json, context: CallContext) -> Awaitable[Result]:
+    def call(self, name: str, arguments: Arguments, context: CallContext) -> Awaitable[Result]:
         # Not async, so that a call without hooks pays for no further coroutine.
         if self._hooks or (context.run and context.run.hooks):
-            return self._call(name, arguments, context)
+            return self._call(name, parsed(arguments), context)
         return self._inner.call(name, arguments, context)
 
     async def _call(self, name: str, arguments: Json, context: CallContext) -> Result:

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from requisite_hub.config.schedules import ScheduleSettings
 from requisite_hub.config.section import Fault, Names, Section, Text, Where, checked_jmespath, refuse_bare_placeholders
 
 _KINDS = ("agent", "workflow", "call", "function", "ask", "tools")
@@ -84,6 +85,7 @@ class WorkflowSettings(Section):
     durable: bool = False
     wait: NonNegativeFloat | None = None
     budget_usd: PositiveFloat | None = None
+    schedule: ScheduleSettings | None = None
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -92,6 +94,8 @@ class WorkflowSettings(Section):
         for key in ("strategy", "max_rounds") if self.nodes else ("edges", "append", "recursion_limit"):
             if key in self.model_fields_set:
                 raise Fault("this is not for a graph." if self.nodes else "this is for a graph, which has nodes.", key)
+        if self.schedule and not self.durable:
+            raise Fault("a scheduled run has no caller to wait for it. Add durable: true.", "schedule")
         if self.max_rounds and self.strategy in ("sequential", "parallel"):
             raise Fault(f"a {self.strategy} workflow has no rounds.", "max_rounds")
         for index, step in enumerate(self.steps):

@@ -10,47 +10,25 @@ from typing import Any, Protocol, Self
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
+from requisite_hub.core.batches import Batch
 from requisite_hub.core.context import CallContext, Scope
 from requisite_hub.core.events import Events
 from requisite_hub.core.ledger import Ledger, TraceStep
+from requisite_hub.core.run_results import RunResult as RunResult
 from requisite_hub.core.steps import Action, StepKind, Steps
 from requisite_hub.core.tools import Tool, Toolset
 from requisite_hub.core.usage import Usage
 
 
-@dataclass
-class RunResult:
-    content: str
-    """The final answer."""
-    tool_calls_executed: list[str] = field(default_factory=list)
-    usage: Usage = field(default_factory=Usage)
-    """Tokens, with those of nested runs."""
-    cost_usd: float | None = None
-    """None if any model that took part has no known price."""
-    messages: list[Any] = field(default_factory=list, repr=False)
-    """An agent's `Message`s, as its model last saw them, and the answer."""
-    artifacts: dict[str, str] = field(default_factory=dict, repr=False)
-    """The whole text of each tool result that was cut for the model, by id."""
-    trace: list[TraceStep] = field(default_factory=list, repr=False)
-    output: Any = None
-    """The answer as an instance of the type that was asked for."""
-    status: str = "done"
-    """`done`; `stopped` by `stop()`; `truncated` at `max_tokens`; `refused` by the model; or `waiting` for a person."""
-    run_id: str | None = None
-
-    def __str__(self) -> str:
-        return self.content
-
-    def to_json(self) -> Json:
-        from pydantic_core import to_jsonable_python
-
-        return {
-            **vars(self),
-            "usage": dict(vars(self.usage)),
-            "messages": [message if isinstance(message, dict) else message.to_json() for message in self.messages],
-            "trace": [step.to_json() for step in self.trace],
-            "output": to_jsonable_python(self.output, fallback=str),
-        }
+_PROMPT_INPUT: Json = {
+    "type": "object",
+    "properties": {
+        "prompt": {"type": "string", "description": "The task or question."},
+        "conversation": {"type": "string", "description": "Calls with the same id continue one conversation."},
+    },
+    "required": ["prompt"],
+    "additionalProperties": False,
+}
 
 
 class Runner(Protocol):
@@ -69,7 +47,16 @@ class Runner(Protocol):
     async def run(
         self, runnable: "Runnable", prompt: str, context: CallContext, steps: Steps | None = None, **options: Any
     ) -> RunResult:
-        """Start a run. One that is part of another run passes a branch of that run's steps."""
+        """Runs it until it ends or waits. A workflow's member passes a branch of that workflow's steps.
+
+        The option `key` is the runner's, and the others go to `Runnable.execute`.
+        """
+
+    async def run_batch(self, batch: Batch["Runnable"], run: "Run") -> list[RunResult | Exception | None] | None:
+        """Queues the items of a durable run, and returns their outcomes in order, with None for one never started.
+
+        It returns None if the items cannot be queued, and must then do so on every replay.
+        """
 
 
 @dataclass
@@ -168,6 +155,8 @@ class Runnable(ABC):
     durable: bool = False
     wait: float = 45
     """Seconds that a call to the tool waits for a durable run, before it returns the run's id."""
+    schedule: Any = None
+    """When it starts by itself, as `ScheduleSettings`."""
     binding: Binding | None = None
 
     @abstractmethod
@@ -181,6 +170,24 @@ class Runnable(ABC):
     def describe_definition(self) -> Json:
         """What a replay of a run depends on."""
         return {"kind": self.kind, "name": self.name}
+
+    def tool_definition(self) -> Json:
+        """Returns the MCP tool that it is published as."""
+        description = self.description or f"Give a task to the {self.kind} '{self.name}' and get its answer."
+        return {"name": self.name, "description": description, "inputSchema": _PROMPT_INPUT}
+
+    def read_call(self, arguments: Json, meta: Json) -> tuple[str, Json]:
+        """Returns the prompt and options for a call of its tool, whose arguments fit the input schema."""
+        options = {"session_id": arguments["conversation"]} if "conversation" in arguments else {}
+        return arguments["prompt"], options
+
+    def restored(self, result: RunResult) -> RunResult:
+        """Gives a result that was read from the store the type of its `output` back."""
+        return result
+
+    def mapped(self) -> Iterator["Runnable"]:
+        """Yields what the `Map`s inside it, at any depth, run for each item."""
+        return iter(())
 
     def bound(self, binding: Binding) -> Self:
         twin = copy.copy(self)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, Protocol
 
+from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.deadlines import Deadline, Expired
 from requisite_hub.core.results import Result
@@ -37,7 +38,7 @@ class Toolset(Protocol):
     async def tools(self, context: "CallContext") -> Sequence[Json]:
         """MCP tool definitions. The same object comes back until they change, so callers may cache by identity."""
 
-    async def call(self, name: str, arguments: Json, context: "CallContext") -> Result:
+    async def call(self, name: str, arguments: Arguments, context: "CallContext") -> Result:
         """Failures that a model could act on come back as error results."""
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from requisite_hub._runtime import plugins, portal
 from requisite_hub._runtime.codec import Json
+from requisite_hub.config.schedules import ScheduleSettings
 from requisite_hub.core.context import Scope
 from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
 from requisite_hub.errors import ConfigError, did_you_mean, missing_extra
@@ -35,9 +36,14 @@ class Flow(Runnable):
         durable: bool = False,
         wait: float | None = None,
         budget_usd: float | None = None,
+        schedule: Mapping[str, Any] | ScheduleSettings | None = None,
     ) -> None:
         self.name, self.description, self.durable, self.budget_usd = name, description, durable, budget_usd
         self.wait, self.engine = self.wait if wait is None else wait, "native"
+        if schedule is not None:
+            if not durable:
+                raise ConfigError(f"Workflow '{name}' has a schedule, so it must be durable. Add durable=True.")
+            self.schedule = ScheduleSettings.from_python(f"The schedule of '{name}'", dict(schedule))
         self._built: list[Layout] = []
         """Empty until it is built. A list, so that the copies which are bound to callers build it once for all."""
         self._scope, self._scoping, self._describing = Scope(), False, False

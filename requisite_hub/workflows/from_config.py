@@ -53,6 +53,7 @@ class Named(WorkflowStep):
 
 def build(name: str, settings: WorkflowSettings, find: Find) -> Flow:
     options: Json = {key: getattr(settings, key) for key in ("description", "durable", "wait", "budget_usd")}
+    options["schedule"] = settings.schedule
     flow: Flow
     if settings.nodes:
         reducers = dict.fromkeys(settings.append, append)

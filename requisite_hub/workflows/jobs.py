@@ -57,7 +57,7 @@ class Job:
             await self._change()
         return so_far("stopped") if self._task.cancelled() else self._task.result()
 
-    def _so_far(self, status: str) -> RunResult:
+    def _so_far(self, status: Any) -> RunResult:
         return self._watch.so_far(status) if self._watch.so_far else RunResult("", status=status)
 
     async def attend(self) -> RunResult:
