@@ -19,7 +19,6 @@ from requisite_hub.core.steps import Action, StepKind, Steps
 from requisite_hub.core.tools import Tool, Toolset
 from requisite_hub.core.usage import Usage
 
-
 _PROMPT_INPUT: Json = {
     "type": "object",
     "properties": {
