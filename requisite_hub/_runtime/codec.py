@@ -1,7 +1,7 @@
 """JSON in and out."""
 
 import json
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -9,7 +9,52 @@ Json = dict[str, Any]
 Raw = msgspec.Raw
 """JSON that is passed along without being parsed."""
 
-_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
+_SURE_DIGITS = 15
+"""A float gives back any number of so many digits."""
+
+
+class LongFloat(float):
+    """A number with more digits than a float holds. It computes as a float, and is written out as it came."""
+
+    digits: str
+
+    def __new__(cls, digits: str) -> Self:
+        number = super().__new__(cls, digits)
+        number.digits = digits
+        return number
+
+    def __repr__(self) -> str:
+        return self.digits
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _number, (self.digits,)
+
+
+LongFloat.__name__ = "float"  # JMESPath tells a number by the name of its type.
+
+
+def _number(text: str) -> float:
+    number = float(text)
+    if number - number:
+        _refuse(text)
+    if (number and len(text) <= _SURE_DIGITS) or repr(number) == text:
+        return number
+    from decimal import Decimal
+
+    try:
+        return number if Decimal(repr(number)) == Decimal(text) else LongFloat(text)
+    except ArithmeticError:  # Its exponent is beyond even a decimal.
+        return LongFloat(text)
+
+
+def _digits_of(value: object) -> Raw:
+    if isinstance(value, LongFloat):
+        return Raw(value.digits)
+    raise TypeError(f"Encoding objects of type {type(value).__name__} is unsupported")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_digits_of).encode
+_decode = msgspec.json.Decoder(float_hook=_number).decode
 
 # JavaScript cuts strings between surrogates and writes the half as an escape. That is valid JSON, but msgspec
 # refuses it, so both directions hand such text to the standard library.
@@ -23,21 +68,21 @@ def encode(value: object) -> bytes:
 
 
 def decode(data: bytes | bytearray | str | Raw) -> Any:
-    """Raises `ValueError` for anything but JSON."""
+    """Parse JSON, keeping every number's digits. Raises `ValueError` for anything else."""
     try:
         return _decode(data)
     except (msgspec.DecodeError, UnicodeEncodeError):
         text = data if isinstance(data, str) else bytes(data).decode()
-        return json.loads(text, parse_constant=_refuse, parse_float=_finite)
+        return json.loads(text, parse_constant=_refuse, parse_float=_number)
 
 
 def _refuse(number: str) -> float:
     raise ValueError(f"{number} is not a number that JSON can carry")
 
 
-def _finite(text: str) -> float:
-    number = float(text)
-    return number if number - number == 0 else _refuse(text)
+def rounded(value: object) -> Any:
+    """Return a copy with plain floats only, for a library that takes no other."""
+    return json.loads(encode(value))
 
 
 def to_text(value: object) -> str:

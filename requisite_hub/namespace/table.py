@@ -65,6 +65,7 @@ class Table:
         for entry in (*own, *local, *declared):
             self._publish(entry)
         self._publish_servers(owners)
+        owners.save()
         self._by_capability: dict[str, list[Entry]] = {}
         for entry in self.entries.values():
             self._by_capability.setdefault(entry.capability, []).append(entry)

@@ -1,0 +1,187 @@
+"""The resources that a caller may use, from all servers, and which server each URI leads to."""
+
+import asyncio
+import functools
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from requisite_hub._runtime.codec import Json, Raw
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.results import Result
+from requisite_hub.errors import ProtocolError
+from requisite_hub.namespace.entry import Entry
+from requisite_hub.namespace.namespace import Namespace
+from requisite_hub.namespace.uris import alias, app_of, unalias
+from requisite_hub.upstream.external import ExternalServer
+from requisite_hub.upstream.server import Server
+from requisite_hub.wire import protocol
+
+_IDENTITY = {"resources": "uri", "resourceTemplates": "uriTemplate"}
+_NOT_FOUND = (protocol.RESOURCE_NOT_FOUND, protocol.INVALID_PARAMS)
+_MENTIONS_RESOURCE = re.compile(rb'"resource').search
+_VARIABLE = re.compile(r"\{[^}]*\}")
+_LINKS_KEPT = 10_000
+
+
+@dataclass(frozen=True)
+class Place:
+    server: ExternalServer
+    uri: str
+    """What the server calls it."""
+
+
+class Resources:
+    def __init__(self, namespace: Namespace, usable: Callable[[CallContext], Iterable[Entry]]) -> None:
+        """`usable` gives the tools that a caller may use."""
+        self._namespace = namespace
+        self._usable = usable
+        self._links: dict[tuple[str, str], str] = {}
+        """Which server's result showed a caller a URI that no server lists."""
+        self._indexes: dict[str, tuple[list[list[Json]], dict[str, tuple[Place, Json]]]] = {}
+
+    def _offering(self, context: CallContext) -> list[ExternalServer]:
+        return [server for server in self._namespace.pool.external if server.offers("resources", context)]
+
+    async def _look_up(self, context: CallContext, *kinds: str, again: bool = True) -> None:
+        await self._namespace.wait_for_catalogs(context)
+        servers = self._offering(context)
+        await asyncio.gather(*(server.look_up(kind, context, again=again) for server in servers for kind in kinds))
+
+    def _index(self, kind: str, context: CallContext) -> dict[str, tuple[Place, Json]]:
+        """By published URI or template, whatever the profile: a URI must mean the same to everyone."""
+        servers = self._offering(context)
+        lists = [server.listed(kind, context) for server in servers]
+        kept = self._indexes.get(kind)
+        if kept and list(map(id, kept[0])) == list(map(id, lists)):
+            return kept[1]
+        apps, index = self._namespace.table(context).apps, dict[str, tuple[Place, Json]]()
+        owners, present = self._namespace.owners, self._namespace.pool.servers
+        for server, items in zip(servers, lists, strict=True):
+            for item in items:
+                uri = item[_IDENTITY[kind]]
+                claim = _VARIABLE.sub("{}", uri) if kind == "resourceTemplates" else uri
+                if uri in apps:
+                    owners[claim] = apps[uri].name
+                elif owners.get(claim) not in present:
+                    owners[claim] = server.name
+                published = uri
+                if owners[claim] != server.name:
+                    owners.contested(claim)
+                    published = alias(server, uri)
+                index[published] = Place(server, uri), {**item, _IDENTITY[kind]: published}
+        owners.save()
+        self._indexes[kind] = lists, index
+        return index
+
+    def _permitted(self, place: Place, context: CallContext) -> bool:
+        name, profile = place.server.name, context.profile
+        known_as = place.uri, name, f"{name}_", f"{name}."
+        if place.server.denies(place.uri) or profile.deny.match(*known_as):
+            return False
+        if profile.permits(*known_as):
+            return True
+        # The page of an app comes with the tool that shows it.
+        entries = self._usable(context) if place.uri.startswith("ui://") else ()
+        pages = {app_of(entry.definition) for entry in entries if any(s.server is place.server for s in entry.sources)}
+        return not pages.isdisjoint({place.uri, alias(place.server, place.uri)})
+
+    async def listing(self, kind: str, context: CallContext) -> list[Json]:
+        await self._look_up(context, kind)
+        return [item for place, item in self._index(kind, context).values() if self._permitted(place, context)]
+
+    def _owner(self, uri: str, context: CallContext) -> Place | None:
+        for kind in _IDENTITY:
+            if found := self._index(kind, context).get(uri):
+                return found[0]
+        servers = self._offering(context)
+        for server in servers:
+            if (own := unalias(server, uri)) is not None:
+                return Place(server, own)
+        shown_by = self._namespace.table(context).apps.get(uri)
+        known = self._links.get((context.caller.id, uri)) or self._namespace.owners.get(uri, "")
+        shown_by = shown_by or self._namespace.pool.servers.get(known)
+        if isinstance(shown_by, ExternalServer):
+            return Place(shown_by, uri)
+        templates = self._index("resourceTemplates", context).items()
+        return next((Place(place.server, uri) for template, (place, _) in templates if _fits(template, uri)), None)
+
+    async def places(self, uri: str, context: CallContext) -> list[Place]:
+        """Where a URI may lead, among the servers that the caller may use. Several only if none has claimed it."""
+        await self._namespace.wait_for_catalogs(context)
+        if len(self._offering(context)) > 1:
+            await self._look_up(context, *_IDENTITY, again=False)
+            if self._owner(uri, context) is None:
+                await self._look_up(context, *_IDENTITY)
+        if owner := self._owner(uri, context):
+            places = [owner]
+        else:
+            scheme = f"{uri.partition(':')[0]}:"
+            known = [place for kind in _IDENTITY for place, _ in self._index(kind, context).values()]
+            kin = dict.fromkeys(place.server for place in known if place.uri.startswith(scheme))
+            places = [Place(server, uri) for server in kin or self._offering(context)]
+        if places := [place for place in places if self._permitted(place, context)]:
+            return places
+        raise _not_found(uri, context)
+
+    async def read(self, uri: str, context: CallContext) -> Result:
+        places = await self.places(uri, context)
+        for place in [place for place in places if context.pinned in (None, place.server.name)]:
+            try:
+                result = await place.server.relay("resources/read", {"uri": place.uri}, context)
+            except ProtocolError as error:
+                if error.code not in _NOT_FOUND:
+                    raise
+                if len(places) == 1:
+                    raise _not_found(uri, context, error) from error
+                continue
+            for item in result.get("contents", []) if place.uri != uri else ():
+                item["uri"] = alias(place.server, item["uri"])
+            return result
+        raise _not_found(uri, context)
+
+    async def subscribe(self, uri: str, listener: Callable[[Json], None], context: CallContext) -> Callable[[], None]:
+        """Returns what ends the subscription."""
+        place = (await self.places(uri, context))[0]
+
+        def updated(params: Json) -> None:
+            listener(params if place.uri == uri else {**params, "uri": alias(place.server, params["uri"])})
+
+        return await place.server.subscribe(place.uri, updated, context)
+
+    async def mend_links(self, result: Result, server: Server, context: CallContext) -> None:
+        """Make the resources that a result points at lead back to the server that it came from."""
+        content = result.fields.get("content")
+        if (type(content) is Raw and not _MENTIONS_RESOURCE(memoryview(content))) or len(self._offering(context)) < 2:
+            return
+        for block in result.content:
+            holder = block.get("resource") if block.get("type") == "resource" else block
+            if isinstance(holder, dict) and isinstance(uri := holder.get("uri"), str):
+                await self._look_up(context, *_IDENTITY, again=False)
+                if (owner := self._owner(uri, context)) is None:
+                    self._links[context.caller.id, uri] = server.name
+                    if len(self._links) > _LINKS_KEPT:
+                        del self._links[next(iter(self._links))]
+                elif owner.server is not server and server in self._offering(context):
+                    holder["uri"] = alias(server, uri)
+
+
+def _not_found(uri: str, context: CallContext, cause: ProtocolError | None = None) -> ProtocolError:
+    """Each era has its own code for this."""
+    code = protocol.INVALID_PARAMS if context.host.modern else protocol.RESOURCE_NOT_FOUND
+    data = cause.data if cause and isinstance(cause.data, dict) else {}
+    return ProtocolError(code, cause.message if cause else f"Resource not found: {uri[:500]}", {**data, "uri": uri})
+
+
+@functools.lru_cache(maxsize=4096)
+def _matcher(template: str) -> Callable[[str], object]:
+    from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
+
+    try:
+        return UriTemplate.parse(template).match
+    except InvalidUriTemplate:
+        return lambda uri: None
+
+
+def _fits(template: str, uri: str) -> bool:
+    return uri.startswith(template.partition("{")[0]) and _matcher(template)(uri) is not None
