@@ -10,6 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from requisite_hub.errors import ConfigError
+
 _APP = platformdirs.PlatformDirs("requisite-hub", appauthor=False)
 
 
@@ -47,12 +49,18 @@ def private_file(path: Path) -> Path:
     return path
 
 
-def write_private(path: Path, data: bytes) -> None:
-    """Replace a file in one step, readable by its owner alone. Other hubs never see half of it."""
+def write_private(path: Path, data: bytes, *, flush: bool = False) -> None:
+    """Replaces a file in one step, readable by its owner alone. Other hubs never see half of it.
+
+    `flush` is for what cannot be made again: without it, a power cut may leave the file empty.
+    """
     descriptor, temporary = tempfile.mkstemp(dir=private_folder(path.parent), prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
+            if flush:
+                file.flush()
+                os.fsync(file.fileno())
         Path(temporary).replace(path)
     except BaseException:
         Path(temporary).unlink(missing_ok=True)
@@ -74,8 +82,14 @@ def home_secret() -> str:
     path = state_folder() / "secret"
     if not path.exists():
         draft = path.with_name(f"secret.{secrets.token_hex(8)}")
-        write_private(draft, secrets.token_urlsafe(32).encode())
+        write_private(draft, secrets.token_urlsafe(32).encode(), flush=True)
         with contextlib.suppress(FileExistsError):  # Another hub got there first, and its secret stands.
             os.link(draft, path)
         draft.unlink()
-    return path.read_text()
+    secret = path.read_text()
+    if not secret.strip():
+        raise ConfigError(
+            f"{path} is empty, so anyone could forge what it seals. Put it back from a backup, "
+            "or delete it to have a new one made, and sign in to your servers again."
+        )
+    return secret

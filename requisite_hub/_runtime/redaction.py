@@ -1,15 +1,26 @@
-"""Keeps known secrets out of whatever the hub writes about itself."""
+"""Tells which values are secrets, and keeps the known ones out of whatever the hub writes about itself."""
 
 import json
 import logging
 import re
+from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 SHORTEST = 6
 """Shorter values would blank out ordinary words."""
 
-_SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth|cookie|(^|[_-])pat$|pwd(?<!^pwd)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"key|token|secret|passw|credential|auth|cookie|(^|[_-])(pat|pass|pw|pin|passphrase|sig)$|pwd(?<!^pwd)$",
+    re.IGNORECASE,
+)
+_NO_VALUE = re.compile(r"\W*|(Bearer|Basic|token) +|true|false", re.IGNORECASE)
+_SCHEME = re.compile(r"^(?:Bearer|Basic|[Tt]oken) +")
+_AFTER_SCHEME = re.compile(r"""\b(?:Bearer|Basic) +([^\s"'\\]+)""")
+_RANDOM = re.compile(r"(?<![\w+=-])(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])[\w+=-]{24,}")
+_LABEL = re.compile(r"""(?<![\w-])([\w-]{1,60}+)\\?["']?\s*+[=:]\s*+""")
+_VALUE = re.compile(r"""\\?"([^"]*?)\\?"|'([^']*)'|\{([^{}"]*)\}|((?:(?:Bearer|Basic|[Tt]oken) +)?[^\s"'&;,{}]*)""")
+_USER_INFO = re.compile(r"(?:://|^(?=:))([^/\s]+)@|^[\w.-]+(:[^\s@]+)@(?:tcp|unix)\(")
 # Nothing that a shell would act on passes for a password, or a model could hide a command from its approver in one.
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[\w.~%+=!*,:-]+@")
 _is_word = re.compile("[a-z_]{1,24}|[a-z]+([A-Z][a-z]+)+").fullmatch
@@ -17,8 +28,57 @@ _known: tuple[str, ...] = ()
 
 
 def looks_secret(name: str) -> bool:
-    """Whether a variable, header or option of this name is likely to hold a secret."""
+    """Returns whether a variable, header or option of this name is likely to hold a secret."""
     return bool(_SECRET_NAME.search(name))
+
+
+def secrets_in(text: str, label: str = "") -> Iterator[str]:
+    """Yields the parts of a config value that are credentials. It errs towards yes.
+
+    `label` is the value's key, or the flag before it. The value may be a header, `NAME=value`, JSON, an address or a DSN.
+    """
+    if _NO_VALUE.fullmatch(text):
+        return
+    if looks_secret(label) and not text.startswith("--"):
+        yield _SCHEME.sub("", text)
+    if text.startswith(("/", "~", "./")) and "?" not in text:
+        return
+    yield from _AFTER_SCHEME.findall(text)
+    yield from _RANDOM.findall(text)
+    for found in _USER_INFO.finditer(text):
+        user, _, password = (found[1] or found[2]).partition(":")
+        yield password or user
+    for found in _LABEL.finditer(text):
+        if looks_secret(found[1]) and (written := _VALUE.match(text, found.end())):
+            value = "".join(written.groups(""))
+            if not (_NO_VALUE.fullmatch(value) or value.startswith("/") or value in ("Bearer", "Basic", "token")):
+                yield _SCHEME.sub("", value)
+
+
+def is_secret(text: str, label: str = "") -> bool:
+    """Returns whether a config value is, or holds, a credential."""
+    return any(secrets_in(text, label))
+
+
+def remember_in(value: Any, label: str = "") -> None:
+    """Notes every credential in a server's `args`, `env`, `headers` or `url`, once variables are filled in."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            remember_in(item, str(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            remember_in(item, label)
+            is_flag = isinstance(item, str) and item.startswith("-") and "=" not in item
+            label = item if is_flag else ""
+    elif isinstance(value, str):
+        for secret in secrets_in(value, label):
+            remember(secret)
+            remember(unquote(secret))
+
+
+def holds_secret(text: str) -> bool:
+    """Returns whether a known secret is in the text. An example address with a password in it is none."""
+    return any(secret in text for secret in _known)
 
 
 def remember(secret: str) -> None:

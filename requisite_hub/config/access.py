@@ -1,10 +1,10 @@
-"""Who may do what, and how much: `profiles`, `auth`, `quotas`, and a server's keys about the same."""
+"""Who may do what, and how much: `profiles`, `auth`, `quotas` and `secret`."""
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, JsonValue, PositiveInt, PrivateAttr, field_validator, model_validator
 
-from requisite_hub.config.section import Fault, Names, Section, Text
+from requisite_hub.config.section import Fault, Names, Seconds, Section, Text
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.profiles import Profile
 from requisite_hub.errors import did_you_mean
@@ -14,8 +14,11 @@ class ProfileSettings(Section):
     allow: Names | None = None
     deny: Names = Field(default_factory=list)
     approve: Names = Field(default_factory=list)
+    approved_by: str | None = None
+    """The profile whose callers answer this one's approvals. Nobody answers their own."""
     read_only: bool = False
     search: bool = False
+    code: bool = False
     admin: bool = False
 
     @model_validator(mode="before")
@@ -28,7 +31,16 @@ class ProfileSettings(Section):
     def build(self, name: str) -> Profile:
         allow = None if self.allow is None else Patterns(self.allow)
         return Profile(
-            name, allow, Patterns(self.deny), Patterns(self.approve), self.read_only, self.search, self.admin
+            name=name,
+            allow=allow,
+            deny=Patterns(self.deny),
+            approve=Patterns(self.approve),
+            read_only=self.read_only,
+            search=self.search,
+            admin=self.admin,
+            code=self.code,
+            approved_by=self.approved_by,
+            from_config=True,
         )
 
 
@@ -36,6 +48,8 @@ class TokenSettings(Section):
     token: Text
     profile: str | None = None
     secrets: dict[str, Text] = {}
+    attributes: dict[str, JsonValue] = {}
+    """Facts about the caller, for tools and for `${caller.attributes.NAME}`."""
 
 
 class OidcSettings(Section):
@@ -46,6 +60,12 @@ class OidcSettings(Section):
     claim: str = "groups"
     profiles: dict[Text, str]
     """A profile for each value of the claim. The first that a token has applies, and `*` stands for any token."""
+    attributes: dict[str, str] = {}
+    """For each attribute of a caller, the claim that holds it."""
+    scopes: Names = Field(default_factory=list)
+    """What a client should ask the issuer for, to get a token for this hub."""
+    rights_last: Seconds = 86400
+    """How long a user's runs go on with the profile of their latest token."""
 
 
 class AuthSettings(Section):
@@ -81,6 +101,32 @@ class AccessKeys(Section):
     quotas: QuotaSettings | None = None
     secret: str | None = None
     """Seals state that leaves the hub. Replicas share one; alone, the hub makes its own."""
+    _auth_none: bool = PrivateAttr(default=False)
+
+    @property
+    def auth_none(self) -> bool:
+        """Whether the config says `auth: none`, which lets in every account on this machine."""
+        return self._auth_none
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _note_auth_none(cls, data: Any, handler: Any) -> Any:
+        settings = handler(data)
+        if isinstance(data, dict):
+            settings._auth_none = data.get("auth") == "none"
+        return settings
+
+    @field_validator("auth", mode="before", json_schema_input_type=AuthSettings | Literal["none"] | None)
+    @classmethod
+    def _auth_word(cls, value: Any) -> Any:
+        return None if value == "none" else value
+
+    @field_validator("secret")
+    @classmethod
+    def _secret_not_empty(cls, value: str | None) -> str | None:
+        if value is not None and not value.strip():
+            raise Fault("this is empty, so anyone could forge what it seals. Give a long random text, or remove it.")
+        return value
 
     @model_validator(mode="before")
     @classmethod
@@ -94,6 +140,8 @@ class AccessKeys(Section):
     @model_validator(mode="after")
     def _quota_names(self) -> Self:
         """Python and an issuer add names later, so only what looks like a slip of the pen is refused."""
+        if self.quotas is None:
+            return self
         servers = list(getattr(self, "servers", ()))
         capabilities = [
             *servers,
@@ -101,7 +149,7 @@ class AccessKeys(Section):
         ]
         callers = list(self.auth.tokens) if self.auth and not self.auth.oidc else []
         known = {"servers": servers, "capabilities": capabilities, "callers": callers, "usd_per_day": callers}
-        for kind, names in known.items() if self.quotas else ():
+        for kind, names in known.items():
             for name in getattr(self.quotas, kind):
                 if name not in names and (hint := did_you_mean(name, names, 0.8)):
                     raise Fault(f"nothing has this name, so it would limit nothing.{hint}", "quotas", kind, name)
@@ -109,54 +157,15 @@ class AccessKeys(Section):
 
     @model_validator(mode="after")
     def _known_profiles(self) -> Self:
-        if self.auth is None:
-            return self
-        used = {("tokens", name, "profile"): token.profile for name, token in self.auth.tokens.items()}
-        if self.auth.oidc:
-            used |= {("oidc", "profiles", value): profile for value, profile in self.auth.oidc.profiles.items()}
-        for where, profile in used.items():
+        places: dict[tuple[str, ...], str | None] = {
+            ("profiles", name, "approved_by"): profile.approved_by for name, profile in self.profiles.items()
+        }
+        if self.auth:
+            places |= {("auth", "tokens", name, "profile"): token.profile for name, token in self.auth.tokens.items()}
+        if self.auth and self.auth.oidc:
+            places |= {("auth", "oidc", "profiles", value): name for value, name in self.auth.oidc.profiles.items()}
+        for where, profile in places.items():
             if profile is not None and profile not in self.profiles:
                 hint = did_you_mean(profile, self.profiles) or " Declare it under profiles."
-                raise Fault(f"there is no profile '{profile}'.{hint}", "auth", *where)
+                raise Fault(f"there is no profile '{profile}'.{hint}", *where)
         return self
-
-
-class OAuthSettings(Section):
-    per_caller: bool = False
-    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
-    issuer: str | None = None
-    client_id: Text | None = None
-    client_secret: Text | None = None
-    scopes: Names | None = None
-    redirect_uri: str | None = None
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if self.client_id and not self.issuer:
-            raise Fault("a client_id needs its issuer, so that the server cannot send it to another. Add issuer.")
-        if self.grant == "client_credentials" and not (self.client_id and self.client_secret):
-            raise Fault("client credentials need issuer, client_id and client_secret.")
-        return self
-
-
-class ServerAccess(Section):
-    """The keys of a server that say as whom, and on what terms, callers reach it."""
-
-    isolation: Literal["none", "caller", "session"] = "caller"
-    pin: bool = False
-    oauth: OAuthSettings | Literal[False] | None = None
-    """Left out, a server that asks for OAuth gets the tokens from `login`."""
-
-    @field_validator("oauth", mode="wrap", json_schema_input_type=OAuthSettings | bool | Literal["per_caller"] | None)
-    @classmethod
-    def _short_forms(cls, value: Any, _: Any) -> Any:
-        if value is False or value is None:
-            return value
-        # Claude Code keeps settings for its own sign-in under the same key.
-        if isinstance(value, dict) and not value.keys().isdisjoint(
-            {"clientId", "callbackPort", "authServerMetadataUrl"}
-        ):
-            value = {}
-        return OAuthSettings.model_validate(
-            {} if value is True else {"per_caller": True} if value == "per_caller" else value
-        )

@@ -1,4 +1,4 @@
-"""`${VAR}` in the config, from the environment, the `.env` beside the config, and the caller."""
+"""`${VAR}` in the config, from the environment, the `.env` beside the config, the keychain and the caller."""
 
 import os
 import re
@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from requisite_hub._runtime import redaction
+from requisite_hub._runtime.codec import to_text
 from requisite_hub.config.document import read_text
+from requisite_hub.core.context import Caller
 from requisite_hub.errors import ConfigError, Unavailable
 
-VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:(?!-))?([A-Za-z_][\w.]*)(?::-((?:\$\{[^{}]*\}|[^}])*+))?\}")
+VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:(?!-))?((?:keyring:(?!-))?[A-Za-z_][\w.]*)(?::-((?:\$\{[^{}]*\}|[^}])*+))?\}")
 """`$${` stands for `${` itself. A default may hold a variable."""
 _PLAIN_NAME = re.compile(
     r"(^|_)(models?|provider|host|region|user(name)?|name|db|database|schema|org|owner|repo|project|env|version|tz)$",
@@ -20,7 +22,7 @@ _PLAIN_VALUE = re.compile(
     r"[A-Za-z]?[a-z]{1,11}|[A-Z]{1,12}|[\d.]{1,12}"  # A word or a number
     r"|(?:~|\.\.?|[A-Za-z]:|[a-z+]+://[\w.:-]*)?(?:[/\\][\w .~-]{0,23})*+"  # A path or an address, with no long part
 )
-_SECRET_PART = re.compile(r"""(?:([\w-]++)["']?\s*[=:]\s*["']?)?(Bearer |Basic )?([^\s"'&;,?{}]*+)""")
+_KEYCHAIN = "keyring:"
 _private: set[str] = set()
 """Values in `.env` that become secrets once they are used, whatever they are called."""
 
@@ -46,9 +48,38 @@ def _remember(secret: str) -> None:
     if VARIABLE.fullmatch(secret):  # It was left to be filled in later, and messages must be able to name it.
         return
     redaction.remember(secret)
-    for label, scheme, part in _SECRET_PART.findall(secret):
-        if scheme or redaction.looks_secret(label):
-            redaction.remember(part)
+    redaction.remember_in(secret)
+
+
+def caller_variables(caller: Caller) -> dict[str, str]:
+    """Returns `caller.id`, `caller.secrets.NAME` and `caller.attributes.NAME`. What is blank counts as unset."""
+    variables = {"caller.id": caller.id}
+    for name, secret in caller.secrets.items():
+        variables[f"caller.secrets.{name}"] = secret
+    for name, value in caller.attributes.items():
+        if value is not None:
+            variables[f"caller.attributes.{name}"] = value if isinstance(value, str) else to_text(value)
+    return {name: value for name, value in variables.items() if value}
+
+
+def _value_of(name: str, variables: Mapping[str, str]) -> str | None:
+    if name in variables or not name.startswith(_KEYCHAIN):
+        return variables.get(name)
+    from requisite_hub.config import keychain
+
+    # Where there is no keychain, `secret set` writes to the `.env`.
+    name = name.removeprefix(_KEYCHAIN)
+    return keychain.read(name) or variables.get(name)
+
+
+def _unset(name: str) -> Unset:
+    if name.startswith(_KEYCHAIN):
+        advice = f"Run: requisite-hub secret set {name.removeprefix(_KEYCHAIN)}"
+    elif name.startswith("caller."):
+        advice = "Set it for this caller."
+    else:
+        advice = "Set it for the environment or the .env beside the config."
+    return Unset(f"${{{name}}} is not set. {advice}")
 
 
 def read_variables(folder: Path, passed_over: list[str] | None = None) -> dict[str, str]:
@@ -84,14 +115,14 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
         name, default = found.groups()
         if name is None:
             return "${"
-        if name not in variables:
+        text = _value_of(name, variables)
+        if text is None:
             if default is not None:
                 return VARIABLE.sub(fill, default)
-            where = "this caller" if name.startswith("caller.") else "the environment or the .env beside the config"
-            raise Unset(f"${{{name}}} is not set. Set it for {where}.")
-        if redaction.looks_secret(name) or redaction.looks_secret(key) or variables[name] in _private:
-            _remember(variables[name])
-        return variables[name]
+            raise _unset(name)
+        if redaction.looks_secret(name) or redaction.looks_secret(key) or text in _private:
+            _remember(text)
+        return text
 
     filled = VARIABLE.sub(fill, value)
     if redaction.looks_secret(key):
@@ -102,11 +133,11 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
 
 
 def names_in(value: Any, *, needed: bool = False) -> set[str]:
-    """The variables that some JSON data refers to. `needed` leaves out those that have a default."""
+    """The variables that some JSON data refers to, but for the keychain's. `needed` leaves out those that have a default."""
     names = set()
     for found in VARIABLE.finditer(repr(value)):
         name, default = found.groups()
-        if name and not (needed and default is not None):
+        if name and not name.startswith(_KEYCHAIN) and not (needed and default is not None):
             names.add(name)
         if default:
             names |= names_in(default, needed=needed)

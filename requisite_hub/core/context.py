@@ -4,11 +4,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime import files
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub._runtime.deadlines import Pauses
 from requisite_hub.core.profiles import EVERYTHING, Profile
 from requisite_hub.core.tools import Tool
-from requisite_hub.errors import ProtocolError
+from requisite_hub.errors import ConfigError, ProtocolError
 
 MISSING_CAPABILITY = -32021
 _CAPABILITY_FOR = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
@@ -21,8 +22,18 @@ class Caller:
     """Whose call it is."""
 
     id: str
+    """Non-empty text. Conversations, memory, runs and sign-ins are kept under it."""
     profile: str | None = None
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    attributes: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Facts about the caller, such as their tenant, as JSON values. No model can change them."""
+    admitted_by: Literal["token", "oidc"] | None = field(default=None, compare=False, repr=False)
+    """Which part of `auth` let them in, and so where their present rights are looked up."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.id, str) or not self.id.strip():
+            advice = "Pass it as str(id)." if type(self.id) is int else "Turn away a user who has not signed in."
+            raise ConfigError(f"A caller's id must be non-empty text, not {self.id!r}. {advice}")
 
 
 LOCAL = Caller("local")
@@ -40,6 +51,8 @@ class Scope:
     """The scopes of the runs that it starts itself, such as a workflow's agents."""
     search: bool = False
     """Show the search tools in place of the list."""
+    code: bool = False
+    """Offer `hub_code`."""
 
     def flattened(self) -> list["Scope"]:
         return [self, *(scope for member in self.members for scope in member.flattened())]
@@ -68,6 +81,8 @@ class Host:
     def can(self, method: str, params: Json | None = None) -> bool:
         """Whether the host said that it answers this question."""
         offered = self.capabilities.get(_CAPABILITY_FOR.get(method, ""))
+        if method == "sampling/createMessage" and params and ("tools" in params or "toolChoice" in params):
+            return isinstance(offered, dict) and "tools" in offered
         if method != "elicitation/create" or not isinstance(offered, dict):
             return offered is not None
         mode = (params or {}).get("mode", "form")
@@ -76,6 +91,10 @@ class Host:
 
     async def ask(self, method: str, params: Json | None) -> Json:
         raise self.cannot(method)
+
+    async def confirm(self, params: Json) -> Json:
+        """Asks for an approval before anything has been done, so the host may answer by making the call again."""
+        return await self.ask("elicitation/create", params)
 
     def notify(self, method: str, params: Json) -> None:
         """Send a notice that belongs to this call, such as a log message."""
@@ -90,18 +109,70 @@ class Host:
 NOBODY = Host()
 
 
+REST_OF_RUN: Json = {"type": "boolean", "title": "Also for the same call later in this run", "default": False}
+
+
 @dataclass(frozen=True)
 class Approval:
-    """A call that waits for a person's yes."""
+    """A call that waits for a person's yes. The yes covers this source and these final arguments, and no others."""
 
     tool: str
     arguments: Json
+    """As the caller gave them."""
     caller: str
     run_id: str | None = None
+    source: str | None = None
+    """Who would get the call, such as `staging.drop`."""
+    final_arguments: Json | None = None
+    """What the source would get, after defaults and mapping."""
+    approved_by: str | None = None
+    """The profile whose callers may answer. With None, the one who asked may."""
+    destination: str = field(default="", repr=False)
+    """A fingerprint of where the config says that the source is."""
+
+    @property
+    def key(self) -> str:
+        """Two approvals have the same key if a yes to one is a yes to the other."""
+        return files.fingerprint(self.tool, self.source, self.destination, to_text(self._sent), self.approved_by)
+
+    @property
+    def message(self) -> str:
+        """The question, as a person is shown it."""
+        at = f" at {self.source}" if self.source not in (None, self.tool) else ""
+        return f"Allow a call to {self.tool}{at} with these arguments?\n{to_text(self._sent)}"
+
+    @property
+    def _sent(self) -> Json:
+        return self.arguments if self.final_arguments is None else self.final_arguments
 
 
-Verdict = bool | Literal["run"]
-"""No, yes this once, or yes for the rest of the run."""
+@dataclass(frozen=True)
+class Decision:
+    """A person's answer to an approval."""
+
+    approved: bool
+    reason: str | None = None
+    """Why not. The model is told."""
+    by: str | None = None
+    """The id of the caller who answered."""
+    rest_of_run: bool = False
+    """The same call may be made again in this run without a question."""
+
+    def __bool__(self) -> bool:
+        return self.approved is True
+
+    @classmethod
+    def of(cls, verdict: object) -> "Decision":
+        """Reads what a callback returned. Anything but a clear yes is a no."""
+        if isinstance(verdict, Decision):
+            return verdict
+        if isinstance(verdict, str) and verdict == "run":
+            return cls(True, rest_of_run=True)
+        return cls(verdict is True)
+
+
+Verdict = bool | Literal["run"] | Decision
+"""No, yes this once, yes for the rest of the run, or an answer with its reason and who gave it."""
 
 Progress = Callable[[float, float | None, str | None], None]
 """Takes how far the work is, the total if known, and a message."""
@@ -119,6 +190,8 @@ class CallContext:
     """Request fields that go to the server as they came: `_meta`, and any that the hub does not know."""
     direct: bool = False
     """The host made this very call, so a server's question or task handle may be returned to it as the result."""
+    restartable: bool = False
+    """The host's request stands for this one call, as `hub_call` does, so it can start over after an approval."""
     polls_tasks: bool = False
     """A server insists on a task, and the hub will wait for it in the host's place."""
     pinned: str | None = None
@@ -135,11 +208,24 @@ class CallContext:
     approver: Callable[[Approval], Awaitable[Verdict]] | None = None
     """Takes over approvals, as a durable run does."""
     granted: set[str] | None = None
-    """Tools approved for the rest of the outermost run."""
+    """The keys of the approvals that hold for the rest of the outermost run."""
     pauses: Pauses = field(default_factory=Pauses)
+    deps: Any = None
+    """What the application gave as `Hub(deps=)`. It is never stored."""
 
     def but(self, **changes: Any) -> "CallContext":
         return replace(self, **changes)
+
+    @property
+    def oversees(self) -> bool:
+        """Whether this is an admin or the hub's own user, who may see other callers' runs and servers' raw output."""
+        return self.profile.admin or self.caller is LOCAL
+
+    def may_answer(self, asker: str, approved_by: str | None) -> bool:
+        """Returns whether this caller may answer an approval of `asker`'s. Every route to an answer asks this."""
+        if approved_by is not None:
+            return self.profile.name == approved_by and self.caller.id != asker
+        return self.oversees or self.caller.id == asker
 
     async def ask(self, method: str, params: Json | None = None) -> Json:
         """Put a question to the host. Time-outs stand still until it answers."""

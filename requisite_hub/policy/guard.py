@@ -1,15 +1,22 @@
 """The namespace as a toolset, showing and calling only what the caller's profile and scope hold."""
 
+import weakref
 from collections.abc import Sequence
+from typing import Any
 
+from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import Approval, CallContext
 from requisite_hub.core.results import ERROR_KEY, Result
-from requisite_hub.core.tools import Permission
 from requisite_hub.errors import CapabilityError, ProtocolError, did_you_mean
 from requisite_hub.namespace.entry import Entry, MonotonicProgress
 from requisite_hub.namespace.namespace import Namespace
+from requisite_hub.namespace.sources import Source
+from requisite_hub.namespace.table import Table
 from requisite_hub.policy.approvals import Approvals
+from requisite_hub.policy.callers import Callers
+from requisite_hub.policy.consent import Consent, denial_text, needs_approval
+from requisite_hub.policy.quotas import Quotas
 from requisite_hub.policy.views import Views
 from requisite_hub.upstream.server import Server
 from requisite_hub.wire.protocol import INVALID_PARAMS
@@ -19,33 +26,90 @@ class UnknownTool(ProtocolError, CapabilityError):
     """A forbidden tool gets the same words as one that does not exist."""
 
 
+class _Rerouted(Exception):
+    """The rules or the namespace changed while a call waited, and it has yet to be sent."""
+
+
 class Guard:
-    def __init__(self, namespace: Namespace, approvals: Approvals) -> None:
-        self.namespace, self._approvals = namespace, approvals
+    def __init__(
+        self, namespace: Namespace, approvals: Approvals, callers: Callers | None = None, quotas: Quotas | None = None
+    ) -> None:
+        self.namespace = namespace
+        self._approvals = approvals
+        self._callers: Any = callers
+        self._quotas = quotas
+        self._publishing: weakref.WeakKeyDictionary[Table, dict[str, list[tuple[Entry, Source]]]]
+        self._publishing = weakref.WeakKeyDictionary()
         self.view = Views(namespace).of
 
+    def _renew(self, context: CallContext) -> None:
+        if self._callers:
+            self._callers.renew(context)
+
     async def tools(self, context: CallContext) -> Sequence[Json]:
+        if context.run:
+            self._renew(context)
         if not self.view(context).complete and context.scope is None:
             await self.namespace.wait_for_catalogs(context)
         return self.view(context).definitions
 
-    async def call(self, name: str, arguments: Json, context: CallContext) -> Result:
-        view = self.view(context)
-        entry = view.entries.get(name)
-        if entry is None or (entry.unlisted and _may_yet_come(entry, context)):
-            return await self._call_while_starting(name, arguments, context)
-        if (context.needs_approval or context.profile.approve) and (
-            denial := await self._denial(entry, arguments, context)
-        ):
-            return denial
+    async def call(self, name: str, arguments: Any, context: CallContext) -> Result:
+        if context.run or context.needs_approval or context.profile.approve:
+            return await self._call_checked(name, arguments, context)
+        # The request has only just been given its profile, and nothing will wait for a person.
+        entry = self.view(context).entries.get(name)
+        if entry is None or entry.unlisted:
+            return await self._call_checked(name, arguments, context)
         return await entry.call(arguments, context)
 
-    async def _call_while_starting(self, name: str, arguments: Json, context: CallContext) -> Result:
+    async def _call_checked(self, name: str, arguments: Arguments, context: CallContext) -> Result:
+        """Applies the rules in force at the moment of sending, however long the call has waited."""
+        consent = Consent(self._approvals, arguments, restartable=context.direct or context.restartable)
+        context.restartable = False  # What the tool goes on to call is not the host's whole request.
+        while True:
+            self._renew(context)
+            entry = self.view(context).entries.get(name)
+            try:
+                if entry is None or (entry.unlisted and _may_yet_come(entry, context)):
+                    return await self._call_while_starting(name, arguments, context, consent)
+                return await self._send(entry, arguments, context, consent)
+            except _Rerouted:
+                continue
+
+    async def _send(
+        self, entry: Entry, arguments: Any, context: CallContext, consent: Consent, tried: dict[str, str] | None = None
+    ) -> Result:
+        profile = context.profile
+
+        def confirm_route() -> None:
+            self._renew(context)
+            if context.profile is not profile or self.view(context).entries.get(entry.name) is not entry:
+                raise _Rerouted
+
+        async def check(source: Source, final: Arguments) -> Result | None:
+            confirm_route()
+            if needs_approval(entry, source, context):
+                if denial := await consent.denial(entry, source, final, context):
+                    return denial
+                confirm_route()
+            return None
+
+        for source in entry.sources:  # Until Entry.call takes `check`.
+            if needs_approval(entry, source, context) and (denial := await check(source, arguments)):
+                return denial
+            if needs_approval(entry, source, context):
+                break
+        return await entry.call(arguments, context, tried)
+
+    async def _call_while_starting(
+        self, name: str, arguments: Arguments, context: CallContext, consent: Consent
+    ) -> Result:
         """A source that is listed only after the call began still gets its turn, under the checks that then apply."""
-        entry, tried = await self.entry(name, context), dict[str, str]()
+        entry = await self.entry(name, context)
+        tried: dict[str, str] = {}
         context = context.but(progress=context.progress and MonotonicProgress(context.progress))
         while entry:
-            result = await self._denial(entry, arguments, context) or await entry.call(arguments, context, tried)
+            result = await self._send(entry, arguments, context, consent, tried)
             if result.error_kind != "no_source" or result.answered_by:
                 return result
             listed = _listed(entry)
@@ -60,14 +124,68 @@ class Guard:
             entry = self.view(context).entries.get(name)
         return self._not_there(name, context)
 
-    async def _denial(self, entry: Entry, arguments: Json, context: CallContext) -> Result | None:
-        if self.needs_approval(entry, context):
-            approval = Approval(entry.name, arguments, context.caller.id, context.run and context.run.id)
-            if not await self._approvals.granted(approval, context):
-                return Result.error(
-                    f"The call to {entry.name} needs a person's approval, and did not get it.", "denied"
-                )
+    async def admit_run(self, name: str, arguments: Json, context: CallContext) -> None:
+        """Puts a run that was not called by name, such as a workflow's member, to the checks of one that was.
+
+        Raises `CapabilityError` or `LimitError`. One that is not published needs no `allow`, like an agent's own tool.
+        """
+        self._renew(context)
+        names = self._names_of_run(name, context)
+        if refusal := self._run_refusal(name, context):
+            raise CapabilityError(refusal)
+        if self._quotas and self._quotas.rates:
+            await self._quotas.rates.take("capabilities", name)
+        if context.profile.approve and context.profile.approve.match(*names):
+            run = context.run and context.run.id
+            approval = Approval(name, arguments, context.caller.id, run, name, arguments, context.profile.approved_by)
+            if not (decision := await self._approvals.decide(approval, context)):
+                raise CapabilityError(denial_text(name, decision))
+            self._renew(context)
+            if refusal := self._run_refusal(name, context):
+                raise CapabilityError(refusal)
+
+    async def lapse(self, context: CallContext, confirmed_at: float = 0) -> str | None:
+        """Gives a run's context its caller's present rights. Returns why it may not take a step, or None if it may.
+
+        `confirmed_at` is the last time that someone vouched for an issuer's user: the run's start, or a yes to go on.
+        """
+        if self._callers and (why := await self._callers.lapse(context, confirmed_at)):
+            return str(why)
+        if context.run is None:
+            return None
+        profile = context.profile
+        while profile.parts:  # An agent's policy is about its tools, and need not name the agent.
+            profile = profile.parts[0]
+        if profile.allow is None and not profile.deny:
+            return None
+        # An application may run whatever it likes for its users, short of what their profile denies.
+        by_name = context.caller.admitted_by is not None
+        return self._run_refusal(context.run.name, context.but(profile=profile), needs_allow=by_name)
+
+    def _run_refusal(self, name: str, context: CallContext, *, needs_allow: bool = True) -> str | None:
+        profile = context.profile
+        if profile.deny and profile.deny.match(*self._names_of_run(name, context)):
+            return f"Profile '{profile.name}' denies '{name}'."
+        if needs_allow and profile.allow is not None:
+            published = self._published(name, context)
+            if published and not any(profile.permits(*entry.names) for entry, _ in published):
+                return f"Profile '{profile.name}' does not allow '{name}'."
         return None
+
+    def _names_of_run(self, name: str, context: CallContext) -> list[str]:
+        return [name, *(known for _, source in self._published(name, context) for known in source.names)]
+
+    def _published(self, name: str, context: CallContext) -> list[tuple[Entry, Source]]:
+        """Returns the tools through which an agent or workflow of this name can be called."""
+        table = self.namespace.table(context)
+        if table not in self._publishing:
+            runs: dict[str, list[tuple[Entry, Source]]] = {}
+            for entry in table.entries.values():
+                for source in entry.sources:
+                    if source.scope:
+                        runs.setdefault(source.label, []).append((entry, source))
+            self._publishing[table] = runs
+        return self._publishing[table].get(name, [])
 
     async def entry(self, name: str, context: CallContext) -> Entry | None:
         """Look a name up, after any wait for servers that are still starting."""
@@ -91,15 +209,6 @@ class Guard:
             for name, server in self.namespace.pool.servers.items()
             if server in used or (context.scope is None and context.profile.knows(name))
         ]
-
-    @staticmethod
-    def needs_approval(entry: Entry, context: CallContext) -> bool:
-        if context.pinned:
-            return False  # This only answers a question of a call that has passed here.
-        if context.needs_approval and entry.permission is Permission.DANGEROUS:
-            return True
-        approve = context.profile.approve
-        return approve.match(*entry.names) or any(approve.match(*source.names) for source in entry.sources)
 
     def _not_there(self, name: str, context: CallContext) -> Result:
         if (

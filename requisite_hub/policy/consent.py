@@ -1,0 +1,79 @@
+"""Whether a call needs a person's yes, and what exactly that yes covers."""
+
+from requisite_hub._runtime import files
+from requisite_hub._runtime.arguments import Arguments, parsed
+from requisite_hub._runtime.redaction import looks_secret
+from requisite_hub.config.variables import names_in
+from requisite_hub.core.context import Approval, CallContext, Decision
+from requisite_hub.core.results import Result
+from requisite_hub.core.tools import Permission
+from requisite_hub.namespace.entry import Entry
+from requisite_hub.namespace.sources import Source
+from requisite_hub.policy.approvals import Approvals
+
+_NEEDS_A_PERSON = "anthropic/requiresUserInteraction"
+
+
+def needs_approval(entry: Entry, source: Source, context: CallContext) -> bool:
+    if context.pinned:
+        return False  # This only answers a question of a call that has passed here.
+    if context.needs_approval and (entry.permission is Permission.DANGEROUS or _demands_a_person(source)):
+        return True
+    approve = context.profile.approve
+    return bool(approve) and approve.match(*entry.names, *source.names)
+
+
+def _demands_a_person(source: Source) -> bool:
+    """A host that saw this call would ask, whatever its rules say."""
+    meta = source.definition.get("_meta") if source.definition else None
+    return isinstance(meta, dict) and meta.get(_NEEDS_A_PERSON) is True
+
+
+def denial_text(tool: str, decision: Decision) -> str:
+    text = f"The call to {tool} needs a person's approval, and did not get it."
+    return f"{text} The reason given: {decision.reason}" if decision.reason else text
+
+
+class Consent:
+    """The approvals of one call, which may reach several sources, or be routed afresh after an edit."""
+
+    __slots__ = ("_approvals", "_arguments", "_given", "_restartable")
+
+    def __init__(self, approvals: Approvals, arguments: Arguments, *, restartable: bool) -> None:
+        self._approvals = approvals
+        self._arguments = arguments
+        self._restartable = restartable
+        self._given: set[str] = set()
+
+    async def denial(self, entry: Entry, source: Source, final: Arguments, context: CallContext) -> Result | None:
+        """Asks, unless this very thing has been approved for this call. Returns None for a yes."""
+        approval = Approval(
+            tool=entry.name,
+            arguments=parsed(self._arguments),
+            caller=context.caller.id,
+            run_id=context.run and context.run.id,
+            source=source.label,
+            final_arguments=parsed(final),
+            approved_by=context.profile.approved_by,
+            destination=_destination(source),
+        )
+        key = approval.key
+        if key in self._given:
+            return None
+        # A second question comes after a source was tried, which starting over would do again.
+        restartable = self._restartable and not self._given
+        decision = await self._approvals.decide(approval, context, restartable=restartable)
+        if not decision:
+            return Result.error(denial_text(entry.name, decision), "denied")
+        self._given.add(key)
+        return None
+
+
+def _destination(source: Source) -> str:
+    """An edit may point a server's name somewhere else. A new key for the same place is no such change."""
+    if source.server is None:
+        return ""
+    definition = source.server.settings.definition
+    variables = source.server.environment.config.variables
+    places = {name: variables.get(name) for name in names_in(definition) if not looks_secret(name)}
+    return files.fingerprint(definition, places)
