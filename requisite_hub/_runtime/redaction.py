@@ -35,7 +35,7 @@ def looks_secret(name: str) -> bool:
 def secrets_in(text: str, label: str = "") -> Iterator[str]:
     """Yields the parts of a config value that are credentials. It errs towards yes.
 
-    `label` is the value's key, or the flag before it. The value may be a header, `NAME=value`, JSON, an address or a DSN.
+    `label` is its key, or the flag before it. It may be a header, `NAME=value`, JSON, an address or a DSN.
     """
     if _NO_VALUE.fullmatch(text):
         return

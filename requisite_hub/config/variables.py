@@ -133,7 +133,7 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
 
 
 def names_in(value: Any, *, needed: bool = False) -> set[str]:
-    """The variables that some JSON data refers to, but for the keychain's. `needed` leaves out those that have a default."""
+    """Returns the variables in some JSON data, but for the keychain's. `needed` leaves out those with a default."""
     names = set()
     for found in VARIABLE.finditer(repr(value)):
         name, default = found.groups()

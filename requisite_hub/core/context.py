@@ -212,6 +212,8 @@ class CallContext:
     pauses: Pauses = field(default_factory=Pauses)
     deps: Any = None
     """What the application gave as `Hub(deps=)`. It is never stored."""
+    home: Any = None
+    """What users' code reaches of the hub that the call is on."""
 
     def but(self, **changes: Any) -> "CallContext":
         return replace(self, **changes)

@@ -44,7 +44,7 @@ class Callers:
         if oidc:
             from requisite_hub.policy.issuer_users import IssuerUsers
 
-            self.issuer_users = IssuerUsers(oidc, config.project, config.settings.store_url(config))
+            self.issuer_users = IssuerUsers(oidc, config.project, config.store_url())
         if before and oidc and self.issuer_users and before.place == self.issuer_users.place:
             before.settings = oidc
             self.issuer_users = before

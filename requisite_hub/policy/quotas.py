@@ -33,7 +33,7 @@ class Quotas:
         self.limits = config.settings.limits
         quotas = config.settings.quotas
         try:
-            url = quotas and (expand(quotas.shared, config.variables) or config.settings.store_url(config))
+            url = quotas and (expand(quotas.shared, config.variables) or config.store_url())
         except Unset as error:
             raise config.error(("quotas", "shared"), str(error)) from error
         # Counts go on across a reload that leaves the quotas as they are.

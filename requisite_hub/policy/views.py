@@ -15,7 +15,7 @@ from requisite_hub.namespace.table import Table
 _WHOLE = Scope()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     entries: dict[str, Entry]
     definitions: list[Json]
