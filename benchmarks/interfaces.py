@@ -39,9 +39,15 @@ async def compare(seconds):
                     lambda tool=tool, arguments=arguments: near.call(f"a_{tool}", arguments).raise_for_error().text,
                     seconds,
                 )
-                rows.append(Row(f"Python: a sync call{label}", "ms", sync, peers, 1))
+                rows.append(Row(f"Python: a sync call{label}", "ms", sync, peers, 1 if label else 2))
                 rows.append(
-                    Row(f"Python: an async call{label}", "ms", await amedian_ms(lambda: ours(near), seconds), peers, 1)
+                    Row(
+                        f"Python: an async call{label}",
+                        "ms",
+                        await amedian_ms(lambda: ours(near), seconds),
+                        peers,
+                        1 if label else 2,
+                    )
                 )
                 peers = await clients(url, url, f"a_{tool}", arguments, seconds)
                 rows.append(

@@ -67,17 +67,17 @@ async def over_stdio(seconds):
             found |= {name: max(ms - floor[name], 0.01) for name, ms in (await bulk(host, "a_", seconds)).items()}
             found |= await beyond_tools(host, seconds / 3) if subject != "sdk" else {}
     described = {
-        "rate": ("stdio: calls", "calls/s", 10),
-        "call": ("stdio: one call", "ms", 3),
-        "list": ("stdio: list 110 tools", "ms", 2),
+        "rate": ("stdio: calls", "calls/s", 40),
+        "call": ("stdio: one call", "ms", 5),
+        "list": ("stdio: list 110 tools", "ms", 4),
         "blob": ("stdio: time added to 1 MB of text", "ms", 2),
         "rows": ("stdio: time added to 2,000 rows", "ms", 4),
         "progress": ("stdio: a call with 3 progress notices", "ms", 1),
         "question": ("stdio: a call with an elicitation", "ms", 1),
         "prompt": ("stdio: get a prompt", "ms", 1),
         "resource": ("stdio: read a resource", "ms", 1),
-        "start": ("Start to tool list", "ms", 0.8),
-        "memory": ("Resident memory", "MB", 0.8),
+        "start": ("Start to tool list", "ms", 4),
+        "memory": ("Resident memory", "MB", 2),
     }
     return [side_by_side(what, unit, figures, target, key) for key, (what, unit, target) in described.items()]
 
@@ -90,9 +90,9 @@ async def rate(subject, config, seconds, tool="a_echo", **options):
 async def over_http(seconds):
     port = free_port()
     cases = [
-        ("HTTP: calls", 3, upstream(), False),
+        ("HTTP: calls", 10, upstream(), False),
         ("HTTP, new era: calls", 6, upstream(era="both"), True),
-        ("HTTP, remote server: calls", 2, {"type": "http", "url": f"http://127.0.0.1:{port}/mcp"}, False),
+        ("HTTP, remote server: calls", 10, {"type": "http", "url": f"http://127.0.0.1:{port}/mcp"}, False),
     ]
     rows = []
     async with child(sys.executable, HERE / "upstream.py", "old", 50, port):
@@ -102,6 +102,14 @@ async def over_http(seconds):
                 s: await rate(s, {"mcpServers": {"a": entry}}, seconds, http=True, new=new) for s in ("hub", *PEERS)
             }
             rows.append(side_by_side(what, "calls/s", rates, target))
+    large = {}
+    for subject in ("hub", *PEERS):
+        async with serving(subject, {"mcpServers": {"a": upstream()}}, http=True) as host:
+
+            async def blob(host=host):
+                assert len((await host.call("a_blob", size=5 * 10**6))["content"][0]["text"]) == 5 * 10**6
+
+            large[subject] = await amedian_ms(blob, seconds)
     team = {
         "auth": {"tokens": {"t": {"token": "benchmark", "profile": "p"}}},
         "profiles": {"p": {"allow": ["a_*"], "deny": ["a_ask"]}},
@@ -110,6 +118,7 @@ async def over_http(seconds):
     guarded = await rate("hub", config, seconds, http=True, token="benchmark")
     return [
         *rows,
+        side_by_side("HTTP: a result of 5 MB", "ms", large, 2),
         Row("HTTP with tokens, a profile, audit and metrics", "calls/s", guarded, {"default": rows[0].ours}, 0.75),
     ]
 
@@ -126,7 +135,7 @@ async def capabilities(seconds):
             await per_second(lambda name=name: host.echo(name), seconds) for name in ("a_echo", *declared)
         ]
     return [
-        Row("A mapped capability", "calls/s", mapped, {"plain call": plain}, 0.7),
+        Row("A mapped capability", "calls/s", mapped, {"plain call": plain}, 0.9),
         Row("A capability whose preferred source is dead", "calls/s", fallen, {"all well": mapped}, 0.9),
     ]
 

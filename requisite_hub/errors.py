@@ -9,6 +9,9 @@ from typing import Any
 class HubError(Exception):
     """The base of every error that the hub raises."""
 
+    partial: Any = None
+    """The `RunResult` of what a run had done and spent, if this error ended one."""
+
 
 class ConfigError(HubError):
     """The config, or its equivalent in Python, cannot work as written."""

@@ -27,6 +27,7 @@ class Access:
     def __init__(self, callers: Callers, events: Events) -> None:
         self._callers = callers
         self._auth: AuthSettings | None = None
+        self._anyone = False
         self._tokens: Tokens | None = None
         self._gate: Gate | None = None
         self._endpoint: McpEndpoint | None = None
@@ -40,6 +41,7 @@ class Access:
 
     def configure(self, config: Config) -> None:
         self._auth = config.settings.auth
+        self._anyone = config.settings.auth_none
         before, auth = self._tokens, config.settings.auth
         # A hub that has asked for tokens never stops asking: a slip in the file must not let everyone in.
         if auth or before:
@@ -78,7 +80,10 @@ class Access:
         if self._tokens and gate.identify is None:
             gate.identify = lambda scope, headers: self._current.identify(scope, headers)
         gate.configure(
-            auth.allowed_hosts if auth else (), auth.allowed_origins if auth else (), auth.url if auth else None
+            auth.allowed_hosts if auth else (),
+            auth.allowed_origins if auth else (),
+            auth.url if auth else None,
+            anyone=self._anyone,
         )
 
     @property

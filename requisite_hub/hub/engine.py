@@ -27,12 +27,12 @@ from requisite_hub.hub.workflows import Workflows
 from requisite_hub.namespace.local import LocalItems
 from requisite_hub.namespace.namespace import Namespace
 from requisite_hub.namespace.prompts import Prompts
+from requisite_hub.namespace.resources import Resources
 from requisite_hub.namespace.search.service import ToolSearch
 from requisite_hub.policy.approvals import Approvals
 from requisite_hub.policy.callers import Callers
 from requisite_hub.policy.guard import Guard
 from requisite_hub.policy.quotas import Quotas
-from requisite_hub.policy.resources import Resources
 from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.runner import HubRunner
 from requisite_hub.runs.tools import answer_task
@@ -58,13 +58,14 @@ class HubEngine:
         profile: str | None,
         approve: Callable[[Approval], Any] | None,
         set_up: Callable[[Config], None],
+        deps: Any = None,
     ) -> None:
         """`set_up` runs the modules of a reloaded config that have not run yet."""
         self.added_servers: dict[str, ServerSettings] = {}
         self._starting: asyncio.Task[None] | None = None
 
         self.events = events = Events()
-        self.callers = Callers(profile)
+        self.callers = Callers(profile, deps)
         self.quotas = Quotas(events)
         self.access = Access(self.callers, events)
         self.environment = environment = Environment(
@@ -74,11 +75,11 @@ class HubEngine:
         self.pool = Pool(environment)
         self.namespace = Namespace(self.pool)
         self.local = LocalItems(self.namespace, self.changed)
+        self.telemetry = Telemetry(environment)
         self.approvals = Approvals(events, callback=approve, watched=self._is_watched)
-        self.guard = Guard(self.namespace, self.approvals)
+        self.guard = Guard(self.namespace, self.approvals, self.callers, self.quotas)
         self.status = HubStatus(self.guard, environment)
         self.local.publish_own(StatusTool(self.status))
-        self.telemetry = Telemetry(environment)
         self.search = ToolSearch(environment)
         self.shared = Shared(config)
         self.toolset = wiring.wrapper_stack(
@@ -108,7 +109,7 @@ class HubEngine:
         self.agents = Agents(self.runner, self.shared)
         self.workflows = Workflows(self.runner, self.local, environment)
         self.reloading = Reloading(environment, self.pool, configure=self.configure, set_up=set_up)
-        self.status_file = StatusFile(self.status, environment)
+        self.status_file = StatusFile(self.status, environment, self.pool)
         self.dashboard = Dashboard(
             environment=environment,
             guard=self.guard,
@@ -121,10 +122,10 @@ class HubEngine:
         self.configure(config)
 
     def _wire_serving(self) -> ToolMethods:
-        resources = Resources(self.guard)
+        resources = Resources(self.namespace, lambda context: self.guard.view(context).entries.values())
         tasks = Tasks(self.seal, self.guard, local=self._answer_task)
         tools = ToolMethods(self.toolset, self.guard, tasks, resources)
-        self.changes = Changes(self.callers, tools, resources)
+        self.changes = Changes(self.callers, tools, resources, lambda: self.config.settings.limits)
         handshake = Handshake(self.guard, met=self.changes.add)
         offerings = Offerings(Prompts(self.namespace), resources, self.changes)
         methods = wiring.method_table(
@@ -243,6 +244,7 @@ class HubEngine:
             await self.reloading.stop()
         finally:
             await self.pool.close()
+            await self.callers.close()
             await self.shared.close()
             self._starting = None
             self.configure_servers()  # Fresh and unstarted, in case the hub is used again.

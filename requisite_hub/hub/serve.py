@@ -10,6 +10,7 @@ from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from requisite_hub._runtime import portal
+from requisite_hub._runtime.descriptors import raise_descriptor_limit
 from requisite_hub.errors import ConfigError
 from requisite_hub.hub.engine import HubEngine
 from requisite_hub.serving.sessions import Session
@@ -26,19 +27,21 @@ def application(
     identify: "Identify | None" = None,
     allowed_hosts: Sequence[str] = (),
     allowed_origins: Sequence[str] = (),
+    *,
+    listens: bool = False,
 ) -> "Application":
     from requisite_hub.serving.application import Application
     from requisite_hub.serving.gate import Gate
     from requisite_hub.serving.http import McpEndpoint
 
     _begin_serving(engine)
-    gate = Gate(identify, allowed_hosts, allowed_origins)
+    gate = Gate(identify, allowed_hosts, allowed_origins, listens=listens)
     endpoint = McpEndpoint(engine.dispatcher, engine.guard, gate)
     routes = engine.access.protect(gate, endpoint)
     engine.telemetry.serve_http(authenticated=gate.identify is not None)
     draining = asyncio.Event()
     pages = engine.dashboard.pages(gate, draining)
-    return Application(endpoint, routes=routes, pages=pages, draining=draining, start=engine.start)
+    return Application(endpoint, gate, routes=routes, pages=pages, draining=draining, start=engine.start)
 
 
 def _begin_serving(engine: HubEngine) -> None:
@@ -46,6 +49,7 @@ def _begin_serving(engine: HubEngine) -> None:
         raise ConfigError(
             f"The hub of {engine.config.path} has started itself as a server. Remove that entry to end the loop."
         )
+    raise_descriptor_limit()
     engine.environment.serving = True
     engine.configure_servers()  # Built-ins have stricter defaults now.
 
@@ -75,8 +79,9 @@ def serve_http(
 ) -> None:
     from requisite_hub.serving.application import bind, listen
     from requisite_hub.serving.gate import is_loopback
+    from requisite_hub.serving.owner import can_tell
 
-    app = portal.apply(lambda: application(engine))
+    app = portal.apply(lambda: application(engine, listens=True))
     if not is_loopback(host) and not engine.access.asks_who:
         raise ConfigError(
             f"{host} can be reached from other machines, and nobody is asked who they are. Add auth to the config."
@@ -90,6 +95,10 @@ def serve_http(
         await engine.start()
         address = f"http{'s' if tls_cert else ''}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         print(f"requisite-hub is serving MCP at {address}/mcp", file=sys.stderr, flush=True)
+        owner_only = not (engine.access.asks_who or engine.config.settings.auth_none)
+        if owner_only and not await can_tell(listener.getsockname()[0]):
+            advice = "This system does not say whose a connection is, so hosts must send the bearer token"
+            print(advice, app.gate.owner_token, file=sys.stderr, flush=True)
         engine.events.emit("listening", url=address)
         await listen(app, listener, stop, **options)
 

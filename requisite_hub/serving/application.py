@@ -4,14 +4,17 @@ import asyncio
 import logging
 import socket
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.redaction import log
 from requisite_hub.errors import ConfigError
-from requisite_hub.serving.http import McpEndpoint
+from requisite_hub.serving import connections, cors
+from requisite_hub.serving.gate import Gate
+from requisite_hub.serving.http import McpEndpoint, headers_of
+from requisite_hub.serving.responses import respond
 
 DRAIN = 30
 """Seconds that calls in flight get to finish when the hub is told to stop."""
@@ -21,6 +24,7 @@ class Application:
     def __init__(
         self,
         endpoint: McpEndpoint,
+        gate: Gate,
         *,
         routes: Mapping[str, ASGIApp],
         pages: ASGIApp,
@@ -29,6 +33,7 @@ class Application:
     ) -> None:
         """`pages` serves every path that is no route. `draining` is set when the hub is about to stop."""
         self.endpoint = endpoint
+        self.gate = gate
         self._routes: dict[str, ASGIApp] = {"/mcp": endpoint, "/mcp/": endpoint, **routes}
         self._pages = pages
         self._draining = draining
@@ -47,6 +52,13 @@ class Application:
         await self._start()
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         route = self._routes.get("/oauth" if path.startswith("/oauth/") else path, self._pages)
+        if self.gate.lists_origins and route is not self._pages:
+            headers = headers_of(scope)
+            if self.gate.lists_origin(origin_header := headers.get("origin", "")):
+                send = cors.shared_with(origin_header, send)
+                if scope["method"] == "OPTIONS":
+                    await respond(send, 204, None, cors.preflight(headers))
+                    return
         await route(scope, receive, send)
 
     def drain(self) -> None:
@@ -92,8 +104,10 @@ async def listen(application: Application, listener: socket.socket, stop: asynci
         server.should_exit = True
 
     stopping = asyncio.create_task(stop_when_told())
+    sweeping = portal.spawn(connections.sweep(cast(Any, server.server_state.connections)))
     try:
         await server.serve([listener])
     finally:
         stopping.cancel()
+        sweeping.cancel()
         application.endpoint.close()

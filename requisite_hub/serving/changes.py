@@ -1,16 +1,19 @@
 """Tells hosts that a list has changed: old-era sessions unasked, new-era ones on their listen streams."""
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from requisite_hub._runtime import portal
-from requisite_hub._runtime.codec import Json, Raw
-from requisite_hub.core.context import CallContext
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.shares import Shares
+from requisite_hub.config.limits import Limits
+from requisite_hub.core.context import LOCAL, MISSING_CAPABILITY, CallContext
 from requisite_hub.core.results import Result
-from requisite_hub.errors import HubError
+from requisite_hub.errors import HubError, ProtocolError
+from requisite_hub.namespace.resources import Resources
 from requisite_hub.policy.callers import Callers
-from requisite_hub.policy.resources import Resources
 from requisite_hub.serving.dispatch import REQUEST_ID, needed
 from requisite_hub.serving.sessions import NewRequest, Session
 from requisite_hub.serving.tools import ToolMethods
@@ -25,18 +28,23 @@ _BURST = 0.05
 class _Listener:
     session: Session
     kinds: set[str]
-    notify: Callable[[str, Json | None], None]
-    tools: Raw | None = None
+    announce: Callable[[str], None]
+    tools: Sequence[Json] | None = None
     """The list that it has last heard of, if any."""
 
 
 class Changes:
-    def __init__(self, callers: Callers, tools: ToolMethods, resources: Resources) -> None:
+    def __init__(
+        self, callers: Callers, tools: ToolMethods, resources: Resources, limits: Callable[[], Limits]
+    ) -> None:
         self._callers = callers
         self._tools = tools
         self._resources = resources
         self._listeners: dict[object, _Listener] = {}
-        self._changed: set[str] = set()
+        self._changed: dict[str | None, set[str]] = {}
+        """The kinds of list that have changed, for one caller or, under None, for all."""
+        self._shares = Shares("subscriptions", "limits.subscriptions")
+        self._limits = limits
         self._announcing: asyncio.Task[None] | None = None
         self._closing: asyncio.Event = asyncio.Event()
 
@@ -44,10 +52,7 @@ class Changes:
         self._listeners.pop(key, None)
 
     def add(self, session: Session) -> None:
-        def notify(method: str, params: Json | None) -> None:
-            session.send(messages.notice(method, params))
-
-        self._listeners[session] = _Listener(session, set(), notify)
+        self._listeners[session] = _Listener(session, set(), session.announce)
 
     async def list_tools(self, params: Json, context: CallContext) -> Result:
         result = await self._tools.list(params, context)
@@ -61,28 +66,47 @@ class Changes:
         if listener := self._listeners.get(context.host.session):
             listener.kinds.add(kind)
 
+    def _take_share(self, context: CallContext) -> Callable[[], None]:
+        caller = context.caller
+        self._shares.take(caller.id, self._limits().subscriptions, alone=caller is LOCAL)
+        return lambda: self._shares.give_back(caller.id)
+
+    async def subscribe(self, uri: str, updated: Callable[[Json], None], context: CallContext) -> Callable[[], None]:
+        """Subscribes to a resource, within the caller's share. Returns what ends the subscription."""
+        with contextlib.ExitStack() as endings:
+            endings.callback(self._take_share(context))
+            endings.callback(await self._resources.subscribe(uri, updated, context))
+            return endings.pop_all().close
+
     async def listen(self, params: Json, context: CallContext) -> Result:
-        wanted, host = needed(params, "notifications", dict), context.host
+        wanted = needed(params, "notifications", dict)
+        host = context.host
         assert isinstance(host, NewRequest)
+        if "taskIds" in wanted and not host.has_extension(protocol.TASKS_EXTENSION):
+            needs: Json = {"requiredCapabilities": {"extensions": {protocol.TASKS_EXTENSION: {}}}}
+            raise ProtocolError(MISSING_CAPABILITY, "Notices of tasks need a client with the tasks extension.", needs)
         meta = {protocol.SUBSCRIPTION_KEY: params[REQUEST_ID]}
 
-        def notify(method: str, notice: Json | None) -> None:
+        def notify(method: str, notice: Json | None = None) -> None:
             notice = notice or {}
             host.send(messages.notice(method, {**notice, "_meta": notice.get("_meta", {}) | meta}))
 
         kinds = tuple(kind for kind in _KINDS if wanted.get(f"{kind}ListChanged") is True)
         honoured: Json = {f"{kind}ListChanged": True for kind in kinds}
-        endings: list[Callable[[], None]] = [lambda: self.forget(host)]
+        endings: list[Callable[[], None]] = [self._take_share(context), lambda: self.forget(host)]
         early: list[Json] | None = []
 
         def updated(notice: Json) -> None:
-            notify("notifications/resources/updated", notice) if early is None else early.append(notice)
+            if early is None:
+                notify("notifications/resources/updated", notice)
+            else:
+                early.append(notice)
 
         try:
             uris = wanted.get("resourceSubscriptions")
             for uri in dict.fromkeys(map(str, uris)) if isinstance(uris, list) else ():
                 try:
-                    endings.append(await self._resources.subscribe(uri, updated, context))
+                    endings.append(await self.subscribe(uri, updated, context))
                     honoured.setdefault("resourceSubscriptions", []).append(uri)
                 except HubError:
                     continue  # The acknowledgement leaves it out, which tells the host.
@@ -98,20 +122,26 @@ class Changes:
                 end()
         return Result({"_meta": meta})
 
-    def changed(self, kind: str) -> None:
+    def changed(self, kind: str, caller: str | None = None) -> None:
+        """Notes that a kind of list has changed, for everyone or for one caller."""
         if self._listeners:
-            self._changed.add(kind)
+            self._changed.setdefault(caller, set()).add(kind)
             if self._announcing is None or self._announcing.done():
                 self._announcing = portal.spawn(self._announce())
 
     async def _announce(self) -> None:
         while self._changed:
             await asyncio.sleep(_BURST)
-            kinds, self._changed = self._changed, set()
+            changed = self._changed
+            self._changed = {}
+            for_all = changed.get(None, set())
             for listener in list(self._listeners.values()):
-                for kind in kinds.intersection(listener.kinds):
+                kinds = for_all.union(changed.get(listener.session.caller.id, ())) & listener.kinds
+                for kind in kinds:
                     if kind != "tools" or self._tools_differ(listener):
-                        listener.notify(f"notifications/{kind}/list_changed", None)
+                        listener.announce(f"notifications/{kind}/list_changed")
+                if "tools" in kinds:
+                    await asyncio.sleep(0)  # Each may have had a table built, and calls are waiting.
 
     def _tools_differ(self, listener: _Listener) -> bool:
         """A change outside a caller's profile is none of their business."""

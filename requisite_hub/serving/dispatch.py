@@ -51,6 +51,7 @@ class Dispatcher:
         self._notices = notices
         self._on_session_end = on_session_end
         self.profile_of = callers.profile_of
+        self._context_of = callers.context
         self.limits = Limits()
         self.end_streams = end_streams
         """Ends the requests that would never end by themselves, before the hub stops."""
@@ -59,15 +60,15 @@ class Dispatcher:
     def configure(self, config: Config) -> None:
         self.limits = config.settings.limits
 
-    def read(self, data: bytes) -> RpcMessage:
+    def read(self, data: bytes | bytearray | memoryview) -> RpcMessage:
         """Raises `Unreadable`."""
         message = messages.parse(data)
-        if message.params and type(message.params.get("arguments")) is Raw:
-            message.params["arguments"] = parsed(message.params["arguments"])
         limit = self.limits.nesting
         if len(data) > 2 * limit and message.params and messages.deeper_than(limit, message.params):
             text = f"The request is nested more than {limit} levels deep. Flatten it, or raise limits.nesting."
             raise messages.Unreadable(protocol.LIMIT_REACHED, text, b"", known=message)
+        if message.params and type(message.params.get("arguments")) is Raw:
+            message.params["arguments"] = parsed(message.params["arguments"])
         return message
 
     def accept(self, session: Session, message: RpcMessage) -> None:
@@ -107,7 +108,8 @@ class Dispatcher:
         handle = self._methods.get(method)
         if handle is None or method in (_OLD_ONLY if modern else _NEW_ONLY):
             raise ProtocolError(protocol.METHOD_NOT_FOUND, f"Method not found: {method[:200]}", method[:200])
-        context = CallContext(session.caller, self.profile_of(session.caller), direct=True)
+        context = self._context_of(session.caller)
+        context.direct = True
         if meta or not _READ_HERE.issuperset(params):
             context.relay = _relayed(params, meta)
         if modern:
@@ -127,10 +129,15 @@ class Dispatcher:
         context.host = host
         if host.token is not None:
             context.progress = host.progress
-        if method in input_required.METHODS:
-            result = await self.input_required.run(handle, method, params, host, context)
-        else:
-            result = await handle({**params, REQUEST_ID: message.id}, context)
+        try:
+            if method in input_required.METHODS:
+                result = await self.input_required.run(handle, method, params, host, context)
+            else:
+                result = await handle({**params, REQUEST_ID: message.id}, context)
+        except ProtocolError as error:
+            if error.code == protocol.RESOURCE_NOT_FOUND:  # The new era forbids this code.
+                raise ProtocolError(protocol.INVALID_PARAMS, error.message, error.data) from error
+            raise
         fields = result.note(protocol.SERVER_INFO_KEY, protocol.INFO).fields
         if method in _CACHEABLE and result.is_complete:
             fields.setdefault("ttlMs", 0)
@@ -173,6 +180,11 @@ def needed(params: Json, key: str, kind: type[Any] = str) -> Any:
     if not isinstance(value := params.get(key), kind):
         raise ProtocolError(protocol.INVALID_PARAMS, f"'{key}' must be {'a string' if kind is str else 'an object'}.")
     return value
+
+
+def refuse_cursor(params: Json) -> None:
+    if params.get("cursor"):
+        raise ProtocolError(protocol.INVALID_PARAMS, "Invalid cursor: the hub's lists have one page.")
 
 
 def _relayed(params: Json, meta: Json) -> Json:

@@ -1,17 +1,21 @@
 """Streamable HTTP for both eras, as an ASGI application that runs on the hub's loop."""
 
 import asyncio
-import secrets
 from time import monotonic
 
 from starlette.types import Receive, Scope, Send
 
-from requisite_hub._runtime.codec import Json
-from requisite_hub.core.context import MISSING_CAPABILITY, CallContext, Caller
-from requisite_hub.errors import ProtocolError
+from requisite_hub._runtime.arguments import parsed
+from requisite_hub._runtime.codec import Json, Raw
+from requisite_hub._runtime.descriptors import descriptor_limit
+from requisite_hub._runtime.shares import Shares
+from requisite_hub.core.context import LOCAL, MISSING_CAPABILITY, CallContext, Caller
+from requisite_hub.errors import LimitError, ProtocolError
 from requisite_hub.policy.guard import Guard
+from requisite_hub.serving.buffers import Buffers
 from requisite_hub.serving.dispatch import Dispatcher, check_envelope
 from requisite_hub.serving.gate import Gate, TurnedAway
+from requisite_hub.serving.http_sessions import HttpSessions
 from requisite_hub.serving.responses import HttpResponse, respond
 from requisite_hub.serving.sessions import Session
 from requisite_hub.telemetry.observed import Refusals
@@ -19,6 +23,8 @@ from requisite_hub.wire import messages, protocol
 from requisite_hub.wire.messages import RpcMessage, Unreadable
 
 _NEW_ERA_STATUS = {protocol.METHOD_NOT_FOUND: 404, MISSING_CAPABILITY: 400}
+_VERSION_WITHOUT_HEADER = "2025-03-26"
+"""What the specification has a server assume."""
 
 
 def headers_of(scope: Scope) -> dict[str, str]:
@@ -26,124 +32,141 @@ def headers_of(scope: Scope) -> dict[str, str]:
     raw = scope["headers"]
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in raw}
     if len(headers) < len(raw):
-        headers = {
-            name: ", ".join(v.decode("latin-1") for n, v in raw if n.decode("latin-1") == name) for name in headers
-        }
+        repeated: dict[str, list[str]] = {}
+        for name, value in raw:
+            repeated.setdefault(name.decode("latin-1"), []).append(value.decode("latin-1"))
+        headers = {name: ", ".join(values) for name, values in repeated.items()}
     return headers
 
 
 class McpEndpoint:
     def __init__(self, dispatcher: Dispatcher, guard: Guard, gate: Gate) -> None:
-        self._dispatcher, self._guard, self._gate = dispatcher, guard, gate
-        self._sessions: dict[str, Session] = {}
-        self._streams: dict[Session, asyncio.Event] = {}
+        self._dispatcher = dispatcher
+        self._guard = guard
+        self._gate = gate
+        self._sessions = HttpSessions(dispatcher)
+        self._buffers = Buffers(lambda: dispatcher.limits)
+        self._requests = Shares("open requests", "the system's limit on open files (ulimit -n)")
+        self._most_requests = descriptor_limit() // 2
         self._refusals = Refusals(guard.namespace.pool.environment.events)
-        self._sweeper: asyncio.TimerHandle | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = headers_of(scope)
         try:
             caller = await self._gate.admit(scope, headers)
-            if scope["method"] == "POST":
-                await self._post(caller, headers, receive, send)
-            elif scope["method"] not in ("GET", "DELETE") or "mcp-session-id" not in headers:
-                raise TurnedAway(405, "This is an MCP endpoint. Give its address to an MCP client.", {"allow": "POST"})
-            elif scope["method"] == "GET":
-                await self._stream(self._session(caller, headers), receive, send)
-            else:
-                self._session(caller, headers)
-                self._end(headers["mcp-session-id"])
-                await respond(send, 200)
+            self._requests.take(caller.id, self._most_requests, alone=caller is LOCAL)
+            try:
+                if scope["method"] == "POST":
+                    await self._post(caller, headers, receive, send)
+                else:
+                    await self._get_or_delete(scope["method"], caller, headers, receive, send)
+            finally:
+                self._requests.give_back(caller.id)
         except TurnedAway as error:
             if error.status in (401, 403):
                 self._refusals.note(error.status, str(error), scope.get("client"))
             refusal = messages.refusal(None, ProtocolError(protocol.INVALID_REQUEST, str(error)))
             await respond(send, error.status, refusal, error.headers)
+        except LimitError as error:
+            refusal = messages.refusal(None, ProtocolError(protocol.LIMIT_REACHED, str(error)))
+            await respond(send, 429, refusal, [(b"retry-after", b"1"), (b"connection", b"close")])
         except Unreadable as error:
             status = 413 if error.code == protocol.LIMIT_REACHED else 400
             await respond(send, status, messages.refusal(error.id, error))
+
+    async def _get_or_delete(
+        self, method: str, caller: Caller, headers: dict[str, str], receive: Receive, send: Send
+    ) -> None:
+        if method not in ("GET", "DELETE") or "mcp-session-id" not in headers:
+            raise TurnedAway(405, "This is an MCP endpoint. Give its address to an MCP client.", {"allow": "POST"})
+        session = self._sessions.find(headers["mcp-session-id"], caller)
+        if method == "GET":
+            ended = asyncio.Event()
+            response = HttpResponse(receive, send, ended.set, True, caller, self._buffers)
+            await self._sessions.stream(session, response, ended)
+        else:
+            self._sessions.end(headers["mcp-session-id"])
+            await respond(send, 200)
 
     async def _post(self, caller: Caller, headers: dict[str, str], receive: Receive, send: Send) -> None:
         # A web page can send other types without asking the browser's leave.
         if not headers.get("content-type", "").lower().startswith("application/json"):
             raise TurnedAway(415, "Send the body as application/json.")
-        body = await self._body(headers, receive)
-        if body is None:
+        event = await receive()
+        if event["type"] == "http.disconnect":
             return
-        message = self._dispatcher.read(body)
+        body = event.get("body", b"")
+        limit = self._dispatcher.limits.message_bytes
+        if len(body) > limit:
+            raise messages.too_large(limit, body)
+        if not event.get("more_body"):
+            await self._route(caller, self._dispatcher.read(messages.on_one_line(body)), headers, receive, send)
+            return
+        declared = headers.get("content-length", "")
+        if declared.isdecimal() and int(declared) > limit:
+            raise messages.too_large(limit, body)
+        with self._buffers.holding(caller) as count:
+            if message := await self._buffers.read(caller, body, receive, count, self._dispatcher.read):
+                await self._route(caller, message, headers, receive, send)
+
+    async def _route(
+        self, caller: Caller, message: RpcMessage, headers: dict[str, str], receive: Receive, send: Send
+    ) -> None:
         version = headers.get("mcp-protocol-version")
-        meta = (message.params or {}).get("_meta")
+        meta = message.params and message.params.get("_meta")
         modern = (version is not None and version not in protocol.OLD_VERSIONS) or (
             type(meta) is dict and protocol.VERSION_KEY in meta
         )
-        if modern and (version in protocol.NEW_VERSIONS or "mcp-session-id" not in headers):
-            await self._post_new(caller, message, headers, receive, send)
-        elif modern:
+        key = headers.get("mcp-session-id")
+        if modern and key is not None and version not in protocol.NEW_VERSIONS:
             raise TurnedAway(400, f"Unsupported protocol version. A session speaks {', '.join(protocol.OLD_VERSIONS)}.")
-        elif message.method == "initialize" and message.id is not None:
-            await self._initialize(caller, message, send)
-        elif message.id is None or message.method is None:
-            self._dispatcher.accept(self._session(caller, headers), message)
-            await respond(send, 202)
-        else:
-            # In the old era a lost connection is no cancellation.
-            await self._answer(self._session(caller, headers), message, headers, receive, send, modern=False)
-
-    async def _body(self, headers: dict[str, str], receive: Receive) -> bytes | None:
-        limit, chunks, size = self._dispatcher.limits.message_bytes, [], 0
-        declared = headers.get("content-length", "")
-        while True:
-            event = await receive()
-            if event["type"] == "http.disconnect":
-                return None
-            chunks.append(event.get("body", b""))
-            size += len(chunks[-1])
-            if size > limit or (event.get("more_body") and declared.isdecimal() and int(declared) > limit):
-                raise messages.too_large(limit, chunks[0])
-            if not event.get("more_body"):
-                return b"".join(chunks)
-
-    async def _post_new(
-        self, caller: Caller, message: RpcMessage, headers: dict[str, str], receive: Receive, send: Send
-    ) -> None:
         if message.id is None or message.method is None:
+            if key is not None and not modern:
+                self._dispatcher.accept(self._sessions.find(key, caller), message)
             await respond(send, 202)
             return
-        try:
-            check_envelope(message.method, message.params or {}, headers)
-            if message.method == "tools/call":
-                self._check_parameter_headers(caller, message.params or {}, headers)
-        except ProtocolError as error:
-            await respond(send, 400, messages.refusal(message.id, error))
+        if modern:
+            try:
+                self._check_new_request(caller, message.method, message.params or {}, headers)
+            except ProtocolError as error:
+                await respond(send, 400, messages.refusal(message.id, error))
+                return
+            session = Session(caller, lasting=False)
+        elif message.method == "initialize":
+            await self._initialize(caller, message, send)
             return
-        await self._answer(Session(caller, lasting=False), message, headers, receive, send, modern=True)
+        elif key is None:
+            # Some hosts were written against servers that keep no sessions. They are served, and asked nothing.
+            session = Session(caller, lasting=False)
+            session.version = version or _VERSION_WITHOUT_HEADER
+        else:
+            session = self._sessions.find(key, caller)
+        if self._buffers.shares.total and self._buffers.is_full(caller) and _may_be_large(message):
+            raise self._buffers.refusal(caller)
+        await self._answer(session, message, headers, receive, send, modern)
 
-    def _check_parameter_headers(self, caller: Caller, params: Json, headers: dict[str, str]) -> None:
-        entry = self._guard.view(CallContext(caller, self._dispatcher.profile_of(caller))).entries.get(
-            str(params.get("name"))
-        )
+    def _check_new_request(self, caller: Caller, method: str, params: Json, headers: dict[str, str]) -> None:
+        check_envelope(method, params, headers)
+        if method != "tools/call":
+            return
+        view = self._guard.view(CallContext(caller, self._dispatcher.profile_of(caller)))
+        entry = view.entries.get(str(params.get("name")))
         arguments = params.get("arguments") or {}
-        if entry and entry.mirrors_arguments and isinstance(arguments, dict):
+        if entry and entry.mirrors_arguments and isinstance(arguments, dict | Raw):
             from mcp.shared.inbound import validate_mcp_param_headers
 
-            if fault := validate_mcp_param_headers(entry.definition["inputSchema"], arguments, headers):
+            if fault := validate_mcp_param_headers(entry.definition["inputSchema"], parsed(arguments), headers):
                 raise ProtocolError(fault.code, fault.message, fault.data)
 
     async def _answer(
-        self,
-        session: Session,
-        message: RpcMessage,
-        headers: dict[str, str],
-        receive: Receive,
-        send: Send,
-        *,
-        modern: bool,
+        self, session: Session, message: RpcMessage, headers: dict[str, str], receive: Receive, send: Send, modern: bool
     ) -> None:
-        task, accept = asyncio.current_task(), headers.get("accept", "*/*")
+        task = asyncio.current_task()
         assert task is not None and message.id is not None
-        response = HttpResponse(
-            receive, send, task.cancel if modern else None, may_stream="event-stream" in accept or "*/*" in accept
-        )
+        accept = headers.get("accept", "*/*")
+        may_stream = "event-stream" in accept or "*/*" in accept
+        on_leave = task.cancel if modern else None  # In the old era a lost connection is no cancellation.
+        response = HttpResponse(receive, send, on_leave, may_stream, session.caller, self._buffers)
         session.running[message.id] = task
         reply = None
         try:
@@ -157,84 +180,30 @@ class McpEndpoint:
             session.used_at = monotonic()
             if session.running.get(message.id) is task:
                 del session.running[message.id]
-        failed = modern and reply is not None and "error" in reply
-        await response.finish(reply, _NEW_ERA_STATUS.get(reply["error"]["code"], 200) if failed and reply else 200)
+        status = 200
+        if modern and reply is not None and "error" in reply:
+            status = _NEW_ERA_STATUS.get(reply["error"]["code"], 200)
+        await response.finish(reply, status)
 
     async def _initialize(self, caller: Caller, message: RpcMessage, send: Send) -> None:
-        if len(self._sessions) >= self._dispatcher.limits.sessions:
-            # Hosts often leave without a word. One that comes back after all is told so, and starts anew.
-            idle = [key for key, session in self._sessions.items() if self._is_idle(session, 60)]
-            if not idle:
-                raise TurnedAway(503, "The hub has no room for another session. Try again, or raise limits.sessions.")
-            self._end(min(idle, key=lambda key: self._sessions[key].used_at))
-        session, key = Session(caller), secrets.token_hex(16)
+        session = Session(caller)
+        key = self._sessions.add(session)
         reply = await self._dispatcher.answer(session, message, lambda _: None)
         if "error" in reply:
+            self._sessions.end(key)
             await respond(send, 400, reply)
-            return
-        self._sessions[key] = session
-        self._sweeper = self._sweeper or asyncio.get_running_loop().call_later(self._sweep_interval, self._sweep)
-        await respond(send, 200, reply, [(b"mcp-session-id", key.encode())])
-
-    def _session(self, caller: Caller, headers: dict[str, str]) -> Session:
-        if (key := headers.get("mcp-session-id")) is None:
-            raise TurnedAway(400, "The Mcp-Session-Id header is missing. Send initialize first.")
-        session = self._sessions.get(key)
-        if session is None or session.caller.id != caller.id:
-            raise TurnedAway(404, "Session not found. Send initialize to start a new one.")
-        session.caller, session.used_at = caller, monotonic()
-        return session
-
-    async def _stream(self, session: Session, receive: Receive, send: Send) -> None:
-        """The stream for what belongs to no request. A new one replaces the last, which may have died unnoticed."""
-        if previous := self._streams.get(session):
-            previous.set()
-        self._streams[session] = ended = asyncio.Event()
-        response = HttpResponse(receive, send, ended.set, may_stream=True)
-        session.send = response.emit
-        response.open()
-        try:
-            await ended.wait()
-        except asyncio.CancelledError:
-            response.abandon()
-            raise
-        finally:
-            if self._streams.get(session) is ended:
-                del self._streams[session]
-                session.detach()
-                session.used_at = monotonic()
-        await response.finish(None)
-
-    def _is_idle(self, session: Session, seconds: float) -> bool:
-        return not session.running and session not in self._streams and monotonic() - session.used_at >= seconds
-
-    @property
-    def _sweep_interval(self) -> float:
-        return min(self._dispatcher.limits.session_idle / 2, 60)
-
-    def _sweep(self) -> None:
-        for key in [
-            key
-            for key, session in self._sessions.items()
-            if self._is_idle(session, self._dispatcher.limits.session_idle)
-        ]:
-            self._end(key)
-        self._sweeper = (
-            asyncio.get_running_loop().call_later(self._sweep_interval, self._sweep) if self._sessions else None
-        )
-
-    def _end(self, key: str) -> None:
-        session = self._sessions.pop(key)
-        if stream := self._streams.get(session):
-            stream.set()
-        self._dispatcher.end(session)
+        else:
+            await respond(send, 200, reply, [(b"mcp-session-id", key.encode())])
 
     def end_streams(self) -> None:
-        """End the responses that never would, so that only calls in flight hold up a shutdown."""
+        """Ends the responses that never would, so that only calls in flight hold up a shutdown."""
         self._dispatcher.end_streams()
-        for stream in self._streams.values():
-            stream.set()
+        self._sessions.end_streams()
 
     def close(self) -> None:
-        for key in list(self._sessions):
-            self._end(key)
+        self._sessions.close()
+
+
+def _may_be_large(message: RpcMessage) -> bool:
+    name = (message.params or {}).get("name")
+    return message.method in ("tools/call", "resources/read") and name != "hub_status"

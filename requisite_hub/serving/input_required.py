@@ -1,29 +1,47 @@
 """New-era requests that take several rounds, because something has a question for the host.
 
-A new-era server's question is passed up with its state sealed, so any replica can take the retry. Any other asker
-is still waiting for its answer, so the call is parked in this process.
+A new-era server's question is passed up with its state sealed, so any replica can take the retry. So can an
+approval, since nothing has been sent yet and the call just starts again. Any other asker is still waiting for its
+answer, so the call is parked in this process.
 """
 
 import asyncio
 import secrets
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from requisite_hub._runtime import files
+from requisite_hub._runtime.arguments import parsed
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.seal import Seal
+from requisite_hub._runtime.shares import Shares
 from requisite_hub.config.limits import Limits
-from requisite_hub.core.context import ASKABLE, CallContext
+from requisite_hub.core.context import ASKABLE, LOCAL, CallContext, Caller
 from requisite_hub.core.results import Result
-from requisite_hub.errors import ProtocolError
+from requisite_hub.errors import InputPending, LimitError, ProtocolError
 from requisite_hub.serving.sessions import NewRequest
 from requisite_hub.wire.protocol import INVALID_PARAMS
 
 METHODS = frozenset({"tools/call", "prompts/get", "resources/read"})
+_CONFIRMATION = "approval"
+
+
+class _Call(NamedTuple):
+    caller: Caller
+    method: str
+    params: Json
+
+    @property
+    def binding(self) -> tuple[object, ...]:
+        """What sealed state is good for. The arguments are parsed, since a host may write them anew for its retry."""
+        name = self.params.get("name", self.params.get("uri"))
+        return self.caller.id, self.method, name, parsed(self.params.get("arguments") or {})
 
 
 @dataclass
 class _Parked:
-    task: asyncio.Task[Result]
+    task: asyncio.Task[Result | None]
     host: NewRequest
     expiry: asyncio.TimerHandle | None = None
 
@@ -32,6 +50,7 @@ class InputRequired:
     def __init__(self, seal: Seal, limits: Callable[[], Limits]) -> None:
         self._seal, self._limits = seal, limits
         self._parked: dict[str, _Parked] = {}
+        self._shares = Shares("unanswered questions", "limits.calls_in_flight")
 
     async def run(
         self,
@@ -41,59 +60,100 @@ class InputRequired:
         host: NewRequest,
         context: CallContext,
     ) -> Result:
-        call = context.caller.id, method, params.get("name", params.get("uri")), params.get("arguments") or {}
+        call = _Call(context.caller, method, params)
         parked = None
         if "requestState" in params and context.relay is not None:
-            state = self._seal.open(context.relay.pop("requestState"), *call, max_age=self._limits().question_timeout)
+            sealed = context.relay.pop("requestState")
+            state = self._seal.open(sealed, *call.binding, max_age=self._limits().question_timeout)
             if state is None:
                 raise ProtocolError(INVALID_PARAMS, "Invalid or expired requestState. Make the call again without it.")
+            answers = params.get("inputResponses")
+            answers = answers if isinstance(answers, dict) else {}
             if "parked" in state:
-                parked = self._resume(state["parked"], params.get("inputResponses"), host)
+                parked = self._resume(state["parked"], answers, host)
+                host = parked.host
+            elif "asked" in state:
+                context.relay.pop("inputResponses", None)
+                host.confirmed = state["confirmed"]
+                if isinstance(answer := answers.get(_CONFIRMATION), dict):
+                    host.confirmed[state["asked"]] = answer
             else:
                 context.pinned = state["source"]
                 context.relay.update(state["relay"])
+                host.confirmed = state.get("confirmed", {})
         if parked is None and not ASKABLE.isdisjoint(host.capabilities):
-            parked = _Parked(asyncio.create_task(handle(params, context)), host)
+            parked = _Parked(asyncio.create_task(_until_question(handle, params, context)), host)
         if parked and not await _finishes(parked):
             return self._park(parked, call)
-        result = parked.task.result() if parked else await handle(params, context)
+        result = parked.task.result() if parked else await _until_question(handle, params, context)
+        if result is None:
+            state = {"asked": files.fingerprint(host.to_confirm), "confirmed": host.confirmed}
+            question = {"method": "elicitation/create", "params": host.to_confirm}
+            return self._asking({_CONFIRMATION: question}, state, call)
         if not result.is_complete and result.get("resultType") == "input_required":
             relay = {"requestState": result.get("requestState")} if "requestState" in result.fields else {}
-            result.fields["requestState"] = self._seal.close({"source": result.answered_by, "relay": relay}, *call)
+            state = {"source": result.answered_by, "relay": relay, "confirmed": host.confirmed}
+            result.fields["requestState"] = self._seal.close(state, *call.binding)
         return result
 
-    def _park(self, parked: _Parked, call: tuple[object, ...]) -> Result:
+    def _asking(self, questions: Json, state: Json, call: _Call) -> Result:
+        sealed = self._seal.close(state, *call.binding)
+        return Result({"resultType": "input_required", "inputRequests": questions, "requestState": sealed})
+
+    def _park(self, parked: _Parked, call: _Call) -> Result:
+        try:
+            self._shares.take(call.caller.id, self._limits().calls_in_flight, alone=call.caller is LOCAL)
+        except LimitError:
+            parked.task.cancel()
+            raise
         key = secrets.token_hex(16)
         self._parked[key] = parked
         parked.host.mute()
         parked.expiry = asyncio.get_running_loop().call_later(self._limits().question_timeout, self._expire, key)
         questions = {name: question for name, (question, _) in parked.host.questions.items()}
-        state = self._seal.close({"parked": key}, *call)
-        return Result({"resultType": "input_required", "inputRequests": questions, "requestState": state})
+        return self._asking(questions, {"parked": key}, call)
 
-    def _resume(self, key: str, answers: object, retry: NewRequest) -> _Parked:
-        parked = self._parked.pop(key, None)
-        if parked is None:
+    def _resume(self, key: str, answers: Json, retry: NewRequest) -> _Parked:
+        if key not in self._parked:
             message = "This requestState was used, has expired, or belongs to another hub process. Make the call again."
             raise ProtocolError(INVALID_PARAMS, message)
-        if parked.expiry:
-            parked.expiry.cancel()
+        parked = self._unpark(key)
         host = parked.host
-        host.send, host.token = retry.send, retry.token
-        for name, answer in answers.items() if isinstance(answers, dict) else ():
+        host.send = retry.send
+        host.token = retry.token
+        host.log_level = retry.log_level
+        for name, answer in answers.items():
             if name in host.questions and isinstance(answer, dict):
                 host.questions.pop(name)[1].set_result(answer)
         return parked
 
+    def _unpark(self, key: str) -> _Parked:
+        parked = self._parked.pop(key)
+        self._shares.give_back(parked.host.session.caller.id)
+        if parked.expiry:
+            parked.expiry.cancel()
+        return parked
+
     def _expire(self, key: str) -> None:
-        task = self._parked.pop(key).task
-        _ = task.cancel() or task.cancelled() or task.exception()
+        task = self._unpark(key).task
+        if not task.done():
+            task.cancel()
+        elif not task.cancelled():
+            task.exception()  # Nobody is left to tell.
 
     def close(self) -> None:
-        for key, parked in list(self._parked.items()):
-            if parked.expiry:
-                parked.expiry.cancel()
+        for key in list(self._parked):
             self._expire(key)
+
+
+async def _until_question(
+    handle: Callable[[Json, CallContext], Coroutine[None, None, Result]], params: Json, context: CallContext
+) -> Result | None:
+    """Returns None if the call has ended to ask for a confirmation."""
+    try:
+        return await handle(params, context)
+    except InputPending:
+        return None
 
 
 async def _finishes(parked: _Parked) -> bool:

@@ -5,9 +5,9 @@ from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.errors import ProtocolError
 from requisite_hub.namespace.prompts import Prompts
-from requisite_hub.policy.resources import Resources
+from requisite_hub.namespace.resources import Resources
 from requisite_hub.serving.changes import Changes
-from requisite_hub.serving.dispatch import needed
+from requisite_hub.serving.dispatch import needed, refuse_cursor
 from requisite_hub.serving.handshake import session_of
 from requisite_hub.wire import messages, protocol
 
@@ -21,6 +21,7 @@ class Offerings:
         self._changes = changes
 
     async def list_prompts(self, params: Json, context: CallContext) -> Result:
+        refuse_cursor(params)
         prompts = await self._prompts.listing(context)
         self._changes.interested("prompts", context)
         return Result({"prompts": prompts})
@@ -30,6 +31,7 @@ class Offerings:
         return await self._prompts.get(needed(params, "name"), arguments, context)
 
     async def list_resources(self, kind: str, params: Json, context: CallContext) -> Result:
+        refuse_cursor(params)
         items = await self._resources.listing(kind, context)
         self._changes.interested("resources", context)
         return Result({kind: items})
@@ -43,7 +45,7 @@ class Offerings:
         def updated(notice: Json) -> None:
             session.send(messages.notice("notifications/resources/updated", notice))
 
-        end = await self._resources.subscribe(uri, updated, context)
+        end = await self._changes.subscribe(uri, updated, context)
         if session.subscriptions.setdefault(uri, end) is not end:
             end()  # It had subscribed already.
         return Result({})

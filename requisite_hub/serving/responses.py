@@ -9,15 +9,17 @@ from starlette.types import Send as AsgiSend
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json, encode
+from requisite_hub._runtime.lingering import Lingering
+from requisite_hub.core.context import Caller
+from requisite_hub.serving.buffers import Buffers
 from requisite_hub.wire import messages
 
 Headers = list[tuple[bytes, bytes]]
 _BACKLOG = 2**18
 """Bytes queued for a host that is not reading, beyond which it goes without progress and logs."""
-_WATCH_AFTER = 0.05
-"""Most calls are over sooner, and never pay for a task that watches for the host's leaving."""
 _KEEP_ALIVE = 15
-_SLICE = 2**19
+_lingering = Lingering()
+"""Most calls are over at once, and never pay for a task that watches for the host's leaving."""
 _JSON = (b"content-type", b"application/json")
 _EVENTS = [
     (b"content-type", b"text/event-stream"),
@@ -27,18 +29,16 @@ _EVENTS = [
 
 
 async def respond(send: AsgiSend, status: int, message: Json | None = None, headers: Headers | None = None) -> None:
-    *first, body = [b""] if message is None else messages.pieces(message)
-    fixed = [(b"content-length", b"%d" % sum(map(len, first), len(body))), *([_JSON] if body else ()), *(headers or ())]
+    body = b"" if message is None else encode(message)
+    fixed = [(b"content-length", b"%d" % len(body)), *([_JSON] if body else ()), *(headers or ())]
     await send({"type": "http.response.start", "status": status, "headers": fixed})
-    for piece in first:
-        # Middleware may count on bytes, and slices let other responses go out between them.
-        for start in range(0, len(piece), _SLICE):
-            await send({"type": "http.response.body", "body": bytes(piece[start : start + _SLICE]), "more_body": True})
     await send({"type": "http.response.body", "body": body})
 
 
 class HttpResponse:
     __slots__ = (
+        "_buffers",
+        "_caller",
         "_may_stream",
         "_on_leave",
         "_over",
@@ -50,18 +50,28 @@ class HttpResponse:
         "_wake",
         "_watcher",
         "_writer",
-        "headers",
     )
 
     def __init__(
-        self, receive: Receive, send: AsgiSend, on_leave: Callable[[], object] | None, *, may_stream: bool
+        self,
+        receive: Receive,
+        send: AsgiSend,
+        on_leave: Callable[[], object] | None,
+        may_stream: bool,
+        caller: Caller,
+        buffers: Buffers,
     ) -> None:
-        self._receive, self._send, self._on_leave, self._may_stream = receive, send, on_leave, may_stream
-        self.headers: Headers | None = None
+        self._receive = receive
+        self._send = send
+        self._on_leave = on_leave
+        self._may_stream = may_stream
+        self._caller = caller
+        self._buffers = buffers
         self._over = False
         self._watcher: asyncio.Task[None] | None = None
         self._writer: asyncio.Task[None] | None = None
-        self._timer = asyncio.get_running_loop().call_later(_WATCH_AFTER, self._start_watching)
+        self._timer: asyncio.TimerHandle | None = None
+        _lingering.add(self, asyncio.get_running_loop())
 
     def emit(self, message: Json) -> None:
         """Send something ahead of the reply, which makes the response an event stream."""
@@ -83,17 +93,17 @@ class HttpResponse:
 
     async def _write(self) -> None:
         with contextlib.suppress(OSError):
-            await self._send({"type": "http.response.start", "status": 200, "headers": _EVENTS + (self.headers or [])})
+            await self._send({"type": "http.response.start", "status": 200, "headers": _EVENTS})
             while True:
                 body, self._queue, self._queued = b"".join(self._queue), [], 0
                 self._wake.clear()
                 last = self._over
-                await self._send({"type": "http.response.body", "body": body, "more_body": not last})
+                await self._send({"type": "http.response.body", "body": body, "more_body": True})
                 if last:
                     return
                 await self._wake.wait()
 
-    def _start_watching(self) -> None:
+    def linger(self) -> None:
         self._watcher = asyncio.create_task(self._watch())
         self._timer = asyncio.get_running_loop().call_later(_KEEP_ALIVE, self._keep_alive)
 
@@ -114,23 +124,38 @@ class HttpResponse:
 
     async def finish(self, reply: Json | None, status: int = 200) -> None:
         """Without a reply, the request was cancelled and the response only ends."""
-        self._timer.cancel()
+        self._stop_timer()
+        pieces = [] if reply is None else messages.pieces(reply)
         try:
-            if self._writer is None and reply is not None:
+            if self._writer is None and pieces:
                 self._over = True
-                await respond(self._send, status, reply, self.headers)
-                return
-            self.open()
-            self._put(b"event: message\ndata: %b\n\n" % encode(reply) if reply else b"")
-            self._over = True
-            assert self._writer is not None
-            await self._writer
+                headers = [(b"content-length", b"%d" % sum(map(len, pieces))), _JSON]
+                await self._send({"type": "http.response.start", "status": status, "headers": headers})
+            else:
+                self.open()
+                self._over = True
+                self._wake.set()
+                assert self._writer is not None
+                await self._writer
+                if pieces:
+                    pieces = [b"event: message\ndata: ", *pieces, b"\n\n"]
+            if len(pieces) == 1 and len(pieces[0]) <= messages.LARGE:
+                await self._send({"type": "http.response.body", "body": pieces[0]})
+            elif await self._buffers.write(self._caller, self._send, pieces):
+                await self._send({"type": "http.response.body", "body": b""})
         finally:
             if self._watcher:
                 await portal.stop(self._watcher)
 
     def abandon(self) -> None:
         self._over = True
-        for work in (self._timer, self._watcher, self._writer):
+        self._stop_timer()
+        for work in (self._watcher, self._writer):
             if work:
                 work.cancel()
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        else:
+            _lingering.waiting.discard(self)

@@ -6,9 +6,10 @@ import secrets
 from collections.abc import Callable
 from time import monotonic
 
+from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.context import LOCAL, Caller, Host
-from requisite_hub.errors import ProtocolError
+from requisite_hub.core.context import LOCAL, CallContext, Caller, Host
+from requisite_hub.errors import InputPending, ProtocolError
 from requisite_hub.wire import messages, protocol
 from requisite_hub.wire.messages import Id, RpcMessage
 
@@ -24,7 +25,12 @@ class Session(Host):
     """One host's connection: stdio, an old-era HTTP session, or a single new-era HTTP request."""
 
     def __init__(self, caller: Caller = LOCAL, send: Send = _nowhere, *, lasting: bool = True) -> None:
-        self.caller, self.send, self._lasting = caller, send, lasting
+        self.caller = caller
+        self.send = send
+        self.client = ""
+        """The name that the host gave for itself."""
+        self._lasting = lasting
+        self._missed: tuple[str, ...] = ()
         self.version: str | None = None
         """The old-era version, once agreed."""
         self.running: dict[Id, asyncio.Task[object]] = {}
@@ -43,6 +49,19 @@ class Session(Host):
     def initialized(self) -> None:
         if self.ready:
             self.ready.set()
+
+    def announce(self, method: str) -> None:
+        """Says that a list has changed: now, or when the host's stream is back."""
+        if self.send is not _nowhere:
+            self.send(messages.notice(method))
+        elif method not in self._missed:
+            self._missed += (method,)
+
+    def attach(self, send: Send) -> None:
+        self.send = send
+        for method in self._missed:
+            send(messages.notice(method))
+        self._missed = ()
 
     def detach(self) -> None:
         self.send = _nowhere
@@ -116,7 +135,16 @@ class NewRequest(Host):
     def __init__(self, session: Session, send: Send, envelope: Json) -> None:
         self._session, self.send = session, send
         self.capabilities = envelope[protocol.CAPABILITIES_KEY]
-        self.log_level = level if (level := envelope.get(protocol.LOG_LEVEL_KEY)) in protocol.LOG_LEVELS else None
+        self.log_level = envelope.get(protocol.LOG_LEVEL_KEY)
+        if self.log_level is not None and self.log_level not in protocol.LOG_LEVELS:
+            raise ProtocolError(
+                protocol.INVALID_PARAMS, f"The log level must be one of {', '.join(protocol.LOG_LEVELS)}."
+            )
+        self._envelope = envelope
+        self.confirmed: Json = {}
+        """The answers that earlier rounds gave to `confirm`, by the fingerprint of their question."""
+        self.to_confirm: Json | None = None
+        """The question at which this round has ended."""
         self.token = envelope.get("progressToken")
         self.questions: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
         self.on_question: Callable[[], None] | None = None
@@ -144,6 +172,19 @@ class NewRequest(Host):
         finally:
             self.questions.pop(key, None)
 
+    async def confirm(self, params: Json) -> Json:
+        """Nothing is parked for this question, so any replica can take its answer."""
+        answer: Json | None = self.confirmed.get(files.fingerprint(params))
+        if answer is None:
+            self.to_confirm = params
+            raise InputPending
+        return answer
+
+    @property
+    def client(self) -> str:
+        info = self._envelope.get(protocol.CLIENT_INFO_KEY)
+        return str(info.get("name", "")) if isinstance(info, dict) else ""
+
     def notify(self, method: str, params: Json) -> None:
         if method == "notifications/message" and self.log_level and _wanted(method, params, self.log_level):
             self.send(messages.notice(method, params))
@@ -155,6 +196,14 @@ class NewRequest(Host):
     def mute(self) -> None:
         """Its request has been answered, and the retry has yet to come."""
         self.send = _nowhere
+
+
+def client_of(context: CallContext) -> str:
+    """Returns the name that the call's host gave for itself, if it gave one."""
+    host = context.host
+    if isinstance(host, NewRequest):
+        return host.client
+    return host.session.client if isinstance(host.session, Session) else ""
 
 
 def _wanted(method: str, params: Json, lowest: str) -> bool:

@@ -95,7 +95,7 @@ class Stdio(asyncio.Protocol):
 
     def _read(self, line: Line) -> None:
         try:
-            message = self._dispatcher.read(bytes(line))
+            message = self._dispatcher.read(line)
         except Unreadable as error:
             self._refuse(error)
             return

@@ -1,18 +1,27 @@
 """`tools/list` and `tools/call`, and the client through which runs and Python code make the same requests."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from weakref import WeakKeyDictionary
 
+from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json, Raw, encode
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.notices import show_notice, with_room_for_notice
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Toolset
 from requisite_hub.errors import ProtocolError
+from requisite_hub.namespace.resources import Resources
 from requisite_hub.policy.guard import Guard
-from requisite_hub.policy.resources import Resources
+from requisite_hub.policy.views import View
+from requisite_hub.serving.dispatch import refuse_cursor
+from requisite_hub.serving.host_tools import for_host, kind_of
+from requisite_hub.serving.sessions import client_of
 from requisite_hub.serving.tasks import Tasks
 from requisite_hub.wire import protocol
 
-_LISTS_KEPT = 64
+_READ_STRUCTURED_ONLY = ("claude-code", "codex")
+"""Hosts that give their model nothing but the structured content, where a result has any."""
+_Encoded = tuple[Sequence[Json], Raw]
 
 
 class ToolMethods:
@@ -21,40 +30,59 @@ class ToolMethods:
         self._guard = guard
         self._tasks = tasks
         self._resources = resources
-        self._encoded: dict[tuple[int, bool], tuple[Sequence[Json], Raw]] = {}
+        # A list lasts as long as the view that it shows, so callers who take turns push nothing out.
+        self._encoded: WeakKeyDictionary[View, dict[object, _Encoded]] = WeakKeyDictionary()
 
     async def list(self, params: Json, context: CallContext) -> Result:
-        if params.get("cursor"):
-            raise ProtocolError(protocol.INVALID_PARAMS, "Invalid cursor: the hub's list has one page.")
-        tools = self._encode(await self._toolset.tools(context), context.host.modern)
+        refuse_cursor(params)
+        tools = self._encode(await self._toolset.tools(context), context)
         pool = self._guard.namespace.pool
         hubs = [hub for server in pool.external if (catalog := server.catalog(context)) for hub in catalog.hubs]
         return Result({"tools": tools, "_meta": {protocol.HUBS_KEY: [pool.environment.hub_id, *dict.fromkeys(hubs)]}})
 
-    def known(self, context: CallContext) -> Raw:
-        """All that a caller may use, as it stands. For comparing with how it stood."""
-        return self._encode(self._guard.view(context).definitions, modern=True)
+    def known(self, context: CallContext) -> Sequence[Json]:
+        """Returns all that a caller may use, as it stands. It is for comparing with how it stood."""
+        return self._guard.view(context).definitions
 
-    def _encode(self, definitions: Sequence[Json], modern: bool) -> Raw:
-        key = id(definitions), modern
-        if key not in self._encoded:
-            if len(self._encoded) >= _LISTS_KEPT:
-                del self._encoded[next(iter(self._encoded))]
-            shown = definitions if modern else [_for_old_host(definition) for definition in definitions]
-            self._encoded[key] = definitions, Raw(encode(shown))  # Holding the list keeps its id from being reused.
-        return self._encoded[key][1]
+    def _encode(self, definitions: Sequence[Json], context: CallContext) -> Raw:
+        view = self._guard.view(context)
+        client = client_of(context)
+        needs_room = _needs_room_for_notice(client)
+        lists = self._encoded.setdefault(view, {})
+        key = context.host.modern, kind_of(client), needs_room
+        if key not in lists or lists[key][0] is not definitions:
+            shown = for_host(definitions, view, client)
+            if not context.host.modern:
+                shown = [_for_old_host(definition) for definition in shown]
+            if needs_room:
+                shown = [with_room_for_notice(definition) for definition in shown]
+            lists[key] = definitions, Raw(encode(shown))
+        return lists[key][1]
+
+    def _show_notice(self, name: str, result: Result, context: CallContext) -> None:
+        entry = self._guard.view(context).entries.get(name)
+        definition = entry.definition if entry else {}
+        if _needs_room_for_notice(client_of(context)):
+            definition = with_room_for_notice(definition)
+        show_notice(result, definition.get("outputSchema"))
 
     async def call(self, params: Json, context: CallContext) -> Result:
         name, arguments = params.get("name"), params.get("arguments")
-        if type(name) is not str or not (arguments is None or type(arguments) is dict):
+        if type(name) is not str or not (type(arguments) in (Raw, dict) or arguments in (None, [])):
             raise ProtocolError(protocol.INVALID_PARAMS, "tools/call takes a 'name' string and an 'arguments' object.")
         result = await self._toolset.call(name, arguments or {}, context)
+        if result.has_news and context.direct:
+            self._show_notice(name, result, context)
         if result.server and context.direct:
             if "taskId" in result.fields or "task" in result.fields:
                 self._tasks.adopt(result, context)
             if result.server.offers("resources", context):
                 await self._resources.mend_links(result, result.server, context)
         return result
+
+
+def _needs_room_for_notice(client: str) -> bool:
+    return client.lower().startswith(_READ_STRUCTURED_ONLY)
 
 
 def _for_old_host(definition: Json) -> Json:
@@ -83,6 +111,6 @@ class LocalClient:
         await self._start()
         return await self._toolset.tools(context)
 
-    async def call(self, name: str, arguments: Json, context: CallContext) -> Result:
+    async def call(self, name: str, arguments: Arguments, context: CallContext) -> Result:
         await self._start()
         return await self._call({"name": name, "arguments": arguments}, context)

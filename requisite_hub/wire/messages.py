@@ -160,11 +160,15 @@ def _unmasked(raw: Raw) -> Raw:
 
 def on_one_line(data: bytes) -> bytes:
     """In JSON a line break is only ever padding, but passed on unparsed it would split a frame."""
-    return data.replace(b"\n", b" ").replace(b"\r", b" ")
+    return data.replace(b"\n", b"\t").replace(b"\r", b"\t")  # Inside a string, a tab is as invalid as they are.
 
 
-def deeper_than(limit: int, value: Any) -> bool:
-    level = [value]
+def deeper_than(limit: int, params: Json) -> bool:
+    """Unparsed arguments are parsed for this only if they are small, and have brackets enough to be too deep."""
+    level: list[Any] = [params]
+    arguments = params.get("arguments")
+    if type(arguments) is Raw and len(arguments) <= LARGE and containers_in(arguments) >= limit:
+        level = [{**params, "arguments": decode(arguments)}]
     for _ in range(limit):
         level = [
             child

@@ -9,11 +9,22 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.hubs import free_port, http_hub, listening, remote_server, running, server, until, write_config
+from tests.support.hubs import (
+    free_port,
+    full_server,
+    http_hub,
+    journal,
+    listening,
+    remote_server,
+    running,
+    server,
+    until,
+    write_config,
+)
 from tests.support.raw import RawHttp
 from tests.support.services import needs
 
-pytestmark = pytest.mark.slow
+YES = {"action": "accept", "content": {}}
 NGINX = Path(__file__).parents[2] / "deploy" / "nginx.conf"
 FORM = {
     "method": "elicitation/create",
@@ -42,15 +53,20 @@ def cluster(tmp_path, postgres, remote):
         tmp_path,
         store=postgres,
         secret="shared by the replicas",
-        auth={"tokens": {"ada": {"token": "ada-token"}}, "url": f"http://127.0.0.1:{front}/mcp"},
-        mcpServers={"a": server(settings={"isolation": "none"}), "asks": {"url": remote}},
+        auth={"tokens": {"ada": {"token": "ada-token", "profile": "careful"}}, "url": f"http://127.0.0.1:{front}/mcp"},
+        profiles={"careful": {"approve": ["a_change"]}},
+        mcpServers={
+            "a": server(settings={"isolation": "none"}),
+            "asks": {"url": remote},
+            "old": full_server("old", "old"),
+        },
     )
     stacks = [contextlib.ExitStack() for _ in ports]
 
     def restart(number):
         stacks[number].close()
         hub = stacks[number].enter_context(http_hub(config, "--port", ports[number], "--trusted-proxy", "127.0.0.1"))
-        until(lambda: client(url=hub.url).text("hub_status").count("ready") == 2, 60)
+        until(lambda: client(url=hub.url).text("hub_status").count("ready") == 3, 60)
 
     def client(new=True, url=f"http://127.0.0.1:{front}/mcp", **options):
         return RawHttp(url, new, headers={"authorization": "Bearer ada-token"}, **options)
@@ -66,16 +82,49 @@ def cluster(tmp_path, postgres, remote):
         yield client, restart
 
 
-def test_new_era_hosts_need_no_affinity_and_old_era_ones_stick(cluster):
+def answered(first, second, tool, arguments, answer):
+    """Calls through one host, and answers the question through another."""
+    asked = first.result("tools/call", name=tool, arguments=arguments)
+    retry = {"inputResponses": dict.fromkeys(asked["inputRequests"], answer), "requestState": asked["requestState"]}
+    return second.result("tools/call", name=tool, arguments=arguments, **retry)["content"][0]["text"]
+
+
+def test_any_replica_takes_the_answer_to_an_approval_or_a_new_era_servers_question(tmp_path):
+    config = write_config(
+        tmp_path,
+        secret="shared by the replicas",
+        auth={"tokens": {"ada": {"token": "ada-token", "profile": "careful"}}},
+        profiles={"careful": {"approve": ["a_change"]}},
+        mcpServers={"a": server(journal=tmp_path / "journal"), "new": server("new", era="new", asks=True)},
+    )
+    with http_hub(config) as one, http_hub(config) as other:
+        headers = {"authorization": "Bearer ada-token"}
+        first, second = (RawHttp(hub.url, True, {"elicitation": {}}, headers) for hub in (one, other))
+        assert "approv" in answered(first, second, "a_change", {"text": "no"}, {"action": "decline"})
+        assert answered(first, second, "a_change", {"text": "yes"}, YES) == "changed by test"
+        asked = first.result("tools/call", name="a_change", arguments={"text": "shown"})
+        retry = {"inputResponses": dict.fromkeys(asked["inputRequests"], YES), "requestState": asked["requestState"]}
+        assert "error" in second.request("tools/call", name="a_change", arguments={"text": "other"}, **retry)
+        state = first.result("tools/call", name="new_echo", arguments={"text": "hello"})["requestState"]
+        result = second.result("tools/call", name="new_echo", arguments={"text": "hello"}, requestState=state)
+        assert result["content"][0]["text"] == "hello"
+    assert len(journal(tmp_path / "journal", "change")) == 1
+
+
+@pytest.mark.slow
+def test_behind_nginx_a_caller_stays_with_one_replica_and_every_question_is_answered(cluster):
     client, _ = cluster
-    new, old = client(capabilities={"elicitation": {}}), client(new=False).greet()
-    assert len({new.text("a_process") for _ in range(6)}) == 2
+    new = client(capabilities={"elicitation": {}})
+    assert len({new.text("a_process") for _ in range(6)}) == 1
+    old = client(new=False).greet()
     assert len({old.text("a_process") for _ in range(6)}) == 1
-    first = new.result("tools/call", name="asks_ask", arguments=FORM)  # The retry goes to the other replica.
-    retry = {"inputResponses": {"it": {"action": "decline"}}, "requestState": first["requestState"]}
-    assert "decline" in new.result("tools/call", name="asks_ask", arguments=FORM, **retry)["content"][0]["text"]
+    for _ in range(10):
+        assert answered(new, new, "a_change", {}, YES) == "changed by test"
+        for asker in ("asks_ask", "old_ask"):  # The old-era server's call is parked in one process.
+            assert "decline" in answered(new, new, asker, FORM, {"action": "decline"})
 
 
+@pytest.mark.slow
 def test_a_rolling_restart_fails_no_call(cluster):
     client, restart = cluster
     done = threading.Event()

@@ -169,3 +169,42 @@ def test_the_listener_checks_host_origin_and_content_type(tmp_path):
         assert (status(content_type="text/plain"), httpx2.get(hub.url).status_code) == (415, 405)
     refused = cli("serve", "--http", "--host", "0.0.0.0", "--config", config)
     assert refused.returncode == 2 and "Add auth to the config" in refused.stderr
+
+
+def test_slips_with_one_meaning_are_mended(tmp_path):
+    with raw_host(write_config(tmp_path, mcpServers={"a": server()})) as client:
+        assert client.exchange(b'{"jsonrpc": "2.0", "id": 7.0, "method": "ping", "params": []}')["id"] == 7
+        assert client.exchange(b'[{"jsonrpc": "2.0", "id": 8, "method": "ping"}]')["result"] == {}
+        assert "content" in client.result("tools/call", name="a_echo", arguments=[])
+        assert "error" in client.exchange(b'{"jsonrpc": "2.0", "id": 7.5, "method": "ping"}')
+        answer = '[{"jsonrpc": "2.0", "id": ID.0, "result": {"content": [{"type": "text", "text": "mended"}]}}]'
+        assert client.text("a_raw", line=answer) == "mended"
+        assert client.text("a_echo", text="half \ud83d and \\u0041") == "half \ud83d and \\u0041"
+
+
+def test_an_old_host_that_sends_no_session_header_is_served(tmp_path):
+    with http_hub(write_config(tmp_path, mcpServers={"a": server()})) as hub:
+        client = RawHttp(hub.url)
+        assert client.send({"jsonrpc": "2.0", "method": "notifications/initialized"}).status_code == 202
+        assert client.text("a_echo", text="hello") == "hello"
+
+
+def test_a_new_era_host_gets_the_error_codes_of_its_era(tmp_path):
+    with raw_host(write_config(tmp_path, mcpServers={"a": server()}), new=True) as client:
+        missing = '{"jsonrpc": "2.0", "id": ID, "error": {"code": -32002, "message": "Gone"}}'
+        replies = [
+            client.request("tools/call", name="a_raw", arguments={"line": missing}),
+            client.request("tools/list", _meta={"io.modelcontextprotocol/logLevel": "loud"}),
+            *(client.request(f"{kind}/list", cursor="nonsense") for kind in ("tools", "prompts", "resources")),
+        ]
+        assert {reply["error"]["code"] for reply in replies} == {-32602}
+        assert client.request("subscriptions/listen", notifications={"taskIds": ["a"]})["error"]["code"] == -32021
+
+
+def test_a_change_is_announced_when_the_hosts_stream_comes_back(tmp_path):
+    with raw_host(write_config(tmp_path, mcpServers={"a": server()}), "http") as client:
+        client.tools()
+        client.text("a_grow", name="fresh")
+        time.sleep(0.3)  # The announcement finds no stream.
+        with httpx2.stream("GET", client.url, headers=client.headers, timeout=20) as stream:
+            assert any("tools/list_changed" in line for line in stream.iter_lines())

@@ -1,0 +1,84 @@
+"""Callers and servers that misbehave, each within what the hub's limits allow a single message."""
+
+import asyncio
+import contextlib
+import sys
+
+from benchmarks.load import ENVELOPE, HttpHost, encode
+
+FLOOD = "import sys\nwhile True: sys.stdout.write({line!r} * 200)"
+PING = '{"jsonrpc":"2.0","id":1,"method":"ping"}\n'
+
+
+def flooding_server(line):
+    return {"command": sys.executable, "args": ["-S", "-c", FLOOD.format(line=line)], "lazy": False}
+
+
+def request(host, tool, arguments):
+    """The bytes of a new-era call. `arguments` is JSON already."""
+    body = b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"%b","_meta":%b,"arguments":%b}}' % (
+        tool.encode(),
+        encode(ENVELOPE),
+        arguments,
+    )
+    routing = f"mcp-protocol-version: 2026-07-28\r\nmcp-method: tools/call\r\nmcp-name: {tool}\r\n"
+    return f"POST /mcp HTTP/1.1\r\n{host.headers}{routing}content-length: {len(body)}\r\n\r\n".encode() + body
+
+
+def empty_lists(megabytes):
+    """The JSON that takes the most memory to parse."""
+    return b'{"text":"x","rows":[%b0]}' % (b"[]," * (megabytes * 2**20 // 3))
+
+
+@contextlib.asynccontextmanager
+async def misbehaving(act, port, token):
+    """Runs one of the functions below as the caller with this token, until the block ends."""
+    host = HttpHost(port, new=True, token=token)
+    acting = asyncio.create_task(act(host))
+    try:
+        yield
+        if acting.done():
+            acting.result()
+    finally:
+        acting.cancel()
+        host.vanish()
+
+
+async def send_huge_requests(host, megabytes=60):
+    data = request(host, "nothing", empty_lists(megabytes))
+    while True:
+        with contextlib.suppress(ConnectionError):
+            await (await host.connect()).send(data)
+
+
+async def read_nothing(host, megabytes=30):
+    data = request(host, "b_blob", encode({"size": megabytes * 2**20}))
+    for _ in range(30):
+        link = await host.connect()
+        link.transport.pause_reading()
+        link.send(data).cancel()
+        await asyncio.sleep(0.1)
+
+
+async def say_nothing(host, connections=2000):
+    for _ in range(connections):
+        await host.connect()
+
+
+async def leave_questions_unanswered(host):
+    meta = ENVELOPE | {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}}
+    params = {"name": "b_ask", "arguments": {"text": "x"}, "_meta": meta}
+    for _ in range(4200):
+        await host.exchange({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+
+
+async def mistype_names(host):
+    while True:
+        params = {"name": "b_recrod_1234", "_meta": ENVELOPE}
+        await host.exchange({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+
+
+async def call_a_tool_that_hangs(host):
+    while True:
+        await asyncio.gather(*(host.call("stuck") for _ in range(4)))
+        await asyncio.sleep(0.01)

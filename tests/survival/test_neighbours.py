@@ -1,0 +1,178 @@
+"""What is shared has a share: past it, only that caller is refused, by name."""
+
+import contextlib
+import json
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import httpx2
+import psutil
+import pytest
+
+from tests.support.hubs import http_hub, journal, server, until, write_config
+from tests.support.raw import RawHttp, raw_host
+
+AUTH = {"tokens": {name: {"token": f"{name}-token"} for name in ("ada", "bob")}}
+HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}}
+
+
+def as_caller(hub, name, new=True, **options):
+    return RawHttp(hub.url, new, headers={"authorization": f"Bearer {name}-token"}, **options)
+
+
+def connect(hub):
+    address = urlsplit(hub.url)
+    return socket.create_connection((address.hostname, address.port))
+
+
+def send_without_reading(hub, client, message):
+    body = json.dumps(message)
+    headers = {"host": urlsplit(hub.url).netloc, "content-length": len(body), **client.headers_for(message)}
+    head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    connection = connect(hub)
+    connection.sendall(f"POST /mcp HTTP/1.1\r\n{head}\r\n{body}".encode())
+    return connection
+
+
+def limited_files(soft, hard=None):
+    resource = pytest.importorskip("resource")
+    return lambda: resource.setrlimit(
+        resource.RLIMIT_NOFILE, (soft, hard or resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    )
+
+
+def test_one_caller_gets_three_quarters_of_the_sessions_and_subscriptions(tmp_path):
+    config = write_config(tmp_path, auth=AUTH, limits={"sessions": 4, "subscriptions": 4})
+    with http_hub(config) as hub, contextlib.ExitStack() as streams:
+
+        def open_session(name):
+            return as_caller(hub, name, new=False).request("initialize", **HELLO)
+
+        def listen(name):
+            client = as_caller(hub, name)
+            message = client.message("subscriptions/listen", notifications={"toolsListChanged": True})
+            stream = streams.enter_context(send_without_reading(hub, client, message))
+            heard = b""
+            while b"jsonrpc" not in heard:
+                heard += stream.recv(4096)
+            return heard.decode()
+
+        assert all("result" in open_session("ada") for _ in range(3))
+        assert "Caller 'ada' has 3 sessions" in open_session("ada")["error"]["message"]
+        assert "result" in open_session("bob")
+        assert all("acknowledged" in listen("ada") for _ in range(3))
+        assert "Caller 'ada' has 3 subscriptions" in listen("ada")
+        assert "acknowledged" in listen("bob")
+
+
+def test_the_local_user_gets_all_of_a_limit(tmp_path):
+    with http_hub(write_config(tmp_path, limits={"sessions": 4})) as hub:
+        replies = [RawHttp(hub.url).request("initialize", **HELLO) for _ in range(5)]
+    assert ["result" in reply for reply in replies] == [True] * 4 + [False]
+
+
+def test_silent_connections_make_way_when_descriptors_run_short(tmp_path):
+    with http_hub(write_config(tmp_path), preexec_fn=limited_files(128, 128)) as hub, contextlib.ExitStack() as stack:
+        for _ in range(140):
+            stack.enter_context(connect(hub))
+
+        def healthy():
+            with contextlib.suppress(httpx2.TransportError):
+                return httpx2.get(hub.url.replace("/mcp", "/healthz")).status_code == 200
+
+        until(healthy)
+
+
+@pytest.mark.slow
+def test_a_connection_that_never_finishes_its_head_is_closed(tmp_path):
+    with http_hub(write_config(tmp_path)) as hub, connect(hub) as silent, connect(hub) as halting:
+        halting.sendall(b"POST /mcp HTTP/1.1\r\nhost: loc")
+        for connection in (silent, halting):
+            connection.settimeout(60)
+            with contextlib.suppress(ConnectionResetError):
+                assert connection.recv(1) == b""
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux shows another process's limits")
+def test_the_hub_raises_its_own_descriptor_limit(tmp_path):
+    with http_hub(write_config(tmp_path), preexec_fn=limited_files(256)) as hub:
+        soft, hard = psutil.Process(hub.pid).rlimit(psutil.RLIMIT_NOFILE)
+    assert soft == min(hard, 65_536)
+
+
+def test_unread_results_count_against_their_caller_alone(tmp_path):
+    limits = {"message_mb": 16, "buffered_mb": 32}
+    with http_hub(write_config(tmp_path, auth=AUTH, mcpServers={"a": server()}, limits=limits)) as hub:
+        ada = as_caller(hub, "ada")
+        with contextlib.ExitStack() as unread:
+            for _ in range(2):
+                message = ada.message("tools/call", name="a_blob", arguments={"size": 15_000_000})
+                unread.enter_context(send_without_reading(hub, ada, message))
+            refusal = until(lambda: ada.request("tools/call", name="a_echo").get("error"))
+            assert "Caller 'ada'" in refusal["message"] and "limits.buffered_mb" in refusal["message"]
+            assert "a: " in ada.text("hub_status")
+            assert as_caller(hub, "bob").text("a_echo", text="fine") == "fine"
+        until(lambda: "result" in ada.request("tools/call", name="a_echo"))
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_large_arguments_are_not_parsed_on_the_way(tmp_path, transport):
+    with raw_host(write_config(tmp_path, mcpServers={"a": server()}), transport) as client:
+        client.text("a_echo")
+        usage = psutil.Process(client.process.pid)
+        before = usage.memory_info().rss
+        message = client.message("tools/call", name="a_sleep", arguments={"seconds": 0.3, "rows": [[]] * 1_500_000})
+        with ThreadPoolExecutor(1) as thread:
+            reply = thread.submit(client.exchange, message)
+            peak = before
+            while not reply.done():
+                peak = max(peak, usage.memory_info().rss)
+                time.sleep(0.01)
+        assert reply.result()["result"]["content"][0]["text"] == "slept"
+        assert peak - before < 45e6  # Parsed, these 6 MB would take 110.
+
+
+def test_a_body_with_line_breaks_reaches_a_stdio_server_whole(tmp_path):
+    with raw_host(write_config(tmp_path, mcpServers={"a": server()}), "http") as client:
+        for text in ("two\nlines", "long\n" * 100_000):
+            message = client.message("tools/call", name="a_echo", arguments={"text": text})
+            body = json.dumps(message, indent=2).replace("\n", "\r\n")
+            reply = client.post(client.url, content=body, headers=client.headers_for(message)).json()
+            assert reply["result"]["content"][0]["text"] == text
+
+
+def test_a_field_that_would_take_gigabytes_to_parse_is_refused(tmp_path):
+    with raw_host(write_config(tmp_path)) as client:
+        assert "objects and arrays" in client.request("ping", _meta={"rows": [[]] * 300_000})["error"]["message"]
+
+
+def test_a_tool_that_hangs_is_refused_before_it_takes_every_thread(tmp_path):
+    (tmp_path / "tools.py").write_text(
+        "import threading, time\nfrom requisite_hub import tool\n"
+        "def setup(hub):\n"
+        "    @hub.add\n    @tool(timeout=0.02)\n    def stuck():\n        time.sleep(3600)\n"
+        "    @hub.add\n    async def where():\n        return threading.current_thread().name\n"
+        "    @hub.add\n    def fine():\n        return 'fine'\n"
+    )
+    with raw_host(write_config(tmp_path, modules=["tools.py"])) as client:
+        until(lambda: "32 earlier calls of 'stuck' are still running" in client.text("stuck"), 60)
+        assert psutil.Process(client.process.pid).num_threads() < 50
+        assert client.text("fine") == "fine"
+        assert client.text("where") == "requisite-hub-tools"
+
+
+@pytest.mark.skipif(psutil.WINDOWS, reason="needs SIGSTOP")
+def test_an_answer_that_came_while_the_hub_stood_still_is_kept(tmp_path):
+    log = tmp_path / "journal"
+    config = write_config(tmp_path, mcpServers={"a": server(journal=log, settings={"timeout": 1.5})})
+    with raw_host(config) as client:
+        client.text("a_echo")
+        client.send(client.message("tools/call", name="a_sleep", arguments={"seconds": 0.6}))
+        until(lambda: journal(log, "sleep"))
+        client.process.send_signal(signal.SIGSTOP)
+        time.sleep(2)
+        client.process.send_signal(signal.SIGCONT)
+        assert client.read()["result"]["content"][0]["text"] == "slept"
