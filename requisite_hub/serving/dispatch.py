@@ -121,7 +121,9 @@ class Dispatcher:
         host: Host = session if send is session.send else OldRequest(session, send)
         context.host = host
         if meta and isinstance(token := meta.get("progressToken"), Id):
-            context.progress = functools.partial(_report, send, token)
+            # A task's progress comes after its request has been answered, so it takes the session's stream.
+            to_host = (lambda notice: session.send(notice)) if "task" in params else send
+            context.progress = functools.partial(_report, to_host, token)
         return _for_old_host(await handle(params, context))
 
     async def _new_result(self, handle: Handler, message: RpcMessage, host: NewRequest, context: CallContext) -> Json:
