@@ -103,6 +103,14 @@ class HubRunner:
         result = await self.run(runnable, prompt, context, **options)
         return tools.answer(result.content, result.status)
 
+    async def run_batch(self, batch: Any, run: Run) -> None:
+        return None
+
+    async def admit_step(self, run: Run) -> None:
+        """Raises `CapabilityError` if the run's caller has lost the right to it."""
+        if why := await self._needs.guard.lapse(run.context):
+            raise CapabilityError(f"'{run.name}' cannot go on. {why}")
+
     async def _admit(self, runnable: Runnable, context: CallContext) -> None:
         await self._needs.start()
         if context.depth >= (limit := self._needs.config.settings.limits.depth):

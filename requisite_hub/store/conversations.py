@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.store.database import Database, Schema
@@ -17,36 +17,56 @@ IN_PROCESS = 10_000
 
 
 class Conversations(ABC):
-    """A key stands for one project, caller, agent and session. Methods run on the hub's loop."""
+    """Keeps lists of records by key. Its methods run on the hub's loop.
+
+    Most keys stand for one project, caller, agent and session. Each caller also has a list of their conversations,
+    and one of those that have been deleted.
+    """
 
     @abstractmethod
-    async def load(self, key: str) -> list[Json]: ...
+    async def load(self, key: str) -> list[Json]:
+        """Returns all records, the oldest first."""
+
+    async def load_last(self, key: str, count: int) -> list[Json]:
+        """Returns the latest `count` records, the oldest first. Override it so that long conversations stay quick."""
+        return (await self.load(key))[-count:]
 
     @abstractmethod
-    async def append(self, key: str, record: Json) -> None: ...
+    async def append(self, key: str, record: Json) -> None:
+        """Adds a record at the end."""
 
     @abstractmethod
-    async def clear(self, key: str) -> None: ...
+    async def clear(self, key: str) -> None:
+        """Deletes all records."""
+
+    async def scrub(self) -> None:  # noqa: B027
+        """Removes what is left of deleted records from the store's files."""
 
     async def close(self) -> None:  # noqa: B027
-        """Drop any connections. The next use makes new ones."""
+        """Drops any connections. The next use makes new ones."""
 
 
 class InProcess(Conversations):
     def __init__(self) -> None:
         self._records: OrderedDict[str, list[Json]] = OrderedDict()
+        self.labels: dict[str, Json] = {}
+        """Whose each conversation is. A label goes with its conversation, so nothing outgrows the limit."""
 
     async def load(self, key: str) -> list[Json]:
         return list(self._records.get(key, ()))
+
+    async def load_last(self, key: str, count: int) -> list[Json]:
+        return self._records.get(key, [])[-count:]
 
     async def append(self, key: str, record: Json) -> None:
         self._records.setdefault(key, []).append(record)
         self._records.move_to_end(key)
         if len(self._records) > IN_PROCESS:
-            self._records.popitem(last=False)
+            await self.clear(next(iter(self._records)))
 
     async def clear(self, key: str) -> None:
         self._records.pop(key, None)
+        self.labels.pop(key, None)
 
 
 def _create_table(connection: "Connection") -> None:
@@ -56,28 +76,30 @@ def _create_table(connection: "Connection") -> None:
     connection.exec_driver_sql("CREATE INDEX hub_conversations_by_key ON hub_conversations (conversation, id)")
 
 
-MIGRATIONS = (_create_table,)
+_SCHEMA = Schema("conversations", [_create_table])
+_SELECT = "SELECT record FROM hub_conversations WHERE conversation = :key ORDER BY id"
 
 
 class InSql(Conversations):
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def _execute(self, statement: str, **values: object) -> Any:
-        return await self._database.execute(Schema("conversations", MIGRATIONS), statement, **values)
-
     async def load(self, key: str) -> list[Json]:
-        rows = await self._execute(
-            "SELECT record FROM hub_conversations WHERE conversation = :key ORDER BY id", key=key
-        )
-        return [decode(record) for (record,) in rows]
+        return [decode(record) for (record,) in await self._database.execute(_SCHEMA, _SELECT, key=key)]
+
+    async def load_last(self, key: str, count: int) -> list[Json]:
+        rows = await self._database.execute(_SCHEMA, f"{_SELECT} DESC LIMIT :count", key=key, count=count)
+        return [decode(record) for (record,) in reversed(rows)]
 
     async def append(self, key: str, record: Json) -> None:
         statement = "INSERT INTO hub_conversations (conversation, saved, record) VALUES (:key, :saved, :record)"
-        await self._execute(statement, key=key, saved=time.time(), record=encode(record).decode())
+        await self._database.execute(_SCHEMA, statement, key=key, saved=time.time(), record=encode(record).decode())
 
     async def clear(self, key: str) -> None:
-        await self._execute("DELETE FROM hub_conversations WHERE conversation = :key", key=key)
+        await self._database.execute(_SCHEMA, "DELETE FROM hub_conversations WHERE conversation = :key", key=key)
+
+    async def scrub(self) -> None:
+        await self._database.scrub()
 
     async def close(self) -> None:
         await self._database.close()
@@ -90,8 +112,14 @@ class InRedis(Conversations):
         self._redis = RedisStore(url)
 
     async def load(self, key: str) -> list[Json]:
+        return await self._load_from(key, 0)
+
+    async def load_last(self, key: str, count: int) -> list[Json]:
+        return await self._load_from(key, -count)
+
+    async def _load_from(self, key: str, start: int) -> list[Json]:
         async with self._redis.client() as client:
-            return [decode(record) for record in await client.lrange(self._PREFIX + key, 0, -1)]
+            return [decode(record) for record in await client.lrange(self._PREFIX + key, start, -1)]
 
     async def append(self, key: str, record: Json) -> None:
         async with self._redis.client() as client:

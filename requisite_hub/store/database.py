@@ -25,6 +25,7 @@ Migration = Callable[["Connection"], object]
 
 BUSY_SECONDS = 30
 _POSTGRES_CONNECTIONS = 8
+_SCRUB_SECONDS = 300
 _SCHEMES = {"sqlite": "sqlite", "postgresql": "postgresql", "postgres": "postgresql"}
 
 
@@ -65,7 +66,7 @@ class Database:
 
     def __init__(self, url: Any) -> None:
         if not isinstance(url, str):
-            url = url.settings.store_url(url)
+            url = url.store_url()
         scheme, found, rest = url.partition("://")
         dialect = _SCHEMES.get(scheme.partition("+")[0])
         if not found or dialect is None:
@@ -124,9 +125,17 @@ class Database:
                 yield connection
 
     async def scrub(self) -> None:
-        """Removes what was deleted from a SQLite file's log too. Postgres reuses the space when it next vacuums."""
+        """Rewrites a SQLite file and empties its log, so that no trace of deleted rows is left.
+
+        Postgres reuses their space in its own time.
+        """
+
+        def rewrite(connection: "Connection") -> None:
+            connection.exec_driver_sql("VACUUM")
+            sqlite.empty_log(driver_connection(connection))
+
         if self.is_sqlite:
-            await self.run(None, lambda connection: sqlite.empty_log(driver_connection(connection)))
+            await self.run(None, rewrite, seconds=_SCRUB_SECONDS)
 
     async def close(self) -> None:
         """Drops the idle connections. The next use makes new ones."""
