@@ -72,6 +72,15 @@ def on_loop() -> bool:
     return _loop is not None and asyncio._get_running_loop() is _loop
 
 
+def users_loop() -> asyncio.AbstractEventLoop | None:
+    """Returns the loop that the current call came from, where the user's async functions run."""
+    return _users_loop.get()
+
+
+def set_users_loop(origin: asyncio.AbstractEventLoop | None) -> None:
+    _users_loop.set(origin)
+
+
 async def _on_behalf_of(origin: asyncio.AbstractEventLoop | None, work: Awaitable[T]) -> T:
     _users_loop.set(origin)
     return await work
