@@ -14,7 +14,18 @@ from requisite_hub.core.tools import Tool
 from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.models import batches
 from requisite_hub.models.errors import OutputError
-from requisite_hub.models.messages import Delta, Images, Message, Model, Request, Response, StopReason, ToolCall, Usage
+from requisite_hub.models.messages import (
+    Delta,
+    Files,
+    Images,
+    Message,
+    Model,
+    Request,
+    Response,
+    StopReason,
+    ToolCall,
+    Usage,
+)
 from requisite_hub.models.openai_shapes import definition_of, message_of
 from requisite_hub.models.structured import Output
 from requisite_hub.tools.functions import as_tools
@@ -28,8 +39,11 @@ _STOPS: dict[str, StopReason] = {"truncated": "length", "refused": "refusal"}
 
 
 class Options(TypedDict, total=False):
+    """The options of one call of `AI`."""
+
     system: str
     images: Images
+    files: Files
     tools: Any
     max_turns: int | None
     tool_choice: Literal["auto", "none", "required"]
@@ -41,6 +55,8 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ChatResponse:
+    """The answer to one call of `AI`."""
+
     messages: list[Message] = field(repr=False)
     """The history, ending with the answer. Add to it and pass it as the next prompt."""
     usage: Usage
@@ -54,18 +70,22 @@ class ChatResponse:
 
     @property
     def message(self) -> Message:
+        """Returns the answer as a message."""
         return self.messages[-1]
 
     @property
     def content(self) -> str:
+        """Returns the answer's text."""
         return self.message.content
 
     @property
     def thinking(self) -> str:
+        """Returns what the provider showed of the model's reasoning."""
         return self.message.thinking
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
+        """Returns the calls that the model asks for, which have not been run."""
         return self.message.tool_calls
 
     def __str__(self) -> str:
@@ -80,7 +100,9 @@ class ChatCall:
         self._model, self._binding, self._kind = model, binding, kind
         self._output = None if kind is None else Output.of(kind)
         self._tools, self._turns = list(_each_tool(options.pop("tools", None))), options.pop("max_turns", None)
-        self._messages = _history(prompt, options.pop("system", ""), options.pop("images", ()))
+        self._messages = _history(
+            prompt, options.pop("system", ""), options.pop("images", ()), options.pop("files", ())
+        )
         if options.get("tool_choice", "auto") not in ("auto", "none", "required"):
             raise ConfigError("tool_choice is auto, none or required.")
         if self._turns is not None and (self._turns < 1 or any(isinstance(tool, dict) for tool in self._tools)):
@@ -178,7 +200,7 @@ def _of_run(result: RunResult) -> ChatResponse:
     return ChatResponse(result.messages, result.usage, result.cost_usd, model, stop, result.output, called)
 
 
-def _history(prompt: Prompt, system: str, images: Images) -> list[Message]:
+def _history(prompt: Prompt, system: str, images: Images, files: Files) -> list[Message]:
     if isinstance(prompt, str):
         messages = [Message.user(prompt)]
     else:
@@ -186,11 +208,14 @@ def _history(prompt: Prompt, system: str, images: Images) -> list[Message]:
         messages = list(map(message_of, prompt if listed else [prompt]))  # type: ignore[arg-type]
     if not messages:
         raise ConfigError("The history is empty. Give some text, or at least one message.")
-    if images:
+    if images or files:
         last = messages[-1]
         if last.role != "user":
-            raise ConfigError("images= go with the last message, which must be the user's.")
-        messages[-1] = replace(last, images=last.images + Message.user("", images).images)
+            raise ConfigError("images= and files= go with the last message, which must be the user's.")
+        more = Message.user(last.content, images, files)
+        messages[-1] = replace(
+            last, content=more.content, images=last.images + more.images, files=last.files + more.files
+        )
     # A response's `messages` have the instructions in them already.
     return [Message.system(system), *messages] if system and messages[0] != Message.system(system) else messages
 

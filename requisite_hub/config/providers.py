@@ -16,6 +16,54 @@ class Price(Section):
     cache_write: NonNegativeFloat | None = None
 
 
+InputKind = Literal["image", "pdf", "audio"]
+
+
+class ModelProfile(Section):
+    """What a model accepts. The defaults are those of a model that nothing is known of."""
+
+    temperature: bool = True
+    temperature_while_reasoning: bool = True
+    efforts: list[str] | None = None
+    """The levels of `effort` that it has. None lets any through."""
+    reasons_by_default: bool = False
+    tools_while_reasoning: bool = True
+    """If not, reasoning is turned off in a request that has tools."""
+    required: bool = True
+    """Whether `tool_choice` may be `required`."""
+    required_while_reasoning: bool = True
+    output_schema: bool = True
+    """If not, an answer's type is asked for in words."""
+    most_unions: NonNegativeInt | None = None
+    """How many unions an enforced schema may have."""
+    inputs: list[InputKind] = ["image", "pdf", "audio"]
+    urls: list[InputKind] = ["image", "pdf", "audio"]
+    """The kinds of input that the host fetches from a URL."""
+    result_files: bool = True
+    """Whether a tool's result may bring images, PDFs and audio."""
+    moved_thinking: bool = True
+    """Whether its thinking may go back after something before it has changed."""
+    adaptive_thinking: bool = True
+    """If not, `effort` becomes a budget of thinking tokens on Anthropic's API."""
+    encrypted_reasoning: bool = True
+    reasoning_summary: bool = True
+    missing_reasoning_content: bool = True
+    """If not, each of the assistant's turns gets that key, though it be empty."""
+    unsigned_calls: Literal["as_is", "placeholder", "text"] = "as_is"
+    """How calls that Gemini has not signed are sent."""
+    repeated_call_ids: bool = True
+    short_call_ids: bool = False
+    user_after_tool: bool = True
+    """If not, a turn of the assistant's is put between the two."""
+    stream_options: bool = True
+    max_completion_tokens: bool = False
+    """Whether that is its name for `max_tokens`."""
+    document_url: bool = False
+    """Whether a PDF goes in Mistral's kind of part."""
+    bearer: bool = False
+    """Whether the key goes in `Authorization` on Anthropic's API."""
+
+
 class ProviderSettings(Section):
     """A preset is one of these too. An entry of a preset's name changes the keys that it gives."""
 
@@ -23,6 +71,8 @@ class ProviderSettings(Section):
     api_key: Text | None = None
     key_variables: Names = Field(default_factory=list)
     """Where to look for the key if there is no `api_key`. If there are any, a key is needed."""
+    identity: Literal["aws", "azure", "google"] | None = None
+    """The cloud whose own sign-in is used in place of a key."""
     adapter: str = "chat"
     headers: dict[str, Text] = {}
     default_model: str | None = None
@@ -36,6 +86,9 @@ class ProviderSettings(Section):
     priced_as: str | None = None
     """The provider's id in genai-prices."""
     extra: dict[str, JsonValue] = {}
+    """Keys to merge into each request's body. One whose value is null is left out of it."""
+    accepts: dict[str, ModelProfile] = {}
+    """By pattern of the model's name: where it differs from the built-in table."""
     cache: Names = Field(default_factory=list)
     """Patterns of the models for which prompt caching must be asked for."""
     quirks: list[Literal["bearer", "max_completion_tokens", "no_stream_options", "short_call_ids"]] = []

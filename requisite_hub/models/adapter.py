@@ -1,36 +1,36 @@
-"""What the four adapters share.
-
-An SDK's typed methods convert the tools and the whole history on every call. So each adapter hands its SDK a finished
-body, joined from pieces that were encoded once, and reads the answer as plain JSON.
-"""
+"""What the four adapters share: a request is written, sent through the provider's SDK, and read as plain JSON."""
 
 import asyncio
 import contextlib
 import functools
+import itertools
+import re
 import secrets
-import zlib
-from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from abc import abstractmethod
+from collections.abc import AsyncGenerator, Callable, Iterator
+from dataclasses import replace
 from typing import Any, cast
 
 import httpx2
 
 from requisite_hub._runtime import portal
-from requisite_hub._runtime.codec import Json, Raw, decode, encode
-from requisite_hub._runtime.files import digest
-from requisite_hub._runtime.redaction import redact
+from requisite_hub._runtime.codec import Json, decode, to_text
+from requisite_hub._runtime.redaction import log, redact
 from requisite_hub.errors import describe
-from requisite_hub.models.endpoint import CUSTOM, Endpoint
-from requisite_hub.models.errors import ModelError, NetworkError, Refusal
+from requisite_hub.models import clouds
+from requisite_hub.models.endpoint import Endpoint
+from requisite_hub.models.errors import ModelError, NetworkError, Refusal, UnsupportedOption
 from requisite_hub.models.failures import failure
-from requisite_hub.models.identity import ByIdentity
-from requisite_hub.models.messages import Delta, Message, Model, Request, Response, StopReason, ToolCall, Usage
-from requisite_hub.models.schema_compatibility import fit_name, fit_schema
+from requisite_hub.models.messages import Delta, Message, Model, Request, Response, ToolCall
+from requisite_hub.models.profiles import LESSONS, REFUSED_REASONING
+from requisite_hub.models.turns import Assembly, Turn
+from requisite_hub.models.writer import Draft, Writer
 
 LARGEST_EVENT = 64 << 20
 MOST_PAUSES = 10
 """How often a turn that its provider has paused is continued. After that it counts as cut off."""
+MOST_MENDS = 4
+"""How often a request that was refused for its form is sent again in another."""
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
 
@@ -42,122 +42,131 @@ def _pool(_loop: asyncio.AbstractEventLoop) -> httpx2.AsyncClient:
     )
 
 
-@dataclass
-class Turn:
-    """An answer as an adapter reads it. Calls have the names that the provider knows."""
-
-    text: str
-    thinking: str
-    calls: list[ToolCall]
-    usage: Usage
-    stop: StopReason | None = None
-    """None for an ordinary end."""
-    replay: Any = None
-    """What the provider wants back with this turn, if there is more than text and calls."""
-    cost_usd: float | None = None
-    paused: bool = False
-    """The provider goes on with it when it is sent back."""
-
-
-class Assembly(ABC):
-    """Builds, from a stream's events, the answer that would have come without streaming."""
-
-    @abstractmethod
-    def feed(self, event: Json) -> Iterable[Delta]: ...
-
-    @abstractmethod
-    def answer(self) -> Json | None:
-        """None if the stream has not said that it is complete."""
-
-
 class Adapter(Model):
-    """Made in a thread, since that imports an SDK. Used on the hub's loop."""
+    """One model on one API. It is made in a thread, since that imports an SDK, and used on the hub's loop."""
 
-    wire: str
+    writes: type[Writer]
     assembly: Callable[[], Assembly]
     connection_error: type[Exception] = httpx2.HTTPError
     """What the SDK wraps a failure of the connection in."""
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self.endpoint, self.name = endpoint, endpoint.name
+        self.endpoint = endpoint
+        self.name = endpoint.name
         self.http = _pool(portal.loop())
         self.timeout = httpx2.Timeout(endpoint.settings.timeout, connect=min(10, endpoint.settings.timeout))
-        provider = digest(endpoint.base_url, 12) if endpoint.provider == CUSTOM else endpoint.provider
-        self._origin = f"{provider}/{self.wire}"
-        self._cache_key = " ".join((self._origin, *endpoint.settings.quirks))
-        self._offer = ByIdentity(self._convert_tools)
-        # A list that differs by one tool, or is made anew for each call, still has its other definitions known.
-        self._definition = ByIdentity(self._convert_tool, 4096)
+        self._writer = self.writes(endpoint, endpoint.profile)
 
     @abstractmethod
-    async def send(self, body: bytes) -> httpx2.Response:
-        """The answer, with its body unread or read, whatever its status."""
+    async def send(self, body: bytes, stream: bool) -> httpx2.Response:
+        """Returns the answer, with its body unread or read, whatever its status."""
 
     @abstractmethod
-    def body(self, request: Request, stream: bool) -> Json:
-        """All but the tools."""
+    def read(self, answer: Json) -> Turn:
+        """Reads a whole answer."""
 
-    @abstractmethod
-    def tool(self, name: str, description: str, schema: Json) -> Json: ...
-
-    @abstractmethod
-    def items(self, message: Message, before: Iterator[Message]) -> list[Json]:
-        """A message in the provider's shape. `before` has the earlier ones, the latest first."""
-
-    @abstractmethod
-    def read(self, answer: Json) -> Turn: ...
-
-    def pieces(self, messages: Sequence[Message]) -> list[bytes]:
-        """For each message, its items as JSON with commas between them."""
-        key = self._cache_key
-        pieces = [message.encoded.get(key) for message in messages]
-        for index in [index for index, piece in enumerate(pieces) if piece is None]:
-            before = (messages[earlier] for earlier in range(index - 1, -1, -1))
-            pieces[index] = messages[index].encoded[key] = encode(self.items(messages[index], before))[1:-1]
-        return pieces  # type: ignore[return-value]
-
-    def replay(self, message: Message) -> Any:
-        """What `Turn.replay` was, if this provider wrote the message and nobody has changed it."""
-        raw = message.raw
-        if (
-            raw
-            and raw.get("origin") == self._origin
-            and raw.get("check") == _check(message.content, message.tool_calls)
-        ):
-            return raw["items"]
+    def rescue(self, error: ModelError) -> Turn | None:
+        """Returns the turn that an error stands for, if it stands for one."""
         return None
 
     async def respond(self, request: Request) -> Response:
-        turn = None
-        with self._failing():
-            for _ in range(MOST_PAUSES + 1):
-                response = await self._open(request, turn, stream=False)
-                turn = self._continued(turn, self.read(await self._whole(response)))
-                if not turn.paused:
-                    break
-            return self._response(request, cast(Turn, turn))
+        writer = self._writer
+        mends = itertools.count(1)
+        while True:
+            draft = writer.draft(request, stream=False)
+            try:
+                with self._failing():
+                    return await self._respond(request, writer, draft)
+            except ModelError as error:
+                if turn := self.rescue(error):
+                    return self._response(request, turn, writer, None)
+                writer = self._mended(error, request, writer, draft, next(mends), stream=False)
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta | Response, None]:
-        turn, ids = None, dict[int, str]()
-        with self._failing():
-            for _ in range(MOST_PAUSES + 1):
-                response = await self._open(request, turn, stream=True)
-                try:
-                    async with contextlib.aclosing(self._parts(response)) as parts:
-                        async for part in parts:
-                            if isinstance(part, Turn):
-                                turn = self._continued(turn, part)
-                            elif part.name:
-                                ids[part.index] = part.id or _new_id()
-                                name = self._offer(request.tools)[1].get(part.name, part.name)
-                                yield replace(part, id=ids[part.index], name=name)
-                            elif part.text:
-                                yield part
-                finally:
-                    await response.aclose()
-                if not cast(Turn, turn).paused:
-                    break
-            yield self._response(request, cast(Turn, turn), ids)
+        writer = self._writer
+        for mends in itertools.count(1):
+            draft = writer.draft(request, stream=True)
+            seen = set()
+            try:
+                with self._failing():
+                    async with contextlib.aclosing(self._stream(request, writer, draft)) as items:
+                        async for item in items:
+                            seen.add(getattr(item, "kind", ""))
+                            yield item
+                return
+            except ModelError as error:
+                if "tool_call" not in seen and (turn := self.rescue(error)):
+                    response = self._response(request, turn, writer, None)
+                    for delta in response.message.deltas():
+                        yield delta
+                    yield response
+                    return
+                if seen:
+                    raise
+                writer = self._mended(error, request, writer, draft, mends, stream=True)
+
+    def _mended(
+        self, error: ModelError, request: Request, writer: Writer, sent: Draft, mends: int, *, stream: bool
+    ) -> Writer:
+        """Returns a writer whose body the provider may take. Raises the error if there is none."""
+        if type(error) is not ModelError or error.status is None or mends > MOST_MENDS:
+            raise error
+        said = f"{error} {to_text(error.details)}"
+        if REFUSED_REASONING.search(said):
+            writer.forget_reasoning(request.messages)
+            if writer.draft(request, stream).body != sent.body:
+                log.info("Asking again without earlier reasoning: %s", error)
+                return writer
+        for lesson in LESSONS:
+            if not re.search(lesson.said, said, re.IGNORECASE):
+                continue
+            taught = self.writes(self.endpoint, writer.profile.model_copy(update=lesson.changes))
+            try:
+                if taught.draft(request, stream).body == sent.body:
+                    continue
+            except UnsupportedOption:  # It was asked for, so it is not ours to leave out.
+                raise error from None
+            if lesson.lasting:
+                self._writer = self.writes(self.endpoint, self._writer.profile.model_copy(update=lesson.changes))
+            log.info("Asking again with %s: %s", lesson.changes, error)
+            return taught
+        raise error
+
+    async def _respond(self, request: Request, writer: Writer, draft: Draft) -> Response:
+        turn = self.read(await self._whole(await self._open(draft, stream=False)))
+        for _ in range(MOST_PAUSES):
+            if not turn.paused:
+                break
+            response = await self._open(self._going_on(request, turn, writer, draft, stream=False), stream=False)
+            turn = _continued(turn, self.read(await self._whole(response)), writer)
+        return self._response(request, turn, writer, draft.prefix)
+
+    async def _stream(self, request: Request, writer: Writer, draft: Draft) -> AsyncGenerator[Delta | Response, None]:
+        turn: Turn | None = None
+        ids: dict[int, str] = {}
+        for _ in range(MOST_PAUSES + 1):
+            sending = self._going_on(request, turn, writer, draft, stream=True) if turn else draft
+            response = await self._open(sending, stream=True)
+            try:
+                async with contextlib.aclosing(self._parts(response)) as parts:
+                    async for part in parts:
+                        if isinstance(part, Turn):
+                            turn = _continued(turn, part, writer) if turn else part
+                        elif part.name:
+                            ids[part.index] = part.id or _new_id()
+                            name = writer.offer(request.tools).names.get(part.name, part.name)
+                            yield replace(part, id=ids[part.index], name=name)
+                        elif part.text:
+                            yield part
+            finally:
+                await response.aclose()
+            if not cast(Turn, turn).paused:
+                break
+        yield self._response(request, cast(Turn, turn), writer, draft.prefix, ids)
+
+    def _going_on(self, request: Request, paused: Turn, writer: Writer, first: Draft, *, stream: bool) -> Draft:
+        so_far = self._response(request, paused, writer, first.prefix).message
+        return writer.draft(replace(request, messages=[*request.messages, so_far]), stream)
 
     async def _parts(self, response: httpx2.Response) -> AsyncGenerator[Delta | Turn, None]:
         if "text/event-stream" not in response.headers.get("content-type", ""):
@@ -168,36 +177,24 @@ class Adapter(Model):
             return
         assembly = self.assembly()
         async for event in httpx2.EventSource(response, max_event_size=LARGEST_EVENT):
-            if not event.data or event.data == "[DONE]":
-                continue
-            data = decode(event.data)
-            if data.get("error") or data.get("type") == "error" or event.event == "error":
-                raise failure(self.endpoint, data)
-            for delta in assembly.feed(data):
-                yield delta
+            if event.data == "[DONE]":
+                assembly.done = True
+            elif event.data:
+                data = decode(event.data)
+                if data.get("error") or data.get("type") == "error" or event.event == "error":
+                    raise failure(self.endpoint, data)
+                for delta in assembly.feed(data):
+                    yield delta
         if (answer := assembly.answer()) is None:
             raise NetworkError(f"{self.name} broke off before its answer was complete. Try again.")
         yield self.read(answer)
 
-    def _continued(self, paused: Turn | None, rest: Turn) -> Turn:
-        if paused is None:
-            return rest
-        items = rest.replay or self.items(Message("assistant", rest.text, tuple(rest.calls)), iter(()))
-        thinking = "\n\n".join(filter(None, (paused.thinking, rest.thinking)))
-        usage, replay = paused.usage + rest.usage, paused.replay + items
-        return replace(rest, text=paused.text + rest.text, thinking=thinking, usage=usage, replay=replay)
-
-    async def _open(self, request: Request, paused: Turn | None, *, stream: bool) -> httpx2.Response:
-        if paused:
-            request = replace(request, messages=[*request.messages, self._response(request, paused).message])
-        body = _merged(_merged(self.body(request, stream), self.endpoint.extra), request.extra)
-        if request.tools:
-            # Those in `extra` are the provider's own, such as its web search, and come beside ours.
-            ours, theirs = self._offer(request.tools)[0], body.get("tools")
-            body["tools"] = joined([bytes(ours)[1:-1], *map(encode, theirs)]) if theirs else ours
-        if stream:
-            body["stream"] = True
-        response = await self.send(encode(body))
+    async def _open(self, draft: Draft, *, stream: bool) -> httpx2.Response:
+        if self.endpoint.settings.identity:
+            with clouds.signing_in(self.endpoint, httpx2.HTTPError, self.connection_error):
+                response = await self.send(draft.body, stream)
+        else:
+            response = await self.send(draft.body, stream)
         if not response.is_success:
             raise failure(self.endpoint, await self._content(response), response.status_code, response.headers)
         return response
@@ -230,81 +227,39 @@ class Adapter(Model):
                 said = f"{self.name} at {url} did not answer in time. Try again, or raise the provider's timeout."
             raise NetworkError(redact(said)) from error
         except _MISSHAPEN as error:
-            said = (
-                f"{self.name} gave no answer of the {self.wire} API ({describe(error)}). Check {url} and the adapter."
-            )
-            raise ModelError(redact(said)) from error
+            said = f"{self.name} gave no answer of the {self.writes.wire} API ({describe(error)})."
+            raise ModelError(redact(f"{said} Check {url} and the adapter.")) from error
 
-    def _response(self, request: Request, turn: Turn, ids: dict[int, str] | None = None) -> Response:
-        names = self._offer(request.tools)[1]
+    def _response(
+        self, request: Request, turn: Turn, writer: Writer, prefix: int | None, ids: dict[int, str] | None = None
+    ) -> Response:
+        if turn.stop == "refusal":
+            if not turn.text:
+                raise Refusal(f"{self.name} declined to answer. Reword the request, or use another model.")
+            turn.calls = []
+            turn.replay = None
         if turn.stop == "length" and turn.calls and turn.calls[-1].arguments in ("", "{}"):
             # Cut off before its first argument, it must not be run as a call that has none.
             turn.calls[-1] = replace(turn.calls[-1], arguments="{")
-        if turn.stop == "refusal" and not turn.text:
-            raise Refusal(f"{self.name} declined to answer. Reword the request, or use another model.")
-        calls = tuple(
-            ToolCall(
-                call.id or (ids or {}).get(index) or _new_id(), names.get(call.name, call.name), call.arguments or "{}"
-            )
-            for index, call in enumerate(() if turn.stop == "refusal" else turn.calls)
-        )
-        raw = None
-        if turn.replay and turn.stop != "refusal":
-            raw = {"origin": self._origin, "check": _check(turn.text, calls), "items": turn.replay}
-        message = Message("assistant", turn.text, calls, thinking=turn.thinking, raw=raw)
+        calls = []
+        for index, call in enumerate(turn.calls):
+            call_id = call.id or (ids or {}).get(index) or _new_id()
+            name = writer.offer(request.tools).names.get(call.name, call.name)
+            calls.append(ToolCall(call_id, name, call.arguments or "{}"))
+        raw = writer.raw(turn.text, calls, turn.replay, prefix) if turn.replay else None
+        message = Message("assistant", turn.text, tuple(calls), thinking=turn.thinking, raw=raw)
         return Response(message, turn.usage, turn.cost_usd, self.name, turn.stop or ("tool_calls" if calls else "end"))
 
-    def _convert_tools(self, tools: Sequence[Json]) -> tuple[Raw, dict[str, str]]:
-        return joined(map(self._definition, tools)), {fit_name(tool["name"]): tool["name"] for tool in tools}
 
-    def _convert_tool(self, tool: Json) -> bytes:
-        return encode(
-            self.tool(fit_name(tool["name"]), tool.get("description") or "", fit_schema(tool.get("inputSchema")))
-        )
-
-
-def joined(pieces: Iterable[bytes]) -> Raw:
-    return Raw(b"[%b]" % b",".join(filter(None, pieces)))
-
-
-def leading_system(messages: Sequence[Message]) -> tuple[list[str], Sequence[Message]]:
-    """For APIs that take instructions apart from the history."""
-    count = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
-    return [message.content for message in messages[:count] if message.content], messages[count:]
-
-
-def schema_in_words(schema: Json) -> str:
-    return f"Give your final answer as JSON alone, of this schema: {encode(schema).decode()}"
-
-
-def arguments_of(call: ToolCall) -> Json:
-    """For the history. Providers refuse broken arguments there, though their models write them."""
-    try:
-        return call.args
-    except ValueError:
-        return {}
-
-
-def result_text(message: Message) -> str:
-    """For APIs that have no flag for a failed call."""
-    return f"Error: {message.content}" if message.is_error else message.content
-
-
-def present(**values: Any) -> Json:
-    return {key: value for key, value in values.items() if value is not None and value != {}}
-
-
-def _merged(body: Json, extra: Json | None) -> Json:
-    if not extra:
-        return body
-    both = {
-        key: _merged(body[key], value) for key, value in extra.items() if type(body.get(key)) is type(value) is dict
-    }
-    return {**body, **extra, **both}
-
-
-def _check(content: str, calls: Sequence[ToolCall]) -> int:
-    return zlib.crc32(encode([content, [(call.id, call.name, call.arguments) for call in calls]]))
+def _continued(paused: Turn, rest: Turn, writer: Writer) -> Turn:
+    items = rest.replay or writer.items(Message("assistant", rest.text, tuple(rest.calls)), None, iter(()))
+    return replace(
+        rest,
+        text=paused.text + rest.text,
+        thinking="\n\n".join(filter(None, (paused.thinking, rest.thinking))),
+        usage=paused.usage + rest.usage,
+        replay=paused.replay + items,
+    )
 
 
 def _new_id() -> str:

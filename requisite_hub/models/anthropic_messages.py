@@ -1,32 +1,29 @@
 """Anthropic's Messages API."""
 
-import itertools
-import operator
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import anthropic
 import httpx2
+from anthropic._constants import ANTHROPIC_API_VERSION
 
-from requisite_hub._runtime.codec import Json, to_text
-from requisite_hub.models.adapter import (
-    Adapter,
-    Assembly,
-    Turn,
-    arguments_of,
-    joined,
-    leading_system,
-    present,
-    schema_in_words,
-)
+from requisite_hub._runtime.codec import Json, encode, to_text
+from requisite_hub.models.adapter import Adapter
+from requisite_hub.models.anthropic_client import anthropic_client, path_of
 from requisite_hub.models.endpoint import Endpoint
-from requisite_hub.models.errors import OutputError
+from requisite_hub.models.errors import OutputError, UnsupportedOption
 from requisite_hub.models.identity import ByIdentity
-from requisite_hub.models.messages import Delta, Image, Message, Request, StopReason, ToolCall, Usage
-from requisite_hub.models.schema_compatibility import fit_id, fit_name, strict_schema
+from requisite_hub.models.messages import Delta, File, Image, Message, Request, StopReason, ToolCall, Usage
+from requisite_hub.models.schema_compatibility import fit_id, fit_name, is_recursive, strict_schema
+from requisite_hub.models.turns import Assembly, Turn, arguments_of, joined, leading_system, present
+from requisite_hub.models.writer import Writer
 
 MAX_TOKENS = 16384
 """The API has no default."""
+_BUDGETS = {"low": 2048, "medium": 6144, "high": 12288}
+"""Tokens of thinking for each effort, on models from before adaptive thinking."""
+_LEAST_BUDGET = 1024
 _ID = re.compile(r"[A-Za-z0-9_-]+")
 _STOPS: dict[str, StopReason] = {
     "max_tokens": "length",
@@ -43,9 +40,13 @@ _PIECES = {
 
 
 @ByIdentity
-def _enforceable(schema: Json) -> Json | None:
-    """The SDK's transform would turn a map of free keys into an empty object, so it gets only closed schemas."""
-    return anthropic.transform_schema(strict) if (strict := strict_schema(schema)) else None
+def _enforceable(schema: Json) -> tuple[Json | None, int]:
+    """Returns the schema as the API takes it, if it can, and how many unions that has."""
+    # The SDK's transform would turn a map of free keys into an empty object, so it gets only closed schemas.
+    strict = strict_schema(schema)
+    if strict is None or is_recursive(strict):
+        return None, 0
+    return anthropic.transform_schema(strict), encode(strict).count(b'"anyOf":')
 
 
 class _Events(Assembly):
@@ -54,6 +55,8 @@ class _Events(Assembly):
         self._pieces: dict[tuple[int, str], list[str]] = {}
         self._places: dict[int, int] = {}
         self._message: Json = {"usage": {}}
+        self._id: str | None = None
+        self._spliced = False
         self._ended = False
 
     def feed(self, event: Json) -> Iterator[Delta]:
@@ -66,94 +69,106 @@ class _Events(Assembly):
                 elif index in self._places:
                     yield Delta("tool_call", piece, self._places[index])
             case "content_block_start":
-                block = self._blocks[event["index"]] = event["content_block"]
-                if block["type"] == "tool_use":
-                    place = self._places[event["index"]] = len(self._places)
-                    yield Delta("tool_call", "", place, block["id"], block["name"])
+                yield from self._start(event["index"], event["content_block"])
             case "message_start":
-                self._message["usage"] = event["message"].get("usage") or {}
+                message = event["message"]
+                self._message = {"usage": message.get("usage") or {}, "stop_reason": message.get("stop_reason")}
+                # A gateway may splice a second try into a stream, whose blocks must not join those of the first.
+                self._spliced |= bool(self._blocks) and message.get("id") != self._id
+                self._id = message.get("id")
+                # A call that the provider's own code makes comes whole, here or at the start of its block.
+                for index, block in enumerate(message.get("content") or ()):
+                    yield from self._start(index, block)
             case "message_delta":
                 self._message["stop_reason"] = event["delta"].get("stop_reason")
                 self._message["usage"] |= present(**event.get("usage") or {})
             case "message_stop":
                 self._ended = True
 
+    def _start(self, index: int, block: Json) -> Iterator[Delta]:
+        self._blocks[index] = block
+        if block["type"] == "tool_use":
+            place = self._places[index] = len(self._places)
+            yield Delta("tool_call", to_text(block.get("input") or ""), place, block["id"], block["name"])
+        elif block["type"] in ("text", "thinking"):
+            yield Delta(block["type"], block.get(block["type"]) or "")
+
     def answer(self) -> Json | None:
+        if self._spliced or not self._ended:
+            return None
         for (index, key), pieces in self._pieces.items():
             self._blocks[index][key] = (self._blocks[index].get(key) or "") + "".join(pieces)
-        return {**self._message, "content": list(self._blocks.values())} if self._ended else None
+        return {**self._message, "content": list(self._blocks.values())}
 
 
-class AnthropicMessages(Adapter):
-    wire, assembly = "anthropic", _Events
-    connection_error = anthropic.APIConnectionError
+class _MessagesWriter(Writer):
+    wire = "anthropic"
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        super().__init__(endpoint)
-        # Always a key of our choosing: given none, the SDK would look for Anthropic's own.
-        key, bearer = endpoint.api_key or "none", "bearer" in endpoint.settings.quirks
-        self._client = anthropic.AsyncAnthropic(
-            base_url=endpoint.base_url,
-            api_key=None if bearer else key,
-            auth_token=key if bearer else None,
-            default_headers=endpoint.headers,
-            http_client=self.http,
-            timeout=self.timeout,
-            max_retries=0,
-            open_telemetry=False,
-        )
-        if "ANTHROPIC_API_KEY" not in endpoint.settings.key_variables:
-            self._client._custom_headers = endpoint.headers  # Not those of ANTHROPIC_CUSTOM_HEADERS.
+    def enforces(self, schema: Json, request: Request) -> bool:
+        enforceable, unions = _enforceable(schema)
+        most = self.profile.most_unions
+        return enforceable is not None and (most is None or unions <= most)
 
-    async def send(self, body: bytes) -> httpx2.Response:
-        try:
-            stream = await self._client.post(
-                "/v1/messages", content=body, cast_to=object, stream=True, stream_cls=anthropic.AsyncStream[object]
-            )
-        except anthropic.APIStatusError as error:
-            return error.response
-        return stream.response
+    def without_reasoning(self, replay: Any) -> Any:
+        return [block for block in replay if block["type"] not in ("thinking", "redacted_thinking")]
 
-    def body(self, request: Request, stream: bool) -> Json:
-        system, messages = leading_system(request.messages)
-        output = present(effort=request.effort)
+    def body(self, request: Request, pieces: list[bytes], stream: bool) -> Json:
+        system, start = leading_system(request.messages)
+        body: Json = {"max_tokens": request.max_tokens or MAX_TOKENS}
+        if self.endpoint.settings.identity == "google":  # Vertex has the model in the path.
+            body["anthropic_version"] = ANTHROPIC_API_VERSION
+        else:
+            body["model"] = self.endpoint.model
+        if system:
+            body["system"] = system
+        body["messages"] = joined(_turns(request.messages[start:], pieces[start:]))
+        if request.temperature is not None:
+            body["temperature"] = request.temperature
+        if request.effort and self.profile.adaptive_thinking:
+            body["thinking"] = {"type": "adaptive", "display": "summarized"}
+            body["output_config"] = {"effort": request.effort}
+        elif request.effort and request.effort != "none":
+            body |= self._budget(request, request.effort, pieces)
         if schema := request.output_schema:
-            if enforceable := _enforceable(schema):
-                output["format"] = {"type": "json_schema", "schema": enforceable}
-            else:
-                system.append(schema_in_words(schema))
-        choice = {"none": {"type": "none"}, "required": {"type": "any"}}.get(request.tool_choice)
-        return present(
-            model=self.endpoint.model,
-            max_tokens=request.max_tokens or MAX_TOKENS,
-            system="\n\n".join(system) or None,
-            messages=joined(self._turns(messages)),
-            temperature=request.temperature,
-            thinking={"type": "adaptive", "display": "summarized"} if request.effort else None,
-            output_config=output,
-            tool_choice=choice if request.tools else None,
-            cache_control={"type": "ephemeral"} if self.endpoint.asks_for_cache else None,
-        )
+            body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": _enforceable(schema)[0]}
+        if request.tools and request.tool_choice != "auto":
+            body["tool_choice"] = {"type": "any" if request.tool_choice == "required" else "none"}
+        if self.endpoint.asks_for_cache:
+            body["cache_control"] = {"type": "ephemeral"}
+        return body
 
-    def _turns(self, messages: Sequence[Message]) -> list[bytes]:
-        """Neighbours of one side make one turn: all results of a turn's calls must come together."""
-        blocks = [
-            (m.role == "assistant", piece) for m, piece in zip(messages, self.pieces(messages), strict=True) if piece
-        ]
-        return [
-            b'{"role":"%b","content":[%b]}' % (b"assistant" if own else b"user", b",".join([piece for _, piece in run]))
-            for own, run in itertools.groupby(blocks, key=operator.itemgetter(0))
-        ]
+    def _budget(self, request: Request, effort: str, pieces: list[bytes]) -> Json:
+        """Returns the keys that ask a model from before adaptive thinking to think."""
+        budget = _BUDGETS.get(effort, _BUDGETS["high"])
+        if request.max_tokens:
+            if request.max_tokens <= _LEAST_BUDGET:
+                raise UnsupportedOption(
+                    f"{self.endpoint.name} needs more than {_LEAST_BUDGET} tokens to think. "
+                    "Raise max_tokens, or leave effort out."
+                )
+            budget = max(min(budget, request.max_tokens // 2), _LEAST_BUDGET)
+        # These models refuse to start thinking in a tool loop that began without, as one of another provider did.
+        opening = b""
+        for message, piece in zip(reversed(request.messages), reversed(pieces), strict=True):
+            if message.role == "assistant":
+                opening = piece
+            elif message.role != "tool":
+                break
+        if opening and b'thinking"' not in opening:
+            return {}
+        thinking = {"type": "enabled", "budget_tokens": budget}
+        return {"thinking": thinking, "max_tokens": request.max_tokens or MAX_TOKENS + budget}
 
     def tool(self, name: str, description: str, schema: Json) -> Json:
         return {"name": name, "description": description, "input_schema": schema}
 
-    def items(self, message: Message, before: Iterator[Message]) -> list[Json]:
-        if replay := self.replay(message):
+    def items(self, message: Message, replay: Any, before: Iterator[Message]) -> list[Json]:
+        if replay:
             return list(replay)
-        # The API refuses a blank text block.
-        blocks = [{"type": "text", "text": message.content}] * bool(message.content.strip())
-        content: list[Json] = [*blocks, *map(_image, message.images)]
+        content = [_attached("document", file) for file in message.files]
+        if message.content.strip():  # The API refuses a blank text block.
+            content.append({"type": "text", "text": message.content})
+        content += [_attached("image", image) for image in message.images]
         if message.role == "tool":
             result = {"type": "tool_result", "tool_use_id": fit_id(message.tool_call_id, _ID)}
             if message.is_error and not content:
@@ -164,8 +179,49 @@ class AnthropicMessages(Adapter):
             for call in message.tool_calls
         ]
 
+
+def _turns(messages: Sequence[Message], pieces: list[bytes]) -> list[bytes]:
+    """Neighbours of one side make one turn: all results of a turn's calls must come together."""
+    sides: list[tuple[bytes, list[bytes]]] = []
+    for message, piece in zip(messages, pieces, strict=True):
+        if piece:
+            side = b"assistant" if message.role == "assistant" else b"user"
+            if sides and sides[-1][0] == side:
+                sides[-1][1].append(piece)
+            else:
+                sides.append((side, [piece]))
+    return [b'{"role":"%b","content":[%b]}' % (side, b",".join(blocks)) for side, blocks in sides]
+
+
+def _attached(kind: str, item: Image | File) -> Json:
+    if item.url:
+        return {"type": kind, "source": {"type": "url", "url": item.url}}
+    return {"type": kind, "source": {"type": "base64", "media_type": item.media_type, "data": item.data}}
+
+
+class AnthropicMessages(Adapter):
+    writes = _MessagesWriter
+    assembly = _Events
+    connection_error = anthropic.APIConnectionError
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self._client = anthropic_client(endpoint, http_client=self.http, timeout=self.timeout, max_retries=0)
+
+    async def send(self, body: bytes, stream: bool) -> httpx2.Response:
+        path = path_of(self._client, self.endpoint.model, stream)
+        try:
+            sent = await self._client.post(
+                path, content=body, cast_to=object, stream=True, stream_cls=anthropic.AsyncStream[object]
+            )
+        except anthropic.APIStatusError as error:
+            return error.response
+        return sent.response
+
     def read(self, answer: Json) -> Turn:
-        blocks, usage, stop = answer["content"], answer.get("usage") or {}, _STOPS.get(answer.get("stop_reason") or "")
+        blocks = answer["content"]
+        usage = answer.get("usage") or {}
+        stop = _STOPS.get(answer.get("stop_reason") or "")
         if answer.get("stop_reason") == "schema_enforcement_failed":
             raise OutputError(f"{self.name} could not keep to the schema, so its answer was discarded. Try again.")
         calls = []
@@ -189,9 +245,3 @@ class AnthropicMessages(Adapter):
         special = any(block["type"] not in ("text", "tool_use") for block in kept) and (text or calls)
         paused = answer.get("stop_reason") == "pause_turn" and not calls
         return Turn(text, thinking, calls, counted, stop, kept if special or paused else None, paused=paused)
-
-
-def _image(image: Image) -> Json:
-    if image.url:
-        return {"type": "image", "source": {"type": "url", "url": image.url}}
-    return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}}

@@ -128,6 +128,12 @@ class File:
         family = self.media_type.partition("/")[0]
         return family if family in ("audio", "image", "text") else None
 
+    @property
+    def filename(self) -> str:
+        """Returns a name for hosts that need one, and tell a PDF by its ending."""
+        name = self.name or "file"
+        return f"{name}.pdf" if self.kind == "pdf" and not name.lower().endswith(".pdf") else name
+
     def as_url(self) -> str:
         """Returns its address, or else a data URL."""
         return self.url or f"data:{self.media_type};base64,{self.data}"

@@ -35,6 +35,10 @@ class Refusal(ModelError):
     """The model or its provider's filter declined, and gave no answer."""
 
 
+class UnsupportedOption(ModelError):
+    """The model cannot take an option or a file that was asked for. Nothing was sent."""
+
+
 class OutputError(ModelError):
     """The answer does not fit the type that was asked for."""
 

@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from requisite_hub._runtime import plugins, portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.files import digest
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.providers import ProviderSettings
@@ -16,9 +17,11 @@ from requisite_hub.config.variables import expand
 from requisite_hub.errors import HubError, LimitError
 from requisite_hub.models.endpoint import Endpoint
 from requisite_hub.models.errors import ContextTooLong, ModelError
+from requisite_hub.models.estimates import completed_usage
 from requisite_hub.models.messages import Delta, Model, Request, Response
 from requisite_hub.models.prices import Tariff, tariff
 from requisite_hub.models.rate_limiter import MAX_WAIT, RateLimiter
+from requisite_hub.models.requests import merged
 
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 60.0
@@ -45,8 +48,13 @@ class Managed(Model):
         temperature: float | None = None,
         limiter: RateLimiter | None = None,
     ) -> None:
-        self.name, self.provider, self.model, self.settings = f"{provider}:{model}", provider, model, settings
-        self._variables, self._temperature, self._limiter = variables, temperature, limiter
+        self.name = f"{provider}:{model}"
+        self.provider = provider
+        self.model = model
+        self.settings = settings
+        self._variables = variables
+        self._temperature = temperature
+        self._limiter = limiter
         self._ready: _Ready | None = None
         self._priced: bool | None = None
         self._loading = asyncio.Lock()
@@ -58,7 +66,9 @@ class Managed(Model):
         return Endpoint.resolve(self.provider, self.model, self.settings, self._variables)
 
     def _load(self) -> _Ready:
-        endpoint, settings, limiter = self.endpoint(), self.settings, self._limiter
+        endpoint = self.endpoint()
+        settings = self.settings
+        limiter = self._limiter
         if limiter is None and settings.rate_limit_rpm:
             limiter = RateLimiter(
                 settings.rate_limit_rpm,
@@ -66,7 +76,7 @@ class Managed(Model):
                 key=f"model:{digest(endpoint.api_key or endpoint.base_url, 32)}",
                 shared=expand(settings.rate_limit_store, self._variables),
             )
-        adapter = plugins.registered("adapters")[settings.adapter].load()(endpoint)
+        adapter = plugins.registered("adapters")[endpoint.adapter].load()(endpoint)
         return _Ready(adapter, limiter, tariff(settings, self.model), os.getpid())
 
     async def _turn(self) -> _Ready:
@@ -91,7 +101,7 @@ class Managed(Model):
         while True:
             ready = await self._turn()
             try:
-                return _with_cost(await ready.adapter.respond(self._complete(request)), ready.tariff)
+                return _with_cost(request, await ready.adapter.respond(self._complete(request)), ready.tariff)
             except ModelError as error:
                 await self._pause(error, next(tries))
 
@@ -105,7 +115,7 @@ class Managed(Model):
                 async with contextlib.aclosing(ready.adapter.stream(self._complete(request))) as items:
                     async for item in items:
                         begun = True
-                        yield _with_cost(item, ready.tariff) if isinstance(item, Response) else item
+                        yield _with_cost(request, item, ready.tariff) if isinstance(item, Response) else item
                 return
             except ModelError as error:
                 if begun:  # Another try would repeat what the reader has seen.
@@ -114,7 +124,7 @@ class Managed(Model):
 
     def _complete(self, request: Request) -> Request:
         if request.temperature is None and self._temperature is not None:
-            return replace(request, temperature=self._temperature)
+            return replace(request, temperature=self._temperature, defaults=(*request.defaults, "temperature"))
         return request
 
     async def _pause(self, error: ModelError, tried: int) -> None:
@@ -127,33 +137,43 @@ class Managed(Model):
         await asyncio.sleep(pause)
 
 
-def _with_cost(response: Response, price: Tariff | None) -> Response:
-    # A host that reports no usage has not thereby worked for nothing.
-    if price is None or response.cost_usd is not None or not response.usage.total_tokens:
+def _with_cost(request: Request, response: Response, price: Tariff | None) -> Response:
+    if price is None or response.cost_usd is not None:
         return response
-    return Response(response.message, response.usage, price(response.usage), response.model, response.stop_reason)
+    # A host that reports no usage has not thereby worked for nothing.
+    usage = completed_usage(request, response)
+    return Response(response.message, usage, price(usage), response.model, response.stop_reason)
 
 
-class Limited(Model):
-    """A model of the user's own, behind a rate limit."""
+class Adjusted(Model):
+    """Any model, behind a rate limit or with keys added to each request."""
 
-    def __init__(self, model: Model, limiter: RateLimiter) -> None:
+    def __init__(self, model: Model, *, limiter: RateLimiter | None = None, extra: Json | None = None) -> None:
         self.name = model.name
         self._model = model
         self._limiter = limiter
+        self._extra = extra
+
+    def __repr__(self) -> str:
+        return repr(self._model)
 
     async def priced(self) -> bool:
         return await self._model.priced()
 
     async def respond(self, request: Request) -> Response:
-        await self._limiter.acquire()
-        return await self._model.respond(request)
+        return await self._model.respond(await self._admitted(request))
 
     async def stream(self, request: Request) -> AsyncGenerator[Delta | Response, None]:
-        await self._limiter.acquire()
-        async with contextlib.aclosing(self._model.stream(request)) as items:
+        async with contextlib.aclosing(self._model.stream(await self._admitted(request))) as items:
             async for item in items:
                 yield item
+
+    async def _admitted(self, request: Request) -> Request:
+        if self._limiter:
+            await self._limiter.acquire()
+        if self._extra:
+            return replace(request, extra=merged(self._extra, request.extra, keep_none=True))
+        return request
 
 
 class Fallback(Model):
@@ -196,5 +216,9 @@ class Fallback(Model):
 def _all_failed(failures: list[HubError]) -> HubError:
     """Of the kind that they share. A history that was too long for any is worth shortening."""
     kinds = {type(error) for error in failures}
-    kind = ContextTooLong if ContextTooLong in kinds else kinds.pop() if len(kinds) == 1 else ModelError
+    kind: type[HubError] = ModelError
+    if ContextTooLong in kinds:
+        kind = ContextTooLong
+    elif len(kinds) == 1:
+        kind = kinds.pop()
     return kind("No model answered." + "".join(f"\n- {error}" for error in failures))

@@ -145,6 +145,8 @@ class Request:
     """`none` gets an answer in words from a history that has calls in it."""
     extra: Json | None = None
     """Keys to merge into the request's body as they are. One whose value is None is left out of the body."""
+    defaults: tuple[str, ...] = ()
+    """The options above that nobody asked for. A model that cannot take one of these is sent the request without."""
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from requisite_hub._runtime.codec import Json
-from requisite_hub.models.adapter import Assembly, Turn, arguments_of, joined, present, result_text
 from requisite_hub.models.failures import failure
 from requisite_hub.models.identity import ByIdentity
-from requisite_hub.models.messages import Delta, Message, Request, StopReason, ToolCall, Usage
+from requisite_hub.models.messages import Delta, File, Message, Request, StopReason, ToolCall, Usage
 from requisite_hub.models.openai_client import OpenAIAdapter
 from requisite_hub.models.schema_compatibility import fit_id, fit_name, strict_schema
+from requisite_hub.models.turns import Assembly, Turn, arguments_of, joined, present, result_text
+from requisite_hub.models.writer import Writer
 
 _ID = re.compile(r".{1,64}")
 _strict = ByIdentity(strict_schema)
@@ -18,6 +20,7 @@ _strict = ByIdentity(strict_schema)
 class _Events(Assembly):
     def __init__(self) -> None:
         self._places: dict[object, int] = {}
+        self._unwritten: set[int] = set()
         self._items: list[Json] = []
         self._answer: Json | None = None
 
@@ -29,46 +32,60 @@ class _Events(Assembly):
                 yield Delta("thinking", event["delta"])
             case "response.output_item.added" if (item := event["item"])["type"] == "function_call":
                 place = self._places[event.get("output_index", item["call_id"])] = len(self._places)
+                if not item.get("arguments"):
+                    self._unwritten.add(place)
                 yield Delta("tool_call", item.get("arguments") or "", place, item["call_id"], item["name"])
             case "response.function_call_arguments.delta":
-                # llama.cpp gives no index, and writes one call at a time.
-                place = self._places.get(event.get("output_index"), len(self._places) - 1)
+                self._unwritten.discard(place := self._place(event))
                 yield Delta("tool_call", event["delta"], place)
             case "response.output_item.done":
-                self._items.append(event["item"])
+                self._items.append(item := event["item"])
+                # LM Studio sends a call's arguments only here.
+                if item["type"] == "function_call" and (place := self._place(event)) in self._unwritten:
+                    self._unwritten.discard(place)
+                    yield Delta("tool_call", item.get("arguments") or "", place)
             case "response.completed" | "response.incomplete" | "response.failed":
                 self._answer = {**event["response"], "output": event["response"].get("output") or self._items}
+
+    def _place(self, event: Json) -> int:
+        # llama.cpp gives no index, and writes one call at a time.
+        return self._places.get(event.get("output_index"), len(self._places) - 1)
 
     def answer(self) -> Json | None:
         return self._answer
 
 
-class OpenAIResponses(OpenAIAdapter):
-    wire, path, assembly = "responses", "/responses", _Events
+class _ResponsesWriter(Writer):
+    wire = "responses"
 
-    def body(self, request: Request, stream: bool) -> Json:
-        body = present(temperature=request.temperature, max_output_tokens=request.max_tokens)
+    def body(self, request: Request, pieces: list[bytes], stream: bool) -> Json:
+        body: Json = {"model": self.endpoint.model, "input": joined(pieces), "store": False}
+        if self.profile.encrypted_reasoning:
+            body["include"] = ["reasoning.encrypted_content"]
+        body |= present(temperature=request.temperature, max_output_tokens=request.max_tokens)
         if request.effort:
-            body["reasoning"] = {"effort": request.effort} | ({} if request.effort == "none" else {"summary": "auto"})
+            body["reasoning"] = {"effort": request.effort}
+            if request.effort != "none" and self.profile.reasoning_summary:
+                body["reasoning"]["summary"] = "auto"
         if schema := request.output_schema:
             strict = _strict(schema)
             shape = {"type": "json_schema", "name": "answer", "schema": strict or schema, "strict": bool(strict)}
             body["text"] = {"format": shape}
         if request.tools and request.tool_choice != "auto":
             body["tool_choice"] = request.tool_choice
-        history = joined(self.pieces(request.messages))
-        stateless = {"store": False, "include": ["reasoning.encrypted_content"]}
-        return {"model": self.endpoint.model, "input": history, **stateless, **body}
+        return body
 
     def tool(self, name: str, description: str, schema: Json) -> Json:
         return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
 
-    def items(self, message: Message, before: Iterator[Message]) -> list[Json]:
-        if replay := self.replay(message):
+    def items(self, message: Message, replay: Any, before: Iterator[Message]) -> list[Json]:
+        if replay:
             return list(replay)
-        text = result_text(message)
-        images = [{"type": "input_image", "image_url": image.as_url(), "detail": "auto"} for image in message.images]
-        content = [{"type": "input_text", "text": text}] * bool(text) + images if images else text
+        content: str | list[Json] = result_text(message)
+        if message.images or message.files:
+            parts: list[Json] = [{"type": "input_text", "text": content}] if content else []
+            parts += [{"type": "input_image", "image_url": one.as_url(), "detail": "auto"} for one in message.images]
+            content = [*parts, *map(_file, message.files)]
         if message.role == "tool":
             return [{"type": "function_call_output", "call_id": fit_id(message.tool_call_id, _ID), "output": content}]
         calls: list[Json] = [
@@ -82,10 +99,23 @@ class OpenAIResponses(OpenAIAdapter):
         ]
         return calls if calls and not content else [{"role": message.role, "content": content}, *calls]
 
+
+def _file(file: File) -> Json:
+    if file.url:
+        return {"type": "input_file", "file_url": file.url}
+    return {"type": "input_file", "file_data": file.as_url(), "filename": file.filename}
+
+
+class OpenAIResponses(OpenAIAdapter):
+    path = "/responses"
+    writes = _ResponsesWriter
+    assembly = _Events
+
     def read(self, answer: Json) -> Turn:
         if answer.get("error") or answer.get("status") in ("failed", "cancelled", "queued", "in_progress"):
             raise failure(self.endpoint, answer.get("error") or f"its status is {answer['status']}")
-        output, usage = answer["output"], answer.get("usage") or {}
+        output = answer["output"]
+        usage = answer.get("usage") or {}
         parts = [part for item in output if item["type"] == "message" for part in item["content"]]
         thoughts = [
             part["text"]

@@ -8,7 +8,7 @@ from typing import Any
 
 from requisite_hub._runtime.codec import Json, decode, encode, to_text
 from requisite_hub.errors import ConfigError, describe
-from requisite_hub.models.messages import Delta, Image, Message, Role, StopReason, ToolCall, Usage
+from requisite_hub.models.messages import Delta, File, Image, Message, Role, StopReason, ToolCall, Usage
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -29,12 +29,9 @@ def message_of(given: Message | Mapping[str, Any]) -> Message:
     try:
         content = given.get("content") or ""
         images = [Image(**image) for image in given.get("images") or ()]
+        files = [File(**file) for file in given.get("files") or ()]
         if not isinstance(content, str):
-            if others := {part["type"] for part in content} - {"text", "image_url"}:
-                raise ConfigError(f"A message has a part of type {others.pop()!r}. Only text and image_url are taken.")
-            urls = [part["image_url"] for part in content if part["type"] == "image_url"]
-            images += [Image.of_url(url if isinstance(url, str) else url["url"]) for url in urls]
-            content = "\n".join(part["text"] for part in content if part["type"] == "text")
+            content = _take_parts(content, images, files)
         calls = tuple(
             ToolCall(call["id"], (function := call.get("function", call))["name"], to_text(function["arguments"]))
             for call in given.get("tool_calls") or ()
@@ -42,8 +39,36 @@ def message_of(given: Message | Mapping[str, Any]) -> Message:
         call_id = given["tool_call_id"] if given["role"] == "tool" else None
     except (LookupError, TypeError, AttributeError) as error:
         raise ConfigError(f"The message {given!r:.80} is not in OpenAI's shape ({describe(error)}).") from error
-    failed, thinking = bool(given.get("is_error")), given.get("thinking") or ""
-    return Message(_ROLES[given["role"]], content, calls, call_id, failed, tuple(images), thinking, given.get("raw"))
+    return Message(
+        _ROLES[given["role"]],
+        content,
+        calls,
+        call_id,
+        is_error=bool(given.get("is_error")),
+        images=tuple(images),
+        thinking=given.get("thinking") or "",
+        raw=given.get("raw"),
+        files=tuple(files),
+    )
+
+
+def _take_parts(parts: list[Json], images: list[Image], files: list[File]) -> str:
+    """Returns the text of some parts, and adds the others to the lists. No file is read from disk."""
+    texts = []
+    for part in parts:
+        kind = part["type"]
+        if kind not in ("text", "image_url", "file", "input_audio"):
+            raise ConfigError(f"A message has a part of type {kind!r}. Give text, image_url, file or input_audio.")
+        value = part[kind]
+        if kind == "text":
+            texts.append(value)
+        elif kind == "image_url":
+            images.append(Image.of_url(value if isinstance(value, str) else value["url"]))
+        elif kind == "file":
+            files.append(File.of(File.of_url(value["file_data"], value.get("filename") or "")))
+        else:
+            files.append(File(f"audio/{value['format']}", value["data"]))
+    return "\n".join(texts)
 
 
 def definition_of(tool: Json) -> Json:

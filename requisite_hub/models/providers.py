@@ -12,15 +12,20 @@ from requisite_hub.config.loading import Config
 from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.errors import ConfigError, HubError, did_you_mean
 from requisite_hub.models.endpoint import CUSTOM, Endpoint
-from requisite_hub.models.managed import Fallback, Limited, Managed
-from requisite_hub.models.messages import Model
-from requisite_hub.models.presets import PRESETS
+from requisite_hub.models.managed import Adjusted, Fallback, Managed
+from requisite_hub.models.messages import Model, Request
+from requisite_hub.models.presets import IDENTITIES, OTHER_NAMES, PRESETS, ROUTES
+from requisite_hub.models.profiles import matches
 from requisite_hub.models.rate_limiter import RateLimiter
+from requisite_hub.models.requests import fit_options
 
 Wanted = str | Model | Sequence[str | Model] | None
+_CREDENTIALS = ("key_variables", "api_key", "headers", "identity")
 
 
 class Providers:
+    """The presets, and the providers of one config."""
+
     def __init__(self, config: Config) -> None:
         self._config, self._variables = config, config.variables
         self._default = self._variables.get("DEFAULT_PROVIDER", "").strip() or None
@@ -42,7 +47,7 @@ class Providers:
         `changes` are keys of an entry under `providers`.
         """
         if isinstance(wanted, Model):
-            return Limited(wanted, rate_limiter) if rate_limiter else wanted
+            return Adjusted(wanted, limiter=rate_limiter) if rate_limiter else wanted
         if wanted is not None and not isinstance(wanted, str):
             if not isinstance(wanted, Sequence) or not wanted:
                 raise ConfigError(f"{wanted!r} is no model. Give 'provider:model', a list of those, or a Model.")
@@ -55,17 +60,20 @@ class Providers:
             return self._build(wanted, provider, rate_limiter, changes)
         return self._known(wanted, provider, rate_limiter)
 
-    def problems(self, wanted: Wanted = None, provider: str | None = None) -> list[str]:
-        """Why a model, or any in a list, cannot be asked, such as a key that is not set. Nothing is sent or loaded."""
+    def problems(self, wanted: Wanted = None, provider: str | None = None, **options: Any) -> list[str]:
+        """Says why a model, or any in a list, cannot be asked, such as a key that is not set. Nothing is sent.
+
+        `options` are those of a `Request`, such as an agent's `temperature` and `effort`.
+        """
         try:
             model = self.model(wanted, provider)
         except ConfigError as error:
             return [str(error)]
         if isinstance(model, Fallback):
-            return [problem for one in model.models for problem in self.problems(one)]
+            return [problem for one in model.models for problem in self.problems(one, **options)]
         try:
             if isinstance(model, Managed):
-                model.endpoint()
+                fit_options(Request((), **options), model.endpoint().profile, model.name)
         except HubError as error:
             return [str(error)]
         return []
@@ -78,8 +86,13 @@ class Providers:
             try:
                 settings = self.settings(name)
                 row.update(adapter=settings.adapter, default_model=settings.default_model)
+                if name in ROUTES and "adapter" not in settings.model_fields_set:
+                    row["adapter"] = "by model"
                 endpoint = Endpoint.resolve(name, "", settings, self._variables)
-                status = f"{'has a key' if endpoint.api_key else 'needs no key'}, at {endpoint.base_url}"
+                access = "has a key" if endpoint.api_key else "needs no key"
+                if settings.identity:
+                    access = f"signs in to {settings.identity} when it is asked"
+                status = f"{access}, at {endpoint.base_url}"
                 row["ready"] = True
             except HubError as error:
                 status = str(error).removeprefix(f"Provider '{name}' ")
@@ -93,12 +106,16 @@ class Providers:
         entry = self._config.settings.providers.get(provider)
         for layer in (entry.model_dump(exclude_unset=True) if entry else {}, changes or {}):
             if "base_url" in layer:  # A key goes only to the address that it was set for.
-                merged = {
-                    key: value for key, value in merged.items() if key not in ("key_variables", "api_key", "headers")
-                }
+                merged = {key: value for key, value in merged.items() if key not in _CREDENTIALS}
+            if layer.get("api_key"):
+                merged.pop("identity", None)
             merged |= layer
+        if "identity" not in merged and (identity := self._ambient_identity(provider, merged)):
+            merged["identity"] = identity
         if not merged.get("base_url"):
             hint = did_you_mean(provider, set(self.names()) - {provider})
+            if ours := OTHER_NAMES.get(provider.lower()):
+                hint = f" Here it is called '{ours}'."
             raise ConfigError(
                 f"There is no provider '{provider}'.{hint} `requisite-hub providers` lists them. "
                 "Another needs a base_url under providers."
@@ -113,6 +130,16 @@ class Providers:
                 f"there is no such adapter. Use one of: {', '.join(sorted(adapters))}.",
             )
         return settings
+
+    def _ambient_identity(self, provider: str, entry: Json) -> str | None:
+        """Returns the cloud that a preset signs in to, if it has no key and the environment names an identity."""
+        if provider not in IDENTITIES or entry.get("api_key"):
+            return None
+        key = PRESETS[provider]["key_variables"]
+        if entry.get("key_variables") != key or key in self._variables:
+            return None
+        cloud, signs = IDENTITIES[provider]
+        return cloud if any(matches(name, signs) for name in self._variables) else None
 
     def _build(self, wanted: str | None, provider: str | None, limiter: RateLimiter | None, changes: Json) -> Model:
         default = self._default
@@ -143,7 +170,9 @@ class Providers:
     def _split(self, wanted: str, default: str | None) -> tuple[str | None, str]:
         """A model's own name may have a colon in it, as Ollama's do."""
         head, _, rest = wanted.strip().partition(":")
-        return (head, rest) if head in self.names() else (default, wanted.strip())
+        if head in self.names():
+            return head, rest
+        return default, wanted.strip()
 
     def _number(self, variable: str, kind: type[int] | type[float]) -> float | None:
         if (text := self._variables.get(variable)) is None:

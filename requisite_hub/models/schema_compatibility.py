@@ -1,6 +1,7 @@
 """Fits tool names, call ids and schemas to what every provider takes."""
 
 import functools
+import graphlib
 import re
 from collections.abc import Callable
 from typing import Any
@@ -155,6 +156,29 @@ def strict_schema(schema: Json) -> Json | None:
 
     closed: Json = _walk(schema, close)
     return closed if fits else None
+
+
+def is_recursive(schema: Json) -> bool:
+    """Says whether a schema refers to itself, which Anthropic cannot enforce."""
+
+    def references(node: Any) -> set[str]:
+        found = set()
+
+        def note(inner: Json) -> Json:
+            if isinstance(inner.get("$ref"), str):
+                found.add(inner["$ref"])
+            return inner
+
+        _walk(node, note)
+        return found
+
+    graph = {f"#/$defs/{name}": references(node) for name, node in schema.get("$defs", {}).items()}
+    graph["#"] = references(schema)
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError:
+        return True
+    return False
 
 
 def _bare(node: Any) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.core.schemas import Checker, fault_at
@@ -24,6 +25,7 @@ class Output:
 
     schema: Json
     """For `Request.output_schema`. Providers take only objects, so any other type is wrapped as `{"value": …}`."""
+    wrapped: bool
 
     def __init__(self, kind: Any) -> None:
         try:
@@ -34,8 +36,8 @@ class Output:
             raise ConfigError(
                 f"{kind!r} cannot be an answer's type. Give a pydantic model, a dataclass or a JSON Schema."
             ) from error
-        self._wrapped = not (schema.get("type") == "object" and "properties" in schema)
-        if self._wrapped:
+        self.wrapped = not (schema.get("type") == "object" and "properties" in schema)
+        if self.wrapped:
             inner = {key: value for key, value in schema.items() if key != "$defs"}
             outer = {"type": "object", "properties": {"value": inner}, "required": ["value"]}
             schema = {**outer, "$defs": schema["$defs"]} if "$defs" in schema else outer
@@ -54,11 +56,11 @@ class Output:
             value = decode(text)
         except ValueError as error:
             raise OutputError(f"The answer is not JSON: {error}") from error
-        return value["value"] if self._wrapped and isinstance(value, dict) and value.keys() == {"value"} else value
+        return value["value"] if self.wrapped and isinstance(value, dict) and value.keys() == {"value"} else value
 
     def bare(self, text: str) -> str:
         """An answer that fits, as JSON of the type that was asked for: with no fence or `{"value": …}` around it."""
-        return encode(self._data(text)).decode() if self._wrapped or not text.lstrip().startswith("{") else text
+        return encode(self._data(text)).decode() if self.wrapped or not text.lstrip().startswith("{") else text
 
     def parse(self, text: str) -> Any:
         """Raises `OutputError`."""
@@ -71,6 +73,23 @@ class Output:
         if self._checker and (faults := self._checker.faults(value)):
             raise _misfit(faults)
         return value
+
+    def partial(self, text: str) -> Any:
+        """Returns the JSON data of an answer that is still being written, unchecked, or None if there is none yet."""
+        if (opening := re.search(r"[{\[]", text)) is None:
+            return None
+        try:
+            value = from_json(text[opening.start() :].rstrip("`\n"), allow_partial="trailing-strings")
+        except ValueError:
+            return None
+        if self.wrapped and isinstance(value, dict) and value.keys() <= {"value"}:
+            return value.get("value")
+        return value
+
+    def structured(self, value: Any) -> Json:
+        """Returns what `parse` gave as a JSON object that fits `schema`."""
+        data = self._adapter.dump_python(value, mode="json", by_alias=True) if self._adapter else value
+        return {"value": data} if self.wrapped else data
 
     def repair(self, error: OutputError, stop: StopReason, repairs: int) -> Message:
         """What to say after an answer that did not fit and this many `repairs`. Raises if asking again is no use."""

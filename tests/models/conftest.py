@@ -13,6 +13,9 @@ collect_ignore = [] if os.environ.get("REQUISITE_HUB_LOCAL_MODEL") else ["test_l
 def environment(tmp_path, monkeypatch):
     """No .env of the developer's, and no long pauses between tries."""
     monkeypatch.chdir(tmp_path)
+    # The clouds' libraries would otherwise ask the machine's metadata service for an identity.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     monkeypatch.setattr(managed, "FIRST_PAUSE", 0.001)
 
 

@@ -25,7 +25,7 @@ def keys(monkeypatch, host):
             monkeypatch.setenv(variable, f"secret-{variable}")
 
 
-@pytest.mark.parametrize("name", PRESETS)
+@pytest.mark.parametrize("name", [name for name, preset in PRESETS.items() if "identity" not in preset])
 def test_each_preset_sends_its_own_key_and_no_other(keys, host, monkeypatch, name):
     for variable in "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY", "ANTHROPIC_AUTH_TOKEN":
         monkeypatch.setenv(variable, f"ambient-{variable}")

@@ -139,7 +139,8 @@ def test_habits_of_compatible_hosts(make_ai, host):
     *deltas, answer = ai.events("Hi", tools=[LOOK])
     assert [call.args for call in answer.tool_calls] == [{"at": "a"}, {"at": "b"}, {}]
     assert [delta.id for delta in deltas] == [call.id for call in answer.tool_calls]
-    assert (answer.stop_reason, answer.cost_usd) == ("tool_calls", None)  # No usage is not free.
+    assert answer.stop_reason == "tool_calls"
+    assert answer.cost_usd > 0  # No usage is not free.
 
     parts = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]}, {"type": "text", "text": "Yes"}]
     host.will(Failure(200, {"choices": [{"message": {"content": parts}}], "usage": {"prompt_tokens": 1, "cost": 0.25}}))
