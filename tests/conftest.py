@@ -12,7 +12,8 @@ from tests.support.hubs import write_config
 
 pytest_plugins = ["tests.support.services"]
 _PERSONAL = re.compile(
-    r".*_(API_KEY|BASE_URL)|MODEL|DEFAULT_PROVIDER|TEMPERATURE|HF_TOKEN|(RATE_LIMIT|AWS|AZURE_OPENAI|REQUISITE_HUB_CONFIG).*"
+    r".*_(API_KEY|BASE_URL)|MODEL|DEFAULT_PROVIDER|TEMPERATURE|HF_TOKEN"
+    r"|(RATE_LIMIT|AWS|AZURE|GOOGLE|REQUISITE_HUB_CONFIG|REQUISITE_HUB_HOST).*"
 )
 # Started in the background, the tests inherit an ignored Ctrl-C, and so would the commands that they interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -34,6 +35,9 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("REQUISITE_HUB_HOME", str(folder))
     monkeypatch.setenv("REQUISITE_HUB_EMBEDDINGS", "off")  # Or searching would download a model.
+    # Or cloud libraries would ask the network for this machine's identity.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     monkeypatch.setattr(redaction, "_known", redaction._known)  # One test's secrets may be words in another's messages.
     return folder
 
