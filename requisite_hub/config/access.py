@@ -64,6 +64,9 @@ class OidcSettings(Section):
     """For each attribute of a caller, the claim that holds it."""
     scopes: Names = Field(default_factory=list)
     """What a client should ask the issuer for, to get a token for this hub."""
+    client_id: Text | None = None
+    """A client at the issuer, through which the hub checks who has opened a link to a per-caller sign-in."""
+    client_secret: Text | None = None
     rights_last: Seconds = 86400
     """How long a user's runs go on with the profile of their latest token."""
 

@@ -1,13 +1,15 @@
 """The namespace as a toolset, showing and calling only what the caller's profile and scope hold."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import Approval, CallContext
 from requisite_hub.core.results import ERROR_KEY, Result
+from requisite_hub.core.tools import Permission
 from requisite_hub.errors import CapabilityError, ProtocolError, did_you_mean
 from requisite_hub.namespace.entry import Entry, MonotonicProgress
 from requisite_hub.namespace.namespace import Namespace
@@ -21,6 +23,8 @@ from requisite_hub.policy.views import Views
 from requisite_hub.upstream.server import Server
 from requisite_hub.wire.protocol import INVALID_PARAMS
 
+_NOT_RECORDED = "Not called: it may change something, and the audit log cannot be written to. The hub's log says why."
+
 
 class UnknownTool(ProtocolError, CapabilityError):
     """A forbidden tool gets the same words as one that does not exist."""
@@ -30,10 +34,24 @@ class _Rerouted(Exception):
     """The rules or the namespace changed while a call waited, and it has yet to be sent."""
 
 
+@dataclass(slots=True)
+class WriteAhead:
+    """Where a call that may change something is recorded before it is sent."""
+
+    record: Callable[[str, str, Arguments, CallContext], Awaitable[bool]] | None = None
+    """Takes the tool, the source and the final arguments, and returns whether they were recorded."""
+
+
 class Guard:
     def __init__(
-        self, namespace: Namespace, approvals: Approvals, callers: Callers | None = None, quotas: Quotas | None = None
+        self,
+        namespace: Namespace,
+        approvals: Approvals,
+        callers: Callers | None = None,
+        quotas: Quotas | None = None,
+        ahead: WriteAhead | None = None,
     ) -> None:
+        self._ahead = ahead or WriteAhead()
         self.namespace = namespace
         self._approvals = approvals
         self._callers: Any = callers
@@ -53,14 +71,14 @@ class Guard:
             await self.namespace.wait_for_catalogs(context)
         return self.view(context).definitions
 
-    async def call(self, name: str, arguments: Any, context: CallContext) -> Result:
-        if context.run or context.needs_approval or context.profile.approve:
-            return await self._call_checked(name, arguments, context)
-        # The request has only just been given its profile, and nothing will wait for a person.
-        entry = self.view(context).entries.get(name)
-        if entry is None or entry.unlisted:
-            return await self._call_checked(name, arguments, context)
-        return await entry.call(arguments, context)
+    def call(self, name: str, arguments: Any, context: CallContext) -> Coroutine[Any, Any, Result]:
+        # Not async, so that a plain call pays for no further coroutine.
+        if not (context.run or context.needs_approval or context.profile.approve):
+            # The request has only just been given its profile, and nothing will wait for a person.
+            entry = self.view(context).entries.get(name)
+            if entry and not entry.unlisted and (not self._ahead.record or entry.permission is Permission.READ_ONLY):
+                return entry.call(arguments, context)
+        return self._call_checked(name, arguments, context)
 
     async def _call_checked(self, name: str, arguments: Arguments, context: CallContext) -> Result:
         """Applies the rules in force at the moment of sending, however long the call has waited."""
@@ -91,6 +109,11 @@ class Guard:
             if needs_approval(entry, source, context):
                 if denial := await consent.denial(entry, source, final, context):
                     return denial
+                confirm_route()
+            record = self._ahead.record
+            if record and entry.permission is not Permission.READ_ONLY:
+                if not await record(entry.name, source.label, final, context):
+                    return Result.error(_NOT_RECORDED, "not_recorded")
                 confirm_route()
             return None
 
@@ -217,9 +240,9 @@ class Guard:
             and (down := self.namespace.down_suppliers(name, context))
         ):
             return Result.error(f"Tool '{name}' cannot be reached. {down}", "unavailable")
-        raise UnknownTool(
-            INVALID_PARAMS, f"Unknown tool '{name[:200]}'.{did_you_mean(name, self.view(context).entries)}"
-        )
+        name = name[:200]
+        hint = did_you_mean(name, self.view(context).names_near(name))
+        raise UnknownTool(INVALID_PARAMS, f"Unknown tool '{name}'.{hint}")
 
     async def require(self, context: CallContext, *, working: bool = False) -> None:
         """Raise `CapabilityError` unless the scope has something of all that it requires.

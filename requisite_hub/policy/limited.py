@@ -1,11 +1,11 @@
 """Refuses calls beyond the hub's limits, at once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.context import CallContext
+from requisite_hub._runtime.shares import Shares
+from requisite_hub.core.context import LOCAL, CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Toolset
 from requisite_hub.errors import LimitError
@@ -15,34 +15,48 @@ from requisite_hub.policy.quotas import Quotas
 if TYPE_CHECKING:
     from requisite_hub.policy.rates import Rates
 
+_STATUS = "hub_status"
+"""It says what is wrong, so it answers when the hub is full, or cannot count."""
 
-@dataclass
+
 class Limited:
-    inner: Toolset
-    guard: Guard
-    quotas: Quotas
-    in_flight: int = 0
+    def __init__(self, inner: Toolset, guard: Guard, quotas: Quotas) -> None:
+        self._inner = inner
+        self._guard = guard
+        self._quotas = quotas
+        self._in_flight = Shares("calls in flight", "limits.calls_in_flight")
 
     async def tools(self, context: CallContext) -> Sequence[Json]:
-        return await self.inner.tools(context)
+        return await self._inner.tools(context)
 
-    async def call(self, name: str, arguments: Json, context: CallContext) -> Result:
-        if self.in_flight >= self.quotas.limits.calls_in_flight:
-            message = f"Not called: {self.in_flight} calls are in flight. Try again, or raise limits.calls_in_flight."
-            return Result.error(message, "limit")
-        self.in_flight += 1
+    async def call(self, name: str, arguments: Any, context: CallContext) -> Result:
+        caller = context.caller
+        quotas = self._quotas
         try:
-            if self.quotas.rates and (refusal := await self._over_rate(self.quotas.rates, name, context)):
+            self._in_flight.take(caller.id, quotas.limits.calls_in_flight, alone=caller is LOCAL)
+        except LimitError as error:
+            if name != _STATUS:
+                return Result.error(f"Not called. {error}", "limit")
+            self._in_flight.add(caller.id, 1)
+        try:
+            if quotas.rates and (refusal := await self._over_rate(quotas.rates, name, context)):
                 return refusal
-            return await self.inner.call(name, arguments, context)
+            return await self._inner.call(name, arguments, context)
         finally:
-            self.in_flight -= 1
+            self._in_flight.give_back(caller.id)
 
     async def _over_rate(self, rates: "Rates", name: str, context: CallContext) -> Result | None:
+        from requisite_hub.store.errors import StoreOutage
+
         try:
             await rates.take("callers", context.caller.id)
-            if entry := self.guard.view(context).entries.get(name) or await self.guard.entry(name, context):
+            if entry := self._guard.view(context).entries.get(name) or await self._guard.entry(name, context):
                 await rates.take("capabilities", entry.capability)
+        except StoreOutage as error:
+            if name == _STATUS:
+                return None
+            why = str(error) if context.oversees else "Its quota cannot be counted, since the hub's store is away."
+            return Result.error(f"Not called. {why}", "unavailable")
         except LimitError as error:
             return Result.error(f"Not called: {error}", "limit")
         return None

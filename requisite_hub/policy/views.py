@@ -1,7 +1,9 @@
 """What one profile sees of the namespace, within one scope."""
 
-import weakref
+import bisect
 from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Scope
@@ -13,6 +15,7 @@ from requisite_hub.namespace.sources import Source
 from requisite_hub.namespace.table import Table
 
 _WHOLE = Scope()
+_NEIGHBOURS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,20 +27,44 @@ class View:
     complete: bool
     """Whether every server's catalog was known."""
 
+    @cached_property
+    def _spellings(self) -> tuple[list[str], list[str]]:
+        return sorted(self.entries), sorted(name[::-1] for name in self.entries)
+
+    def names_near(self, name: str) -> list[str]:
+        """Returns the names worth comparing with a mistyped one: in a long list, those that begin or end like it."""
+        if len(self.entries) <= 8 * _NEIGHBOURS:
+            return list(self.entries)
+        forwards, backwards = self._spellings
+        return _around(name, forwards) + [other[::-1] for other in _around(name[::-1], backwards)]
+
+
+def _around(name: str, names: list[str]) -> list[str]:
+    place = bisect.bisect(names, name)
+    return names[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
+
 
 class Views:
+    """Callers with one table and one profile share a view. It goes when its table, scope or profile does."""
+
     def __init__(self, namespace: Namespace) -> None:
         self._namespace = namespace
-        self._views: weakref.WeakKeyDictionary[Table, weakref.WeakKeyDictionary[Scope, dict[Profile, View]]]
-        self._views = weakref.WeakKeyDictionary()
+        self._views: WeakKeyDictionary[Table, WeakKeyDictionary[Scope, WeakKeyDictionary[Profile, View]]]
+        self._views = WeakKeyDictionary()
         self._last: tuple[object, object, object, View] | None = None
 
     def of(self, context: CallContext) -> View:
-        table, scope, profile = self._namespace.table(context), context.scope or _WHOLE, context.profile
-        if (last := self._last) and last[0] is table and last[1] is scope and last[2] is profile:
+        table = self._namespace.table(context)
+        scope = context.scope or _WHOLE
+        profile = context.profile
+        last = self._last
+        if last and last[0] is table and last[1] is scope and last[2] is profile:
             return last[3]
-        by_profile = self._views.setdefault(table, weakref.WeakKeyDictionary()).setdefault(scope, {})
-        view = by_profile.get(profile) or by_profile.setdefault(profile, _build(table, context.scope, profile))
+        try:
+            view = self._views[table][scope][profile]
+        except KeyError:
+            view = _build(table, context.scope, profile)
+            self._views.setdefault(table, WeakKeyDictionary()).setdefault(scope, WeakKeyDictionary())[profile] = view
         self._last = table, scope, profile, view
         return view
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from typing import Any
 
 import httpx2
 import jwt
@@ -24,9 +23,19 @@ _LEEWAY = 10
 _VERIFIED_KEPT = 10_000
 
 
+def _audiences(claims: Json) -> list[object]:
+    audience = claims.get("aud")
+    # Cognito's access tokens have an audience only if a resource was asked for. Otherwise they name their client.
+    if audience is None and claims.get("token_use") == "access":
+        audience = claims.get("client_id")
+    return audience if isinstance(audience, list) else [audience]
+
+
 class Oidc(TokenVerifier):
     def __init__(self, settings: OidcSettings) -> None:
         self.settings = settings
+        self.client_secret: str | None = None
+        """`settings.client_secret`, with its variables filled in."""
         self._keys: list[jwt.PyJWK] = []
         self._fetched_at = float("-inf")
         self._fetching = asyncio.Lock()
@@ -51,10 +60,11 @@ class Oidc(TokenVerifier):
                 key.key,
                 _ALGORITHMS,
                 issuer=self.settings.issuer,
-                audience=self.settings.audience,
                 leeway=_LEEWAY,
-                options={"require": ["exp", "sub"]},
+                options={"require": ["exp", "sub"], "verify_aud": False},
             )
+            if self.settings.audience not in _audiences(claims):
+                raise jwt.InvalidAudienceError(f"it is for {_audiences(claims)}, and not for auth.oidc.audience")
         except (jwt.PyJWTError, StopIteration, TypeError) as error:
             log.info("Turned away a token: %s", describe(error))
             return None
@@ -76,32 +86,27 @@ class Oidc(TokenVerifier):
             if time.monotonic() - self._fetched_at < _REFETCH_AFTER:
                 return
             try:
+                url = self.settings.jwks_url or await self.endpoint("jwks_uri")
                 async with httpx2.AsyncClient(timeout=5) as client:
-                    url = self.settings.jwks_url
-                    if url is None:
-                        discovery = f"{self.settings.issuer.rstrip('/')}/.well-known/openid-configuration"
-                        url = (await client.get(discovery)).raise_for_status().json()["jwks_uri"]
                     self._keys = jwt.PyJWKSet.from_dict((await client.get(url)).raise_for_status().json()).keys
                 self._verified.clear()  # A key may have been withdrawn.
             except (httpx2.HTTPError, jwt.PyJWTError, ValueError, LookupError) as error:
                 log.warning("The keys of %s could not be fetched: %s", self.settings.issuer, describe(error))
             self._fetched_at = time.monotonic()
 
-    def profile_of(self, claims: Json) -> str | None:
-        name = self.settings.claim
-        value: Any = claims
-        for part in [name] if name in claims else name.split("."):  # Such as realm_access.roles.
-            value = value.get(part) if isinstance(value, dict) else None
-        if isinstance(value, str):
-            value = value.split() if name in ("scope", "scp") else [value]
-        held = value if isinstance(value, list) else []
-        return next(
-            (profile for wanted, profile in self.settings.profiles.items() if wanted == "*" or wanted in held), None
-        )
+    async def endpoint(self, name: str) -> str:
+        """Returns an address from the issuer's discovery document."""
+        discovery = f"{self.settings.issuer.rstrip('/')}/.well-known/openid-configuration"
+        async with httpx2.AsyncClient(timeout=5) as client:
+            return str((await client.get(discovery)).raise_for_status().json()[name])
 
     def metadata(self, resource: str) -> Json:
         # As given: parsing would add a slash to the issuer, which clients compare exactly.
         described = ProtectedResourceMetadata.model_validate(
-            {"resource": resource, "authorization_servers": [self.settings.issuer]}
+            {
+                "resource": resource,
+                "authorization_servers": [self.settings.issuer],
+                "scopes_supported": self.settings.scopes or None,
+            }
         )
         return described.model_dump(mode="json", exclude_none=True) | {"authorization_servers": [self.settings.issuer]}

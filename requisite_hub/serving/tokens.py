@@ -10,6 +10,7 @@ from requisite_hub.config.access import AuthSettings
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import Unset, expand
 from requisite_hub.core.context import LOCAL, Caller
+from requisite_hub.policy.callers import Callers
 from requisite_hub.serving.gate import TurnedAway
 
 if TYPE_CHECKING:
@@ -24,7 +25,13 @@ def _digest(token: str) -> bytes:
 
 
 class Tokens:
-    def __init__(self, settings: AuthSettings, config: Config, before: "Tokens | None" = None) -> None:
+    def __init__(
+        self, settings: AuthSettings, config: Config, before: "Tokens | None" = None, *, callers: Callers | None = None
+    ) -> None:
+        if callers is None:  # Until the engine passes its own.
+            callers = Callers(None)
+            callers.configure(config)
+        self._known = callers
         self.callers: dict[str, Caller] = {}
         self.unset: list[str] = []
         """Why some tokens admit nobody."""
@@ -36,12 +43,13 @@ class Tokens:
                     own[key] = expand(value, config.variables, "secret")
                 except Unset:
                     continue  # The servers that need it will say so.
-            self.callers[name] = caller = Caller(name, written.profile, own)
             try:
+                attributes = expand(written.attributes, config.variables)
                 token = expand(written.token, config.variables, "token").strip()
             except Unset as error:
                 self.unset.append(f"Token '{name}' admits nobody: {error}")
                 continue
+            self.callers[name] = caller = Caller(name, written.profile, own, attributes, admitted_by="token")
             if token and self._by_digest.setdefault(_digest(token), caller) is not caller:
                 other = self._by_digest[_digest(token)].id
                 raise config.error(
@@ -57,6 +65,11 @@ class Tokens:
                 if before and before.oidc and before.oidc.settings == settings.oidc
                 else oidc.Oidc(settings.oidc)
             )
+            try:
+                self.oidc.client_secret = expand(settings.oidc.client_secret, config.variables, "client_secret")
+            except Unset as error:
+                self.unset.append(f"auth.oidc.client_secret is not in force: {error}")
+        self._names = {*settings.tokens, LOCAL.id}
         self.url = settings.url
 
     async def identify(self, scope: Scope, headers: dict[str, str]) -> Caller:
@@ -66,20 +79,23 @@ class Tokens:
         if caller := self._by_digest.get(_digest(token)):
             return caller
         verified = await self.oidc.verify_token(token) if self.oidc else None
-        if self.oidc is None or verified is None or not verified.subject:
+        if verified is None or not (verified.subject or "").strip():
             raise self._challenge("The token is unknown or has expired.", scope, headers, 'error="invalid_token"')
-        profile = self.oidc.profile_of(verified.claims or {})
+        users = self._known.issuer_users
         # A subject with the name of a configured caller would inherit their memory, runs and connections.
-        if profile is None or verified.subject in self.callers or verified.subject == LOCAL.id:
-            redaction.log.info("Turned away %r, whose claims match no profile", verified.subject)
-            raise TurnedAway(403, "The token is good, but its claims match no profile of this hub.")
-        return Caller(verified.subject, profile)
+        if users and verified.subject not in self._names and (caller := users.admit(verified.claims or {})):
+            return caller
+        redaction.log.info("Turned away %r, whose claims match no profile", verified.subject)
+        raise TurnedAway(403, "The token is good, but its claims match no profile of this hub.")
 
     def resource(self, scope: Scope, headers: dict[str, str]) -> str:
         """The address of /mcp, as this request's sender sees it."""
         return self.url or f"{scope['scheme']}://{headers.get('host', '')}{scope.get('root_path', '')}/mcp"
 
     def _challenge(self, message: str, scope: Scope, headers: dict[str, str], *details: str) -> TurnedAway:
+        if self.oidc and self.oidc.settings.scopes:
+            scopes = " ".join(self.oidc.settings.scopes).replace('"', "")
+            details = (*details, f'scope="{scopes}"')
         if self.oidc:
             base = self.resource(scope, headers).removesuffix("/mcp").replace('"', "")
             details = (*details, f'resource_metadata="{base}{METADATA_PATH}"')

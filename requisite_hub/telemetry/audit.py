@@ -1,20 +1,67 @@
 """The audit log: one line of JSON for each thing that a caller did."""
 
+import asyncio
 import os
+import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from requisite_hub._runtime import files
-from requisite_hub.telemetry.exporter import Line, Sink, off_loop
+from requisite_hub._runtime import files, portal
+from requisite_hub._runtime.arguments import Arguments, parsed
+from requisite_hub._runtime.redaction import log
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.events import Event
+from requisite_hub.errors import describe
+from requisite_hub.telemetry.exporter import Line, RedactedNames, Sink, off_loop, record_of
 
 KINDS = ("call", "read", "failover", "approval", "decision", "run_started", "run_ended", "turned_away", "tool_changed")
+_SECONDS = 10
+"""How long a write waits for its line before it is refused."""
+
+
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 class AuditFile(Sink):
-    name, max_bytes, timeout, close_timeout = "audit log", 64 * 2**20, None, 30.0
+    name = "audit log"
+    max_bytes = 64 * 2**20
+    timeout = None
+    close_timeout = 30.0
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, arguments: bool = False) -> None:
         self.path = path
+        self._arguments = arguments
+        self._appending = threading.Lock()
+        self._ahead: list[Line] = []
+        self._next: asyncio.Task[bool] | None = None
+        self._turn = asyncio.Lock()
+
+    async def record(self, tool: str, source: str, arguments: Arguments, context: CallContext) -> bool:
+        """Writes the line for a call that is about to be sent. Returns whether it is in the file."""
+        facts = {"tool": tool, "caller": context.caller.id, "source": source, "run": context.run and context.run.id}
+        if self._arguments:
+            facts["arguments"] = parsed(arguments)
+        event = Event("sending", time.time(), facts)
+        self._ahead.append((event.kind, self.line(record_of(event, RedactedNames(), self._arguments))))
+        if self._next is None:
+            self._next = portal.spawn(self._write_ahead())
+        return await asyncio.shield(self._next)
+
+    async def _write_ahead(self) -> bool:
+        """Calls that arrive while one batch is being written share the next."""
+        async with self._turn:
+            lines = self._ahead
+            self._ahead = []
+            self._next = None
+            try:
+                async with asyncio.timeout(_SECONDS):
+                    await self.send(lines)
+            except OSError as error:
+                log.error("A write was refused, since the audit log cannot be written to: %s", describe(error))
+                return False
+            return True
 
     async def send(self, lines: Sequence[Line]) -> None:
         await off_loop(lambda: self._append(b"\n".join([line for _, line in lines]) + b"\n"))
@@ -22,7 +69,7 @@ class AuditFile(Sink):
     def _append(self, data: bytes) -> None:
         files.private_folder(self.path.parent)
         # Opened for each batch, so that the file may be rotated by renaming it.
-        with open(self.path, "a+b", buffering=0, opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+        with self._appending, open(self.path, "a+b", buffering=0, opener=_open_private) as file:
             if file.seekable() and file.seek(0, os.SEEK_END):
                 file.seek(-1, os.SEEK_END)
                 if file.read(1) != b"\n":  # A full disk cut the last line short. It must not spoil this one.

@@ -59,7 +59,7 @@ class Sink(ABC):
         pass
 
 
-class _Redacted(dict[str | None, str | None]):
+class RedactedNames(dict[str | None, str | None]):
     """The names in a batch repeat, so each is searched for secrets once."""
 
     def __missing__(self, text: str | None) -> str | None:
@@ -67,9 +67,10 @@ class _Redacted(dict[str | None, str | None]):
         return clean
 
 
-def _record(event: Event, names: _Redacted, arguments: bool) -> Json:
+def record_of(event: Event, names: RedactedNames, arguments: bool) -> Json:
     record = {"time": datetime.fromtimestamp(event.time, UTC), "event": event.kind, **event.data}
     if event.kind == "call" and not arguments:
+        record.pop("reason", None)  # An error's text may quote the arguments.
         for key in ("tool", "caller", "source", "outcome"):
             record[key] = names[record.get(key)]
         return record
@@ -84,10 +85,15 @@ class Exporter:
     def __init__(
         self, sink: Sink, events: Events, kinds: Sequence[str], problems: dict[str, str], *, arguments: bool
     ) -> None:
-        self.sink, self._problems, self._arguments = sink, problems, arguments
+        self.sink = sink
+        self._problems = problems
+        self._arguments = arguments
         self.sent = self.dropped = 0
         self._fresh: list[Event] = []
-        self._lines, self._size, self._untold = deque[Line](), 0, 0
+        self._lines = deque[Line]()
+        self._size = 0
+        self._untold = 0
+        """Events that were dropped since the record last said so."""
         self._sending: asyncio.Task[None] | None = None
         self._closing = asyncio.Event()
         self._loop = asyncio.get_running_loop()
@@ -99,13 +105,17 @@ class Exporter:
         self._fresh.append(event)
 
     def _encode(self) -> None:
-        fresh, self._fresh, names, line = self._fresh, [], _Redacted(), self.sink.line
-        lines = [(event.kind, line(_record(event, names, self._arguments))) for event in fresh]
+        fresh = self._fresh
+        self._fresh = []
+        names = RedactedNames()
+        line = self.sink.line
+        lines = [(event.kind, line(record_of(event, names, self._arguments))) for event in fresh]
         self._lines.extend(lines)
         self._size += sum([len(data) for _, data in lines])
         while self._size > self.sink.max_bytes and len(self._lines) > 1:
             self._size -= len(self._lines.popleft()[1])
-            self.dropped, self._untold = self.dropped + 1, self._untold + 1
+            self.dropped += 1
+            self._untold += 1
         if self._lines and (self._sending is None or self._sending.done()):
             self._sending = portal.spawn(self._send_all())
 
@@ -115,7 +125,8 @@ class Exporter:
             self._size -= sum([len(data) for _, data in batch])
             if self._untold:  # A gap must show in the record itself.
                 gap = Event("dropped", time.time(), {"events": self._untold})
-                batch, self._untold = [(gap.kind, self.sink.line(_record(gap, _Redacted(), False))), *batch], 0
+                batch.insert(0, (gap.kind, self.sink.line(record_of(gap, RedactedNames(), False))))
+                self._untold = 0
             pause = 0.1
             while not await self._sent(batch):
                 if self._closing.is_set():

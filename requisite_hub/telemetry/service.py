@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.redaction import log
@@ -12,9 +12,11 @@ from requisite_hub.config.observing import AuditSettings
 from requisite_hub.config.section import Where
 from requisite_hub.config.variables import Unset, expand
 from requisite_hub.errors import ConfigError
+from requisite_hub.policy.guard import WriteAhead
 from requisite_hub.upstream.environment import Environment
 
 if TYPE_CHECKING:
+    from requisite_hub.telemetry.audit import AuditFile
     from requisite_hub.telemetry.exporter import Exporter, Sink
     from requisite_hub.telemetry.tracing import Tracing
 
@@ -27,6 +29,7 @@ class Telemetry:
 
     def __init__(self, environment: Environment) -> None:
         self.tracing: Tracing | None = None
+        self.ahead = WriteAhead()
         self._environment = environment
         self._running = False
         self._authenticated = False
@@ -122,10 +125,11 @@ class Telemetry:
         from requisite_hub.telemetry.audit import KINDS, AuditFile
 
         arguments = self._audit_settings.arguments
-        return {f"audit {arguments} {path}": (AuditFile(path), KINDS, arguments)}
+        return {f"audit {arguments} {path}": (AuditFile(path, arguments=arguments), KINDS, arguments)}
 
     def _apply_exporters(self) -> None:
-        wanted = self._audit() | self._publishers if self._running else {}
+        audit = self._audit() if self._running else {}
+        wanted = audit | self._publishers if self._running else {}
         for key in self._exporters.keys() - wanted.keys():
             self._finish_later(self._exporters.pop(key).close())
         for key in wanted.keys() - self._exporters.keys():
@@ -135,15 +139,20 @@ class Telemetry:
             self._exporters[key] = Exporter(
                 sink, self._environment.events, kinds, self._environment.problems, arguments=arguments
             )
+        self.ahead.record = None
+        for key in audit:
+            self.ahead.record = cast("AuditFile", self._exporters[key].sink).record
 
     def _apply_tracing(self) -> None:
-        export, (before, provider) = self._export if self._running else None, self._exporting
+        export = self._export if self._running else None
+        before, provider = self._exporting
         if export != before:
             from requisite_hub.telemetry.tracing import exporting_provider, shut_down
 
             if provider:
                 self._finish_later(portal.spawn(shut_down(provider)))
-            self._exporting = _, provider = export, export and exporting_provider(*export)
+            provider = exporting_provider(*export) if export else None
+            self._exporting = export, provider
         # An application that has set up a tracer has loaded the library, so nobody else pays for looking.
         if self._running and self._environment.config.settings.tracing is None and "opentelemetry.trace" in sys.modules:
             from requisite_hub.telemetry.tracing import applications_provider
