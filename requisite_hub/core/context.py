@@ -210,6 +210,10 @@ class CallContext:
     granted: set[str] | None = None
     """The keys of the approvals that hold for the rest of the outermost run."""
     pauses: Pauses = field(default_factory=Pauses)
+    request_id: int | str | None = None
+    """The JSON-RPC id of the host's request."""
+    traced: Callable[..., Awaitable[Any]] | None = None
+    """Set while a trace is recorded. It makes the span of a request to a server."""
     deps: Any = None
     """What the application gave as `Hub(deps=)`. It is never stored."""
     home: Any = None

@@ -42,12 +42,13 @@ class Access:
     def configure(self, config: Config) -> None:
         self._auth = config.settings.auth
         self._anyone = config.settings.auth_none
-        before, auth = self._tokens, config.settings.auth
+        auth = config.settings.auth
+        before = self._tokens
         # A hub that has asked for tokens never stops asking: a slip in the file must not let everyone in.
-        if auth or before:
+        if before or (auth and auth.admits):
             from requisite_hub.serving.tokens import Tokens
 
-            self._tokens = Tokens(auth or AuthSettings(), config, before) if before or (auth and auth.admits) else None
+            self._tokens = Tokens(auth or AuthSettings(), config, before, self._callers)
         for reason in self._tokens.unset if self._tokens else ():
             log.warning("%s", reason)
         self._callers.set_token_holders(self._tokens.callers if self._tokens else {})
@@ -107,7 +108,8 @@ class Access:
     def _pages(self) -> "SignInPages":
         from requisite_hub.serving.sign_in_pages import SignInPages
 
-        return SignInPages(self._base)
+        assert self._gate is not None
+        return SignInPages(self._base, self._gate, oidc=lambda: self._tokens.oidc if self._tokens else None)
 
     def _base(self) -> str:
         auth = self._auth

@@ -4,9 +4,12 @@ import asyncio
 from collections.abc import Callable
 from pathlib import Path
 
-from requisite_hub._runtime import portal
+from requisite_hub._runtime import files, portal
 from requisite_hub._runtime.redaction import log
+from requisite_hub.config import keychain
+from requisite_hub.config.document import ConfigDocument
 from requisite_hub.config.loading import Config
+from requisite_hub.config.variables import read_variables
 from requisite_hub.errors import HubError, describe
 from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.pool import Pool
@@ -14,18 +17,9 @@ from requisite_hub.upstream.pool import Pool
 _INTERVAL = 0.3
 """Looking at a few files costs less than watching their folders, and also works through links and network mounts."""
 
-Stamps = dict[Path, tuple[int, int, int] | None]
 
-
-def _stamps(*paths: Path) -> Stamps:
-    stamps: Stamps = {}
-    for path in paths:
-        try:
-            facts = path.stat()
-            stamps[path] = facts.st_mtime_ns, facts.st_size, facts.st_ino
-        except OSError:
-            stamps[path] = None
-    return stamps
+def _said(config: Config) -> tuple[object, ...]:
+    return config.settings, config.variables, config.warnings
 
 
 class Reloading:
@@ -42,21 +36,19 @@ class Reloading:
         self._pool = pool
         self._configure = configure
         self._set_up = set_up
-        self._watching: asyncio.Task[None] | None = None
+        self._watching: list[asyncio.Task[None]] = []
         self._read = self._files()
 
-    def _files(self) -> Stamps:
+    def _files(self) -> dict[Path, files.Stamp]:
         config = self._environment.config
-        return _stamps(config.path, config.folder / ".env", *config.imported) if config.path else {}
-
-    def _pins(self) -> Stamps:
-        return _stamps(*(server.pins.path for server in self._pool.external if server.settings.pin))
+        paths = [config.path, config.folder / ".env", *config.imported] if config.path else []
+        return {path: files.stamp(path) for path in paths}
 
     def start(self) -> None:
-        self._watching = portal.spawn(self._watch())
+        self._watching = [portal.spawn(self._watch_files()), portal.spawn(self._watch_pins())]
 
-    async def _watch(self) -> None:
-        last, pins = self._read, self._pins()
+    async def _watch_files(self) -> None:
+        last = self._read
         while True:
             await asyncio.sleep(_INTERVAL)
             now = self._files()
@@ -65,32 +57,62 @@ class Reloading:
                 self._read = now
                 await self._reload()
             last = now
-            if pins != (pins := self._pins()):
-                self._environment.changed("tools")
+
+    async def _watch_pins(self) -> None:
+        """Apart from the files, so that a silent store holds up no reload."""
+        old = {}
+        while True:
+            await asyncio.sleep(_INTERVAL)
+            if old != (old := {s.name: files.stamp(s.pins.path) for s in self._pool.external if s.settings.pin}):
+                self._environment.changed("tools")  # Until upstream/ uses Pins.of.
+            for server in list(self._pool.external):
+                if await server.pins.refresh():
+                    self._environment.changed("tools")
 
     async def _reload(self) -> None:
         environment = self._environment
+        keychain.read_afresh()
         try:
             assert environment.config.path is not None
             config = await portal.in_thread(Config.load, environment.config.path)
             if config.document and config.document.data is None:
                 raise HubError(f"{config.path} is empty.")
             # A host may rewrite an imported file often, for reasons of its own.
-            said = [(each.settings, each.variables, each.warnings) for each in (environment.config, config)]
-            if said[0] == said[1] and "config" not in environment.problems:
+            if _said(environment.config) == _said(config) and "config" not in environment.problems:
                 return
             self._configure(config)
             await portal.in_thread(self._set_up, config)
         except Exception as error:
-            environment.problems["config"] = (
-                f"The saved config has a fault, so the last good one stays: {describe(error)}"
-            )
-            log.error("%s", environment.problems["config"], exc_info=not isinstance(error, HubError))
+            less = ", less the rights that it takes away" if await self._take_rights_away() else ""
+            problem = f"The saved config has a fault, so the last good one stays{less}: {describe(error)}"
+            environment.problems["config"] = problem
+            log.error("%s", problem, exc_info=not isinstance(error, HubError))
         else:
             environment.problems.pop("config", None)
         environment.events.emit("config", problem=environment.problems.get("config"))
         for kind in ("prompts", "resources"):
             environment.changed(kind)
 
+    async def _take_rights_away(self) -> bool:
+        """A slip in one part of the file must not keep a removed token or a new `deny` from taking effect."""
+        good = self._environment.config
+
+        def read() -> Config:
+            from requisite_hub.config.tightening import tightened
+
+            assert good.path is not None
+            faults: list[str] = []
+            variables = read_variables(good.folder, faults)
+            return tightened(good, ConfigDocument.read(good.path).data, good.variables if faults else variables)
+
+        try:
+            config = await portal.in_thread(read)
+            if config.settings == good.settings:
+                return False
+            self._configure(config)
+        except HubError:
+            return False  # Nothing can be read from it.
+        return True
+
     async def stop(self) -> None:
-        await portal.stop(self._watching)
+        await portal.stop(*self._watching)

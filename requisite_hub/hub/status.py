@@ -1,9 +1,14 @@
 """`hub_status`, and the same facts for Python and the command line."""
 
+import asyncio
 from collections import Counter
+from time import monotonic
 
+from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub._runtime.redaction import redact_json
+from requisite_hub._runtime.redaction import log, redact_json
+from requisite_hub.config.loading import Config
+from requisite_hub.config.variables import Unset, expand
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Permission, Tool
@@ -13,12 +18,17 @@ from requisite_hub.namespace.sources import Source
 from requisite_hub.policy.guard import Guard
 from requisite_hub.upstream.environment import Environment
 
+_LOOK_AGAIN = 1.0
+
 
 class HubStatus:
     def __init__(self, guard: Guard, environment: Environment) -> None:
         self._guard = guard
         self._namespace = guard.namespace
         self._environment = environment
+        self._look: asyncio.Task[list[str]] | None = None
+        self._looked_at = 0.0
+        self._last_outages: list[str] = []
 
     async def report(self, context: CallContext) -> Json:
         """Only what the caller's profile lets them know of."""
@@ -26,29 +36,60 @@ class HubStatus:
         entries = self._guard.view(context).entries.values()
         table = self._namespace.table(context)
         served = Counter(server for entry in entries for server in {s.server for s in entry.sources if s.definition})
-        servers, changed = {}, []
+        servers = {}
+        problems = []
         for server in self._guard.servers(context):
             state, problem = server.state(context)
-            tools = served[server]
+            servers[server.name] = {"state": state, "tools": served[server]}
+            if state == "down":
+                servers[server.name]["problem"] = problem
             if withheld := server.withheld(context):
                 advice = f"`requisite-hub logs {server.name}` shows how, and `trust` accepts them."
-                changed.append(f"Server '{server.name}' has changed {len(withheld)} tools, now withheld. {advice}")
-            servers[server.name] = {"state": state, "tools": tools} | ({"problem": problem} if state == "down" else {})
+                problems.append(f"Server '{server.name}' has changed {len(withheld)} tools, now withheld. {advice}")
         shown = {entry.capability for entry in entries if entry.declared}
         capabilities = {
             name: await self._ranking(sources, context)
             for name, sources in table.sources_of.items()
             if name in shown or context.profile.permits(name)
         }
-        problems = changed + [problem for name, problem in table.problems if context.profile.permits(name)]
-        if context.profile.allow is None and not context.profile.deny:
-            problems = [*self._environment.problems.values(), *self._environment.config.warnings, *problems]
-        else:  # The details may name things outside the profile.
-            problems += [
-                f"The hub has a problem with its {topic}. Its log has the details."
-                for topic in self._environment.problems
-            ]
-        return redact_json({"servers": servers, "capabilities": capabilities, "problems": problems})  # type: ignore[no-any-return]
+        problems += [problem for name, problem in table.problems if context.profile.permits(name)]
+        problems = await self._own_problems(context) + problems
+        report: Json = redact_json({"servers": servers, "capabilities": capabilities, "problems": problems})
+        return report
+
+    async def _own_problems(self, context: CallContext) -> list[str]:
+        """The details may quote the config, or name things outside the caller's profile."""
+        environment = self._environment
+        outages = await self.outages()
+        profile = context.profile
+        if profile.admin or (context.oversees and profile.allow is None and not profile.deny):
+            return [*environment.problems.values(), *outages, *environment.config.warnings]
+        topics = [*environment.problems, *(["store"] if outages else [])]
+        return [f"The hub has a problem with its {topic}. Its log has the details." for topic in topics]
+
+    async def outages(self) -> list[str]:
+        """Returns a sentence for each Postgres or Redis of the config that does not answer. Callers share one look."""
+        config = self._environment.config
+        quotas = config.settings.quotas
+        if not (config.settings.store or (quotas and quotas.shared)):
+            return []
+        if self._look is None or (self._look.done() and monotonic() - self._looked_at > _LOOK_AGAIN):
+            self._look = portal.spawn(self._look_at_stores(config))
+        return await asyncio.shield(self._look)
+
+    async def _look_at_stores(self, config: Config) -> list[str]:
+        from requisite_hub.store.health import outages
+
+        quotas = config.settings.quotas
+        try:
+            found = await outages([config.store_url(), quotas and expand(quotas.shared, config.variables)])
+        except Unset as error:
+            found = [f"The store cannot be used: {error}"]
+        if found and found != self._last_outages:
+            log.warning("%s", " ".join(found))
+        self._last_outages = found
+        self._looked_at = monotonic()
+        return found
 
     async def _ranking(self, sources: list[Source], context: CallContext, *, by_family: bool = True) -> Json:
         rows: dict[str, Json] = {}
@@ -61,7 +102,8 @@ class HubStatus:
 
     async def explain(self, name: str, context: CallContext) -> Json:
         """Who would answer a call to a tool or capability now, and why not the others."""
-        view, table = self._guard.view(context), self._namespace.table(context)
+        view = self._guard.view(context)
+        table = self._namespace.table(context)
         entry: Entry | None = view.entries.get(name)
         members = [entry] if entry else [member for member in view.entries.values() if member.capability == name]
         sources = (

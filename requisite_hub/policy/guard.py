@@ -47,26 +47,22 @@ class Guard:
         self,
         namespace: Namespace,
         approvals: Approvals,
-        callers: Callers | None = None,
-        quotas: Quotas | None = None,
+        callers: Callers,
+        quotas: Quotas,
         ahead: WriteAhead | None = None,
     ) -> None:
         self._ahead = ahead or WriteAhead()
         self.namespace = namespace
         self._approvals = approvals
-        self._callers: Any = callers
+        self._callers = callers
         self._quotas = quotas
         self._publishing: weakref.WeakKeyDictionary[Table, dict[str, list[tuple[Entry, Source]]]]
         self._publishing = weakref.WeakKeyDictionary()
         self.view = Views(namespace).of
 
-    def _renew(self, context: CallContext) -> None:
-        if self._callers:
-            self._callers.renew(context)
-
     async def tools(self, context: CallContext) -> Sequence[Json]:
         if context.run:
-            self._renew(context)
+            self._callers.renew(context)
         if not self.view(context).complete and context.scope is None:
             await self.namespace.wait_for_catalogs(context)
         return self.view(context).definitions
@@ -85,7 +81,7 @@ class Guard:
         consent = Consent(self._approvals, arguments, restartable=context.direct or context.restartable)
         context.restartable = False  # What the tool goes on to call is not the host's whole request.
         while True:
-            self._renew(context)
+            self._callers.renew(context)
             entry = self.view(context).entries.get(name)
             try:
                 if entry is None or (entry.unlisted and _may_yet_come(entry, context)):
@@ -100,7 +96,7 @@ class Guard:
         profile = context.profile
 
         def confirm_route() -> None:
-            self._renew(context)
+            self._callers.renew(context)
             if context.profile is not profile or self.view(context).entries.get(entry.name) is not entry:
                 raise _Rerouted
 
@@ -152,18 +148,18 @@ class Guard:
 
         Raises `CapabilityError` or `LimitError`. One that is not published needs no `allow`, like an agent's own tool.
         """
-        self._renew(context)
+        self._callers.renew(context)
         names = self._names_of_run(name, context)
         if refusal := self._run_refusal(name, context):
             raise CapabilityError(refusal)
-        if self._quotas and self._quotas.rates:
+        if self._quotas.rates:
             await self._quotas.rates.take("capabilities", name)
         if context.profile.approve and context.profile.approve.match(*names):
             run = context.run and context.run.id
             approval = Approval(name, arguments, context.caller.id, run, name, arguments, context.profile.approved_by)
             if not (decision := await self._approvals.decide(approval, context)):
                 raise CapabilityError(denial_text(name, decision))
-            self._renew(context)
+            self._callers.renew(context)
             if refusal := self._run_refusal(name, context):
                 raise CapabilityError(refusal)
 
@@ -172,8 +168,8 @@ class Guard:
 
         `confirmed_at` is the last time that someone vouched for an issuer's user: the run's start, or a yes to go on.
         """
-        if self._callers and (why := await self._callers.lapse(context, confirmed_at)):
-            return str(why)
+        if why := await self._callers.lapse(context, confirmed_at):
+            return why
         if context.run is None:
             return None
         profile = context.profile

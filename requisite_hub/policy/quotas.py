@@ -23,8 +23,6 @@ class Quotas:
     def __init__(self, events: Events) -> None:
         self.limits = Limits()
         self.rates: Rates | None = None
-        self.store_url: str | None = None
-        """Where the counts are kept, if there are quotas."""
         self._events = events
         self._spending: Spending | None = None
         self._stop_charging: Callable[[], None] = lambda: None
@@ -50,7 +48,6 @@ class Quotas:
             self._stop_charging()
             portal.spawn(self._spending.close())
         self.rates = self._spending = None
-        self.store_url = url or None
         if quotas is None:
             return
         from requisite_hub.policy.rates import Rates

@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from requisite_hub.errors import Unavailable
-from requisite_hub.serving.gate import Identify, TurnedAway
+from requisite_hub.serving.gate import Gate, TurnedAway
 from requisite_hub.upstream.oauth import Account
 from requisite_hub.upstream.sign_in import SECONDS, Show
 
@@ -64,16 +64,9 @@ class SignInPages:
     So the browser must first show the hub that it is the caller's, and a cookie holds the rest to that browser.
     """
 
-    def __init__(
-        self,
-        base: Callable[[], str],
-        *,
-        identify: Identify | None = None,
-        oidc: "Callable[[], Oidc | None]" = lambda: None,
-    ) -> None:
-        """`identify` says whose request it is, as for `/mcp`."""
+    def __init__(self, base: Callable[[], str], gate: Gate, oidc: "Callable[[], Oidc | None]") -> None:
         self._base = base
-        self._identify = identify
+        self._gate = gate
         self._oidc = oidc
         self._visits: dict[str, _Visit] = {}
 
@@ -150,12 +143,10 @@ class SignInPages:
         return _expired()
 
     async def _require_caller(self, visit: _Visit, request: Request, token: str | None) -> None:
-        if self._identify is None:
-            return
         headers = dict(request.headers)
         if token:
             headers["authorization"] = f"Bearer {token}"
-        if (await self._identify(request.scope, headers)).id != visit.caller:
+        if (await self._gate.admit(request.scope, headers)).id != visit.caller:
             raise TurnedAway(
                 403, f"This link was made for '{visit.caller}', and you are someone else. Make the call yourself."
             )

@@ -25,12 +25,7 @@ def _digest(token: str) -> bytes:
 
 
 class Tokens:
-    def __init__(
-        self, settings: AuthSettings, config: Config, before: "Tokens | None" = None, *, callers: Callers | None = None
-    ) -> None:
-        if callers is None:  # Until the engine passes its own.
-            callers = Callers(None)
-            callers.configure(config)
+    def __init__(self, settings: AuthSettings, config: Config, before: "Tokens | None", callers: Callers) -> None:
         self._known = callers
         self.callers: dict[str, Caller] = {}
         self.unset: list[str] = []

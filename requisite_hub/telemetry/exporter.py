@@ -44,6 +44,8 @@ class Sink(ABC):
     """Seconds for one batch."""
     close_timeout = 3.0
     """Seconds that a closing hub waits for it."""
+    complaint: str | None = None
+    """What is wrong although it takes events."""
 
     def line(self, record: Json) -> bytes:
         try:
@@ -141,15 +143,20 @@ class Exporter:
         try:
             await asyncio.wait_for(self.sink.send(batch), self.sink.timeout)
         except Exception as error:
-            problem = redact(f"The {name} cannot be written to, so its events wait: {describe(error)}")
-            if name not in self._problems:
-                log.warning("%s", problem)
-            self._problems[name] = problem
+            self._report(f"The {name} cannot be written to, so its events wait: {describe(error)}")
             await self._disconnect()
             return False
         self.sent += len(batch)
-        self._problems.pop(name, None)
+        if self.sink.complaint:
+            self._report(self.sink.complaint)
+        else:
+            self._problems.pop(name, None)
         return True
+
+    def _report(self, problem: str) -> None:
+        if self.sink.name not in self._problems:
+            log.warning("%s", problem)
+        self._problems[self.sink.name] = redact(problem)
 
     async def _disconnect(self) -> None:
         with contextlib.suppress(Exception):

@@ -92,18 +92,27 @@ class Observed:
 class ObservedRead:
     """The same for a request that reads a resource or gets a prompt."""
 
-    def __init__(self, method: str, inner: Handler, events: Events) -> None:
+    def __init__(self, method: str, inner: Handler, events: Events, telemetry: "Telemetry | None" = None) -> None:
+        self._telemetry = telemetry
         self._method = method
         self._inner = inner
         self._events = events
 
+    async def _read(self, params: Json, context: CallContext) -> Result:
+        if self._telemetry and (tracing := self._telemetry.tracing):
+            return await tracing.read(self._method, self._inner, params, context)
+        return await self._inner(params, context)
+
     async def __call__(self, params: Json, context: CallContext) -> Result:
         if not self._events.wants("read"):
-            return await self._inner(params, context)
-        started, source, outcome = perf_counter(), None, "error"
+            return await self._read(params, context)
+        started = perf_counter()
+        source = None
+        outcome = "error"
         try:
-            result = await self._inner(params, context)
-            source, outcome = source_of(result), outcome_of(result)
+            result = await self._read(params, context)
+            source = source_of(result)
+            outcome = outcome_of(result)
             return result
         except BaseException as error:
             outcome = outcome_of_error(error)
