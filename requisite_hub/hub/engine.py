@@ -77,7 +77,7 @@ class HubEngine:
         self.local = LocalItems(self.namespace, self.changed)
         self.telemetry = Telemetry(environment)
         self.approvals = Approvals(events, callback=approve, watched=self._is_watched)
-        self.guard = Guard(self.namespace, self.approvals, self.callers, self.quotas)
+        self.guard = Guard(self.namespace, self.approvals, self.callers, self.quotas, ahead=self.telemetry.ahead)
         self.status = HubStatus(self.guard, environment)
         self.local.publish_own(StatusTool(self.status))
         self.search = ToolSearch(environment)
@@ -135,6 +135,7 @@ class HubEngine:
             changes=self.changes,
             tasks=tasks,
             quotas=self.quotas,
+            telemetry=self.telemetry,
             events=self.events,
         )
         self.dispatcher = Dispatcher(

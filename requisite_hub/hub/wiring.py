@@ -50,6 +50,7 @@ def method_table(
     changes: Changes,
     tasks: Tasks,
     quotas: Quotas,
+    telemetry: Telemetry,
     events: Events,
 ) -> dict[str, Handler]:
     """Returns the handler of each MCP request that the hub answers."""
@@ -62,10 +63,10 @@ def method_table(
         "tools/list": changes.list_tools,
         "tools/call": tools.call,
         "prompts/list": offerings.list_prompts,
-        "prompts/get": quotas.counted(ObservedRead("prompts/get", offerings.get_prompt, events)),
+        "prompts/get": quotas.counted(ObservedRead("prompts/get", offerings.get_prompt, events, telemetry)),
         "resources/list": partial(offerings.list_resources, "resources"),
         "resources/templates/list": partial(offerings.list_resources, "resourceTemplates"),
-        "resources/read": quotas.counted(ObservedRead("resources/read", offerings.read_resource, events)),
+        "resources/read": quotas.counted(ObservedRead("resources/read", offerings.read_resource, events, telemetry)),
         "resources/subscribe": offerings.subscribe,
         "resources/unsubscribe": offerings.unsubscribe,
         "completion/complete": offerings.complete,

@@ -110,6 +110,7 @@ class Dispatcher:
             raise ProtocolError(protocol.METHOD_NOT_FOUND, f"Method not found: {method[:200]}", method[:200])
         context = self._context_of(session.caller)
         context.direct = True
+        context.request_id = message.id
         if meta or not _READ_HERE.issuperset(params):
             context.relay = _relayed(params, meta)
         if modern:
