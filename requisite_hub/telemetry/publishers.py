@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import importlib.util
 import itertools
+import re
 import secrets
 import ssl
 from abc import abstractmethod
@@ -17,21 +18,30 @@ from requisite_hub.telemetry.exporter import Line, Sink, off_loop
 LARGEST = 2**19
 """Bytes in one event. A broker refuses a message beyond its own limit for ever, which would block all later ones."""
 STREAM_LENGTH = 100_000
+_KAFKA_TIMEOUT_MS = 8000
+"""Less than a batch's time, so that a topic that is missing is named in the error, and does not just time out."""
 
 
 class Broker(Sink):
     title: str
     extra: str
     module: str
+    topics = re.compile(".+")
+    topic_rule = ""
 
     def __init__(self, url: str, topic: str, options: Json, number: int) -> None:
         if importlib.util.find_spec(self.module.partition(".")[0]) is None:
             raise ConfigError(missing_extra(self.title, self.extra))
         self.name = f"{self.title} publisher (events.{number})"
-        self._url, self._topic, self._options = url, topic, options
+        self._url = url
+        self._topic = topic
+        self._options = options
         self._library: Any = None
         self._client: Any = None
-        self._origin, self._count = secrets.token_hex(6), itertools.count(1)
+        self._origin = secrets.token_hex(6)
+        self._count = itertools.count(1)
+        if not self.topics.fullmatch(topic):
+            raise ConfigError(f"{self.title} does not take the topic '{topic}'. {self.topic_rule}")
 
     def line(self, record: Json) -> bytes:
         record["event_id"] = f"{self._origin}-{next(self._count)}"
@@ -63,7 +73,9 @@ class Broker(Sink):
 
 
 class Redis(Broker):
-    title, extra, module = "Redis", "redis", "redis.asyncio"
+    title = "Redis"
+    extra = "redis"
+    module = "redis.asyncio"
 
     async def _connect(self) -> None:
         self._client = self._library.from_url(self._url, **self._options)
@@ -79,10 +91,14 @@ class Redis(Broker):
 
 
 class Kafka(Broker):
-    title, extra, module = "Kafka", "kafka", "aiokafka"
+    title = "Kafka"
+    extra = "kafka"
+    module = "aiokafka"
+    topics = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
+    topic_rule = "Use letters, digits, '.', '_' and '-'."
 
     async def _connect(self) -> None:
-        options = {"acks": "all", **self._options}
+        options = {"acks": "all", "request_timeout_ms": _KAFKA_TIMEOUT_MS, **self._options}
         if "SSL" in options.get("security_protocol", ""):
             options["ssl_context"] = await off_loop(ssl.create_default_context)
         servers = self._url.partition("://")[2].rstrip("/").split(",")
@@ -91,17 +107,23 @@ class Kafka(Broker):
 
     async def _publish(self, lines: Sequence[Line]) -> None:
         # One key, so that one hub's events share a partition and keep their order.
-        key, send = self._origin.encode(), self._client.send
-        await asyncio.gather(
-            *[await send(self._topic, data, key, headers=[("event", kind.encode())]) for kind, data in lines]
-        )
+        key = self._origin.encode()
+        sending = []
+        for kind, data in lines:
+            sending.append(await self._client.send(self._topic, data, key, headers=[("event", kind.encode())]))
+        await asyncio.gather(*sending)
 
     async def _disconnect(self, client: Any) -> None:
         await client.stop()
 
 
 class RabbitMq(Broker):
-    title, extra, module = "RabbitMQ", "rabbitmq", "aio_pika"
+    title = "RabbitMQ"
+    extra = "rabbitmq"
+    module = "aio_pika"
+    topics = re.compile(r"amq\.topic|(?!amq\.).+")
+    topic_rule = "It keeps names that begin with 'amq.' for its own exchanges, of which only amq.topic will do."
+    complaint: str | None = None
 
     async def _connect(self) -> None:
         self._client = await self._library.connect(self._url, **self._options)
@@ -109,10 +131,22 @@ class RabbitMq(Broker):
         self._exchange = await channel.declare_exchange(self._topic, "topic", durable=True)
 
     async def _publish(self, lines: Sequence[Line]) -> None:
-        def message(data: bytes) -> Any:
-            return self._library.Message(data, content_type="application/json", delivery_mode=2)
+        taken = await asyncio.gather(*(self._confirmed(kind, data) for kind, data in lines))
+        self.complaint = None
+        if not all(taken):
+            self.complaint = (
+                f"A queue behind the {self.name} rejects events, and so misses them. It may be full. "
+                "Other queues still get them."
+            )
 
-        await asyncio.gather(*(self._exchange.publish(message(data), kind, mandatory=False) for kind, data in lines))
+    async def _confirmed(self, kind: str, data: bytes) -> bool:
+        message = self._library.Message(data, content_type="application/json", delivery_mode=2)
+        try:
+            await self._exchange.publish(message, kind, mandatory=False)
+        except self._library.exceptions.DeliveryError:
+            # One queue has rejected it, and the others have it. To send it again would flood those.
+            return False
+        return True
 
     async def _disconnect(self, client: Any) -> None:
         await client.close()
