@@ -7,6 +7,8 @@ from requisite_hub._runtime.codec import Json
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens of a model call, or of all the calls of a run."""
+
     input_tokens: int = 0
     """Those read from or written to a cache included."""
     output_tokens: int = 0
@@ -17,14 +19,17 @@ class Usage:
 
     @property
     def total_tokens(self) -> int:
+        """Returns the input and output tokens together."""
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(*map(int.__add__, vars(self).values(), vars(other).values()))
 
     def to_json(self) -> Json:
+        """Returns the counts as JSON data."""
         return dict(vars(self))
 
     @classmethod
     def from_json(cls, data: Json) -> "Usage":
+        """Makes counts from what `to_json` wrote."""
         return cls(**data)

@@ -9,6 +9,7 @@ import secrets
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable, Iterator
 from dataclasses import replace
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, cast
 
 import httpx2
@@ -31,15 +32,16 @@ MOST_PAUSES = 10
 """How often a turn that its provider has paused is continued. After that it counts as cut off."""
 MOST_MENDS = 4
 """How often a request that was refused for its form is sent again in another."""
+_OF_ONE_REQUEST = re.compile(rb"content-length$|x-stainless-", re.IGNORECASE)
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
 
 
 @functools.lru_cache(1)
 def _pool(_loop: asyncio.AbstractEventLoop) -> httpx2.AsyncClient:
     # No redirects: a key in a header of the provider's own would follow one to any host.
-    return httpx2.AsyncClient(
-        limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100, keepalive_expiry=4)
-    )
+    limits = httpx2.Limits(max_connections=1000, max_keepalive_connections=100, keepalive_expiry=4)
+    # No cookies: they would pass between the accounts that share this pool.
+    return httpx2.AsyncClient(limits=limits, cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])))
 
 
 class Adapter(Model):
@@ -56,6 +58,8 @@ class Adapter(Model):
         self.http = _pool(portal.loop())
         self.timeout = httpx2.Timeout(endpoint.settings.timeout, connect=min(10, endpoint.settings.timeout))
         self._writer = self.writes(endpoint, endpoint.profile)
+        self._envelope: httpx2.Request | None = None
+        """The address and headers that the SDK gave the first request. Making them takes a third of a turn."""
 
     @abstractmethod
     async def send(self, body: bytes, stream: bool) -> httpx2.Response:
@@ -190,11 +194,17 @@ class Adapter(Model):
         yield self.read(answer)
 
     async def _open(self, draft: Draft, *, stream: bool) -> httpx2.Response:
-        if self.endpoint.settings.identity:
+        if like := self._envelope:
+            request = httpx2.Request(
+                "POST", like.url, headers=like.headers, content=draft.body, extensions=like.extensions
+            )
+            response = await self.http.send(request, stream=True)
+        elif self.endpoint.settings.identity:  # Each request has its own signature or a fresh token.
             with clouds.signing_in(self.endpoint, httpx2.HTTPError, self.connection_error):
                 response = await self.send(draft.body, stream)
         else:
             response = await self.send(draft.body, stream)
+            self._envelope = _envelope_of(response.request)
         if not response.is_success:
             raise failure(self.endpoint, await self._content(response), response.status_code, response.headers)
         return response
@@ -249,6 +259,13 @@ class Adapter(Model):
         raw = writer.raw(turn.text, calls, turn.replay, prefix) if turn.replay else None
         message = Message("assistant", turn.text, tuple(calls), thinking=turn.thinking, raw=raw)
         return Response(message, turn.usage, turn.cost_usd, self.name, turn.stop or ("tool_calls" if calls else "end"))
+
+
+def _envelope_of(sent: httpx2.Request) -> httpx2.Request:
+    """Returns a request without what belongs to one sending alone."""
+    envelope = httpx2.Request("POST", sent.url, extensions={"timeout": sent.extensions["timeout"]})
+    envelope.headers = httpx2.Headers([pair for pair in sent.headers.raw if not _OF_ONE_REQUEST.match(pair[0])])
+    return envelope
 
 
 def _continued(paused: Turn, rest: Turn, writer: Writer) -> Turn:

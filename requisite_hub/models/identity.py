@@ -10,7 +10,8 @@ class ByIdentity(Generic[T]):
     """Remembers a conversion of the last few objects. Holding each keeps its id from being used again."""
 
     def __init__(self, convert: Callable[[Any], T], size: int = 64) -> None:
-        self._convert, self._size = convert, size
+        self._convert = convert
+        self._size = size
         self._known: dict[int, tuple[object, T]] = {}
 
     def __call__(self, source: object) -> T:
