@@ -123,7 +123,6 @@ class RabbitMq(Broker):
     module = "aio_pika"
     topics = re.compile(r"amq\.topic|(?!amq\.).+")
     topic_rule = "It keeps names that begin with 'amq.' for its own exchanges, of which only amq.topic will do."
-    complaint: str | None = None
 
     async def _connect(self) -> None:
         self._client = await self._library.connect(self._url, **self._options)

@@ -11,6 +11,7 @@ import subprocess
 
 import pytest
 
+from requisite_hub import ConfigError
 from tests.support.hubs import free_port, listening, running, server, until
 from tests.support.services import needs
 
@@ -80,6 +81,12 @@ def test_a_password_and_an_unset_variable(make_hub):
     assert "hunter2" not in problems
 
 
+@pytest.mark.parametrize(("scheme", "topic"), [("kafka", "hub:events"), ("kafka", ".."), ("amqp", "amq.events")])
+def test_a_topic_that_the_broker_would_refuse_is_a_fault(make_hub, scheme, topic):
+    with pytest.raises(ConfigError, match="does not take the topic"):
+        make_hub(events={"url": f"{scheme}://127.0.0.1:{free_port()}", "topic": topic}).status()
+
+
 @pytest.fixture
 def kafka(tmp_path):
     needs(shutil.which("kcat"), "needs kcat on PATH")
@@ -135,16 +142,22 @@ def rabbitmq(tmp_path):
 @pytest.mark.slow
 @pytest.mark.anyio
 @pytest.mark.timeout(300)
-async def test_rabbitmq(make_hub, rabbitmq):
+async def test_rabbitmq_with_another_consumers_queue_full(make_hub, rabbitmq):
     import aio_pika
 
     async with await aio_pika.connect(rabbitmq) as connection, asyncio.timeout(60):
         channel = await connection.channel()
         queue = await channel.declare_queue(exclusive=True)
-        await queue.bind(await channel.declare_exchange("requisite-hub", "topic", durable=True), "call")
+        full = await channel.declare_queue(
+            exclusive=True, arguments={"x-max-length": 1, "x-overflow": "reject-publish"}
+        )
+        for each in queue, full:
+            await each.bind(await channel.declare_exchange("requisite-hub", "topic", durable=True), "call")
         hub = make_hub(mcpServers={"a": server("a")}, events=rabbitmq)
         callers = [f"caller{number}" for number in range(30)]
-        for caller in callers:
-            await hub.as_caller(caller).requires().acall("hub_status")
         async with queue.iterator(no_ack=True) as messages:
-            assert [json.loads((await anext(messages)).body)["caller"] for _ in callers] == callers
+            for batch in callers[:10], callers[10:20], callers[20:]:
+                for caller in batch:
+                    await hub.as_caller(caller).requires().acall("hub_status")
+                assert [json.loads((await anext(messages)).body)["caller"] for _ in batch] == batch
+        await asyncio.to_thread(until, lambda: "rejects events" in str(hub.status()["problems"]))
