@@ -2,7 +2,8 @@
 
 Queue `Reply`s and `Failure`s on it. With none queued, the last user message is the script: each line
 `call TOOL {json}` is a turn, `say N` answers with N words, and otherwise it answers with the last message's text.
-Run as a program, with a port, it serves scripts alone.
+It refuses what the real API would, by `model_rules`, and what one host would if `imitates` names it.
+Run as a program, with a port, it serves scripts alone and checks nothing, since benchmarks count its time.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ import socket
 import sys
 import threading
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import msgspec
@@ -39,6 +40,7 @@ class Reply:
     """After the first word or call's name: an `error` event, a `cut` connection, or a clean but early `end`."""
     gate: threading.Event | None = None
     """Waited for after the first word."""
+    signature: str = SIGNATURE
 
 
 @dataclass
@@ -78,12 +80,12 @@ def chat(reply, ids):
         detail = {"type": "reasoning.text", "index": 0}
         message |= {
             "reasoning": reply.thinking,
-            "reasoning_details": [detail | {"text": reply.thinking, "signature": SIGNATURE}],
+            "reasoning_details": [detail | {"text": reply.thinking, "signature": reply.signature}],
         }
         deltas += [
             {"reasoning": word, "reasoning_details": [detail | {"text": word}]} for word in words(reply.thinking)
         ]
-        deltas.append({"reasoning_details": [detail | {"signature": SIGNATURE}]})
+        deltas.append({"reasoning_details": [detail | {"signature": reply.signature}]})
     deltas += [{"content": word} for word in words(reply.text)]
     for index, call in enumerate(calls):
         deltas.append({"tool_calls": [call | {"index": index, "function": call["function"] | {"arguments": ""}}]})
@@ -119,7 +121,7 @@ def responses(reply, ids):
         item = {"type": "reasoning", "id": "rs_1", "summary": [{"type": "summary_text", "text": reply.thinking}]}
         opening = {"summary": [], "encrypted_content": "partial"}
         add(
-            item | {"encrypted_content": SIGNATURE},
+            item | {"encrypted_content": reply.signature},
             opening,
             "reasoning_summary_text",
             words(reply.thinking),
@@ -172,8 +174,12 @@ def anthropic(reply, ids):
 
     if reply.thinking:
         deltas = [{"type": "thinking_delta", "thinking": word} for word in words(reply.thinking)]
-        block = {"type": "thinking", "thinking": reply.thinking, "signature": SIGNATURE}
-        add(block, {"thinking": "", "signature": ""}, [*deltas, {"type": "signature_delta", "signature": SIGNATURE}])
+        block = {"type": "thinking", "thinking": reply.thinking, "signature": reply.signature}
+        add(
+            block,
+            {"thinking": "", "signature": ""},
+            [*deltas, {"type": "signature_delta", "signature": reply.signature}],
+        )
     if reply.text:
         add(
             {"type": "text", "text": reply.text},
@@ -205,8 +211,8 @@ def gemini(reply, ids):
 
     if reply.thinking:
         deltas = [{"type": "thought_summary", "content": {"type": "text", "text": w}} for w in words(reply.thinking)]
-        step = {"type": "thought", "signature": SIGNATURE, "summary": [{"type": "text", "text": reply.thinking}]}
-        add(step, {"type": "thought"}, [*deltas, {"type": "thought_signature", "signature": SIGNATURE}])
+        step = {"type": "thought", "signature": reply.signature, "summary": [{"type": "text", "text": reply.thinking}]}
+        add(step, {"type": "thought"}, [*deltas, {"type": "thought_signature", "signature": reply.signature}])
     if reply.text:
         step = {"type": "model_output", "content": [{"type": "text", "text": reply.text}]}
         add(step, {"type": "model_output"}, [{"type": "text", "text": word} for word in words(reply.text)])
@@ -278,11 +284,20 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         host, path = self.server, self.path.partition("?")[0]
         body = msgspec.json.decode(self.rfile.read(int(self.headers["content-length"])))
-        wire = next((wire for wire, ending in WIRES.items() if path.endswith(ending)), None)
+        wire = next((wire for wire, ending in WIRES.items() if path.endswith(ending.removeprefix("/v1"))), None)
+        wire = "anthropic" if path.lower().endswith("rawpredict") else wire
         host.seen.append(Seen(wire, path, {name.lower(): value for name, value in self.headers.items()}, body))
+        if host.rules and not host.seen[-1].headers.keys() & {"authorization", "x-api-key", "x-goog-api-key"}:
+            host.refused.append("no key")
+            return self.send(401, "no key", {})
+        if wire and host.rules and (why := host.rules.refusal(wire, body, host.imitates)):
+            host.refused.append(why)
+            return self.send(400, {"error": {"type": "invalid_request_error", "message": why}}, {})
         reply = host.queue.popleft() if host.queue else scripted(body) if wire else Failure(404, "no such path")
         if isinstance(reply, Failure):
             return self.send(reply.status, reply.body, reply.headers)
+        if wire == "anthropic" and host.rules and "claude" in body.get("model", path):
+            reply = replace(reply, signature=host.rules.claude_signature(body))
         host.calls += len(reply.calls)
         whole, events, error = globals()[wire](reply, [f"call_{host.calls - n}" for n in range(len(reply.calls))])
         if body.get("stream"):
@@ -328,9 +343,10 @@ class _Handler(BaseHTTPRequestHandler):
 class ModelServer(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self, port=0, keep=None):
+    def __init__(self, port=0, keep=None, rules=None):
         super().__init__(("127.0.0.1", port), _Handler)
         self.queue, self.seen, self.calls = deque(), deque(maxlen=keep), 0
+        self.rules, self.imitates, self.refused = rules, "", []
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def handle_error(self, *where):
@@ -355,7 +371,9 @@ def provider(url, wire, **more):
 
 @contextlib.contextmanager
 def model_server():
-    with ModelServer() as server:
+    from tests.support import model_rules
+
+    with ModelServer(rules=model_rules) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server
