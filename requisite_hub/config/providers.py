@@ -24,6 +24,8 @@ class ModelProfile(Section):
 
     temperature: bool = True
     temperature_while_reasoning: bool = True
+    default_temperature: bool = True
+    """Whether it is sent `TEMPERATURE`."""
     efforts: list[str] | None = None
     """The levels of `effort` that it has. None lets any through."""
     reasons_by_default: bool = False
@@ -56,6 +58,7 @@ class ModelProfile(Section):
     user_after_tool: bool = True
     """If not, a turn of the assistant's is put between the two."""
     stream_options: bool = True
+    cache_control: bool = True
     max_completion_tokens: bool = False
     """Whether that is its name for `max_tokens`."""
     document_url: bool = False

@@ -132,7 +132,7 @@ class Adapter(Model):
                 raise error from None
             if lesson.lasting:
                 self._writer = self.writes(self.endpoint, self._writer.profile.model_copy(update=lesson.changes))
-            log.info("Asking again with %s: %s", lesson.changes, error)
+            log.warning("Asking again with %s, which the provider's `accepts` can set: %s", lesson.changes, error)
             return taught
         raise error
 

@@ -133,7 +133,7 @@ class _MessagesWriter(Writer):
             body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": _enforceable(schema)[0]}
         if request.tools and request.tool_choice != "auto":
             body["tool_choice"] = {"type": "any" if request.tool_choice == "required" else "none"}
-        if self.endpoint.asks_for_cache:
+        if self.endpoint.asks_for_cache and self.profile.cache_control:
             body["cache_control"] = {"type": "ephemeral"}
         return body
 

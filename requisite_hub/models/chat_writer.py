@@ -42,7 +42,7 @@ class ChatWriter(Writer):
             body["tool_choice"] = request.tool_choice
         if stream and self.profile.stream_options:
             body["stream_options"] = {"include_usage": True}
-        if self.endpoint.asks_for_cache:
+        if self.endpoint.asks_for_cache and self.profile.cache_control:
             body["cache_control"] = {"type": "ephemeral"}
         return body
 

@@ -25,6 +25,7 @@ PROFILES: list[tuple[str, str, Json]] = [
     ("*", "claude-*", {"moved_thinking": False}),
     ("*", "claude-3* claude-*-4*", {"moved_thinking": True}),
     ("*/anthropic", "claude-*", {"temperature": False, "efforts": [*_GRADED, "xhigh", "max"]}),
+    ("*/anthropic", "claude-*-4-6*", {"efforts": [*_GRADED, "max"]}),
     ("*/anthropic", "claude-fable* claude-mythos* claude-opus-5-[5-9]* claude-sonnet-5-[5-9]*", {"required": False}),
     ("*/anthropic", _OLDER_CLAUDE, {"adaptive_thinking": False, "efforts": ["none", *_GRADED]}),
     ("*/anthropic", _OLDER_CLAUDE, {"required_while_reasoning": False}),
@@ -78,11 +79,12 @@ class Lesson:
 LESSONS = [
     Lesson(r"encrypted content is not supported", {"encrypted_reasoning": False}),
     Lesson(r"reasoning\.summary|reasoning summaries", {"reasoning_summary": False}),
+    Lesson(r"cache_control", {"cache_control": False}),
     Lesson(r"stream_options", {"stream_options": False}),
     Lesson(r"use .?max_completion_tokens", {"max_completion_tokens": True}),
     Lesson(
         r"temperature.{0,60}(not|n't|deprecated|only)|(unsupported|invalid) \w*:? ?.?temperature",
-        {"temperature": False},
+        {"default_temperature": False},
     ),
     Lesson(r"function tools with reasoning", {"tools_while_reasoning": False}),
     Lesson(

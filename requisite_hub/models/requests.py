@@ -22,10 +22,11 @@ def fit_options(request: Request, profile: ModelProfile, name: str) -> Request:
     if request.temperature is None and request.effort is None and request.tool_choice != "required":
         return request
     reasoning = profile.reasons_by_default if request.effort is None else request.effort != "none"
-    if request.temperature is not None and (why := _no_temperature(profile, reasoning)):
-        if "temperature" not in request.defaults:
-            raise UnsupportedOption(f"{name} {why}. Leave temperature out. {_OVERRULE}")
-        request = replace(request, temperature=None)
+    if "temperature" in request.defaults:
+        if _no_temperature(profile, reasoning) or not profile.default_temperature:
+            request = replace(request, temperature=None)
+    elif request.temperature is not None and (why := _no_temperature(profile, reasoning)):
+        raise UnsupportedOption(f"{name} {why}. Leave temperature out. {_OVERRULE}")
     if why := _no_effort(request, profile) or _no_choice(request, profile, reasoning):
         raise UnsupportedOption(f"{name} {why}. {_OVERRULE}")
     return request
