@@ -10,7 +10,7 @@ from requisite_hub._runtime.seal import Seal
 from requisite_hub.agents.shared import Shared
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.core.context import Approval, CallContext
+from requisite_hub.core.context import Approval, CallContext, Host
 from requisite_hub.core.events import Events
 from requisite_hub.core.results import Result
 from requisite_hub.errors import ConfigError
@@ -185,6 +185,13 @@ class HubEngine:
 
     def configure_servers(self) -> None:
         self.pool.configure({**self.config.settings.servers, **self.added_servers})
+
+    def meet(self, host: Host) -> None:
+        """Starts the hub for the one host that it serves, so that servers can be told what that host can do."""
+        self.environment.sole_host = host
+        self.pool.renew()
+        self.configure_servers()
+        self.begin()
 
     def adopt(self, thing: object) -> bool:
         """Takes something given to `hub.add`. Returns False if it is still to be published as a tool."""

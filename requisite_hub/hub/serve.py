@@ -13,7 +13,6 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.descriptors import raise_descriptor_limit
 from requisite_hub.errors import ConfigError
 from requisite_hub.hub.engine import HubEngine
-from requisite_hub.serving.sessions import Session
 from requisite_hub.serving.stdio import Stdio, claim_stdio
 from requisite_hub.upstream.environment import ANCESTORS
 
@@ -57,15 +56,8 @@ def _begin_serving(engine: HubEngine) -> None:
 def serve_stdio(engine: HubEngine) -> None:
     claim_stdio()
 
-    def meet(host: Session) -> None:
-        # Servers start only now, so that they can be told what this host can do.
-        engine.environment.sole_host = host
-        engine.pool.renew()
-        engine.configure_servers()
-        engine.begin()
-
     portal.apply(lambda: _begin_serving(engine))
-    _until_stopped(engine, lambda stop: Stdio(engine.dispatcher, meet).serve(stop))
+    _until_stopped(engine, lambda stop: Stdio(engine.dispatcher, engine.meet).serve(stop))
 
 
 def serve_http(
