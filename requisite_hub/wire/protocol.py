@@ -19,6 +19,8 @@ APPS_EXTENSION = "io.modelcontextprotocol/ui"
 
 HUBS_KEY = "requisite-hub/hubs"
 """In a tool list's `_meta`: the hubs that it came through, so that a loop is noticed."""
+LEFT_OUT_KEY = "requisite-hub/left-out"
+"""In a list's `_meta`: a sentence about each item that could not be served."""
 RESTARTED_KEY = "requisite-hub/restarted"
 
 PARSE_ERROR = -32700
