@@ -11,7 +11,7 @@ from requisite_hub.config import jsonc
 from requisite_hub.config.section import Where, dotted
 from requisite_hub.errors import ConfigError
 
-SERVER_KEYS = ("mcpServers", "servers", "mcp_servers")
+SERVER_KEYS = ("mcpServers", "servers", "mcp_servers", "context_servers")
 """Where the various hosts list their servers."""
 _JSON_ADVICE = {
     "\\": "Write each backslash twice, or use /.",

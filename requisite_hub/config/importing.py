@@ -1,14 +1,17 @@
 """`import`: other hosts' servers, read in place and merged under the config's own."""
 
+import itertools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.config.document import ConfigDocument
 from requisite_hub.config.host_entries import HostEntry, HostReader, identity, narrowed
-from requisite_hub.config.hosts import HOSTS
+from requisite_hub.config.host_formats import place_of_servers
+from requisite_hub.config.hosts import HOSTS, KnownHost
 from requisite_hub.config.section import as_list
 from requisite_hub.config.servers import in_our_words
 from requisite_hub.errors import ConfigError, did_you_mean
@@ -35,11 +38,16 @@ class Servers:
             if not entry.settings.get("disabled"):
                 kept.pop("disabled", None)
             return name
-        name, number = entry.name, 1
-        while name in self.settings:
-            name, number = f"{entry.name}-{entry.origin}{number if number > 1 else ''}", number + 1
+        name = free_name(entry, self.settings)
         self.settings[name], self._identities[name] = dict(entry.settings), identity(entry.settings, self._variables)
         return name
+
+
+def free_name(entry: HostEntry, taken: Container[str]) -> str:
+    """Returns the entry's own name, or if that is taken, one that says where it is from."""
+    numbered = (f"{entry.name}-{entry.origin}{number}" for number in itertools.count(2))
+    names = itertools.chain([entry.name, f"{entry.name}-{entry.origin}"], numbered)
+    return next(name for name in names if name not in taken)
 
 
 def read_source(reader: HostReader, source: str, folder: Path) -> list[HostEntry]:
@@ -65,6 +73,24 @@ def overlaid(imported: Json, own: Json) -> Json:
     return merged
 
 
+def as_hubs_own(document: ConfigDocument, host: KnownHost) -> tuple[ConfigDocument, tuple[Path, ...], tuple[str, ...]]:
+    """Returns a host's file that is given as the config, with its servers read as `import` reads them.
+
+    With it come the other files that were read, and what was passed over.
+    """
+    reader = HostReader(document.path.parent)
+    reader.files[document.path] = document
+    entries = reader.file(document.path)
+    where = place_of_servers(document, host)
+    data = {}
+    if isinstance(document.data, dict) and not host.general_file and where != ():
+        data = {key: value for key, value in document.data.items() if where is None or key != where[0]}
+    data["mcpServers"] = {entry.name: entry.settings for entry in entries if not entry.problem}
+    warnings = [f"{entry.problem} Server '{entry.name}' is left out." for entry in entries if entry.problem]
+    others = tuple(path for path in reader.files if path != document.path and path.is_file())
+    return replace(document, data=data), others, tuple(warnings)
+
+
 def with_imports(
     document: ConfigDocument, variables: Mapping[str, str]
 ) -> tuple[Any, tuple[Path, ...], tuple[str, ...]]:
@@ -83,6 +109,8 @@ def with_imports(
         except ConfigError as error:
             warnings.append(document.complaint(("import", index), str(error)))
             continue
+        if not entries:
+            warnings.append(document.complaint(("import", index), f"no server was found in {source}."))
         for entry in entries:
             if entry.problem:
                 warnings.append(f"{entry.problem} Server '{entry.name}' is not imported.")

@@ -19,7 +19,7 @@ from requisite_hub.config.workflows import WorkflowKeys
 from requisite_hub.errors import did_you_mean
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,40}")
-OWN_TOOLS = frozenset({"hub_status", "hub_run", "hub_search", "hub_read", "hub_call"})
+OWN_TOOLS = frozenset({"hub_status", "hub_run", "hub_search", "hub_read", "hub_call", "hub_code"})
 
 
 def name_fault(name: str) -> str | None:
@@ -41,6 +41,18 @@ class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, Acces
     servers: dict[str, ServerSettings] = Field(default={}, alias="mcpServers")
     capabilities: dict[str, CapabilitySettings] = {}
     limits: Limits = Limits()
+    registry: Text | None = None
+    """The address of the MCP registry for `search` and `add --from`. Default: the official one."""
+
+    def for_host(self, labels: str | None) -> Self:
+        """Returns the settings with the servers disabled that are kept for other hosts than this one."""
+        if not labels:
+            return self
+        servers = dict(self.servers)
+        for name, server in self.servers.items():
+            if server.hosts is not None and set(server.hosts).isdisjoint(labels.split(";")):
+                servers[name] = server.model_copy(update={"disabled": True})
+        return self.model_copy(update={"servers": servers})
 
     @classmethod
     def takes(cls, key: str, data: dict[str, Any]) -> bool:

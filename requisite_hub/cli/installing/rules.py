@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from requisite_hub._runtime.codec import Json
+from requisite_hub.cli.installing.saved_rules import Rule, claude_name, rules_for
 from requisite_hub.config.document import ConfigDocument
 from requisite_hub.config.host_entries import HostEntry, HostReader
-from requisite_hub.config.host_rules import Rule, claude_name, rules_for
 from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, KnownHost
 from requisite_hub.config.section import as_list
 from requisite_hub.config.settings import Settings
