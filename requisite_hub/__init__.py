@@ -7,37 +7,72 @@ from requisite_hub._runtime.version import __version__ as __version__
 
 # Names load on first use, so that the command line and a plain relay pay only for what they touch.
 _HOMES = {
-    "agents.agent": ["Agent"],
-    "ai": ["AI"],
-    "agents.hooks": ["Hooks"],
-    "agents.skills": ["Skill"],
-    "core.ledger": ["BudgetError"],
     "_runtime.logging": ["configure_logging"],
+    "agents.agent": ["Agent"],
+    "agents.chat": ["ChatResponse"],
+    "agents.events": [
+        "Compacted",
+        "Finished",
+        "Partial",
+        "RunEvent",
+        "Started",
+        "Step",
+        "Text",
+        "Thinking",
+        "ToolCalled",
+        "ToolReturned",
+        "Update",
+    ],
+    "agents.handle": ["RunHandle"],
+    "agents.hooks": ["HookError", "Hooks", "ToolUse"],
+    "agents.loop": ["Loop"],
+    "agents.options": ["AgentOptions"],
+    "agents.skills": ["Skill"],
+    "agents.startable": ["RunOptions"],
+    "ai": ["AI"],
+    "core.context": ["Approval", "Caller", "Decision"],
+    "core.events": ["Event"],
+    "core.ledger": ["BudgetError", "TraceStep"],
+    "core.questions": ["Question", "RunError"],
+    "core.results": ["Result"],
+    "core.run_results": ["AnswerError", "RunResult", "RunStatus"],
+    "core.tools": ["Permission", "Tool"],
+    "core.usage": ["Usage"],
+    "errors": [
+        "CapabilityError",
+        "ConfigError",
+        "HubError",
+        "LimitError",
+        "OutcomeUnknown",
+        "ProtocolError",
+        "ToolError",
+        "Unavailable",
+    ],
+    "hub.handles": ["CallerView", "Tools"],
+    "hub.hub": ["Hub"],
+    "knowledge.hits": ["Hit"],
     "knowledge.retriever": ["Retriever"],
+    "models.attachments": ["File", "Image"],
     "models.errors": ["ModelError"],
-    "models.messages": ["Image", "Message", "ToolCall"],
+    "models.messages": ["Delta", "Message", "Model", "Request", "Response", "ToolCall"],
     "models.rate_limiter": ["RateLimiter"],
     "models.templates": ["ChatPromptTemplate", "PromptRegistry", "PromptTemplate"],
-    "workflows.workflow": ["Workflow"],
-    "workflows.graph": ["END", "START", "Graph"],
+    "runs.handle": ["RunsHandle"],
+    "store.conversation_index": ["ConversationInfo"],
     "tools.builtins": ["BuiltinSetup"],
     "tools.confinement": ["Confinement"],
-    "core.context": ["Caller"],
-    "errors": ["CapabilityError", "ConfigError", "HubError", "LimitError", "ProtocolError", "ToolError"],
-    "core.events": ["Event"],
-    "tools.functions": ["ToolContext", "tool"],
-    "core.results": ["Result"],
-    "core.runs": ["RunResult"],
-    "core.tools": ["Permission", "Tool"],
-    "agents.chat": ["ChatResponse"],
-    "workflows.forks": ["Fork"],
-    "workflows.teams": ["Team"],
-    "workflows.worktrees": ["Worktree"],
-    "workflows.steps": ["Ask", "Call"],
-    "workflows.tool_node": ["ToolNode"],
+    "tools.context": ["ToolContext"],
+    "tools.functions": ["FunctionTool", "ToolOptions", "tool"],
     "workflows.errors": ["WorkflowError"],
-    "hub.handles": ["Tools"],
-    "hub.hub": ["Hub"],
+    "workflows.flow": ["Flow", "FlowOptions"],
+    "workflows.forks": ["Fork"],
+    "workflows.graph": ["END", "START", "Graph", "GraphOptions"],
+    "workflows.mapping": ["Map"],
+    "workflows.steps": ["Ask", "Call"],
+    "workflows.teams": ["Team"],
+    "workflows.tool_node": ["ToolNode"],
+    "workflows.workflow": ["Workflow"],
+    "workflows.worktrees": ["Worktree"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 
@@ -45,42 +80,84 @@ if TYPE_CHECKING:
     from requisite_hub._runtime.logging import configure_logging as configure_logging
     from requisite_hub.agents.agent import Agent as Agent
     from requisite_hub.agents.chat import ChatResponse as ChatResponse
+    from requisite_hub.agents.events import Compacted as Compacted
+    from requisite_hub.agents.events import Finished as Finished
+    from requisite_hub.agents.events import Partial as Partial
+    from requisite_hub.agents.events import RunEvent as RunEvent
+    from requisite_hub.agents.events import Started as Started
+    from requisite_hub.agents.events import Step as Step
+    from requisite_hub.agents.events import Text as Text
+    from requisite_hub.agents.events import Thinking as Thinking
+    from requisite_hub.agents.events import ToolCalled as ToolCalled
+    from requisite_hub.agents.events import ToolReturned as ToolReturned
+    from requisite_hub.agents.events import Update as Update
+    from requisite_hub.agents.handle import RunHandle as RunHandle
+    from requisite_hub.agents.hooks import HookError as HookError
     from requisite_hub.agents.hooks import Hooks as Hooks
+    from requisite_hub.agents.hooks import ToolUse as ToolUse
+    from requisite_hub.agents.loop import Loop as Loop
+    from requisite_hub.agents.options import AgentOptions as AgentOptions
     from requisite_hub.agents.skills import Skill as Skill
+    from requisite_hub.agents.startable import RunOptions as RunOptions
     from requisite_hub.ai import AI as AI
+    from requisite_hub.core.context import Approval as Approval
     from requisite_hub.core.context import Caller as Caller
+    from requisite_hub.core.context import Decision as Decision
     from requisite_hub.core.events import Event as Event
     from requisite_hub.core.ledger import BudgetError as BudgetError
+    from requisite_hub.core.ledger import TraceStep as TraceStep
+    from requisite_hub.core.questions import Question as Question
+    from requisite_hub.core.questions import RunError as RunError
     from requisite_hub.core.results import Result as Result
-    from requisite_hub.core.runs import RunResult as RunResult
+    from requisite_hub.core.run_results import AnswerError as AnswerError
+    from requisite_hub.core.run_results import RunResult as RunResult
+    from requisite_hub.core.run_results import RunStatus as RunStatus
     from requisite_hub.core.tools import Permission as Permission
     from requisite_hub.core.tools import Tool as Tool
+    from requisite_hub.core.usage import Usage as Usage
     from requisite_hub.errors import CapabilityError as CapabilityError
     from requisite_hub.errors import ConfigError as ConfigError
     from requisite_hub.errors import HubError as HubError
     from requisite_hub.errors import LimitError as LimitError
+    from requisite_hub.errors import OutcomeUnknown as OutcomeUnknown
     from requisite_hub.errors import ProtocolError as ProtocolError
     from requisite_hub.errors import ToolError as ToolError
+    from requisite_hub.errors import Unavailable as Unavailable
+    from requisite_hub.hub.handles import CallerView as CallerView
     from requisite_hub.hub.handles import Tools as Tools
     from requisite_hub.hub.hub import Hub as Hub
+    from requisite_hub.knowledge.hits import Hit as Hit
     from requisite_hub.knowledge.retriever import Retriever as Retriever
+    from requisite_hub.models.attachments import File as File
+    from requisite_hub.models.attachments import Image as Image
     from requisite_hub.models.errors import ModelError as ModelError
-    from requisite_hub.models.messages import Image as Image
+    from requisite_hub.models.messages import Delta as Delta
     from requisite_hub.models.messages import Message as Message
+    from requisite_hub.models.messages import Model as Model
+    from requisite_hub.models.messages import Request as Request
+    from requisite_hub.models.messages import Response as Response
     from requisite_hub.models.messages import ToolCall as ToolCall
     from requisite_hub.models.rate_limiter import RateLimiter as RateLimiter
     from requisite_hub.models.templates import ChatPromptTemplate as ChatPromptTemplate
     from requisite_hub.models.templates import PromptRegistry as PromptRegistry
     from requisite_hub.models.templates import PromptTemplate as PromptTemplate
+    from requisite_hub.runs.handle import RunsHandle as RunsHandle
+    from requisite_hub.store.conversation_index import ConversationInfo as ConversationInfo
     from requisite_hub.tools.builtins import BuiltinSetup as BuiltinSetup
     from requisite_hub.tools.confinement import Confinement as Confinement
-    from requisite_hub.tools.functions import ToolContext as ToolContext
+    from requisite_hub.tools.context import ToolContext as ToolContext
+    from requisite_hub.tools.functions import FunctionTool as FunctionTool
+    from requisite_hub.tools.functions import ToolOptions as ToolOptions
     from requisite_hub.tools.functions import tool as tool
     from requisite_hub.workflows.errors import WorkflowError as WorkflowError
+    from requisite_hub.workflows.flow import Flow as Flow
+    from requisite_hub.workflows.flow import FlowOptions as FlowOptions
     from requisite_hub.workflows.forks import Fork as Fork
     from requisite_hub.workflows.graph import END as END
     from requisite_hub.workflows.graph import START as START
     from requisite_hub.workflows.graph import Graph as Graph
+    from requisite_hub.workflows.graph import GraphOptions as GraphOptions
+    from requisite_hub.workflows.mapping import Map as Map
     from requisite_hub.workflows.steps import Ask as Ask
     from requisite_hub.workflows.steps import Call as Call
     from requisite_hub.workflows.teams import Team as Team

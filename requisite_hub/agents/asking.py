@@ -6,7 +6,7 @@ from typing import Any
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
-from requisite_hub.core.context import Approval, Host, Verdict
+from requisite_hub.core.context import Approval, Decision, Host, Verdict
 
 Approver = Callable[[Approval], Any]
 Asker = Callable[[str, Json], Any]
@@ -23,7 +23,7 @@ def approver(callback: Approver, outer: Approver | None) -> Approver:
             return False
         if verdict is None and outer:
             verdict = await outer(approval)
-        return "run" if verdict == "run" else verdict is True
+        return Decision.of(verdict)
 
     return approve
 

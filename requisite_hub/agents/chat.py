@@ -6,10 +6,13 @@ import inspect
 import itertools
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict, TypeVar
 
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.runs import Binding, Runnable, RunResult, ToolHandle
+from requisite_hub.agents.agent import Agent
+from requisite_hub.agents.events import Finished, RunEvent, Thinking
+from requisite_hub.agents.listening import Words
+from requisite_hub.core.runs import Binding, RunResult, ToolHandle
 from requisite_hub.core.tools import Tool
 from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.models import batches
@@ -29,9 +32,6 @@ from requisite_hub.models.messages import (
 from requisite_hub.models.openai_shapes import definition_of, message_of
 from requisite_hub.models.structured import Output
 from requisite_hub.tools.functions import as_tools
-
-if TYPE_CHECKING:
-    from requisite_hub.agents.agent import Agent
 
 T = TypeVar("T")
 Prompt = str | Message | Sequence[Message | Mapping[str, Any]]
@@ -151,17 +151,8 @@ class ChatCall:
             cost = None if cost is None or response.cost_usd is None else cost + response.cost_usd
         return ChatResponse(messages, usage, cost, response.model or self._model.name, response.stop_reason, value)
 
-    def _agent(self) -> "Agent":
-        from requisite_hub.agents.agent import Agent
-        from requisite_hub.agents.hooks import Hooks
-
-        wanted, choices = self._request, [self._request.tool_choice]
-
-        async def tune(_context: object, request: Request) -> Request:
-            # A call that is required on every turn would leave no turn to answer in.
-            choice = choices.pop() if choices else "none" if wanted.tool_choice == "none" else request.tool_choice
-            return replace(request, tool_choice=choice, extra=wanted.extra)
-
+    def _agent(self) -> Agent:
+        wanted = self._request
         agent = Agent(
             "ai",
             model=self._model,
@@ -171,19 +162,17 @@ class ChatCall:
             temperature=wanted.temperature,
             max_tokens=wanted.max_tokens,
             effort=wanted.effort,
-            hooks=Hooks(before_model=tune) if wanted.extra or wanted.tool_choice != "auto" else (),
+            tool_choice=wanted.tool_choice,
+            extra=wanted.extra,
         )
         agent.binding = agent.binding or self._binding
         return agent
 
     def _run(self, pick: Callable[[Delta | ChatResponse], T | None]) -> AsyncGenerator[list[T], None]:
         """Calls are left out: they have been run, and a reader of chunks would run them again."""
-        from requisite_hub.agents.events import AgentEvent, Finished, Thinking
-        from requisite_hub.agents.listening import Words
-
         words = Words()
 
-        def of_event(event: AgentEvent) -> T | None:
+        def of_event(event: RunEvent) -> T | None:
             if isinstance(event, Finished):
                 return pick(_of_run(event.result))
             if isinstance(event, Thinking):
@@ -194,6 +183,8 @@ class ChatCall:
 
 
 def _of_run(result: RunResult) -> ChatResponse:
+    if result.status == "waiting":
+        raise ConfigError(f"A tool asked '{result.question}', and a chat cannot wait for an answer. Use an Agent.")
     model = next(step.source or step.name for step in reversed(result.trace) if step.kind == "model")
     stop: StopReason = _STOPS.get(result.status, "end")
     called = result.tool_calls_executed
@@ -226,10 +217,8 @@ def _each_tool(given: Any) -> Iterator[Json | Tool | ToolHandle]:
     elif isinstance(given, list | tuple):
         for item in given:
             yield from _each_tool(item)
-    elif isinstance(given, ToolHandle | Tool):
+    elif isinstance(given, ToolHandle):
         yield given
-    elif isinstance(given, Runnable) and hasattr(given, "as_tool"):
-        yield given.as_tool()
     elif given is not None:
         yield from _tools_of(given) if inspect.isfunction(given) else as_tools(given)
 

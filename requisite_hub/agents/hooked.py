@@ -1,4 +1,4 @@
-"""Puts tool hooks on the path of calls."""
+"""Puts tool hooks on the path of calls, and tells each call which hub it is on."""
 
 from collections.abc import Awaitable, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.home import Home
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Permission, Toolset
 from requisite_hub.policy.guard import Guard
@@ -14,15 +15,17 @@ from requisite_hub.policy.guard import Guard
 class Hooked:
     """Being on the one path, tool hooks also see the calls of nested runs, and those behind `hub_call`."""
 
-    def __init__(self, inner: Toolset, guard: Guard, hooks: list[Any]) -> None:
+    def __init__(self, inner: Toolset, guard: Guard, hooks: list[Any], home: Home | None = None) -> None:
         self._inner = inner
         self._guard = guard
         self._hooks = hooks
+        self._home = home
 
     def tools(self, context: CallContext) -> Awaitable[Sequence[Json]]:
         return self._inner.tools(context)
 
     def call(self, name: str, arguments: Arguments, context: CallContext) -> Awaitable[Result]:
+        context.home = self._home
         # Not async, so that a call without hooks pays for no further coroutine.
         if self._hooks or (context.run and context.run.hooks):
             return self._call(name, parsed(arguments), context)

@@ -1,25 +1,29 @@
 """What the agents of one hub have in common. Every hub imports this, so it imports little."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
-from requisite_hub._runtime import files, portal
+from requisite_hub._runtime import portal
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
+from requisite_hub.core.home import Home
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.runs import Runner
 from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.store.database import Database
 
 if TYPE_CHECKING:
-    from requisite_hub.agents.memory import Conversation
     from requisite_hub.models.providers import Providers
     from requisite_hub.store.conversations import Conversations
 
 
 class Shared:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, home: Home | None = None) -> None:
+        self.home = home
         self.hooks: list[Any] = []
         """Those given to `hub.add`, which every run and call passes."""
+        self.running: dict[Callable[[], None], str] = {}
+        """What stops each run that is executing, and whose it is."""
         self.stores: dict[str, Conversations] = {}
         self._database: Database | None = None
         self.configure(config)
@@ -29,7 +33,6 @@ class Shared:
             portal.spawn(self._database.close())  # Work that is under way keeps its connection until it is done.
         self.config = config
         self._profiles: dict[str, Profile] = {}
-        self._project = ""
         self._providers: Providers | None = None
         self._database = None
 
@@ -42,8 +45,9 @@ class Shared:
         return self._providers
 
     async def close(self) -> None:
-        for store in self.stores.values():
-            await store.close()
+        for place, store in self.stores.items():
+            if not place.startswith("own "):
+                await store.close()
         if self._database:
             await self._database.close()
 
@@ -56,17 +60,13 @@ class Shared:
             self._profiles[name] = declared[name].build(name)
         return self._profiles[name]
 
-    def conversation(self, memory: "str | Conversations | None", *whose: str) -> "Conversation":
-        """`whose` is the caller, the agent and the session."""
-        from requisite_hub.agents.memory import Conversation
+    def store(self, memory: "str | Conversations | None") -> "Conversations":
+        """Returns the place that an agent's `memory` names."""
+        from requisite_hub.store.conversations import Conversations, InProcess, InRedis, InSql
 
-        self._project = self._project or self.config.project
-        store = self._store(memory) if memory is None or isinstance(memory, str) else memory
-        return Conversation(store, files.fingerprint(self._project, *whose))
-
-    def _store(self, memory: str | None) -> "Conversations":
-        from requisite_hub.store.conversations import InProcess, InRedis, InSql
-
+        if isinstance(memory, Conversations):
+            self.stores[f"own {id(memory)}"] = memory  # So that erasing a caller finds it.
+            return memory
         # With no config, the project is only the working folder, which unrelated scripts may share.
         memory = memory or ("store" if self.config.path or self.config.settings.store else "process")
         if memory == "store":
@@ -78,7 +78,7 @@ class Shared:
             elif place.startswith(("redis://", "rediss://", "unix://")):
                 self.stores[place] = InRedis(place)
             else:
-                self.stores[place] = InSql(Database(self.config.settings.store_url(self.config, memory)))
+                self.stores[place] = InSql(Database(self.config.store_url(memory)))
         return self.stores[place]
 
 

@@ -39,13 +39,9 @@ async def _line(question: str) -> str:
 
 async def approve(approval: "Approval") -> "Verdict | None":
     """With nobody at the terminal, a plain run's call is denied and a durable run keeps waiting."""
-    from requisite_hub._runtime.codec import to_text
-
     if not sys.stdin.isatty():
         return None
-    answer = await _line(
-        f"Allow {approval.tool} with {to_text(approval.arguments)}? [y]es, [N]o, [a]lways in this run: "
-    )
+    answer = await _line(f"{approval.message}\n[y]es, [N]o, [a]lways in this run: ")
     return "run" if answer.lower() in ("a", "always") else answer.lower() in ("y", "yes")
 
 

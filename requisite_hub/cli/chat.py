@@ -135,6 +135,8 @@ def _answer(agent: "Agent", prompt: str, session: str | None) -> "RunResult":
             click.echo()
     if not spoken or result.status == "waiting":
         click.echo(plain(result.content))
+    if result.status == "waiting":
+        _note(f"Run {result.run_id} waits. Answer with `requisite-hub runs approve {result.run_id}` or `deny`.")
     if result.status == "truncated":
         _note("The answer was cut off. Raise the agent's max_tokens.")
     elif result.status == "refused":

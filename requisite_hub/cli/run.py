@@ -1,39 +1,59 @@
 """`run`."""
 
 import sys
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from requisite_hub.cli import asking
+from requisite_hub.cli.call import _arguments
 from requisite_hub.cli.chat import read_prompt, session_option
 from requisite_hub.cli.common import config_option, examples, json_option, open_hub, plain, print_json, profile_option
+
+if TYPE_CHECKING:
+    from requisite_hub.agents.agent import Agent
+    from requisite_hub.workflows.flow import Flow
 
 WAITING = 3
 """The exit code while a durable run waits for a person."""
 
 
-@click.command(epilog=examples('run packer "Oslo, three days"', "run reviewer - < change.diff"))
+@click.command(
+    epilog=examples('run packer "Oslo, three days"', "run reviewer - < change.diff", "run digest folder=inbox limit=5")
+)
 @click.argument("name")
-@click.argument("prompt")
+@click.argument("given", nargs=-1, metavar="PROMPT | KEY=VALUE...")
+@click.option("--key", help="Start a durable run at most once with this key.")
 @session_option
 @config_option
 @profile_option
 @json_option
-def run(name: str, prompt: str, session: str | None, config: str | None, profile: str | None, as_json: bool) -> None:
-    """Run an agent or a workflow, and print its answer. A PROMPT of - is read from stdin."""
+def run(
+    name: str,
+    given: tuple[str, ...],
+    key: str | None,
+    session: str | None,
+    config: str | None,
+    profile: str | None,
+    as_json: bool,
+) -> None:
+    """Run an agent or a workflow, and print its answer.
+
+    A PROMPT of - is read from stdin. A workflow with a typed input takes its fields as KEY=VALUE.
+    """
     from requisite_hub._runtime import portal
     from requisite_hub.errors import CapabilityError, did_you_mean
 
-    prompt = read_prompt(prompt)
     with open_hub(config, profile, approve=asking.approve) as hub:
-        known = {**hub.agents, **hub.workflows}
+        known: dict[str, Agent | Flow] = {**hub.agents, **hub.workflows}
         if name not in known:
             hint = did_you_mean(name, known) or " See `requisite-hub agents`."
             raise CapabilityError(f"There is no agent or workflow '{name}'.{hint}")
         if sys.stderr.isatty():
             hub.events.subscribe(lambda event: _show_step(event.data), "step")
-        result = known[name].run(prompt, **({"session_id": session} if session else {}))
-        while schema := getattr(result, "schema", None):  # A plain workflow's question would end with this command.
+        runnable = known[name]
+        result = runnable.run(_input(runnable.tool_definition(), given), session_id=session, key=key)
+        while not runnable.durable and (schema := result.schema):  # A plain run's question would end with this command.
             result = result.resume(portal.run(asking.fill_in(result.content, schema)))
     if as_json:
         print_json(result.to_json())
@@ -43,8 +63,23 @@ def run(name: str, prompt: str, session: str | None, config: str | None, profile
         click.echo("The answer was cut off. Raise the agent's max_tokens.", err=True)
     if result.status == "refused":
         click.echo("The model or its provider's filter declined to go on.", err=True)
+    if result.caveat:
+        click.echo(result.caveat, err=True)
     if result.status == "waiting":
+        click.echo(
+            f"Run {result.run_id} waits. Answer with `requisite-hub runs approve {result.run_id}` or `deny`.", err=True
+        )
         sys.exit(WAITING)
+
+
+def _input(definition: dict[str, Any], given: tuple[str, ...]) -> Any:
+    from requisite_hub.agents.publishing import PROMPT_INPUT
+
+    if definition["inputSchema"] != PROMPT_INPUT:
+        return _arguments(given, definition["inputSchema"])
+    if len(given) != 1:
+        raise click.UsageError(f"'{definition['name']}' takes one PROMPT. Put it in quotes if it has several words.")
+    return read_prompt(given[0])
 
 
 def _show_step(step: dict[str, object]) -> None:

@@ -1,14 +1,10 @@
 """An entry under `agents`, and the `store`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
 from requisite_hub.config.section import Fault, Names, Seconds, Section
-from requisite_hub.config.variables import expand
-
-if TYPE_CHECKING:
-    from requisite_hub.config.loading import Config
 
 _SQL = ("sqlite://", "sqlite+", "postgresql://", "postgresql+", "postgres://", "${")
 
@@ -27,6 +23,8 @@ class HistorySettings(Section):
     embeddings: str | None = None
     """For `recall`. With none, it goes by keywords."""
     compact: PositiveInt | None = None
+    model: Names | None = None
+    """Writes the summaries, in place of the agent's own model."""
 
 
 class AgentSettings(Section):
@@ -36,6 +34,7 @@ class AgentSettings(Section):
     instructions: str = ""
     requires: Names = Field(default_factory=list)
     search: bool = False
+    code: bool = False
     strategy: Literal["react", "single_pass", "plan_and_execute"] = "react"
     max_iterations: PositiveInt = 10
     output: dict[str, object] | None = None
@@ -43,6 +42,8 @@ class AgentSettings(Section):
     temperature: Annotated[float, Field(ge=0)] | None = None
     max_tokens: PositiveInt | None = None
     effort: str | None = None
+    tool_choice: Literal["auto", "none", "required"] = "auto"
+    extra: dict[str, Any] | None = None
     budget_usd: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     max_result_chars: PositiveInt = 40_000
     policy: str | None = None
@@ -69,11 +70,3 @@ class AgentKeys(Section):
         if self.store is not None and not self.store.startswith(_SQL):
             raise Fault("write sqlite:///FILE or postgresql://USER@HOST/NAME here.", "store")
         return self
-
-    def store_url(self, config: "Config", written: str | None = None) -> str:
-        """With variables filled in, and a SQLite file's path taken from beside the config."""
-        if (written := written or self.store) is None:
-            return f"sqlite:///{config.state / 'hub.db'}"
-        url: str = expand(written, config.variables, "store")
-        path = url.removeprefix("sqlite:///")
-        return url if path in (url, ":memory:") else f"sqlite:///{config.resolve(path)}"

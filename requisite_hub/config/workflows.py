@@ -1,11 +1,13 @@
 """An entry under `workflows`."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from requisite_hub.config.capabilities import CapabilitySettings
 from requisite_hub.config.schedules import ScheduleSettings
 from requisite_hub.config.section import Fault, Names, Section, Text, Where, checked_jmespath, refuse_bare_placeholders
+from requisite_hub.core.retrying import MOST_RETRIES
 
 _KINDS = ("agent", "workflow", "call", "function", "ask", "tools")
 
@@ -25,12 +27,17 @@ class StepSettings(Section):
     prompt: str | None = None
     output: Text | None = None
     description: str | None = None
+    retries: Annotated[int, Field(ge=0, le=MOST_RETRIES)] = 0
+    map: str | None = None
+    """A placeholder for a list. The step is taken for each of its items."""
+    at_once: PositiveInt = 8
+    on_error: Literal["fail", "collect"] = "fail"
 
     @model_validator(mode="before")
     @classmethod
     def _bare_name(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            refuse_bare_placeholders({key: data[key] for key in ("prompt", "ask") if data.get(key)})
+            refuse_bare_placeholders({key: data[key] for key in ("prompt", "ask", "map") if data.get(key)})
             for key, value in data["args"].items() if isinstance(data.get("args"), dict) else ():
                 refuse_bare_placeholders(value, "args", key)
         return {"agent": data} if isinstance(data, str) else data
@@ -43,6 +50,11 @@ class StepSettings(Section):
             raise Fault("only a call or a function takes args. Give an agent or workflow a prompt.", "args")
         if self.fields and not self.ask:
             raise Fault("only a step with ask has fields.", "fields")
+        for key in ("at_once", "on_error"):
+            if key in self.model_fields_set and self.map is None:
+                raise Fault("this is for a step with map.", key)
+        if self.map is not None and self.tools:
+            raise Fault("a tool node cannot be mapped. Map a step with call.", "map")
         return self
 
 
@@ -80,6 +92,10 @@ class WorkflowSettings(Section):
     append: Names = Field(default_factory=list)
     """Keys of a graph's state that collect a list."""
     recursion_limit: PositiveInt | None = None
+    remember: bool | Names = False
+    """Keys of a graph's state that last from one run of a conversation to the next."""
+    input: dict[str, Any] | None = None
+    output: dict[str, Any] | None = None
     description: str = ""
     engine: str = "native"
     durable: bool = False
@@ -87,11 +103,18 @@ class WorkflowSettings(Section):
     budget_usd: PositiveFloat | None = None
     schedule: ScheduleSettings | None = None
 
+    @field_validator("input", "output")
+    @classmethod
+    def _schema(cls, written: dict[str, Any]) -> dict[str, Any] | None:
+        if written.get("type") == "array" and "items" in written:
+            return written
+        return CapabilitySettings._schema(written)
+
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         if sum(map(bool, (self.agents, self.steps, self.nodes))) != 1:
             raise Fault("a workflow has exactly one of: agents, steps, or nodes with edges.")
-        for key in ("strategy", "max_rounds") if self.nodes else ("edges", "append", "recursion_limit"):
+        for key in ("strategy", "max_rounds") if self.nodes else ("edges", "append", "recursion_limit", "remember"):
             if key in self.model_fields_set:
                 raise Fault("this is not for a graph." if self.nodes else "this is for a graph, which has nodes.", key)
         if self.schedule and not self.durable:
@@ -104,6 +127,8 @@ class WorkflowSettings(Section):
                     raise Fault(
                         "this is for a graph's node. A step's answer is kept under its name.", "steps", index, key
                     )
+            if self.strategy == "team" and (step.retries or step.map):
+                raise Fault("a teammate takes no retries or map.", "steps", index)
         for name, node in self.nodes.items():
             if name in ("START", "END") or node.name:
                 raise Fault("a node is named by its key, which may not be START or END.", "nodes", name)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.usage import Usage
-from requisite_hub.errors import LimitError
+from requisite_hub.errors import ConfigError, LimitError
 
 
 class BudgetError(LimitError):
@@ -13,6 +13,7 @@ class BudgetError(LimitError):
 
     @classmethod
     def unpriced(cls, run: str, model: str) -> "BudgetError":
+        """Makes the error for a model whose price is not known."""
         return cls(
             f"'{run}' has a budget_usd, but the price of {model} is not known. "
             "Give its provider a price for it, or remove the budget."
@@ -21,6 +22,8 @@ class BudgetError(LimitError):
 
 @dataclass(slots=True)
 class TraceStep:
+    """One step that a run took: a model call, a tool call or a function."""
+
     run: str
     """The name of the agent or workflow that took the step."""
     kind: str
@@ -32,10 +35,12 @@ class TraceStep:
     cost_usd: float | None = None
 
     def to_json(self) -> Json:
+        """Returns the step as plain JSON values."""
         return {**{key: getattr(self, key) for key in self.__slots__}, "usage": self.usage and dict(vars(self.usage))}
 
     @classmethod
     def from_json(cls, data: Json) -> "TraceStep":
+        """Reads what `to_json` wrote."""
         return cls(**{**data, "usage": data["usage"] and Usage(**data["usage"])})
 
 
@@ -52,6 +57,17 @@ class Ledger:
     """A model that was used and has no known price."""
     stopped: bool = False
     """The run, and those inside it, are to end before their next step."""
+    ended: bool = False
+    written: list[tuple[str, str]] = field(default_factory=list)
+    """The kind and name of each step that may have changed something."""
+
+    @property
+    def is_over(self) -> bool:
+        return any(ledger.ended for ledger in self.outward())
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.stopped or (self.parent is not None and self.parent.is_stopped)
 
     @property
     def usage(self) -> Usage:
@@ -75,6 +91,19 @@ class Ledger:
                 ledger.priced_usd += step.cost_usd
             elif step.kind == "model":
                 ledger.unpriced = step.source or step.name
+
+    def limit(self, budget: float | None) -> None:
+        """Bounds the run by this budget too."""
+        if budget is None:
+            return
+        if not (isinstance(budget, int | float) and budget >= 0):
+            raise ConfigError(f"budget_usd is {budget!r}. Give a number of dollars, from 0 up.")
+        if self.budget_usd is None or budget < self.budget_usd:
+            self.budget_usd = budget
+
+    def note_write(self, kind: str, name: str) -> None:
+        for ledger in self.outward():
+            ledger.written.append((kind, name))
 
     def keep(self, artifact: str, text: str) -> None:
         for ledger in self.outward():

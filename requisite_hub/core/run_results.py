@@ -10,9 +10,14 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.core.ledger import TraceStep
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.usage import Usage
+from requisite_hub.core.workflow_error import WorkflowError
 
 T = TypeVar("T", default=Any)
 RunStatus = Literal["done", "waiting", "running", "stopped", "truncated", "refused", "failed"]
+
+
+class AnswerError(RunError, WorkflowError):
+    """An answer does not fit its question, or the question is no longer open."""
 
 
 class RunControl(Protocol):
@@ -54,6 +59,8 @@ class RunResult(Generic[T]):
     """The id that `hub.runs` knows the run by."""
     structured: Json | None = field(default=None, repr=False)
     """A typed answer as the JSON object that the published tool returns."""
+    caveat: str | None = field(default=None, repr=False)
+    """What a reader of the answer must know, such as that its critic never approved it."""
     waiting_for: list[Question] = field(default_factory=list, repr=False)
     """The open questions of a run that waits."""
     _control: RunControl | None = field(default=None, repr=False, compare=False)
@@ -87,7 +94,10 @@ class RunResult(Generic[T]):
         if not self.waiting_for or self._control is None:
             raise RunError(f"This run waits for nothing: its status is {self.status}.")
         question = self.waiting_for[0]
-        await self._control.answer(question, question.reply(answer))
+        try:
+            await self._control.answer(question, question.reply(answer))
+        except RunError as error:
+            raise AnswerError(str(error)) from error
         return await self._control.result()
 
     def stop(self) -> None:

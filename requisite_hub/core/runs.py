@@ -8,26 +8,18 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, Protocol, Self
 
-from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.batches import Batch
 from requisite_hub.core.context import CallContext, Scope
 from requisite_hub.core.events import Events
 from requisite_hub.core.ledger import Ledger, TraceStep
+from requisite_hub.core.results import Result
+from requisite_hub.core.retrying import never_sent
 from requisite_hub.core.run_results import RunResult as RunResult
 from requisite_hub.core.steps import Action, StepKind, Steps
 from requisite_hub.core.tools import Tool, Toolset
 from requisite_hub.core.usage import Usage
-
-_PROMPT_INPUT: Json = {
-    "type": "object",
-    "properties": {
-        "prompt": {"type": "string", "description": "The task or question."},
-        "conversation": {"type": "string", "description": "Calls with the same id continue one conversation."},
-    },
-    "required": ["prompt"],
-    "additionalProperties": False,
-}
+from requisite_hub.errors import Unavailable
 
 
 class Runner(Protocol):
@@ -50,6 +42,9 @@ class Runner(Protocol):
 
         The option `key` is the runner's, and the others go to `Runnable.execute`.
         """
+
+    async def admit_step(self, run: "Run") -> None:
+        """Looks up the caller's present rights before a step that is not replayed. Raises if the run may not go on."""
 
     async def run_batch(self, batch: Batch["Runnable"], run: "Run") -> list[RunResult | Exception | None] | None:
         """Queues the items of a durable run, and returns their outcomes in order, with None for one never started.
@@ -77,17 +72,23 @@ class Run:
     hooks: tuple[Any, ...] = ()
     """Those of this run and of the runs around it, innermost first. Each tool call passes them all."""
 
+    session_id: str | None = None
+    """The conversation that the run, or the one around it, continues."""
+
     def __post_init__(self) -> None:
         if not self.ledger.name:
             # The context is the caller's until the runner points it at this run.
             self.ledger.name = self.name
             if outer := self.context.run:
-                self.ledger.parent, self.hooks = outer.ledger, outer.hooks
+                self.ledger.parent = outer.ledger
+                self.hooks = outer.hooks
+                self.session_id = outer.session_id
 
     async def step(self, kind: StepKind, name: str, action: Action, *, repeatable: bool, given: object = None) -> Json:
         """A model step's outcome has `usage`, `cost_usd` and `model`; a tool step's has `source`."""
         fresh = not self.steps.replaying  # A replayed step has been told of, and has passed the limits, once.
         if fresh:
+            await self.runner.admit_step(self)
             self.report(f"{self.name}: {kind} {name}")
         if fresh and kind == "model":
             async with self.steps.checking(kind, name):
@@ -98,10 +99,14 @@ class Run:
         try:
             outcome = await self.steps.step(kind, name, action, repeatable=repeatable, given=given)
         except Exception as error:
+            if not (repeatable or isinstance(error, Unavailable)):
+                self.ledger.note_write(kind, name)
             if fresh:
                 self.tell(TraceStep(self.name, kind, name, time.perf_counter() - started), type(error).__name__)
             raise
         step = TraceStep(self.name, kind, name, time.perf_counter() - started)
+        if not repeatable and not (kind == "tool" and never_sent(Result(outcome))):
+            self.ledger.note_write(kind, name)
         if kind == "model":
             step.usage = Usage(**outcome.get("usage") or {})
             step.source, step.cost_usd = outcome.get("model") or name, outcome.get("cost_usd")
@@ -130,11 +135,14 @@ class Run:
         return RunResult(content, tool_calls_executed, ledger.usage, ledger.cost_usd, **kept | more)
 
     def branch(self, key: str) -> "Run":
-        return replace(self, steps=self.steps.branch(key))
+        steps = self.steps.branch(key)
+        return self if steps is self.steps else replace(self, steps=steps)
 
     async def nested(self, runnable: "Runnable", prompt: str, key: str, **options: Any) -> RunResult:
         """Run a member, as part of this run. `key` names its branch of the steps."""
-        context = self.context.but(progress=lambda _done, _total, message: self.report(message or runnable.name))
+        context = self.context.but(run=self)
+        if context.progress:
+            context.progress = lambda _done, _total, message: self.report(message or runnable.name)
         return await self.runner.run(runnable, prompt, context, self.steps.branch(key), **options)
 
 
@@ -172,13 +180,11 @@ class Runnable(ABC):
 
     def tool_definition(self) -> Json:
         """Returns the MCP tool that it is published as."""
-        description = self.description or f"Give a task to the {self.kind} '{self.name}' and get its answer."
-        return {"name": self.name, "description": description, "inputSchema": _PROMPT_INPUT}
+        raise NotImplementedError
 
     def read_call(self, arguments: Json, meta: Json) -> tuple[str, Json]:
         """Returns the prompt and options for a call of its tool, whose arguments fit the input schema."""
-        options = {"session_id": arguments["conversation"]} if "conversation" in arguments else {}
-        return arguments["prompt"], options
+        raise NotImplementedError
 
     def restored(self, result: RunResult) -> RunResult:
         """Gives a result that was read from the store the type of its `output` back."""
@@ -198,13 +204,6 @@ class Runnable(ABC):
         # By name, since a hub is built from this layer and not the other way round.
         binding: Binding = import_module("requisite_hub.hub.default").default_hub().binding
         return binding
-
-    async def arun(self, prompt: str, **options: Any) -> RunResult:
-        binding = self.binding or self.default_binding()
-        return await portal.hop(binding.runner.run(self, prompt, binding.context(), **options))
-
-    def run(self, prompt: str, **options: Any) -> RunResult:
-        return portal.run(self.arun(prompt, **options))
 
 
 class ToolHandle(ABC):

@@ -1,8 +1,9 @@
 """Checks arguments against a JSON Schema, in words that a model can act on."""
 
 from itertools import islice
+from typing import Any
 
-from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.codec import Json, rounded
 from requisite_hub.core.results import Result
 
 
@@ -12,16 +13,36 @@ class Checker:
         import jsonschema_rs
 
         self._schema = schema
-        self._validator = jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+        self._validator = jsonschema_rs.validator_for(rounded(schema), offline=True, validate_formats=False)
 
     def faults(self, value: object) -> list[str]:
         try:
-            if self._validator.is_valid(value):
-                return []
-            errors = islice(self._validator.iter_errors(value), 5)
-            return [fault_at(error.instance_path, error.message) for error in errors]
+            return self._faults(value)
+        except ValueError:  # The validator refuses the floats that keep their digits.
+            pass
+        try:
+            return self._faults(rounded(value))
         except ValueError as error:  # Such as half a surrogate pair.
             return [str(error)]
+
+    def _faults(self, value: object) -> list[str]:
+        if self._validator.is_valid(value):
+            return []
+        errors = islice(self._validator.iter_errors(value), 5)
+        return [fault_at(error.instance_path, error.message) for error in errors]
+
+
+def as_json(value: Any, **options: Any) -> Any:
+    """Returns models, dataclasses and the like as JSON values. Those that are JSON already stay as they are."""
+    if value is None or type(value) in (str, int, bool) or (isinstance(value, float) and value - value == 0):
+        return value
+    if type(value) is dict and all(type(key) is str for key in value):
+        return {key: as_json(item, **options) for key, item in value.items()}
+    if type(value) is list:
+        return [as_json(item, **options) for item in value]
+    from pydantic_core import to_jsonable_python
+
+    return to_jsonable_python(value, **options)
 
 
 def without_nulls(arguments: Json) -> Json:

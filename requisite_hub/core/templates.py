@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from requisite_hub._runtime.codec import encode
 from requisite_hub.errors import HubError, did_you_mean
 
-_PATH = r"[^\W\d][\w-]*(?:\.[\w-]+)*\??"
+_PATH = r"[^\W\d][\w-]*(?:\.(?!__)[\w-]+)*\??"
 _PLACEHOLDER = re.compile(rf"\{{(\{{{_PATH}\}}|{_PATH})\}}")
 ABSENT: Any = object()
 """Stands for a value that is not there, which is not the same as null."""

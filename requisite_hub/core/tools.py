@@ -9,6 +9,7 @@ from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.deadlines import Deadline, Expired
 from requisite_hub.core.results import Result
+from requisite_hub.core.retrying import is_final, pause_before
 from requisite_hub.errors import OutcomeUnknown, Unavailable
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Permission(StrEnum):
 
     @classmethod
     def of(cls, definition: Json) -> "Permission":
+        """Reads the permission from an MCP tool definition."""
         hints = definition.get("annotations") or {}
         if hints.get("readOnlyHint") is True:
             return cls.READ_ONLY
@@ -31,6 +33,7 @@ class Permission(StrEnum):
 
     @property
     def annotations(self) -> Json:
+        """The MCP annotations that stand for this permission."""
         return {"readOnlyHint": self is Permission.READ_ONLY, "destructiveHint": self is Permission.DANGEROUS}
 
 
@@ -49,11 +52,14 @@ class Tool(ABC):
     """The MCP tool definition."""
     timeout: float | None = None
     """Seconds. None takes the hub's default."""
+    retries: int = 0
+    """How often a failed call is made again, if it is safe to repeat or was never sent."""
     stands_for: str | None = None
     """A capability that `requires` gets this tool for, while nothing has that name."""
 
     @property
     def name(self) -> str:
+        """The name that it is called by."""
         name: str = self.definition["name"]
         return name
 
@@ -63,11 +69,12 @@ class Tool(ABC):
         return None
 
     async def problem(self) -> str | None:
-        """Why the tool cannot serve right now, or None if it can."""
+        """Returns why the tool cannot serve right now, or None if it can."""
         return None
 
     @abstractmethod
-    async def call(self, arguments: Json, context: "CallContext") -> Result: ...
+    async def call(self, arguments: Json, context: "CallContext") -> Result:
+        """Makes the call. A failure that a model could act on is an error result."""
 
 
 class LocalPrompt(Protocol):
@@ -82,7 +89,28 @@ class LocalPrompt(Protocol):
 
 
 async def call_local(tool: Tool, arguments: Json, context: "CallContext", timeout: float) -> Result:
-    """Call a tool as a source, failing in the same two ways as a server does."""
+    """Calls a tool as a source, failing in the same two ways as a server does."""
+    for attempt in range(1, tool.retries + 1):
+        try:
+            result = await _call_once(tool, arguments, context, timeout)
+            if not result.is_error or is_final(result) or not is_repeatable(tool.definition):
+                return result
+        except Unavailable:
+            pass
+        except OutcomeUnknown:
+            if not is_repeatable(tool.definition):
+                raise
+        await pause_before(attempt)
+    return await _call_once(tool, arguments, context, timeout)
+
+
+def is_repeatable(definition: Json) -> bool:
+    """Returns whether a tool says that a second call with the same arguments changes nothing more."""
+    hints = definition.get("annotations") or {}
+    return hints.get("readOnlyHint") is True or hints.get("idempotentHint") is True
+
+
+async def _call_once(tool: Tool, arguments: Json, context: "CallContext", timeout: float) -> Result:
     if problem := await tool.problem():
         raise Unavailable(problem)
     try:

@@ -28,7 +28,7 @@ class Agents:
 
     def adopt(self, thing: object) -> bool:
         from requisite_hub.agents.hooks import Hooks
-        from requisite_hub.agents.toolbox import RunnableAsTool
+        from requisite_hub.tools.runnables import RunnableAsTool
 
         if isinstance(thing, RunnableAsTool):
             thing.settle(self._runner)

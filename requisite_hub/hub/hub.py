@@ -2,13 +2,15 @@
 
 import atexit
 import contextlib
+import functools
 import itertools
 import os
 import weakref
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
 from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.settings import name_fault
@@ -18,7 +20,7 @@ from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.hub import access, modules, serve
 from requisite_hub.hub.engine import HubEngine
-from requisite_hub.hub.handles import CallerView
+from requisite_hub.hub.handles import CONNECTED, CallerView
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
@@ -35,28 +37,49 @@ def _close_all() -> None:
         portal.run(engine.close())
 
 
+class HubOptions(TypedDict, total=False):
+    """The keywords of `Hub`, which `from_file` and `connect` take too."""
+
+    store: str | None
+    name: str | None
+    profiles: Mapping[str, Mapping[str, Any]] | None
+    deps: Any
+    profile: str | None
+    approve: Callable[[Approval], Any] | None
+
+
 class Hub(CallerView):
     """Many servers and tools as one namespace. It starts on first use, and stops at `close()` or exit."""
 
     def __init__(
         self,
-        config: Config | None = None,
+        config: "str | os.PathLike[str] | Config | None" = None,
         *,
+        store: str | None = None,
+        name: str | None = None,
+        profiles: Mapping[str, Mapping[str, Any]] | None = None,
+        deps: Any = None,
         profile: str | None = None,
         approve: Callable[[Approval], Any] | None = None,
     ) -> None:
-        """`approve` is asked about calls that need a person's yes. It returns True, False or "run"."""
-        config = config or Config.empty()
+        """`config` is the path of a config file. `store`, `name` and `profiles` are its keys, and win over the file's.
+
+        `deps` is whatever tools, nodes and hooks are to get as `context.deps`. `profile` narrows the hub's own user.
+        `approve` is asked about calls that need a person's yes, and returns True, False, "run" or a `Decision`.
+        """
+        keys = {"store": store, "name": name, "profiles": profiles}
+        loaded = _loaded(config, {key: value for key, value in keys.items() if value is not None})
         self.engine = engine = portal.apply(
-            lambda: HubEngine(config, profile=profile, approve=approve, set_up=self._set_up)
+            lambda: HubEngine(loaded, profile=profile, approve=approve, set_up=self._set_up, deps=deps)
         )
         _engines.add(engine)
         super().__init__(engine, LOCAL)
         self.events = engine.events
+        """The stream of what happens in the hub."""
         self._added: dict[str, Tool] = {}
         self._known_profile(profile)
         self._modules: set[str] = set()
-        self._set_up(config)
+        self._set_up(loaded)
 
     def _set_up(self, config: Config) -> None:
         for module in config.settings.modules:
@@ -65,19 +88,25 @@ class Hub(CallerView):
                 self._modules.add(module)
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], **options: Any) -> Self:
-        return cls(Config.load(path), **options)
+    def from_file(cls, path: str | os.PathLike[str], **options: Unpack[HubOptions]) -> Self:
+        """Makes a hub from a config file, as `Hub(path)` does."""
+        return cls(path, **options)
 
     @classmethod
     def connect(
-        cls, url: str, *, token: str | None = None, headers: Mapping[str, str] | None = None, **options: Any
+        cls,
+        url: str,
+        *,
+        token: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        **options: Unpack[HubOptions],
     ) -> Self:
-        """A hub whose namespace is that of the hub at `url`."""
+        """Makes a hub whose tools, agents and workflows are those of the running hub at `url`."""
         hub = cls(**options)
         hub.engine.namespace.declarations.own.clear()  # Those of the other hub take their place.
         sent = {**(headers or {}), **({"Authorization": f"Bearer {token}"} if token else {})}
         timeout = hub.engine.config.settings.limits.run_timeout
-        hub.add_server("hub", url=url, type="http", headers=sent, prefix=False, timeout=timeout)
+        hub.add_server(CONNECTED, url=url, type="http", headers=sent, prefix=False, timeout=timeout)
         CallerView.__init__(hub, hub.engine, LOCAL, remote=True)
         return hub
 
@@ -93,13 +122,22 @@ class Hub(CallerView):
         return portal.apply(self.engine.templates.registry)
 
     def as_caller(
-        self, caller: str, *, profile: str | None = None, secrets: Mapping[str, str] | None = None
+        self,
+        caller: str,
+        *,
+        profile: str | None = None,
+        attributes: Mapping[str, Any] | None = None,
+        secrets: Mapping[str, str] | None = None,
     ) -> CallerView:
-        """The hub as one of your application's users sees it, with connections, memory and runs of their own."""
-        return CallerView(self.engine, Caller(caller, self._known_profile(profile), secrets or {}), remote=self._remote)
+        """Returns the hub as one of your users sees it, with connections, conversations and runs of their own.
+
+        `attributes` are facts about them, such as their tenant, which tools read as `context.caller.attributes`.
+        """
+        known = Caller(caller, self._known_profile(profile), secrets or {}, attributes=dict(attributes or {}))
+        return CallerView(self.engine, known, remote=self._remote)
 
     def add_server(self, name: str, **settings: Any) -> None:
-        """Takes the keys of an entry under `mcpServers`. Adding a name again replaces the server."""
+        """Adds a server, with the keys of an entry under `mcpServers`. Adding a name again replaces the server."""
         checked = ServerSettings.from_python(f"Server '{name}'", settings)
 
         def add() -> None:
@@ -109,7 +147,7 @@ class Hub(CallerView):
         portal.apply(add)
 
     def add(self, thing: T) -> T:
-        """Publish an agent, a workflow or a function under its own name. Adding a name again replaces it."""
+        """Publishes an agent, workflow, function, skill or prompt, and returns it. It replaces any of its name."""
         if portal.apply(lambda: self.engine.adopt(thing)):
             return thing
         if isinstance(thing, Runnable):
@@ -119,6 +157,8 @@ class Hub(CallerView):
             from requisite_hub.tools.functions import as_tools
 
             tools = as_tools(thing)
+            for tool in tools:
+                portal.apply(functools.partial(self.engine.adopt, tool))
         for tool in tools:
             _check_name(tool.name)
 
@@ -137,12 +177,18 @@ class Hub(CallerView):
         available: Callable[[], object] | None = None,
         permission: Permission | None = None,
         timeout: float | None = None,
+        retries: int | None = None,
     ) -> Callable[[T], T]:
-        """Make the decorated function a source of a capability. `available` is asked before each call."""
+        """Makes the decorated function a source of a capability. `available` is asked before each call."""
         from requisite_hub.tools.functions import FunctionTool, as_tool
 
         _check_name(capability)
-        given: dict[str, Any] = {"available": available, "permission": permission, "timeout": timeout}
+        given: dict[str, Any] = {
+            "available": available,
+            "permission": permission,
+            "timeout": timeout,
+            "retries": retries,
+        }
         options = {key: value for key, value in given.items() if value is not None}
 
         def decorate(function: Any) -> Any:
@@ -164,7 +210,7 @@ class Hub(CallerView):
         return decorate
 
     def serve(self, *, http: bool = False, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
-        """Serve on stdio, or over HTTP at /mcp, until the host leaves or the process is told to stop."""
+        """Serves on stdio, or over HTTP at /mcp, until the host leaves or the process is told to stop."""
         if http:
             serve.serve_http(self.engine, host, port, **options)
         else:
@@ -177,7 +223,7 @@ class Hub(CallerView):
         allowed_hosts: Sequence[str] = (),
         allowed_origins: Sequence[str] = (),
     ) -> "ASGIApp":
-        """An application to mount, which serves /mcp.
+        """Returns an application to mount, which serves /mcp.
 
         `identify` takes each request and returns a `Caller`, a caller's id, or None to turn it away.
         """
@@ -186,13 +232,16 @@ class Hub(CallerView):
 
     @contextlib.asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
+        """Keeps the hub open for as long as an application runs, as in `FastAPI(lifespan=hub.lifespan)`."""
         async with self:
             yield
 
     async def aclose(self) -> None:
+        """Does what `close` does, in async code."""
         await portal.hop(self.engine.close())
 
     def close(self) -> None:
+        """Stops the hub's servers. The next use starts them again."""
         portal.run(self.aclose())
 
     async def __aenter__(self) -> Self:
@@ -209,7 +258,26 @@ class Hub(CallerView):
         self.close()
 
 
-def _check_name(name: str) -> None:
+def _loaded(config: object, overrides: Json) -> Config:
+    if config is None:
+        return Config.empty(overrides=overrides)
+    if isinstance(config, str | os.PathLike):
+        if str(config).startswith(("http://", "https://")):
+            raise ConfigError("To use a hub that is running, write Hub.connect(url).")
+        return Config.load(config, overrides)
+    if not isinstance(config, Config):
+        raise ConfigError(
+            f"Hub takes the path of a config file, not a {type(config).__name__}. Without one, give store=, name= "
+            "and profiles=, and add servers with add_server."
+        )
+    if overrides:
+        raise ConfigError(f"Give {', '.join(overrides)} beside the config's path, and not beside a loaded Config.")
+    return config
+
+
+def _check_name(name: object) -> None:
+    if not isinstance(name, str):
+        raise ConfigError("Name the capability that it provides, as in @hub.provides('weather').")
     if fault := name_fault(name):
         raise ConfigError(fault[0].upper() + fault[1:])
 

@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 from requisite_hub._runtime.codec import Json
+from requisite_hub.core.templates import MissingValue, fill_text, placeholders
 from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.models.messages import Message, Role
 
-# Not str.format: braces of JSON need no doubling, and a template cannot reach into a value's attributes.
-_FIELD = re.compile(r"\{(\{[^\W\d]\w*\})\}|\{([^\W\d]\w*)\}")
 _ROLES: dict[str, Role] = {
     "system": "system",
     "user": "user",
@@ -23,18 +22,23 @@ _ROLES: dict[str, Role] = {
 
 
 class Template(ABC):
+    """A prompt with variables."""
+
     def __init__(self, texts: Iterable[str], name: str, description: str, partials: Mapping[str, Any] | None) -> None:
-        self.name, self.description = name, description
-        self._fields = tuple(dict.fromkeys(found[2] for text in texts for found in _FIELD.finditer(text) if found[2]))
+        self.name = name
+        self.description = description
+        found = list(placeholders(list(texts)))
+        self._fields = tuple(dict.fromkeys(placeholder.name for placeholder in found))
+        self._needed = {placeholder.name for placeholder in found if not placeholder.optional}
         self._partials = self._known(partials or {})
 
     @property
     def variables(self) -> tuple[str, ...]:
-        """Those that still need a value."""
-        return tuple(name for name in self._fields if name not in self._partials)
+        """The names that still need a value."""
+        return tuple(name for name in self._fields if name in self._needed and name not in self._partials)
 
     def partial(self, /, **values: Any) -> Self:
-        """A copy with these values as its defaults. A function is called each time that the prompt is made."""
+        """Returns a copy with these values as its defaults. A function is called each time that the prompt is made."""
         twin = copy.copy(self)
         twin._partials = self._partials | self._known(values)
         return twin
@@ -56,20 +60,25 @@ class Template(ABC):
         for name, value in self._partials.items():
             if name not in values:
                 values[name] = value() if callable(value) else value
-        return [_FIELD.sub(lambda found: found[1] or str(values[found[2]]), text) for text in texts]
+        try:
+            return [fill_text(text, values) for text in texts]
+        except MissingValue as error:
+            raise ConfigError(f"{self._label} has no value for {{{error.path}}}.{error.advice}") from None
 
     @abstractmethod
-    def format_messages(self, /, **values: Any) -> list[Message]: ...
+    def format_messages(self, /, **values: Any) -> list[Message]:
+        """Returns the messages with these values put in."""
 
     @property
     def definition(self) -> Json:
-        """As an MCP prompt."""
-        arguments = [{"name": name, "required": name not in self._partials} for name in self._fields]
+        """The template as an MCP prompt."""
+        arguments = [{"name": name, "required": name in self.variables} for name in self._fields]
         return {"name": self.name, "description": self.description, "arguments": arguments}
 
     def get(self, arguments: Json) -> Json:
+        """Answers MCP's `prompts/get`."""
         # Hosts send "" for an optional argument that was left blank. MCP has no system role.
-        given = {name: value for name, value in arguments.items() if value != "" or name not in self._partials}
+        given = {name: value for name, value in arguments.items() if value != "" or name in self.variables}
         messages = [
             {"role": "assistant" if m.role == "assistant" else "user", "content": {"type": "text", "text": m.content}}
             for m in self.format_messages(**given)
@@ -78,7 +87,7 @@ class Template(ABC):
 
 
 class PromptTemplate(Template):
-    """One text. `{name}` is a variable, `{{name}}` gives `{name}`, and all other braces are plain text."""
+    """A prompt of one text, in which `{name}`, `{name.field}` and `{name?}` are variables and `{{name}}` is text."""
 
     def __init__(
         self, template: str, *, name: str = "", description: str = "", partials: Mapping[str, Any] | None = None
@@ -87,6 +96,7 @@ class PromptTemplate(Template):
         self.template = template
 
     def format(self, /, **values: Any) -> str:
+        """Returns the text with these values put in."""
         return self._fill([self.template], values)[0]
 
     def format_messages(self, /, **values: Any) -> list[Message]:
@@ -133,6 +143,7 @@ class PromptRegistry(Mapping[str, Template]):
             self.add(template)
 
     def add(self, template: T) -> T:
+        """Adds a template under its name, and returns it."""
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", template.name):
             raise ConfigError(f"A prompt's name is {template.name!r}. Give name= as 1 to 40 of A-Z a-z 0-9 _ -.")
         self._templates[template.name] = template

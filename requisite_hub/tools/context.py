@@ -1,5 +1,7 @@
 """What a tool or hook may know about its call and its run."""
 
+from typing import Any
+
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Caller
@@ -8,7 +10,7 @@ _ONE_ANSWER = {"type": "object", "properties": {"answer": {"type": "string"}}, "
 
 
 class ToolContext:
-    """A tool gets this through a parameter of this type, which the schema leaves out."""
+    """What a tool, node, hook or `instructions` function knows of its call. A tool's schema leaves it out."""
 
     def __init__(self, context: CallContext) -> None:
         self._context = context
@@ -16,7 +18,18 @@ class ToolContext:
 
     @property
     def caller(self) -> Caller:
+        """Whose call this is, with their `attributes`."""
         return self._context.caller
+
+    @property
+    def deps(self) -> Any:
+        """What the application gave as `Hub(deps=)`, such as a database pool. It is never stored."""
+        return self._context.home.deps if self._context.home else None
+
+    @property
+    def session_id(self) -> str | None:
+        """The id of the conversation that the run continues, if any."""
+        return self._context.run.session_id if self._context.run else None
 
     @property
     def call_id(self) -> str | None:
@@ -25,6 +38,7 @@ class ToolContext:
 
     @property
     def run_id(self) -> str | None:
+        """The id of the run that made this call, if any."""
         return self._context.run.id if self._context.run else None
 
     @property
@@ -34,21 +48,23 @@ class ToolContext:
 
     @property
     def state(self) -> Json:
-        """Shared by the tools and hooks of one run. Outside a run it lasts for the call."""
+        """A dictionary that the tools and hooks of one run share. Outside a run it lasts for the call."""
         return self._context.run.state if self._context.run else self._state
 
     def stop(self) -> None:
-        """End the agent's run once this call is over."""
+        """Ends the run once this call is over."""
         if self._context.run:
             self._context.run.ledger.stopped = True
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        """Tells the host how far the work is."""
         if report := self._context.progress:
             portal.loop().call_soon_threadsafe(report, done, total, message)
 
     async def aask(self, message: str, schema: Json | None = None) -> Json | None:
-        """Ask the user to fill in a form, by default one field called `answer`. None means that they declined."""
+        """Does what `ask` does, in async code."""
         return await portal.hop(self._context.ask_form(message, schema or _ONE_ANSWER))
 
     def ask(self, message: str, schema: Json | None = None) -> Json | None:
+        """Asks the user to fill in a form, by default of one field called `answer`. None means that they declined."""
         return portal.run(self.aask(message, schema))

@@ -4,13 +4,12 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.tools import Tool
-from requisite_hub.errors import describe
+from requisite_hub.tools.calling import call_function
 
 HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 
@@ -27,11 +26,7 @@ class ForeignTool(Tool):
     async def call(self, arguments: Json, context: CallContext) -> Result:
         if self._checker and (faults := self._checker.faults(arguments)):
             return wrong_arguments(self.name, self.definition["inputSchema"], faults)
-        try:
-            result: Result = await portal.call_user(self._invoke, arguments)
-        except (Exception, SystemExit) as error:
-            return Result.error(describe(error))
-        return result
+        return await call_function(self.name, self._invoke, context, arguments)
 
 
 def from_langchain(tool: Any) -> Tool:

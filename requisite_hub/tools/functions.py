@@ -5,25 +5,27 @@ import functools
 import inspect
 import sys
 import typing
-from collections.abc import Callable
-from typing import Annotated, Any, Generic, ParamSpec, TypeVar, overload
+from collections.abc import Callable, Iterable, Iterator
+from typing import Annotated, Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic.errors import PydanticUserError
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_jsonable_python
 
 from requisite_hub._runtime import portal
-from requisite_hub._runtime.codec import Json, to_text
-from requisite_hub._runtime.redaction import log
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
+from requisite_hub.core.retrying import checked_retries
+from requisite_hub.core.runs import Runnable, ToolHandle
 from requisite_hub.core.schemas import fault_at, wrong_arguments
 from requisite_hub.core.tools import Permission, Tool
-from requisite_hub.errors import ConfigError, HubError, ProtocolError, Unavailable, describe
+from requisite_hub.errors import ConfigError, describe, did_you_mean
+from requisite_hub.tools.calling import call_function
 from requisite_hub.tools.context import ToolContext as ToolContext
+from requisite_hub.tools.runnables import RunnableAsTool
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -36,8 +38,27 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
+class ToolOptions(TypedDict, total=False):
+    """The keywords of `@tool`."""
+
+    name: str | None
+    """The tool's name. The default is the function's."""
+    description: str | None
+    """What a model is told. The default is the docstring."""
+    permission: Permission
+    """Whether it only reads, may write, or needs approval. The default is `MUTATING`."""
+    available: Callable[[], object] | None
+    """A function that is asked before each call whether the tool can serve."""
+    timeout: float | None
+    """Seconds for each attempt."""
+    retries: int
+    """How often a failed call is made again. A tool that may write is retried only after raising `Unavailable`."""
+    annotations: Json | None
+    """Further MCP annotations, such as `idempotentHint`."""
+
+
 class FunctionTool(Tool, Generic[P, R]):
-    """Still callable as the plain function."""
+    """A function as a tool. It can still be called as the plain function."""
 
     def __init__(
         self,
@@ -48,11 +69,15 @@ class FunctionTool(Tool, Generic[P, R]):
         permission: Permission = Permission.MUTATING,
         available: Callable[[], object] | None = None,
         timeout: float | None = None,
+        retries: int = 0,
         annotations: Json | None = None,
     ) -> None:
         inner = function.func if isinstance(function, functools.partial) else function
         functools.update_wrapper(self, inner, updated=())
-        self.function, self.available, self.timeout = function, available, timeout
+        self.function = function
+        self.available = available
+        self.timeout = timeout
+        self.retries = checked_retries(retries)
         name = name or getattr(inner, "__name__", type(inner).__name__)
         doc = docstring_parser.parse(inspect.getdoc(inner) or "")
         try:
@@ -60,8 +85,11 @@ class FunctionTool(Tool, Generic[P, R]):
             self._read_signature(name, hints, {p.arg_name: p.description for p in doc.params})
             schema = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
         except (NameError, PydanticUserError) as error:
-            cause = str(error).splitlines()[0]
-            raise ConfigError(f"The type hints of tool '{name}' give no JSON Schema: {cause}") from error
+            cause = str(error).splitlines()[0].partition(" Set `arbitrary_types")[0]
+            raise ConfigError(
+                f"The type hints of tool '{name}' give no JSON Schema: {cause} A model has to write each argument. "
+                "Give an object such as a pool as Hub(deps=), and read it from a ToolContext parameter."
+            ) from error
         del schema["title"]
         self.definition = {
             "name": name,
@@ -106,8 +134,10 @@ class FunctionTool(Tool, Generic[P, R]):
         """As a method, the tool of one object: its `self` is filled in and left out of the schema."""
         return self if instance is None else self.changed(self.function.__get__(instance))
 
-    def changed(self, function: Callable[..., R] | None = None, **options: Any) -> "FunctionTool[..., R]":
-        """A copy with other options."""
+    def changed(
+        self, function: Callable[..., R] | None = None, **options: Unpack[ToolOptions]
+    ) -> "FunctionTool[..., R]":
+        """Returns a copy with other options."""
         annotations = self.definition["annotations"]
         if "permission" in options:
             annotations = {**annotations, **Permission(options["permission"]).annotations}
@@ -117,8 +147,9 @@ class FunctionTool(Tool, Generic[P, R]):
             "annotations": annotations,
             "available": self.available,
             "timeout": self.timeout,
+            "retries": self.retries,
         }
-        return FunctionTool(function or self.function, **(kept | options))
+        return FunctionTool(function or self.function, **{**kept, **options})
 
     async def problem(self) -> str | None:
         try:
@@ -140,39 +171,7 @@ class FunctionTool(Tool, Generic[P, R]):
         keywords.update(checked.__pydantic_extra__ or ())
         if self._context_parameter:
             keywords[self._context_parameter] = ToolContext(context)
-        try:
-            return result_of(await portal.call_user(_contained(self.function), **keywords))
-        except (Unavailable, ProtocolError):
-            raise
-        except Exception as error:
-            if not isinstance(error, HubError):
-                log.info("Tool %s raised", self.name, exc_info=error)
-            return Result.error(describe(error))
-
-
-def _contained(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`sys.exit()`, as argparse calls it, would stop the hub's loop, and a stray cancellation would lose the reply."""
-
-    async def awaited(**keywords: Any) -> Any:
-        try:
-            return await function(**keywords)
-        except (SystemExit, asyncio.CancelledError) as error:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            raise RuntimeError(f"it raised {error!r}") from error
-
-    return awaited if inspect.iscoroutinefunction(function) else function
-
-
-def result_of(value: object) -> Result:
-    if isinstance(value, Result):
-        return Result(dict(value.fields))
-    if isinstance(value, str):
-        return Result.of_text(value)
-    if value is None:
-        return Result({"content": []})
-    data = to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null", by_alias=True)
-    return Result.of_text(to_text(data), data if isinstance(data, dict) else None)
+        return await call_function(self.name, self.function, context, **keywords)
 
 
 def _output_schema(hint: Any) -> Json | None:
@@ -185,28 +184,62 @@ def _output_schema(hint: Any) -> Json | None:
 
 
 @overload
-def tool(function: Callable[P, R], /, **options: Any) -> FunctionTool[P, R]: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> FunctionTool[P, R]: ...
 @overload
-def tool(
-    *,
-    name: str | None = None,
-    description: str | None = None,
-    permission: Permission = Permission.MUTATING,
-    available: Callable[[], object] | None = None,
-    timeout: float | None = None,
-    annotations: Json | None = None,
-) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
-def tool(function: Any = None, /, **options: Any) -> Any:
-    """Make a function a tool, as `@tool` or `@tool(permission=Permission.READ_ONLY)`.
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Makes a function a tool, as `@tool` or `@tool(permission=Permission.READ_ONLY)`.
 
-    It may be sync or async. Text that it returns is the result; other values are sent as JSON.
+    It may be sync or async. Text that it returns is the result, and other values are sent as JSON.
     """
-    return FunctionTool(function, **options) if function else functools.partial(FunctionTool, **options)
+    for key in options.keys() - ToolOptions.__annotations__.keys():
+        hint = did_you_mean(key, ToolOptions.__annotations__) or f" It has: {', '.join(ToolOptions.__annotations__)}."
+        raise ConfigError(f"@tool has no option '{key}'.{hint}")
+    if function is None:
+        return functools.partial(FunctionTool, **options)
+    if not callable(function):
+        raise ConfigError(f"@tool takes a function, not {function!r:.80}. To name a tool, write @tool(name=...).")
+    return FunctionTool(function, **options)
 
 
-def as_tool(thing: Tool | Callable[..., Any]) -> Tool:
+def flattened(given: Any) -> Iterator[Any]:
+    """Yields the things in nested lists. A class that makes tools, such as a skill, becomes an instance."""
+    if isinstance(given, str):
+        raise ConfigError(f"'{given}' is a name, not a tool. Put it under requires.")
+    # A LangChain tool can be iterated too, as any pydantic model can.
+    if isinstance(given, Iterable) and not isinstance(given, ToolHandle | dict) and not hasattr(given, "model_dump"):
+        for item in given:
+            yield from flattened(item)
+    elif isinstance(given, type) and hasattr(given, "as_tools"):
+        yield given()
+    elif given is not None:
+        yield given
+
+
+def as_tools(given: Any) -> list[Tool]:
+    """Returns the tools that something stands for, wherever tools are taken.
+
+    That is a function, a skill, an agent or workflow, a `requires` handle, a LangChain tool or toolkit, or a list.
+    """
+    tools: list[Tool] = []
+    for thing in flattened(given):
+        if isinstance(thing, ToolHandle):
+            tools += thing
+        elif hasattr(thing, "as_tools"):
+            tools += thing.as_tools()
+        elif _is_langchain(thing, "BaseToolkit"):
+            tools += as_tools(thing.get_tools())
+        else:
+            tools.append(as_tool(thing))
+    return tools
+
+
+def as_tool(thing: Any) -> Tool:
+    """Returns the tool of something that stands for exactly one."""
     if isinstance(thing, Tool):
         return thing
+    if isinstance(thing, Runnable):
+        return RunnableAsTool(thing)
     if _is_langchain(thing, "BaseTool"):
         from requisite_hub.tools.foreign import from_langchain
 
@@ -219,19 +252,6 @@ def as_tool(thing: Tool | Callable[..., Any]) -> Tool:
     if not callable(thing):
         raise ConfigError(f"{thing!r} is not a tool. Pass a function, or something made with @tool.")
     return FunctionTool(thing)
-
-
-def as_tools(thing: Any) -> list[Tool]:
-    """The tools that something stands for: a function, a skill, a LangChain tool or toolkit, or a list of those."""
-    if isinstance(thing, type) and hasattr(thing, "as_tools"):
-        thing = thing()
-    if hasattr(thing, "as_tools"):
-        return list(thing.as_tools())
-    if isinstance(thing, list | tuple):
-        return [tool for item in thing for tool in as_tools(item)]
-    if _is_langchain(thing, "BaseToolkit"):
-        return as_tools(thing.get_tools())
-    return [as_tool(thing)]
 
 
 def _is_langchain(thing: object, kind: str) -> bool:

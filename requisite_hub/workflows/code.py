@@ -1,47 +1,75 @@
 """A user's function inside a workflow: a node, a step or a router."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from requisite_hub._runtime import portal
-from requisite_hub._runtime.codec import Json, decode, encode
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.effects import as_stored, step_with_effects
+from requisite_hub.core.home import ENCLOSING
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Run
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import CapabilityError, ConfigError, HubError, describe
+from requisite_hub.tools.context import ToolContext
 from requisite_hub.workflows.errors import WorkflowError
 
 T = TypeVar("T")
 
 
 class Code:
-    """A function of one argument, plain or async."""
+    """A function of one argument, plain or async. It may take a `ToolContext` too."""
 
-    def __init__(self, function: Callable[[Any], Any], name: str, permission: Permission = Permission.MUTATING) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        permission: Permission = Permission.MUTATING,
+        *,
+        routes: bool = False,
+    ) -> None:
         if not callable(function):
             raise ConfigError(f"'{name}' is no step: {function!r}. Give an agent, a workflow, a Call or a function.")
         if permission == Permission.DANGEROUS:
             raise ConfigError(f"Only a tool can wait for approval. Make '{name}' one with @tool(permission=...).")
-        try:
-            inspect.signature(function).bind(None)
-        except TypeError as error:
-            raise ConfigError(f"'{name}' must take one argument: {error}.") from error
-        except ValueError:
-            pass  # Some built-ins, such as `int`, have no signature.
-        self.function, self.name, self.read_only = function, name, permission == Permission.READ_ONLY
+        self.function = function
+        self.name = name
+        self.read_only = permission == Permission.READ_ONLY
         self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+        self.takes_text = False
+        """Whether its argument is annotated as text."""
+        self._routes = routes
+        self._context_parameter: str | None = None
+        with contextlib.suppress(ValueError):  # Some built-ins, such as `int`, have no signature.
+            self._read(inspect.signature(function))
+
+    def _read(self, signature: inspect.Signature) -> None:
+        parameters = list(signature.parameters.values())
+        self.takes_text = bool(parameters) and parameters[0].annotation in (str, "str")
+        # By its name, since the annotation may be text that names what only a type checker imports.
+        self._context_parameter = next((p.name for p in parameters[1:] if "ToolContext" in str(p.annotation)), None)
+        try:
+            signature.bind(None, **dict.fromkeys(filter(None, [self._context_parameter])))
+        except TypeError as error:
+            raise ConfigError(
+                f"'{self.name}' must take one argument, and may take a ToolContext as a second: {error}."
+            ) from error
 
     def describe(self) -> Json:
         return {"function": self.name, "read_only": self.read_only}
 
-    async def call(self, argument: object) -> Any:
-        """Call it on this very thread."""
+    async def call(self, argument: object, context: CallContext) -> Any:
+        """Calls it on this very thread."""
         try:
-            value = self.function(argument)
+            if self._context_parameter:
+                value = self.function(argument, **{self._context_parameter: ToolContext(context)})
+            else:
+                value = self.function(argument)
             if type(value) is not dict and type(value) is not str and inspect.isawaitable(value):
                 value = await value if asyncio._get_running_loop() else portal.run(_awaited(value))
             return value
@@ -51,7 +79,7 @@ class Code:
             raise WorkflowError(f"'{self.name}' failed: {describe(error)}") from error
 
     async def step(self, argument: object, run: Run) -> Any:
-        """Call it as a step of a run."""
+        """Calls it as a step of a run."""
         if run.context.profile.read_only and not self.read_only:
             raise CapabilityError(
                 f"'{self.name}' may change things, and this run only reads. "
@@ -59,18 +87,25 @@ class Code:
             )
         stored = run.steps.durable
 
-        async def action() -> Json:
+        async def work(inside: Run) -> Json:
             # A replay skips the call, so nothing that the function does to its argument may last.
-            given = self._as_json(argument, "was given") if stored else argument
-            value = await in_place(self.is_async, functools.partial(self.call, given))
-            return {"value": self._as_json(value, "returned") if stored else value}
+            given = self._as_stored(argument, "was given") if stored else argument
+            context = inside.context if inside.context.run is inside else inside.context.but(run=inside)
+            token = ENCLOSING.set(context)
+            try:
+                value = await in_place(self.is_async, functools.partial(self.call, given, context))
+            finally:
+                ENCLOSING.reset(token)
+            if self._routes and isinstance(value, tuple | set | frozenset):
+                value = list(value)
+            return {"value": self._as_stored(value, "returned") if stored else value}
 
-        return (await run.step("function", self.name, action, repeatable=self.read_only)).get("value")
+        return (await step_with_effects(run, "function", self.name, work, repeatable=self.read_only)).get("value")
 
-    def _as_json(self, value: object, verb: str) -> Any:
+    def _as_stored(self, value: object, verb: str) -> Any:
         try:
-            return decode(encode(value))
-        except (TypeError, ValueError, RecursionError) as error:
+            return as_stored(value)
+        except ValueError as error:
             raise WorkflowError(
                 f"'{self.name}' {verb} something that a durable run cannot store: {error}. Use JSON values."
             ) from error

@@ -1,5 +1,3 @@
-from requisite_hub.errors import HubError
+"""The errors of workflows. Stored runs name them by this module."""
 
-
-class WorkflowError(HubError):
-    """A step of a workflow failed, or was given something that it cannot use."""
+from requisite_hub.core.workflow_error import WorkflowError as WorkflowError

@@ -3,13 +3,16 @@
 import asyncio
 import copy
 from collections import Counter, deque
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Sequence
 from time import perf_counter, time
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 from requisite_hub._runtime.codec import Json
+from requisite_hub.agents.events import Update
+from requisite_hub.agents.listening import LISTENER
+from requisite_hub.core.calls import raise_first
 from requisite_hub.core.ledger import TraceStep
-from requisite_hub.core.runs import RunResult
+from requisite_hub.core.run_results import RunResult, RunStatus
 from requisite_hub.errors import LimitError, describe
 from requisite_hub.workflows.code import Code
 from requisite_hub.workflows.errors import WorkflowError
@@ -17,9 +20,10 @@ from requisite_hub.workflows.layout import START, Layout, clash
 from requisite_hub.workflows.nodes import CodeNode
 from requisite_hub.workflows.steps import Branch
 from requisite_hub.workflows.templates import text_of
-from requisite_hub.workflows.watch import WATCH, Update
 
-T = TypeVar("T")
+
+class Halted(Exception):
+    """Unwinds an engine after `context.stop()`. It never leaves the run."""
 
 
 class Visit(NamedTuple):
@@ -32,23 +36,34 @@ class Visit(NamedTuple):
 
 class Execution:
     def __init__(self, layout: Layout, state: Json, branch: Branch) -> None:
-        self.layout, self.state, self.branch, self.run = layout, state, branch, branch.run
+        self.layout = layout
+        self.state = state
+        self.branch = branch
+        self.run = run = branch.run
         self.halted = False
         """Set when the run is over, for work on a thread, which cannot be cancelled."""
-        self._round, self._rounds, self._visits = 0, layout.rounds, Counter[str]()
-        self._watch, self._loop = WATCH.get(), asyncio.get_running_loop()
+        self._round = 0
+        self._rounds = layout.rounds
+        self._visits = Counter[str]()
+        self._listener = LISTENER.get()
+        self._loop = asyncio.get_running_loop()
         self._untold: deque[tuple[str, float, Json]] = deque()
-        self._telling, run = False, self.run
-        streaming = self._watch and self._watch.streaming
-        self._heard = bool(streaming or run.context.progress or run.steps.note or run.runner.events.wants("step"))
-        if self._watch and not self._watch.so_far:
-            self._watch.so_far = self.result
+        self._telling = False
+        self._wrote: str | None = None
+        self._heard = bool(self._listener or run.context.progress or run.steps.note or run.runner.events.wants("step"))
 
-    def result(self, status: str = "done") -> RunResult:
+    def put_under(self, earlier: Json) -> None:
+        """Makes the state that the run began with an update to what an earlier run has left."""
+        given = self.state
+        self.state = earlier
+        self._apply(earlier, given)
+
+    def result(self, status: RunStatus = "done") -> RunResult:
         self.tell()
         state = self.state.copy()
         content = state["answer"] if "answer" in state else {key: state[key] for key in state if key != "prompt"}
-        return self.run.result(text_of(content), output=state, status=status)
+        output = state if self.branch.output is None else None
+        return self.run.result(text_of(content), output=output, status=status, caveat=self.layout.caveat(state))
 
     async def begin(self) -> list[str]:
         """Where the routes from START lead."""
@@ -57,13 +72,12 @@ class Execution:
     async def visit(self, name: str) -> Visit:
         """A failure waits in the visit until the round is over, so that it cuts off no other node's write."""
         try:
-            if self._round >= self._rounds:
-                raise self._too_long(name)
+            self._check_due(name)
             self._visits[name] += 1
             branch = self.branch.branch(f"{name}#{self._visits[name]}")
             update = await self.layout.nodes[name].act(self.state, branch)
-            if self._watch and self._watch.streaming:
-                self._watch.tell(Update(self.layout.name, name, update))
+            if self._listener:
+                self._listener.tell(Update(self.layout.name, name, update))
             return Visit(name, update, await self.choose(name, update, branch))
         except (asyncio.CancelledError, GeneratorExit):
             raise
@@ -120,7 +134,11 @@ class Execution:
         chosen: list[str] = []
         for route in self.layout.routes.get(name, ()):
             choose = route.choose
-            labels: Any = await choose.call(self.state.copy()) if isinstance(choose, Code) else choose(self.state)
+            labels: Any = (
+                await choose.call(self.state.copy(), self.run.context)
+                if isinstance(choose, Code)
+                else choose(self.state)
+            )
             chosen += route.follow(labels, name)
         return chosen
 
@@ -132,10 +150,14 @@ class Execution:
             return Visit(name, {}, (), error)
 
     async def _call(self, name: str, node: CodeNode) -> Json:
-        if self._round >= self._rounds:
-            raise self._too_long(name)
-        started, argument = perf_counter(), node.argument(self.state)
-        update = node.update(await node.code.call(argument), argument)
+        self._check_due(name)
+        started = perf_counter()
+        argument = node.argument(self.state)
+        try:
+            update = node.update(await node.code.call(argument, self.run.context), argument)
+        finally:
+            if not node.code.read_only:
+                self._wrote = name
         self._untold.append((name, perf_counter() - started, update))
         if self._heard and not self._telling:
             self._telling = True
@@ -145,7 +167,10 @@ class Execution:
     def tell(self) -> None:
         """Make known, on the hub's loop, what was done away from it."""
         self._telling = False
-        run, watch = self.run, self._watch
+        run = self.run
+        if self._wrote:
+            run.ledger.note_write("function", self._wrote)
+            self._wrote = None
         while self._untold and not self.halted:
             name, seconds, update = self._untold.popleft()
             run.report(f"{run.name}: function {name}")
@@ -154,24 +179,14 @@ class Execution:
             if run.steps.note:
                 began = time() - seconds
                 run.steps.note({"kind": "function", "name": name, "started": began, "seconds": seconds, "outcome": {}})
-            if watch and watch.streaming:
-                watch.tell(Update(self.layout.name, name, update))
+            if self._listener:
+                self._listener.tell(Update(self.layout.name, name, update))
 
-    def _too_long(self, name: str) -> LimitError:
-        return LimitError(
-            f"Workflow '{self.layout.name}' was still going after {self._rounds} rounds, with '{name}' next. "
-            "Give its loop a way out, or raise its recursion_limit."
-        )
-
-
-def raise_first(errors: Sequence[BaseException]) -> None:
-    """A cancellation goes before any failure."""
-    if errors:
-        raise next((error for error in errors if not isinstance(error, Exception)), errors[0])
-
-
-async def side_by_side(works: Iterable[Awaitable[T]]) -> list[T]:
-    """All of them get to finish before a failure is raised."""
-    outcomes = await asyncio.gather(*works, return_exceptions=True)
-    raise_first([outcome for outcome in outcomes if isinstance(outcome, BaseException)])
-    return cast(list[T], outcomes)
+    def _check_due(self, name: str) -> None:
+        if self.run.ledger.is_stopped:
+            raise Halted
+        if self._round >= self._rounds:
+            raise LimitError(
+                f"Workflow '{self.layout.name}' was still going after {self._rounds} rounds, with '{name}' next. "
+                "Give its loop a way out, or raise its recursion_limit."
+            )

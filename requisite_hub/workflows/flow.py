@@ -1,59 +1,104 @@
 """What workflows, graphs and teams share: each is laid out as a graph, which an engine runs."""
 
+import asyncio
+import contextlib
 import copy
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self, TypedDict, Unpack
 
-from requisite_hub._runtime import plugins, portal
+from typing_extensions import TypeVar
+
+from requisite_hub._runtime import plugins
 from requisite_hub._runtime.codec import Json
+from requisite_hub.agents import listening, publishing
+from requisite_hub.agents.events import Update
+from requisite_hub.agents.startable import RunOptions, Startable
 from requisite_hub.config.schedules import ScheduleSettings
 from requisite_hub.core.context import Scope
+from requisite_hub.core.profiles import READ_ONLY, narrowed
+from requisite_hub.core.requisite_spellings import refuse_unknown
 from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
+from requisite_hub.core.tools import Tool
 from requisite_hub.errors import ConfigError, did_you_mean, missing_extra
+from requisite_hub.models import batches
+from requisite_hub.models.errors import OutputError
+from requisite_hub.models.structured import Output
+from requisite_hub.tools.runnables import RunnableAsTool
 from requisite_hub.workflows import mermaid
-from requisite_hub.workflows.execution import Execution
-from requisite_hub.workflows.jobs import Job
+from requisite_hub.workflows.errors import WorkflowError
+from requisite_hub.workflows.execution import Execution, Halted
+from requisite_hub.workflows.inputs import InputType
 from requisite_hub.workflows.layout import Layout, append
 from requisite_hub.workflows.nodes import Node
+from requisite_hub.workflows.remembering import Remembered
 from requisite_hub.workflows.steps import Branch, WorkflowStep
 from requisite_hub.workflows.templates import text_of
 from requisite_hub.workflows.walk import Engine
-from requisite_hub.workflows.watch import Update
 
-Input = str | Mapping[str, Any]
-"""A prompt, or the state to start from."""
+T = TypeVar("T", default=Any)
 
 
-class Flow(Runnable):
+class FlowOptions(TypedDict, total=False):
+    """The keywords that every kind of workflow takes, besides `output`."""
+
+    description: str
+    """What those who call it as a tool are told."""
+    input: Any
+    """The type of its input, whose fields are its tool's arguments and the state that a run starts from."""
+    durable: bool
+    """Checkpoints each step, so that a run outlives a crash and can wait for days."""
+    wait: float | None
+    """Seconds that its tool waits for a durable run, before it returns the run's id. The default is 45."""
+    budget_usd: float | None
+    """A limit on all the model calls of each run together."""
+    schedule: Mapping[str, Any] | ScheduleSettings | None
+    """When a durable workflow starts by itself: `cron`, and optionally `timezone`, `input`, `caller` and `profile`."""
+
+
+class Flow(Startable[Any, T]):
+    """The base of `Workflow`, `Graph`, `Fork`, `Team` and `Worktree`."""
+
     kind = "workflow"
+    remember: bool | Sequence[str] = False
+    """The keys of the state that last from one run of a conversation to the next."""
+    _takes = ("session_id", "key", "budget_usd", "read_only", "state", "output")
 
-    def __init__(
-        self,
-        name: str,
-        *,
-        description: str = "",
-        durable: bool = False,
-        wait: float | None = None,
-        budget_usd: float | None = None,
-        schedule: Mapping[str, Any] | ScheduleSettings | None = None,
-    ) -> None:
-        self.name, self.description, self.durable, self.budget_usd = name, description, durable, budget_usd
-        self.wait, self.engine = self.wait if wait is None else wait, "native"
-        if schedule is not None:
-            if not durable:
-                raise ConfigError(f"Workflow '{name}' has a schedule, so it must be durable. Add durable=True.")
-            self.schedule = ScheduleSettings.from_python(f"The schedule of '{name}'", dict(schedule))
+    def __init__(self, name: str, *, output: Any = None, **options: Unpack[FlowOptions]) -> None:
+        if not name or not isinstance(name, str):
+            raise ConfigError(f"A workflow's first argument is its name, as in {type(self).__name__}('report').")
+        refuse_unknown(f"Workflow '{name}'", options, ("output", *FlowOptions.__annotations__))
+        self.name = name
+        self.description = options.get("description", "")
+        self.durable = options.get("durable", False)
+        self.budget_usd = options.get("budget_usd")
+        self.output = output
+        self.engine = "native"
+        if (wait := options.get("wait")) is not None:
+            self.wait = wait
+        kind = options.get("input")
+        self._input = None if kind is None else InputType(name, kind)
+        self._running = {}
         self._built: list[Layout] = []
         """Empty until it is built. A list, so that the copies which are bound to callers build it once for all."""
-        self._scope, self._scoping, self._describing = Scope(), False, False
+        self._scope = Scope()
+        self._visiting: set[str] = set()
+        if (schedule := options.get("schedule")) is not None:
+            self._set_schedule(schedule)
+
+    def _set_schedule(self, schedule: Mapping[str, Any] | ScheduleSettings) -> None:
+        if not self.durable:
+            raise ConfigError(f"Workflow '{self.name}' has a schedule, so it must be durable. Add durable=True.")
+        written = {"cron": schedule} if isinstance(schedule, str) else dict(schedule)
+        self.schedule = ScheduleSettings.from_python(f"The schedule of '{self.name}'", written)
+        self.read_call(self.schedule.arguments, {})  # Or a slip would show only in the night.
 
     @abstractmethod
     def lay_out(self) -> Layout: ...
 
     @abstractmethod
     def parts(self) -> Iterable[WorkflowStep | Node]:
-        """All that it may run, even while it is unfinished."""
+        """Returns all that it may run, even while it is unfinished."""
 
     def changed(self, added: WorkflowStep | Node | None = None) -> Self:
         self._built = []
@@ -67,33 +112,54 @@ class Flow(Runnable):
         return self._built[0]
 
     def compile(self) -> Self:
-        """Raise `ConfigError` if it cannot work. Running it, drawing it or adding it to a hub does this too."""
+        """Raises `ConfigError` if it cannot work. Running it, drawing it or adding it to a hub does this too."""
         _ = self.layout
         return self
 
     def to_mermaid(self) -> str:
+        """Returns a drawing of it, as a Mermaid flowchart."""
         return mermaid.draw(self.layout)
 
+    def as_tool(self) -> Tool:
+        """Returns a tool that runs it. What it spends counts towards the run that calls it."""
+        return RunnableAsTool(self)
+
     def use_engine(self, name: str) -> Self:
-        """Run on an engine that is registered under the entry point `requisite_hub.engines`."""
+        """Has it run on an engine that is registered under the entry point `requisite_hub.engines`."""
         _engine_class(name)
         self.engine = name
         return self
 
     def use_langgraph(self) -> Self:
+        """Has it run on LangGraph, with the same results."""
         return self.use_engine("langgraph")
 
     def use_native(self) -> Self:
+        """Has it run on the hub's own engine, which is the default."""
         return self.use_engine("native")
 
-    def scope(self, runner: Runner) -> Scope:
-        if self._scoping:  # It is a step of itself. The limit on depth ends that, if nothing else does.
-            return _NOTHING
-        self._scoping = True
+    def stream(self, prompt: Any = "", **options: Unpack[RunOptions]) -> Iterator[Update | RunResult[T]]:
+        """Runs, and yields an `Update` as each node finishes, and last the result. Leaving early ends a plain run."""
+        return batches.iterate(self.listen(prompt, dict(options), listening.updates, answers=True, agents=False))
+
+    def astream(self, prompt: Any = "", **options: Unpack[RunOptions]) -> AsyncIterator[Update | RunResult[T]]:
+        """Does what `stream` does, in async code."""
+        return batches.aiterate(self.listen(prompt, dict(options), listening.updates, answers=True, agents=False))
+
+    @contextlib.contextmanager
+    def _visit(self, purpose: str) -> Iterator[None]:
+        """A workflow may be a step of itself. The limit on depth ends such a run, and this ends a walk through it."""
+        self._visiting.add(purpose)
         try:
-            scopes = dict.fromkeys([scope for part in self.parts() for scope in part.scopes(runner)])
+            yield
         finally:
-            self._scoping = False
+            self._visiting.discard(purpose)
+
+    def scope(self, runner: Runner) -> Scope:
+        if "scope" in self._visiting:
+            return _NOTHING
+        with self._visit("scope"):
+            scopes = dict.fromkeys([scope for part in self.parts() for scope in part.scopes(runner)])
         requires = tuple(dict.fromkeys(name for scope in scopes for name in scope.requires))
         own = tuple(dict.fromkeys(tool for scope in scopes for tool in scope.own))
         members = tuple(dict.fromkeys(member for scope in scopes for member in scope.members))
@@ -103,78 +169,134 @@ class Flow(Runnable):
 
     def describe_definition(self) -> Json:
         """The engine is left out: all ask for the same steps."""
-        if self._describing:
+        if "definition" in self._visiting:
             return super().describe_definition()
-        self._describing = True
-        try:
+        with self._visit("definition"):
             return {**super().describe_definition(), **self.layout.describe()}
-        finally:
-            self._describing = False
 
-    async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
-        layout, given = self.layout, options.pop("state", None)
-        branch = Branch(run, options.pop("session_id", None))
-        if options:
-            raise ConfigError(f"A workflow's run takes no '{next(iter(options))}'. It takes state and session_id.")
-        if self.budget_usd is not None:
-            run.ledger.budget_usd = self.budget_usd
+    def mapped(self) -> Iterator[Runnable]:
+        if "maps" in self._visiting:
+            return iter(())
+        with self._visit("maps"):
+            return iter([item for part in self.parts() for item in part.mapped()])
+
+    def _input_schema(self) -> Json:
+        if self._input is None:
+            return publishing.PROMPT_INPUT
+        schema = self._input.schema
+        if self.remember:
+            return {**schema, "properties": {"conversation": publishing.CONVERSATION, **schema["properties"]}}
+        return schema
+
+    def read_call(self, arguments: Json, meta: Json) -> tuple[str, Json]:
+        if self._input is None:
+            return super().read_call({"prompt": "", **arguments}, meta)
+        options = self._options_in(meta)
+        given = dict(arguments)
+        if self.remember and "conversation" in given and "conversation" not in self._input.schema["properties"]:
+            options["session_id"] = given.pop("conversation")
+        return self._read(given, options), options
+
+    def _read(self, prompt: Any, options: Json) -> str:
+        if self._input:
+            given = self._input.read(prompt)
+            options["state"] = {**options.get("state", {}), **given}
+            return text_of(given.get("prompt", given))
+        if isinstance(prompt, Mapping):
+            options["state"] = {**options.get("state", {}), **prompt}
+            return text_of(prompt.get("prompt"))
+        if not isinstance(prompt, str):
+            raise ConfigError(
+                f"A workflow starts from a prompt or a dict, not from a {type(prompt).__name__}. "
+                "To start it from one of those, give it that type as input=."
+            )
+        return prompt
+
+    async def _begin(self, prompt: Any, options: Json) -> RunResult:
+        self.compile()
+        return await super()._begin(prompt, options)
+
+    async def execute(
+        self,
+        prompt: str,
+        run: Run,
+        *,
+        state: Json | None = None,
+        session_id: str | None = None,
+        budget_usd: float | None = None,
+        read_only: bool = False,
+        output: Any = None,
+        **others: Any,
+    ) -> RunResult:
+        self._checked(others)
+        layout = self.layout
+        kind = self.output if output is None else output
+        run.ledger.limit(self.budget_usd if budget_usd is None else budget_usd)
+        run.session_id = run.session_id or session_id or None
+        if read_only:
+            run.context.profile = narrowed(run.context.profile, READ_ONLY)
         if self.engine not in layout.engines:
             layout.engines[self.engine] = _engine_class(self.engine)(layout)
-        state = {"prompt": prompt} if given is None else {**({"prompt": prompt} if prompt else {}), **given}
-        lists: Json = {key: [] for key, reducer in layout.reducers.items() if reducer is append}
-        # A reducer may change its first argument, which must not be the caller's.
-        copies = {key: copy.copy(state[key]) for key in layout.reducers if key in state}
-        execution = Execution(layout, lists | state | copies, branch)
-        try:
-            await layout.engines[self.engine].run(execution)
-            return execution.result()
-        finally:
-            execution.tell()
-            execution.halted = True
+        execution = Execution(layout, self._first_state(prompt, state), Branch(run, session_id, kind))
+        cut = asyncio.timeout(None)  # One that is moved to now cancels just its block.
 
-    def _job(self, prompt: Input, options: Json, *, streaming: bool = False) -> Job:
-        binding = self.binding or self.default_binding()
-        if isinstance(prompt, Mapping):
-            options = {**options, "state": dict(prompt)}
-            prompt = text_of(prompt.get("prompt"))
-        elif not isinstance(prompt, str):
-            raise ConfigError(f"A workflow starts from a prompt or a dict, not from a {type(prompt).__name__}.")
-        return Job(binding.runner.run(self.compile(), prompt, binding.context(), **options), streaming=streaming)
+        def interrupt() -> None:
+            if not (execution.halted or cut.expired()):
+                cut.reschedule(0)
 
-    async def _attend(self, prompt: Input, options: Json) -> RunResult:
-        return await self._job(prompt, options).attend()
+        with self._executing(run, execution.result, interrupt):
+            try:
+                async with cut:
+                    remembered = Remembered(run, session_id, self.remember) if self.remember and session_id else None
+                    if remembered:
+                        execution.put_under(await remembered.load())
+                    await layout.engines[self.engine].run(execution)
+                    result = self._finished(execution, kind)
+                    if remembered:
+                        await remembered.save(execution.state)
+                return result
+            except (Halted, TimeoutError) as error:
+                if isinstance(error, TimeoutError) and not cut.expired():
+                    raise
+                return execution.result("stopped")
+            finally:
+                execution.tell()
+                execution.halted = True
 
-    async def arun(self, prompt: Input = "", **options: Any) -> RunResult:
-        """The result's `output` is the last state. If a step has a question, the result is a `Paused`."""
-        return await portal.hop(self._attend(prompt, options))
+    def _first_state(self, prompt: str, given: Json | None) -> Json:
+        if given is None and self._input:  # It is a step of another workflow.
+            given = self._input.read(prompt)
+        state = {"prompt": prompt} if prompt or given is None else {}
+        state |= given or {}
+        if reducers := self.layout.reducers:
+            lists: Json = {key: [] for key, reducer in reducers.items() if reducer is append}
+            # A reducer may change its first argument, which must not be the caller's.
+            state = lists | state | {key: copy.copy(state[key]) for key in reducers if key in state}
+        return state
 
-    def run(self, prompt: Input = "", **options: Any) -> RunResult:
-        return portal.run(self._attend(prompt, options))
+    def _finished(self, execution: Execution, kind: Any) -> RunResult:
+        result = execution.result()
+        if kind is None:
+            return result
+        output = Output.of(kind)
+        state = execution.state
+        texts = [result.content] if "answer" in state else []
+        fields = {key: state[key] for key in output.schema["properties"] if key in state}
+        if fields or not texts:
+            texts.append(text_of(fields))
+        for text in texts:
+            try:
+                result.output = output.parse(text)
+            except OutputError as error:
+                misfit = error
+                continue
+            result.content = output.bare(text)
+            result.structured = output.structured(result.output)
+            return result
+        raise WorkflowError(f"'{self.name}' ended without its output. {misfit}") from misfit
 
-    async def _start(self, prompt: Input, options: Json) -> Job:
-        return self._job(prompt, options)
-
-    async def astart(self, prompt: Input = "", **options: Any) -> Job:
-        """Run in the background."""
-        return await portal.hop(self._start(prompt, options))
-
-    def start(self, prompt: Input = "", **options: Any) -> Job:
-        return portal.run(self._start(prompt, options))
-
-    async def _follow(self, prompt: Input, options: Json) -> AsyncGenerator[Update | RunResult, None]:
-        items = self._job(prompt, options, streaming=True).follow()
-        try:
-            async for item in items:
-                yield item
-        finally:
-            await items.aclose()
-
-    def astream(self, prompt: Input = "", **options: Any) -> AsyncIterator[Update | RunResult]:
-        """An `Update` as each node finishes, and last the result. Closing it early stops the run."""
-        return portal.aiterate(self._follow(prompt, options))
-
-    def stream(self, prompt: Input = "", **options: Any) -> Iterator[Update | RunResult]:
-        return portal.iterate(self._follow(prompt, options))
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
 
 
 _NOTHING = Scope()

@@ -3,13 +3,13 @@
 import functools
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Unpack
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.agent import Agent
 from requisite_hub.errors import ConfigError
 from requisite_hub.workflows.errors import WorkflowError
-from requisite_hub.workflows.flow import Flow
+from requisite_hub.workflows.flow import Flow, FlowOptions
 from requisite_hub.workflows.layout import END, START, Join, Layout
 from requisite_hub.workflows.nodes import OwnNode
 from requisite_hub.workflows.steps import Branch, RunnableStep, WorkflowStep
@@ -26,13 +26,20 @@ class Fork(Flow):
     """
 
     def __init__(
-        self, agent: Agent, questions: Iterable[str], *, name: str = "", conclude: str | None = None, **options: Any
+        self,
+        agent: Agent,
+        questions: Iterable[str],
+        *,
+        name: str = "",
+        conclude: str | None = None,
+        output: Any = None,
+        **options: Unpack[FlowOptions],
     ) -> None:
         """With `conclude`, the agent is given the findings and this, and its reply is the answer."""
         self._questions = [questions] if isinstance(questions, str) else list(questions)
         if not isinstance(agent, Agent) or not self._questions:
             raise ConfigError("A Fork takes an agent and at least one question.")
-        super().__init__(name or f"{agent.name}_fork", **options)
+        super().__init__(name or f"{agent.name}_fork", output=output, **options)
         self._agent, self._conclude = agent, conclude
         self.changed(RunnableStep(agent))
 

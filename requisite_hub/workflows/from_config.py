@@ -1,25 +1,27 @@
 """Builds the workflows of a config."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub.config.workflows import EdgeSettings, StepSettings, WorkflowSettings
 from requisite_hub.core.context import Scope
 from requisite_hub.core.runs import Runnable, Runner
+from requisite_hub.core.templates import placeholders
 from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.flow import Flow
 from requisite_hub.workflows.graph import END, START, Graph
 from requisite_hub.workflows.layout import append
+from requisite_hub.workflows.mapping import Map
 from requisite_hub.workflows.nodes import Route
 from requisite_hub.workflows.steps import Answer, Ask, Branch, Call, RunnableStep, WorkflowStep
-from requisite_hub.workflows.templates import keys_in
 from requisite_hub.workflows.tool_node import ToolNode
 from requisite_hub.workflows.workflow import Workflow
 
 Find = Callable[[str], Runnable | None]
 """The hub's agent or workflow of this name."""
 _ENDS = {"START": START, "END": END}
+_OPTIONS = ("description", "input", "output", "durable", "wait", "budget_usd", "schedule")
 _OTHERWISE = "(otherwise)"
 
 
@@ -27,7 +29,8 @@ class Named(WorkflowStep):
     """Whatever has this name when it is needed, as modules add theirs after the config is read."""
 
     def __init__(self, name: str, find: Find) -> None:
-        self.name, self._find = name, find
+        self.name = name
+        self._find = find
 
     @property
     def runnable(self) -> Runnable | None:
@@ -50,19 +53,23 @@ class Named(WorkflowStep):
     def scope(self, runner: Runner) -> Scope:
         return self._step.scope(runner)
 
+    def mapped(self) -> Iterator[Runnable]:
+        return self._step.mapped()
+
 
 def build(name: str, settings: WorkflowSettings, find: Find) -> Flow:
-    options: Json = {key: getattr(settings, key) for key in ("description", "durable", "wait", "budget_usd")}
-    options["schedule"] = settings.schedule
+    options: Json = {key: getattr(settings, key) for key in _OPTIONS}
     flow: Flow
     if settings.nodes:
         reducers = dict.fromkeys(settings.append, append)
-        flow = graph = Graph(name, reducers=reducers, recursion_limit=settings.recursion_limit, **options)
+        flow = graph = Graph(
+            name, reducers=reducers, recursion_limit=settings.recursion_limit, remember=settings.remember, **options
+        )
         for key, node in settings.nodes.items():
             if node.tools:
-                graph.add_node(key, ToolNode(*node.tools, output=node.output or "tool_results"))
+                graph.add_node(key, ToolNode(*node.tools, output=node.output or "tool_results"), retries=node.retries)
             else:
-                graph.add_node(key, _step(node, find), prompt=node.prompt, output=node.output)
+                graph.add_node(key, _step(node, find), prompt=node.prompt, output=node.output, retries=node.retries)
         for edge in settings.edges:
             _add_edge(graph, edge)
     elif settings.strategy == "team":
@@ -73,22 +80,41 @@ def build(name: str, settings: WorkflowSettings, find: Find) -> Flow:
             team.member(_step(step, find), step.name, step.description)
     else:
         flow = workflow = Workflow(name, **options).follow(settings.strategy, settings.max_rounds)
+        fields = list(settings.input.get("properties", ())) if settings.input else []
         for step in settings.listed:
             if settings.strategy == "sequential":
-                _refuse_unknown_keys(step, ["prompt", "answer", *workflow.names])
-            workflow.add(_step(step, find), name=step.name, prompt=step.prompt, description=step.description)
+                _refuse_unknown_keys(step, ["prompt", "answer", *fields, *workflow.names])
+            workflow.add(
+                _step(step, find),
+                name=step.name,
+                prompt=step.prompt,
+                description=step.description,
+                retries=step.retries,
+            )
     return (flow if settings.engine == flow.engine else flow.use_engine(settings.engine)).compile()
 
 
 def _refuse_unknown_keys(step: StepSettings, known: list[str]) -> None:
     """Otherwise a slip in the last step would show only after all the others had run."""
-    for key in keys_in([step.prompt, step.args, step.ask]):
-        if key not in known:
+    if step.map:
+        known = [*known, "item"]
+    for placeholder in placeholders([step.prompt, step.args, step.ask, step.map]):
+        key = placeholder.name
+        if key not in known and not placeholder.optional:
             hint = did_you_mean(key, known) or f" Write {{{{{key}}}}} for that text itself."
-            raise ConfigError(f"{{{key}}} is not the prompt, the answer or the name of an earlier step.{hint}")
+            raise ConfigError(
+                f"{{{key}}} is not the prompt, the answer, an input or the name of an earlier step.{hint}"
+            )
 
 
 def _step(settings: StepSettings, find: Find) -> WorkflowStep:
+    step = _single_step(settings, find)
+    if settings.map is None:
+        return step
+    return Map(step, over=settings.map, at_once=settings.at_once, on_error=settings.on_error)
+
+
+def _single_step(settings: StepSettings, find: Find) -> WorkflowStep:
     if settings.ask is not None:
         return Ask(settings.ask, settings.fields)
     if tool := settings.call or settings.function:

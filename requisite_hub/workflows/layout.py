@@ -33,6 +33,8 @@ class Layout:
     edges: dict[str, list[str]] = field(default_factory=dict)
     joins: list[Join] = field(default_factory=list)
     routes: dict[str, list[Route]] = field(default_factory=dict)
+    caveat: Callable[[Json], str | None] = lambda _state: None
+    """What a reader of the answer must know, given the last state."""
     engines: dict[str, Any] = field(default_factory=dict)
     """Each engine that has been made for it."""
 

@@ -37,7 +37,10 @@ class NativeEngine:
     async def run(self, execution: Execution) -> None:
         arrived: dict[int, set[str]] = {}
         due = self._next([(START, await execution.begin())], arrived)
-        plain = not execution.run.steps.durable and not execution.run.context.profile.read_only
+        context = execution.run.context
+        # Rights that can be taken away are looked up before each step, which only the hub's loop can do.
+        unbound = context.profile.name is None and context.caller.admitted_by is None
+        plain = unbound and not execution.run.steps.durable and not context.profile.read_only
         while due:
             if len(due) == 1 and plain and (node := self._quick.get(due[0])):
                 is_async = node.code.is_async

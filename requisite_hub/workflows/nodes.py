@@ -1,18 +1,18 @@
 """The parts of a graph: nodes, which update the state, and routes, which choose where to go next."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import Scope
-from requisite_hub.core.runs import Binding, Runner
+from requisite_hub.core.runs import Binding, Runnable, Runner
 from requisite_hub.errors import did_you_mean
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.code import Code
 from requisite_hub.workflows.errors import WorkflowError
-from requisite_hub.workflows.steps import Branch, Function, WorkflowStep
+from requisite_hub.workflows.steps import Ask, Branch, Function, StepRefused, WorkflowStep
 
 
 class Node(ABC):
@@ -32,6 +32,10 @@ class Node(ABC):
     def scopes(self, runner: Runner) -> list[Scope]:
         return [step.scope(runner) for step in self.steps]
 
+    def mapped(self) -> Iterator[Runnable]:
+        for step in self.steps:
+            yield from step.mapped()
+
     def describe(self) -> Json:
         return {"steps": [step.describe() for step in self.steps]}
 
@@ -40,7 +44,8 @@ class CodeNode(Node):
     """A function of the state that returns the keys to change."""
 
     def __init__(self, code: Code) -> None:
-        self.code, self.steps = code, (Function(code),)
+        self.code = code
+        self.steps = (Function(code),)
 
     def argument(self, state: Json) -> Any:
         return state.copy()
@@ -66,6 +71,8 @@ class Wiring:
     prompt: str | None = None
     """A template. None takes the latest answer, or before there is one, the run's prompt."""
     outputs: tuple[str, ...] = ("answer",)
+    is_last: bool = False
+    """Its answer is the workflow's."""
 
     def text(self, state: Json) -> str:
         if self.prompt is not None:
@@ -78,14 +85,34 @@ class Wiring:
 
 class StepNode(Node):
     def __init__(self, step: WorkflowStep, name: str, wiring: Wiring) -> None:
-        self.steps, self.name, self.wiring, self.writes = (step,), name, wiring, wiring.outputs[0]
+        self.steps = (step,)
+        self.name = name
+        self.wiring = wiring
+        self.writes = wiring.outputs[0]
 
     async def act(self, state: Json, branch: Branch) -> Json:
         text = self.wiring.text(state)
+        if self.wiring.is_last and branch.output is not None:
+            branch = replace(branch, is_last=True)
         return self.wiring.update(*await self.steps[0].answer(text, state, branch, self.name))
 
     def describe(self) -> Json:
         return {**super().describe(), "prompt": self.wiring.prompt, "outputs": list(self.wiring.outputs)}
+
+
+class ConfirmationNode(StepNode):
+    """A lone yes-or-no question in a list of steps. It hands on the answer before it, and keeps its own by name."""
+
+    def __init__(self, ask: Ask, name: str, wiring: Wiring, *, is_read: bool) -> None:
+        """`is_read` says that a later step's template names it, and so deals with a no."""
+        super().__init__(ask, name, wiring)
+        self._is_read = is_read
+
+    async def act(self, state: Json, branch: Branch) -> Json:
+        _, form = await self.steps[0].answer("", state, branch, self.name)
+        if not self._is_read and list(form.values()) != [True]:
+            raise StepRefused(f"The question of '{self.name}' was answered with no, so the run went no further.")
+        return {self.name: form, "answer": Wiring().text(state)}
 
 
 class TextCodeNode(CodeNode, StepNode):

@@ -1,25 +1,39 @@
 """What a workflow is made of. A step is given a text and the state, and gives an answer."""
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pydantic_core import to_jsonable_python
-
-from requisite_hub._runtime.codec import Json
-from requisite_hub.config.capabilities import CapabilitySettings
+from requisite_hub._runtime.codec import Json, decode
+from requisite_hub.agents.agent import Agent
+from requisite_hub.agents.watcher import current_watcher
+from requisite_hub.core.calls import answer_to, tool_step
 from requisite_hub.core.context import Scope
+from requisite_hub.core.questions import Question, RunError, yes
 from requisite_hub.core.results import Result
+from requisite_hub.core.retrying import is_final
 from requisite_hub.core.runs import Binding, Run, Runnable, Runner, RunResult
+from requisite_hub.core.schemas import as_json
 from requisite_hub.core.tools import Permission, Tool
-from requisite_hub.errors import CapabilityError, ConfigError, ProtocolError
+from requisite_hub.errors import ConfigError
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.code import WRITES, Code
 from requisite_hub.workflows.errors import WorkflowError
-from requisite_hub.workflows.watch import WATCH
+from requisite_hub.workflows.inputs import schema_of
 
-_READS, _WRITES = Scope(), Scope(own=(WRITES,))
+_READS = Scope()
+_WRITES = Scope(own=(WRITES,))
+_NOT_TEXT = ("integer", "number", "boolean", "array", "object")
+_UNWHOLE = {
+    "truncated": "was cut off at its max_tokens",
+    "refused": "was refused by the model or its provider's filter",
+}
+
+
+class StepRefused(WorkflowError):
+    """A person or a rule said no to a step, so there is no use in trying it again."""
 
 
 class Answer(NamedTuple):
@@ -35,21 +49,31 @@ class Branch:
     run: Run
     session: str | None = None
     """The conversation that the run continues."""
+    output: Any = None
+    """The type that the run's answer must have."""
+    is_last: bool = False
+    """The step on this branch gives that answer."""
 
     def branch(self, key: str) -> "Branch":
-        return Branch(self.run.branch(key), self.session)
+        return Branch(self.run.branch(key), self.session, self.output)
 
     async def nested(self, runnable: Runnable, prompt: str, name: str, **options: Any) -> RunResult:
         """At most once on a branch. Each member has a conversation of its own."""
-        profile = self.run.context.profile
-        if profile.deny.match(runnable.name):
-            raise CapabilityError(f"Profile '{profile.name}' denies '{runnable.name}'.")
         if self.session and "messages" not in options:
             options["session_id"] = f"{self.session}/{self.run.name}/{name}"
-        return await self.run.nested(runnable, prompt, "run", **options)
+        result = await self.run.nested(runnable, prompt, "run", **options)
+        if result.status in _UNWHOLE:
+            raise WorkflowError(
+                f"The answer of '{name}' is incomplete ({result.status}): it {_UNWHOLE[result.status]}."
+            )
+        if result.status == "stopped" and runnable.kind == "workflow":
+            raise StepRefused(f"'{name}' was stopped before it had an answer.")
+        return result
 
 
 class WorkflowStep(ABC):
+    """Something that a workflow can be made of."""
+
     name: str
     description = ""
     binding: Binding | None = None
@@ -70,18 +94,36 @@ class WorkflowStep(ABC):
     def scopes(self, runner: Runner) -> list[Scope]:
         return [self.scope(runner)]
 
+    def templates(self) -> list[Any]:
+        """Returns what it fills from the state."""
+        return []
+
+    def mapped(self) -> Iterator[Runnable]:
+        """Yields what the `Map`s in it run for each item."""
+        return iter(())
+
 
 class RunnableStep(WorkflowStep):
     """An agent or another workflow."""
 
     def __init__(self, runnable: Runnable) -> None:
-        self.runnable, self.name, self.description = runnable, runnable.name, runnable.description
+        self.runnable = runnable
+        self.name = runnable.name
+        self.description = runnable.description
         self.binding = runnable.binding
 
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
-        result = await branch.nested(self.runnable, text, name)
-        typed = self.runnable.kind == "agent" and result.output is not None
-        return Answer(result.content, to_jsonable_python(result.output) if typed else result.content)
+        runnable = self.runnable
+        options = {}
+        if branch.is_last and isinstance(runnable, Agent) and runnable.output is None and not runnable.durable:
+            options["output"] = branch.output
+        result = await branch.nested(runnable, text, name, **options)
+        if result.structured is None:
+            return Answer(result.content, result.content)
+        return Answer(result.content, as_json(result.output))
+
+    def mapped(self) -> Iterator[Runnable]:
+        return self.runnable.mapped()
 
     def describe(self) -> Json:
         return self.runnable.describe_definition()
@@ -94,7 +136,8 @@ class Function(WorkflowStep):
     """A function of the text."""
 
     def __init__(self, code: Code) -> None:
-        self.code, self.name = code, code.name
+        self.code = code
+        self.name = code.name
         self.description = (getattr(code.function, "__doc__", None) or "").strip().partition("\n")[0]
 
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
@@ -122,23 +165,31 @@ class Call(WorkflowStep):
     def __init__(self, tool: str | Tool, /, **arguments: Any) -> None:
         if not isinstance(tool, str | Tool):
             raise ConfigError(f"Call takes a tool's name or something made with @tool, not {tool!r}.")
-        self.tool, self.arguments = tool, to_jsonable_python(arguments)
+        self.tool = tool
+        self.arguments = as_json(arguments)
         self.name = tool if isinstance(tool, str) else tool.name
         self.description = "" if isinstance(tool, str) else tool.definition.get("description", "")
 
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
         run = branch.run
         definition = next((t for t in await run.runner.client.tools(run.context) if t["name"] == self.name), {})
-        needed = definition.get("inputSchema", {}).get("required") or []
-        if self.arguments or len(needed) != 1:
-            arguments = to_jsonable_python(templates.fill(self.arguments, state), fallback=str)
-        else:
-            arguments = {needed[0]: text}
+        arguments = self._arguments(definition.get("inputSchema", {}), text, state)
         result = await call_tool(run, self.name, arguments, Permission.of(definition))
         answer = result.text or templates.text_of(result.structured)
         if result.is_error:
-            raise WorkflowError(f"'{name}' failed: {answer}")
+            raise (StepRefused if is_final(result) else WorkflowError)(f"'{name}' failed: {answer}")
         return Answer(answer, answer if result.structured is None else result.structured)
+
+    def _arguments(self, schema: Json, text: str, state: Json) -> Json:
+        needed = schema.get("required") or []
+        if self.arguments or len(needed) != 1:
+            filled: Json = as_json(templates.fill(self.arguments, state), fallback=str)
+            return filled
+        field = (schema.get("properties") or {}).get(needed[0])
+        if isinstance(field, dict) and (field.get("type") in _NOT_TEXT or "$ref" in field):
+            with contextlib.suppress(ValueError):
+                return {needed[0]: decode(text)}
+        return {needed[0]: text}
 
     def describe(self) -> Json:
         return {"call": self.name, "args": self.arguments}
@@ -146,54 +197,72 @@ class Call(WorkflowStep):
     def scope(self, runner: Runner) -> Scope:
         return Scope((self.tool,)) if isinstance(self.tool, str) else Scope(own=(self.tool,))
 
+    def templates(self) -> list[Any]:
+        return [self.arguments]
+
 
 async def call_tool(run: Run, name: str, arguments: Json, permission: Permission, call_id: str | None = None) -> Result:
-    """One call through the hub, as a step."""
+    """Makes one call through the hub, as a step."""
 
-    async def action() -> Json:
-        try:
-            result = await run.runner.client.call(name, arguments, run.context.but(call_id=call_id, run=run))
-        except ProtocolError as error:
-            result = Result.error(str(error))
-        return {**result.to_dict(), "source": result.source}
+    async def make(inside: Run) -> Result:
+        return await answer_to(run.runner.client, name, arguments, inside.context.but(call_id=call_id, run=inside))
 
-    return Result(await run.step("tool", name, action, repeatable=permission is Permission.READ_ONLY, given=arguments))
+    return await tool_step(run, name, make, reads=permission is Permission.READ_ONLY, given=arguments)
 
 
 class Ask(WorkflowStep):
     """A pause for a person. The question is a template, and `fields` the form, as in `{"approved": "boolean"}`."""
 
     name = "ask"
+    description = "A person."
 
     def __init__(self, question: str, fields: Mapping[str, Any] | None = None) -> None:
-        self.question, self._free_text = question, not fields
-        self.description = "A person."
-        form = CapabilitySettings.from_python("Ask", {"input": dict(fields or {"answer": "string"})}).input or {}
+        self.question = question
+        self._free_text = not fields
+        form = schema_of("Ask", fields or {"answer": "string"})
         self.schema = {key: value for key, value in form.items() if key != "additionalProperties"}
 
+    @property
+    def is_yes_or_no(self) -> bool:
+        """Whether its form is one boolean field."""
+        return [isinstance(f, dict) and f.get("type") for f in self.schema.get("properties", {}).values()] == [
+            "boolean"
+        ]
+
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
-        run, question = branch.run, templates.text_of(templates.fill(self.question, state))
-        run.report(f"{run.name}: wait {name}")
-        if run.steps.durable or run.context.host.can("elicitation/create"):
-            form = await run.steps.ask(name, question, self.schema, run.context)
-        elif watch := WATCH.get():
-            with run.context.pauses:
-                form = await watch.ask(question, self.schema)
-        else:
-            raise WorkflowError(
-                f"'{name}' has a question, and this caller cannot be asked. Use a host with elicitation, "
-                "or make the workflow durable, so that the question can wait."
-            )
+        question = Question("question", name, templates.text_of(templates.fill(self.question, state)), self.schema)
+        form = await self._form(question, branch.run)
         if form is None:
-            raise WorkflowError(f"The question of '{name}' was declined, so the run went no further.")
+            raise StepRefused(f"The question of '{name}' was declined, so the run went no further.")
         value = form.get("answer", "") if self._free_text else form
         return Answer(templates.text_of(value), value)
+
+    async def _form(self, question: Question, run: Run) -> Json | None:
+        run.report(f"{run.name}: wait {question.name}")
+        if run.steps.durable:  # The store has checked the answer.
+            return await run.steps.ask(question.name, question.message, self.schema, run.context)
+        if run.context.host.can("elicitation/create"):
+            form = await run.steps.ask(question.name, question.message, self.schema, run.context)
+            try:
+                return form if form is None else question.checked(yes(form)).get("content")
+            except RunError as error:
+                raise StepRefused(f"'{question.name}' failed: {error}") from error
+        if (watcher := current_watcher()) and watcher.answers:
+            with run.context.pauses:
+                return (await watcher.ask(question)).get("content")
+        raise StepRefused(
+            f"'{question.name}' has a question, and this caller cannot be asked. Use a host with elicitation, "
+            "or make the workflow durable, so that the question can wait."
+        )
 
     def describe(self) -> Json:
         return {"ask": self.question, "schema": self.schema}
 
+    def templates(self) -> list[Any]:
+        return [self.question]
 
-Steppable = WorkflowStep | Runnable | Tool | Callable[[Any], Any]
+
+Steppable = WorkflowStep | Runnable | Tool | Callable[..., Any]
 
 
 def as_step(thing: Steppable, name: str | None = None, permission: Permission = Permission.MUTATING) -> WorkflowStep:

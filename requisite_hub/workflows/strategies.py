@@ -10,12 +10,13 @@ from typing import Any
 from requisite_hub._runtime.codec import Json, decode
 from requisite_hub._runtime.redaction import redact
 from requisite_hub.agents.planning import plan_and_execute
+from requisite_hub.core.templates import placeholders
 from requisite_hub.errors import ConfigError, LimitError, describe, did_you_mean
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.layout import END, START, Join, Layout
-from requisite_hub.workflows.nodes import OwnNode, Route, Wiring, step_node
-from requisite_hub.workflows.steps import Branch, WorkflowStep
+from requisite_hub.workflows.nodes import ConfirmationNode, OwnNode, Route, Wiring, step_node
+from requisite_hub.workflows.steps import Ask, Branch, WorkflowStep
 
 _SUPERVISE = """You lead a team. The task:
 {task}
@@ -85,10 +86,17 @@ def blocks(outcomes: Sequence[Json]) -> str:
 
 
 def sequential(name: str, members: Sequence[Member], _rounds: int) -> Layout:
-    layout, before = Layout(name), START
-    for member in members:
+    layout = Layout(name)
+    before = START
+    for index, member in enumerate(members):
         outputs = ("answer",) if member.name == "prompt" else ("answer", member.name)
-        layout.nodes[member.name] = step_node(member.step, member.name, Wiring(member.prompt, outputs))
+        wiring = Wiring(member.prompt, outputs, is_last=member is members[-1])
+        if isinstance(member.step, Ask) and member.step.is_yes_or_no:
+            later = placeholders([[each.prompt, each.step.templates()] for each in members[index + 1 :]])
+            is_read = any(placeholder.name == member.name for placeholder in later)
+            layout.nodes[member.name] = ConfirmationNode(member.step, member.name, wiring, is_read=is_read)
+        else:
+            layout.nodes[member.name] = step_node(member.step, member.name, wiring)
         layout.link(before, member.name)
         before = member.name
     layout.link(before, END)
@@ -209,7 +217,10 @@ def reflection(name: str, members: Sequence[Member], rounds: int) -> Layout:
         approved = critique.strip().partition("\n")[0].strip(" \r*_`\"'.!#").upper() == "APPROVED"
         return {"critique": critique, "approved": approved, "rounds": state.get("rounds", 0) + 1}
 
-    layout = Layout(name, recursion_limit=2 * rounds + 1)
+    def caveat(state: Json) -> str | None:
+        return None if state.get("approved") else f"This is the last draft. It was not approved in {rounds} critiques."
+
+    layout = Layout(name, recursion_limit=2 * rounds + 1, caveat=caveat)
     layout.nodes = {writer.name: OwnNode(write, [writer.step]), judging: OwnNode(judge, [critic.step])}
     layout.link(START, writer.name)
     onward = {"draft": (judging,), "out of rounds": (END,)}

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from requisite_hub._runtime.codec import Json, decode
 from requisite_hub.agents.agent import Agent
@@ -12,7 +12,7 @@ from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import ConfigError, LimitError, did_you_mean
 from requisite_hub.models.messages import Message
-from requisite_hub.workflows.flow import Flow, check_count
+from requisite_hub.workflows.flow import Flow, FlowOptions, check_count
 from requisite_hub.workflows.layout import END, START, Layout, append
 from requisite_hub.workflows.nodes import OwnNode, Route
 from requisite_hub.workflows.steps import Branch, RunnableStep, WorkflowStep
@@ -67,13 +67,16 @@ class _SendMessage(Tool):
 class Team(Flow):
     """The first agent leads and gets the prompt. In each round all who have mail work side by side, until none has."""
 
-    def __init__(self, name: str = "team", *, max_rounds: int | None = None, **options: Any) -> None:
-        super().__init__(name, **options)
+    def __init__(
+        self, name: str = "team", *, max_rounds: int | None = None, output: Any = None, **options: Unpack[FlowOptions]
+    ) -> None:
+        super().__init__(name, output=output, **options)
         check_count("max_rounds", max_rounds)
         self.max_rounds = max_rounds or 20
         self._members: dict[str, Member] = {}
 
     def add(self, agent: Agent, *, name: str | None = None, description: str | None = None) -> Self:
+        """Adds a teammate. The first one leads."""
         if not isinstance(agent, Agent):
             raise ConfigError(f"A teammate must be an agent, and {agent!r} is none.")
         return self.member(RunnableStep(agent), name, description)

@@ -4,23 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 from requisite_hub._runtime.codec import Json, decode
+from requisite_hub.core.calls import groups, side_by_side
 from requisite_hub.core.context import Scope
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Runner
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import ConfigError
-from requisite_hub.tools.functions import as_tool
+from requisite_hub.tools.functions import as_tools
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.code import WRITES
 from requisite_hub.workflows.errors import WorkflowError
-from requisite_hub.workflows.execution import side_by_side
 from requisite_hub.workflows.nodes import Node
 from requisite_hub.workflows.steps import Branch, call_tool
 
 
 class ToolNode(Node):
-    """Reads `[{id, name, arguments}]` from the key `calls`, empties it, and sets `[{id, name, content, is_error}]`.
+    """A graph's node that makes the tool calls which are in the state.
 
+    It reads `[{id, name, arguments}]` from the key `calls`, empties it, and sets `[{id, name, content, is_error}]`.
     Read-only calls in a row run side by side, and others in order. A failed call is a result, for a model to mend.
     """
 
@@ -31,8 +32,10 @@ class ToolNode(Node):
         if not tools:
             raise ConfigError("Give a ToolNode the capabilities or functions that it may call.")
         requires = tuple(tool for tool in tools if isinstance(tool, str))
-        self._scope = Scope(requires, tuple(as_tool(tool) for tool in tools if not isinstance(tool, str)))
-        self._calls, self._output, self.writes = calls, output, output
+        self._scope = Scope(requires, tuple(as_tools([tool for tool in tools if not isinstance(tool, str)])))
+        self._calls = calls
+        self._output = output
+        self.writes = output
 
     def scopes(self, runner: Runner) -> list[Scope]:
         return [self._scope]
@@ -63,16 +66,13 @@ class ToolNode(Node):
                     run.branch(str(index)), name, arguments, Permission(levels[name]), call.get("id")
                 )
             content = result.text or templates.text_of(result.structured)
+            if result.notice:  # A model reads this next.
+                content += f"\n\n{result.notice}"
             return {"id": call.get("id"), "name": name, "content": content, "is_error": result.is_error}
 
-        batches: list[list[int]] = []
-        reads = [levels.get(call["name"]) == Permission.READ_ONLY for call in calls]
-        for index, only_reads in enumerate(reads):
-            if index and only_reads and reads[index - 1]:
-                batches[-1].append(index)
-            else:
-                batches.append([index])
-        results = [result for batch in batches for result in await side_by_side(map(make, batch))]
+        results: list[Json] = []
+        for group in groups([levels.get(call["name"]) == Permission.READ_ONLY for call in calls]):
+            results += await side_by_side(map(make, group))
         return {self._calls: [], self._output: results}
 
     def _wanted(self, state: Json) -> list[Json]:

@@ -1,21 +1,33 @@
 """A workflow: steps, and a strategy that says how they work together."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Self, Unpack, overload
+
+from typing_extensions import TypeVar
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import ConfigError
-from requisite_hub.workflows.flow import Flow, check_count
+from requisite_hub.workflows.flow import Flow, FlowOptions, check_count
 from requisite_hub.workflows.layout import END, START, Layout
-from requisite_hub.workflows.steps import Steppable, WorkflowStep, as_step, name_of
+from requisite_hub.workflows.mapping import placed
+from requisite_hub.workflows.steps import Steppable, WorkflowStep, name_of
 from requisite_hub.workflows.strategies import ROUNDS, STRATEGIES, Member, unused
 
+T = TypeVar("T", default=Any)
 
-class Workflow(Flow):
-    def __init__(self, name: str, **options: Any) -> None:
+
+class Workflow(Flow[T]):
+    """Steps that work together by a strategy, which by default is one after another."""
+
+    @overload
+    def __init__(self, name: str, *, output: type[T], **options: Unpack[FlowOptions]) -> None: ...
+    @overload
+    def __init__(self: "Workflow[Any]", name: str, *, output: Any = None, **options: Unpack[FlowOptions]) -> None: ...
+    def __init__(self, name: str = "", **options: Any) -> None:
         super().__init__(name, **options)
-        self.strategy, self.max_rounds = "sequential", 0
+        self.strategy = "sequential"
+        self.max_rounds = 0
         self._members: dict[str, Member] = {}
 
     def sequential(self) -> Self:
@@ -39,8 +51,12 @@ class Workflow(Flow):
         return self.follow("reflection", max_rounds)
 
     def follow(self, strategy: str, max_rounds: int | None = None) -> Self:
+        """Chooses the strategy by its name."""
+        if strategy not in STRATEGIES:
+            raise ConfigError(f"There is no strategy '{strategy}'. Use one of: {', '.join(STRATEGIES)}.")
         check_count("max_rounds", max_rounds)
-        self.strategy, self.max_rounds = strategy, max_rounds or ROUNDS.get(strategy, 0)
+        self.strategy = strategy
+        self.max_rounds = max_rounds or ROUNDS.get(strategy, 0)
         return self.changed()
 
     def add(
@@ -50,23 +66,25 @@ class Workflow(Flow):
         name: str | None = None,
         prompt: str | None = None,
         description: str | None = None,
-        permission: Permission = Permission.MUTATING,
+        permission: Permission | None = None,
+        retries: int = 0,
     ) -> Self:
-        """Add an agent, a workflow, a `Call`, an `Ask`, a `@tool`, or a function of the text that it is given.
+        """Adds an agent, a workflow, a `Call`, a `Map`, an `Ask`, a `@tool`, or a function of the step's text.
 
         `prompt` is a template for that text. `description` tells a supervisor or planner what the step is for, and
-        `permission` says whether a function only reads.
+        `permission` says whether a function only reads. A step that fails is taken again up to `retries` times,
+        unless it may have changed something.
         """
         if name in self._members or name in (START, END):
             raise ConfigError(f"Workflow '{self.name}' has a step '{name}' already. Give this one another name.")
         name = name or unused(name_of(step), self._members)
-        added = as_step(step, name, permission)
+        added, prompt = placed(step, name, prompt, retries, permission)
         self._members = {**self._members, name: Member(name, added, prompt, description)}
         return self.changed(added)
 
     @property
     def names(self) -> list[str]:
-        """Of its steps, in order."""
+        """The names of its steps, in order."""
         return list(self._members)
 
     def parts(self) -> Iterable[WorkflowStep]:

@@ -159,6 +159,6 @@ def test_logging_as_json_lines_without_secrets(make_hub, monkeypatch):
     hub.requires().call("breaks")
     log.setLevel(logging.NOTSET)
     (line,) = [line for line in map(json.loads, stream.getvalue().splitlines()) if "exception" in line]
-    assert (line["level"], line["message"]) == ("INFO", "Tool breaks raised") and "with ***" in line["exception"]
+    assert (line["level"], line["message"]) == ("WARNING", "Tool breaks raised") and "with ***" in line["exception"]
     with pytest.raises(ConfigError, match="no log level"):
         configure_logging("loud")

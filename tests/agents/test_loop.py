@@ -102,7 +102,7 @@ def test_a_huge_result_is_cut_kept_whole_and_paged(make):
     assert cut.startswith(text[:900]) and cut.endswith("line 4999") and "offset=900" in cut and len(cut) < 1200
     assert page.startswith(text[900:1900]) and "offset=1900" in page and "line 3210\n" in found
     assert list(result.artifacts.values()) == [text] and next(iter(result.artifacts)) in missing
-    assert [len(request.tools) for request in agent.model.requests[:2]] == [1, 2]
+    assert [len(request.tools) for request in agent.model.requests[:2]] == [2, 2]
 
     first = agent.step("go")
     assert results(agent.step(messages=first.messages).results) == [page]
@@ -116,7 +116,7 @@ def test_a_model_cannot_read_what_a_nested_agents_own_tools_gave(make):
     result = outer.run("go", session_id="s")
     assert "no such artifact" in result.content and len(result.artifacts) == 1
     assert "no such artifact" in outer.run("again", session_id="s").content
-    assert {len(request.tools) for request in outer.model.requests} == {1}
+    assert {len(request.tools) for request in outer.model.requests} == {2}
 
 
 def test_turns_are_bounded(make):
@@ -131,7 +131,8 @@ def test_an_answer_cut_off_by_max_tokens_says_so(make):
 
 def test_events_stream_and_steps_tell_the_same_run(make):
     agent = make(call("add", a=1, b=2), "It is {result}", tools=[add])
-    seen = list(agent.events("go"))
+    started, *seen = agent.events("go")
+    assert started == events.Started(seen[-1].result.run_id)
     assert [type(e).__name__ for e in seen] == ["ToolCalled", "ToolReturned", "Step", *["Text"] * 3, "Step", "Finished"]
     assert (seen[1].source, seen[-1].result.content) == ("add", "It is 3")
     assert list(agent.stream("go")) == ["It ", "is ", "3"]
@@ -299,7 +300,7 @@ def test_a_read_only_run_goes_on_from_a_history_with_the_same_tools(make):
     result = agent.run("look", messages=history, read_only=True)
     assert "may only read" in result.content and result.tool_calls_executed == []
     sent = agent.model.requests[0]
-    assert sent.messages[:3] == history and sent.messages[3].tool_call_id == "1" and len(sent.tools) == 1
+    assert sent.messages[:3] == history and sent.messages[3].tool_call_id == "1" and len(sent.tools) == 2
 
 
 def test_a_history_may_be_dictionaries_of_either_shape(make):
@@ -318,7 +319,7 @@ def test_clone_changes_only_the_copy(make):
     agent = make("{result}", tools=[add], instructions="One.", max_iterations=3)
     twin = agent.clone(name="b", instructions="Two.")
     assert (twin.run("go").messages[0].content, agent.run("go").messages[0].content) == ("Two.", "One.")
-    assert (twin.max_iterations, twin.binding, len(agent.model.requests[0].tools)) == (3, agent.binding, 1)
+    assert (twin.max_iterations, twin.binding, len(agent.model.requests[0].tools)) == (3, agent.binding, 2)
 
 
 @pytest.mark.parametrize(

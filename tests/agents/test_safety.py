@@ -72,7 +72,7 @@ def test_a_profile_as_policy_only_narrows_the_callers(hub_with, made):
     }
     look, write, wipe = answers(hub, call("look"), call("write"), call("wipe"), caller=ada, **options)
     assert "Unknown tool" in look and "Unknown tool" in wipe and (write, asked) == ("did write", ["write"])
-    assert [t["name"] for t in hub.agents["a"].model.requests[0].tools] == ["hub_status", "write"]
+    assert [t["name"] for t in hub.agents["a"].model.requests[0].tools] == ["hub_status", "write", "hub_artifact"]
 
 
 def test_an_unknown_policy_is_refused(make_hub):
@@ -97,7 +97,12 @@ def test_policy_and_hooks_hold_in_nested_runs_and_behind_search(hub_with, made):
     assert "denied" in answers(hub, call("inner", prompt="go"), tools=[inner], policy=reads_only)[0]
     calls = call("hub_call", name="write"), call("hub_read", name="look")
     assert ["denied" in text for text in answers(hub, *calls, search=True, policy=reads_only)] == [True, False]
-    assert [t["name"] for t in hub.agents["a"].model.requests[0].tools] == ["hub_search", "hub_read", "hub_call"]
+    assert [t["name"] for t in hub.agents["a"].model.requests[0].tools] == [
+        "hub_search",
+        "hub_read",
+        "hub_call",
+        "hub_artifact",
+    ]
     assert made == [("look", {})]
 
 

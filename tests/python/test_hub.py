@@ -248,7 +248,7 @@ def test_odd_failures_of_a_tool_are_errors_and_hung_ones_starve_no_other(make_hu
     tools = hub.requires()
     assert "CancelledError" in tools.call("cancels").text and "StopIteration" in tools.call("stops").text
     assert tools.call("unsure").error_kind == "unavailable"
-    assert {tools.call("hangs").error_kind for _ in range(150)} == {"outcome_unknown"}
+    assert {tools.call("hangs").error_kind for _ in range(150)} == {"outcome_unknown", "limit"}
     assert tools.call("fine").text == "fine"
     release.set()
 

@@ -1,0 +1,86 @@
+"""A workflow's typed input: the schema of its tool, and the state that a run starts from."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from requisite_hub._runtime.codec import Json, decode
+from requisite_hub.config.capabilities import CapabilitySettings
+from requisite_hub.core.schemas import Checker, as_json, fault_at
+from requisite_hub.errors import ConfigError
+
+
+def schema_of(label: str, written: Mapping[str, Any]) -> Json:
+    """Returns a JSON Schema as it is, and the config's shorthand, such as `{"limit": "integer?"}`, as one."""
+    return CapabilitySettings.from_python(label, {"input": dict(written)}).input or {}
+
+
+class InputType:
+    def __init__(self, workflow: str, kind: Any) -> None:
+        """`kind` is a model, a dataclass, a typed dictionary, a JSON Schema or the shorthand for one."""
+        self._workflow = workflow
+        self._adapter: TypeAdapter[Any] | None = None
+        schema: Json = {}
+        if isinstance(kind, Mapping):
+            schema = schema_of(f"Workflow '{workflow}'", kind)
+        else:
+            with contextlib.suppress(PydanticUserError):
+                self._adapter = TypeAdapter(kind)
+                schema = self._adapter.json_schema()
+        if "properties" not in schema:
+            raise ConfigError(
+                f"The input of '{workflow}' must have named fields, and {kind!r:.80} has none. "
+                "Give a pydantic model, a dataclass, or a dictionary such as {'folder': 'string'}."
+            )
+        self.schema = {"additionalProperties": False, **schema}
+        self._checker = Checker(self.schema)
+
+    def read(self, given: Any) -> Json:
+        """Returns the input as JSON values with its defaults. Raises `ConfigError` if it does not fit."""
+        if isinstance(given, str):
+            given = self._of_text(given)
+        try:
+            data = as_json(dict(given) if isinstance(given, Mapping) else given, by_alias=True)
+        except ValueError as error:
+            raise self._misfit([str(error)]) from error
+        if not isinstance(data, dict):
+            raise self._misfit([f"it is a {type(given).__name__}"])
+        fields = self.schema["properties"]
+        unknown = [key for key in data if key not in fields]
+        if unknown and self.schema["additionalProperties"] is False and isinstance(given, Mapping):
+            raise self._misfit([f"there is no field '{unknown[0]}'"])
+        if self._adapter:
+            return self._validated(self._adapter, data)
+        if faults := self._checker.faults(data):
+            raise self._misfit(faults)
+        defaults = {
+            key: field["default"] for key, field in fields.items() if isinstance(field, dict) and "default" in field
+        }
+        return defaults | data
+
+    def _validated(self, adapter: TypeAdapter[Any], data: Json) -> Json:
+        try:
+            checked: Json = adapter.dump_python(adapter.validate_python(data), mode="json", by_alias=True)
+        except ValidationError as error:
+            raise self._misfit([fault_at(fault["loc"], fault["msg"]) for fault in error.errors()[:5]]) from error
+        return checked
+
+    def _of_text(self, text: str) -> Json:
+        """Text is the input as JSON, as an earlier step gives it, or else the value of the only required field."""
+        with contextlib.suppress(ValueError):
+            if isinstance(data := decode(text), dict):
+                return data
+        needed = self.schema.get("required") or list(self.schema["properties"])
+        if not text:
+            return {}
+        if len(needed) == 1:
+            return {needed[0]: text}
+        raise self._misfit(["it is text, and no JSON object"])
+
+    def _misfit(self, faults: list[str]) -> ConfigError:
+        fields = ", ".join(self.schema["properties"])
+        return ConfigError(
+            f"The input of '{self._workflow}' does not fit: {'; '.join(faults)}. Its fields are: {fields}."
+        )
