@@ -1,0 +1,1 @@
+"""Serves a REST API as a server, from its OpenAPI document."""

@@ -1,0 +1,66 @@
+"""Makes a tool's result of a REST API's response."""
+
+import base64
+import contextlib
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from requisite_hub._runtime.codec import Json, Raw
+from requisite_hub.wire.messages import on_one_line
+
+_TOLD = ("location", "content-type", "content-length", "last-modified", "etag")
+"""The headers that stand for the answer when there is no body. Others may hold credentials."""
+
+
+def result_of(response: aiohttp.ClientResponse, body: bytes) -> Json:
+    status = f"HTTP {response.status} {response.reason or ''}".strip()
+    succeeded = response.status < 300 or response.status in (303, 304)
+    if not body:
+        told = [f"{name}: {response.headers[name]}" for name in _TOLD if response.headers.get(name, "0") != "0"]
+        result: Json = {"content": [_text("\n".join([status, *told]))]}
+    elif (text := _decoded(response, body)) is None:
+        result = {"content": [_binary(response, body)] if succeeded else [_text(status)]}
+    elif succeeded:
+        result = {"content": [_text(text)]}
+        if "json" in response.content_type:
+            with contextlib.suppress(ValueError):
+                result["structuredContent"] = msgspec.json.decode(on_one_line(text.encode()), type=Raw)
+    else:
+        result = {"content": [_text(f"{status}: {text}")]}
+    if not succeeded:
+        result["isError"] = True
+    elif following := response.links.get("next"):
+        result["content"].append(
+            _text(f"This is one page. The next has {_paging(URL(following['url']), response.url)}.")
+        )
+    return result
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def _decoded(response: aiohttp.ClientResponse, body: bytes) -> str | None:
+    if response.content_type.startswith(("image/", "audio/", "application/pdf")) and "xml" not in response.content_type:
+        return None
+    try:
+        return body.decode(response.charset or "utf-8").removeprefix("\ufeff")
+    except (UnicodeDecodeError, LookupError):
+        return None
+
+
+def _binary(response: aiohttp.ClientResponse, body: bytes) -> Json:
+    data = base64.b64encode(body).decode()
+    kind = response.content_type.partition("/")[0]
+    if kind in ("image", "audio"):
+        return {"type": kind, "data": data, "mimeType": response.content_type}
+    address = str(response.url.with_query(None).with_user(None))  # A query may hold the API's key.
+    return {"type": "resource", "resource": {"uri": address, "mimeType": response.content_type, "blob": data}}
+
+
+def _paging(following: URL, current: URL) -> str:
+    """Returns what differs in the next page's query. The rest may hold the API's key."""
+    changed = [f"{name}={value}" for name, value in following.query.items() if current.query.get(name) != value]
+    return ", ".join(changed) or f"the path {following.path}"
