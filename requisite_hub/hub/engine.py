@@ -12,6 +12,7 @@ from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.core.context import Approval, CallContext, Host
 from requisite_hub.core.events import Events
+from requisite_hub.core.home import Home
 from requisite_hub.core.results import Result
 from requisite_hub.errors import ConfigError
 from requisite_hub.hub import wiring
@@ -65,7 +66,7 @@ class HubEngine:
         self._starting: asyncio.Task[None] | None = None
 
         self.events = events = Events()
-        self.callers = Callers(profile, deps)
+        self.callers = Callers(profile)
         self.quotas = Quotas(events)
         self.access = Access(self.callers, events)
         self.environment = environment = Environment(
@@ -81,10 +82,12 @@ class HubEngine:
         self.status = HubStatus(self.guard, environment)
         self.local.publish_own(StatusTool(self.status))
         self.search = ToolSearch(environment)
-        self.shared = Shared(config)
+        home = Home(deps, lambda: self.runner)
+        self.shared = Shared(config, home)
         self.toolset = wiring.wrapper_stack(
             guard=self.guard,
             hooks=self.shared.hooks,
+            home=home,
             quotas=self.quotas,
             telemetry=self.telemetry,
             events=events,

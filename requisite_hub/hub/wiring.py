@@ -6,6 +6,7 @@ from typing import Any
 
 from requisite_hub.agents.hooked import Hooked
 from requisite_hub.core.events import Events
+from requisite_hub.core.home import Home
 from requisite_hub.core.tools import Toolset
 from requisite_hub.namespace.search.service import ToolSearch
 from requisite_hub.policy.guard import Guard
@@ -23,7 +24,14 @@ from requisite_hub.telemetry.service import Telemetry
 
 
 def wrapper_stack(
-    *, guard: Guard, hooks: list[Any], quotas: Quotas, telemetry: Telemetry, events: Events, search: ToolSearch
+    *,
+    guard: Guard,
+    hooks: list[Any],
+    home: Home,
+    quotas: Quotas,
+    telemetry: Telemetry,
+    events: Events,
+    search: ToolSearch,
 ) -> Toolset:
     """Returns the one path of all calls. A call meets the first wrapper first, and the guard last."""
     wrappers: list[Callable[[Toolset], Toolset]] = [
@@ -34,7 +42,7 @@ def wrapper_stack(
         # It counts against the limits even if the profile refuses it.
         partial(Limited, guard=guard, quotas=quotas),
         # Hooks may change arguments, so they come before the guard asks for approval.
-        partial(Hooked, guard=guard, hooks=hooks),  # type: ignore[list-item]
+        partial(Hooked, guard=guard, hooks=hooks, home=home),  # type: ignore[list-item]
     ]
     toolset: Toolset = guard
     for wrap in reversed(wrappers):
