@@ -11,6 +11,9 @@ from requisite_hub.cli.common import START_WAIT, config_option, json_option, ope
 if TYPE_CHECKING:
     from requisite_hub.hub.hub import Hub
     from requisite_hub.upstream.external import ExternalServer
+    from requisite_hub.upstream.link import Link
+    from requisite_hub.upstream.login import Way
+    from requisite_hub.upstream.oauth import Account
 
 
 def _serving(config: str | None) -> list[dict[str, Any]]:
@@ -21,7 +24,7 @@ def _serving(config: str | None) -> list[dict[str, Any]]:
     return [hub for hub in serving_hubs() if not wanted or (hub["config"] and Path(hub["config"]).resolve() == wanted)]
 
 
-def _outside(hub: "Hub", name: str) -> "ExternalServer":
+def _external(hub: "Hub", name: str) -> "ExternalServer":
     from requisite_hub.errors import ConfigError, did_you_mean
 
     servers = {server.name: server for server in hub.engine.pool.external}
@@ -69,45 +72,86 @@ def logs(server: str, config: str | None, lines: int, as_json: bool) -> None:
     from requisite_hub.upstream.logs import ServerLog
 
     serving = next((hub for hub in _serving(config) if server in hub["servers"]), None)
-    log = ServerLog(Path(serving["state"]), server) if serving else _outside(open_hub(config), server).log
+    log = ServerLog(Path(serving["state"]), server) if serving else _external(open_hub(config), server).log
     if as_json:
         print_json(log.tail(lines))
     else:
         click.echo(plain("\n".join(log.tail(lines)) or f"{server} has logged nothing yet."))
 
 
+def _account(server: "ExternalServer") -> "tuple[Link, Account]":
+    from requisite_hub.core.context import LOCAL
+    from requisite_hub.errors import ConfigError
+
+    link = server.links.supervisor(LOCAL)
+    if link.address is None or link.address.credentials is None:
+        why = "is a command, or has its own Authorization header or oauth: false, so it takes no sign-in."
+        raise ConfigError(link.unset or f"'{server.name}' {why}")
+    return link, link.address.credentials.account
+
+
+async def _log_in(server: "ExternalServer", way: "Way") -> int:
+    """Returns how many tools the server has for the user."""
+    from requisite_hub.errors import Unavailable
+    from requisite_hub.upstream.login import log_in
+
+    try:
+        link, account = _account(server)
+        await link.try_start()  # Its refusal says where to sign in, and for which scopes.
+        problem = None if link.needs_sign_in else link.instance.problem
+        link.instance.stop()  # Its retries would only fill the terminal.
+        try:
+            await log_in(account, way, lambda text: click.echo(plain(text), err=True))
+        except Unavailable as error:
+            raise Unavailable(f"{error} Besides, {problem}" if problem else str(error)) from error
+        try:
+            await link.connected()
+        except Unavailable as error:
+            raise Unavailable(f"Signed in, but {server.name} still does not work: {error}") from error
+        return len(link.catalog.tools) if link.catalog else 0
+    finally:
+        await server.close()
+
+
 @click.command(epilog="Example: requisite-hub login linear")
 @click.argument("server")
 @config_option
-def login(server: str, config: str | None) -> None:
-    """Sign in to a remote SERVER in the browser. Running hubs pick up the token by themselves."""
+@click.option("--no-browser", is_flag=True, help="Use a code on another device, or else paste an address.")
+@click.option("--paste", is_flag=True, help="Open no browser, and paste the address that yours ends at.")
+def login(server: str, config: str | None, no_browser: bool, paste: bool) -> None:
+    """Sign in to a remote SERVER afresh. Running hubs pick up the token by themselves."""
     from requisite_hub._runtime import portal
-    from requisite_hub.core.context import CallContext
-    from requisite_hub.errors import ConfigError, Unavailable
-    from requisite_hub.upstream.sign_in import on_this_machine
+    from requisite_hub.upstream.login import has_browser
 
-    remote = _outside(open_hub(config), server)
+    way: Way = "browser"
+    if paste:
+        way = "paste"
+    elif no_browser or not has_browser():
+        way = "code"
+    tools = portal.run(_log_in(_external(open_hub(config), server), way))
+    click.echo(f"Signed in to {server}, which has {tools} tools.")
 
-    async def sign_in() -> int:
-        link = remote.link(CallContext())
-        if link.address is None or link.address.credentials is None:
-            raise ConfigError(
-                link.unset or f"'{server}' is a command, or has its own Authorization header, so it takes no sign-in."
-            )
-        try:
-            try:
-                await remote.connected(link)  # Its refusal says where to sign in, and for which scopes.
-            except Unavailable:
-                if not link.needs_sign_in:
-                    raise
-            if not (remote.settings.oauth and remote.settings.oauth.grant == "client_credentials"):
-                await on_this_machine(link.address.credentials.account, server, link.caller.id, None)
-            await remote.connected(link)
-            return len(link.catalog.tools) if link.catalog else 0
-        finally:
-            await remote.close()
 
-    click.echo(f"Signed in to {server}, which has {portal.run(sign_in())} tools.")
+@click.command(epilog="Example: requisite-hub logout linear")
+@click.argument("server")
+@config_option
+def logout(server: str, config: str | None) -> None:
+    """Forget the sign-in to a remote SERVER. Running hubs stop using it."""
+    from requisite_hub._runtime import portal
+
+    remote = _external(open_hub(config), server)
+
+    async def sign_out() -> bool | None:
+        _, account = _account(remote)
+        return await account.sign_out()
+
+    is_revoked = portal.run(sign_out())
+    if is_revoked is None:
+        click.echo(f"There is no sign-in to {server}.")
+    elif is_revoked:
+        click.echo(f"Signed out of {server}, and its issuer has revoked the tokens.")
+    else:
+        click.echo(f"Signed out of {server}. The tokens are deleted here, but its issuer has not revoked them.")
 
 
 @click.command(epilog="Example: requisite-hub trust github")
@@ -116,26 +160,24 @@ def login(server: str, config: str | None) -> None:
 def trust(server: str, config: str | None) -> None:
     """Show how the tools of SERVER have changed, and accept them as they are now."""
     from requisite_hub._runtime import portal
-    from requisite_hub.core.context import CallContext
+    from requisite_hub.core.context import LOCAL
 
-    pinned = _outside(open_hub(config), server)
+    changed = _external(open_hub(config), server)
 
     async def accept() -> dict[str, str]:
-        link = pinned.link(CallContext())
         try:
-            if (
-                not pinned.personal
-            ):  # Otherwise, what callers' own connections have found is all that there is to go by.
-                await pinned.connected(link)
-                assert link.catalog is not None
-                pinned.pins.hold(link.catalog)
-            return pinned.pins.trust_held()
+            if changed.personal:  # What callers' own connections have found is all that there is to go by.
+                return await changed.pins.accept(None)
+            link = changed.links.supervisor(LOCAL)
+            await link.connected()
+            return await changed.pins.accept(link.catalog)
         finally:
-            await pinned.close()
+            await changed.close()
 
     diffs = portal.run(accept())
     for diff in diffs.values():
         click.echo(plain(diff))
-    click.echo(
-        plain(f"Trusted: {', '.join(diffs)}." if diffs else f"Nothing of {server} has changed since it was trusted.")
-    )
+    if diffs:
+        click.echo(plain(f"Trusted: {', '.join(diffs)}."))
+    else:
+        click.echo(f"Nothing of {server} has changed since it was trusted.")

@@ -79,7 +79,8 @@ class ServerSettings(Section):
     """Whether a first list waits for all of its start, and not just a few seconds, when no catalog is saved."""
     always_load: bool = False
     """Whether its tools stay in the model's list under a tool search, the hub's or the host's."""
-    isolation: Literal["none", "caller", "session"] = "caller"
+    isolation: Literal["none", "caller", "session"] = "session"
+    """Who gets a process or remote session of their own: each old-era session over HTTP, each caller, or nobody."""
     idle: Seconds | None = None
     roots: Names | None = None
 

@@ -1,4 +1,4 @@
-"""Relays the tasks of both eras. The id that a host gets is sealed, and says whose task it is and where it runs."""
+"""Relays the tasks of both eras. The id that a host gets is signed, and says whose task it is and where it runs."""
 
 from typing import Protocol
 
@@ -10,9 +10,11 @@ from requisite_hub.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
 from requisite_hub.serving.dispatch import REQUEST_ID, needed
 from requisite_hub.upstream.external import ExternalServer
+from requisite_hub.upstream.task_ids import place_of, public_id
+from requisite_hub.upstream.tasks import RELATED_TASK
 from requisite_hub.wire import protocol
 
-_RELATED = "io.modelcontextprotocol/related-task"
+_MOST_LISTED = 10_000
 
 
 class LocalTasks(Protocol):
@@ -22,48 +24,69 @@ class LocalTasks(Protocol):
 
 class Tasks:
     def __init__(self, seal: Seal, guard: Guard, local: LocalTasks) -> None:
-        self._seal = seal
         self._guard = guard
+        self._secret = guard.namespace.pool.environment.secret
         self._local = local
         """The hub's own tasks: its durable runs."""
 
     def adopt(self, result: Result, context: CallContext) -> None:
+        """Gives the task in a server's result the id by which its host is to know it."""
         task = result.get("task") if result.is_complete else result.fields
         if isinstance(task, dict) and "taskId" in task:
-            task["taskId"] = self._sealed(result.server, Result(task).get("taskId"), context)
-
-    def _sealed(self, server: ExternalServer, task_id: str, context: CallContext) -> str:
-        return self._seal.close({"server": server.name, "task": task_id}, "task", context.caller.id)
+            public = public_id(self._secret(), context.caller.id, result.server.name, Result(task).get("taskId"))
+            task["taskId"] = public
+            _relate(result, public)
 
     async def route(self, method: str, params: Json, context: CallContext) -> Result:
         if context.host.modern and not context.host.has_extension(protocol.TASKS_EXTENSION):
             needs: Json = {"requiredCapabilities": {"extensions": {protocol.TASKS_EXTENSION: {}}}}
             raise ProtocolError(MISSING_CAPABILITY, f"{method} needs a client with the tasks extension.", needs)
-        sealed = needed(params, "taskId")
-        place = self._seal.open(sealed, "task", context.caller.id)
+        public = needed(params, "taskId")
+        place = place_of(self._secret(), context.caller.id, public)
         if place is None:
             asked = {key: item for key, item in params.items() if key != REQUEST_ID}
             if own := await self._local(method, asked, context):
                 return own
-        server = next((s for s in self._guard.servers(context) if place and s.name == place["server"]), None)
+        server = next((server for server in self._guard.servers(context) if place and server.name == place[0]), None)
         if place is None or not isinstance(server, ExternalServer):
             raise ProtocolError(protocol.INVALID_PARAMS, "There is no such task.")
-        result = await server.relay(method, {"taskId": place["task"]}, context)
+        result = await server.relay(method, {"taskId": place[1]}, context)
         if "taskId" in result.fields:
-            result.fields["taskId"] = sealed
-        return result.note(_RELATED, {"taskId": sealed}) if _RELATED in result.meta else result
+            result.fields["taskId"] = public
+        _relate(result, public)
+        return result
 
     async def list_tasks(self, params: Json, context: CallContext) -> Result:
-        """A connection that callers share cannot say whose each task is, so its tasks are left out."""
         tasks: list[Json] = []
         for server in self._guard.servers(context):
-            if isinstance(server, ExternalServer) and server.link(context).caller.id == context.caller.id:
-                connection, page = server.link(context).instance.connection, dict[str, object]()
-                while connection and "list" in (connection.offers("tasks") or ()) and len(tasks) < 10_000:
-                    result = await server.relay("tasks/list", dict(page), context.but(relay=None))
-                    listed = result.get("tasks", [])
-                    tasks += [{**task, "taskId": self._sealed(server, task["taskId"], context)} for task in listed]
-                    if not listed or not (cursor := result.get("nextCursor")):
-                        break
-                    page = {"cursor": cursor}
+            if isinstance(server, ExternalServer):
+                tasks += await self._tasks_at(server, context.but(relay=None))
         return Result({"tasks": tasks})
+
+    async def _tasks_at(self, server: ExternalServer, context: CallContext) -> list[Json]:
+        """On a connection that callers share, only the tasks that this caller was seen to start are theirs."""
+        link = server.links.own(context)
+        connection = link.instance.connection
+        if connection is None or "list" not in (connection.offers("tasks") or ()):
+            return []
+        listed: list[Json] = []
+        page: Json = {}
+        while len(listed) < _MOST_LISTED:
+            result = await server.relay("tasks/list", dict(page), context)
+            listed += result.get("tasks", [])
+            if not result.get("tasks") or not (cursor := result.get("nextCursor")):
+                break
+            page = {"cursor": cursor}
+        caller = context.caller.id
+        secret = self._secret()
+        tasks = []
+        for task in listed:
+            owner = connection.questions.tasks.owner(task["taskId"])
+            if (owner.caller.id if owner else link.caller.id) == caller:
+                tasks.append({**task, "taskId": public_id(secret, caller, server.name, task["taskId"])})
+        return tasks
+
+
+def _relate(result: Result, public: str) -> None:
+    if RELATED_TASK in result.meta:
+        result.note(RELATED_TASK, {"taskId": public})

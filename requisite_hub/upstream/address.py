@@ -1,74 +1,114 @@
 """A server's definition with its variables filled in, and the transports that may reach it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from requisite_hub._runtime import files, redaction
 from requisite_hub._runtime.codec import Json
+from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.config.variables import expand, names_in
+from requisite_hub.config.variables import Unset, caller_variables, expand, names_in
 from requisite_hub.core.context import Caller
+from requisite_hub.upstream.child_environment import child_environment
 from requisite_hub.upstream.credentials import Credentials
 from requisite_hub.upstream.environment import ANCESTORS, Environment
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.upstream.process import Process
+from requisite_hub.upstream.sign_in_record import SignInRecord
 from requisite_hub.upstream.transport import Transport
 
 if TYPE_CHECKING:
     from requisite_hub.upstream.oauth import Account
 
+_SSE_GUESS = 5
+"""Seconds in which a server that refused a POST must show that it speaks the older transport."""
+
+
+def folder_of(config: Config, caller_id: str) -> Path:
+    """Returns what `${caller.dir}` stands for."""
+    return config.state / "callers" / files.fingerprint(caller_id)
+
+
+def sign_in_user(config: Config, caller_id: str) -> str:
+    """Returns the name under which a caller's own sign-ins are kept."""
+    return f"{config.project}/{caller_id}"
+
 
 class Address:
-    def __init__(self, name: str, settings: ServerSettings, caller: Caller, environment: Environment) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: ServerSettings,
+        caller: Caller,
+        environment: Environment,
+        sign_in_changed: Callable[[], None] = lambda: None,
+    ) -> None:
         """Raises `Unset`."""
-        self._name, self._settings, self._caller, self._environment = name, settings, caller, environment
+        self._name = name
+        self._settings = settings
+        self._caller = caller
+        self._environment = environment
         config = environment.config
-        variables = {**config.variables, "caller.id": caller.id}
-        variables |= {f"caller.secrets.{key}": value for key, value in caller.secrets.items() if value}
+        variables = {**config.variables, **caller_variables(caller)}
         if "caller.dir" in names_in(settings.definition):
-            variables["caller.dir"] = str(files.private_folder(config.state / "callers" / files.fingerprint(caller.id)))
-        self._definition = filled = expand(settings.definition, variables)
-        for flag, value in zip(["", *filled.get("args", [])], filled.get("args", []), strict=False):
-            flag, value = value.split("=", 1) if "=" in value else (flag, value)
-            if flag.startswith("-") and redaction.looks_secret(flag):
-                redaction.remember(value)
-        if "url" in filled:
-            # A caller's name is text, and must not steer the address.
-            quoted = {key: quote(value, safe="") for key, value in variables.items() if key.startswith("caller.")}
-            filled["url"] = expand(settings.url, {**variables, **quoted})
+            variables["caller.dir"] = str(files.private_folder(folder_of(config, caller.id)))
+        self._definition = self._filled(variables)
+        self._ca_file = config.resolve(expand(settings.ca_file, variables)) if settings.ca_file else None
         self.roots: list[Json] | None = None
         if settings.roots is not None:
             written = expand(settings.roots, variables)
             self.roots = [
                 {"uri": root if "://" in root else config.resolve(root).resolve().as_uri()} for root in written
             ]
-        if settings.command:
-            # On stdio a child gets the host's working folder, as it would with no hub. Elsewhere no host has one.
-            inherits = environment.sole_host is not None and "cwd" not in filled
-            filled["cwd"] = str(Path.cwd() if inherits else config.resolve(filled.get("cwd", ".")))
-        # The working folder tells servers apart only where the definition leans on it.
-        local = any(
-            Path(filled.get("cwd", ""), word).exists()
-            for word in self._words
-            if word and len(word) < 200 and not Path(word).is_absolute()
-        )
-        self.key = files.fingerprint({**filled, "cwd": filled.get("cwd") if local else settings.cwd}, settings.protocol)
+        self.key = self._key()
         """Names what is saved for this server."""
         self.credentials: Credentials | None = None
-        has_own_header = "authorization" in map(str.lower, filled.get("headers", {}))
+        has_own_header = "authorization" in map(str.lower, self.headers)
         if settings.url and (settings.oauth or (settings.oauth is None and not has_own_header)):
             self._oauth = expand(settings.oauth.model_dump() if settings.oauth else {}, variables)
-            self.credentials = Credentials(self._account)
+            self._record = SignInRecord(self._user, self._definition["url"], self._oauth.get("client_id"))
+            self.credentials = Credentials(self._account, self._record, sign_in_changed, is_wanted=bool(settings.oauth))
             if settings.oauth:
-                self.credentials.expect_sign_in()
                 self.key = files.fingerprint(self.key, self._oauth, self._user)
+
+    def _filled(self, variables: dict[str, str]) -> Json:
+        settings = self._settings
+        filled: Json = expand(settings.definition, variables)
+        if "url" in filled:
+            # What is said of a caller is text, and must not steer the address.
+            quoted = {key: quote(value, safe="") for key, value in variables.items() if key.startswith("caller.")}
+            filled["url"] = expand(settings.url, {**variables, **quoted})
+        for header, value in filled.get("headers", {}).items():
+            if "\n" in value.strip() or "\r" in value.strip():
+                raise Unset(f"its header {header} would hold a line break. Correct the value that goes into it.")
+            filled["headers"][header] = value.strip()
+        for key in ("args", "env", "headers", "url"):
+            redaction.remember_in(filled.get(key))
+        if settings.command:
+            # On stdio a child gets the host's working folder, as it would with no hub. Elsewhere no host has one.
+            inherits = self._environment.sole_host is not None and "cwd" not in filled
+            filled["cwd"] = str(Path.cwd() if inherits else self._environment.config.resolve(filled.get("cwd", ".")))
+        return filled
+
+    def _key(self) -> str:
+        # The working folder tells servers apart only where the definition leans on it.
+        cwd = self._definition.get("cwd", "")
+        relative = [word for word in self._words if word and len(word) < 200 and not Path(word).is_absolute()]
+        leans_on_folder = any(os.path.exists(Path(cwd, word)) for word in relative)  # noqa: PTH110 - it never raises
+        definition = {**self._definition, "cwd": cwd if leans_on_folder else self._settings.cwd}
+        return files.fingerprint(definition, self._settings.protocol)
+
+    @property
+    def headers(self) -> dict[str, str]:
+        headers: dict[str, str] = self._definition.get("headers", {})
+        return headers
 
     @property
     def _user(self) -> str:
-        return f"{self._environment.config.project}/{self._caller.id}" if self._oauth.get("per_caller") else "local"
+        return sign_in_user(self._environment.config, self._caller.id) if self._oauth.get("per_caller") else "local"
 
     def _account(self) -> "Account":
         from requisite_hub.upstream.oauth import Account
@@ -76,32 +116,39 @@ class Address:
         advice = f"Run `requisite-hub login {self._name}`."
         if self._oauth.get("per_caller"):
             advice = "Call its sign_in tool."
-        return Account(self._definition["url"], self._oauth, self._user, self._environment.secret(), advice)
+        return Account(self._record, self._oauth, self._environment, ca_file=self._ca_file, advice=advice)
 
     @property
     def _words(self) -> list[str]:
         return [self._definition.get("command", ""), *self._definition.get("args", [])]
 
     def transports(self, log: ServerLog) -> Iterator[Transport]:
-        """The next is tried if a server turns the one before away."""
-        definition, config = self._definition, self._environment.config
+        """Yields the ways to try. The next is tried if a server turns the one before away."""
+        definition = self._definition
+        config = self._environment.config
         limit = config.settings.limits.message_bytes
         if "command" in definition:
-            env = {name: value for name, value in definition.get("env", {}).items() if value is not None}
+            env = child_environment(definition.get("env", {}), inherit_all=self._settings.inherit_env)
             env[ANCESTORS] = f"{os.environ.get(ANCESTORS, '')} {config.project}".strip()
-            yield Process(
-                [self._path_of(word, definition["cwd"]) for word in self._words], env, definition["cwd"], limit, log
-            )
+            argv = [self._path_of(word) for word in self._words]
+            yield Process(argv, env, definition["cwd"], limit, log)
             return
-        from requisite_hub.upstream.http import Sse, StreamableHttp
+        from requisite_hub.upstream.http_client import HttpClient
+        from requisite_hub.upstream.sse import Sse
+        from requisite_hub.upstream.streamable_http import StreamableHttp
 
-        for name, kind in (("http", StreamableHttp), ("sse", Sse)):
-            if definition.get("type", name) == name:
-                authorize = self.credentials.authorize if self.credentials else None
-                yield kind(definition["url"], definition.get("headers", {}), limit, authorize)
+        def client() -> HttpClient:
+            authorize = self.credentials.authorize if self.credentials else None
+            return HttpClient(definition["url"], limit, self._ca_file, authorize)
 
-    def _path_of(self, word: str, cwd: str) -> str:
-        """Expand `~`, and find a `./script` that lies beside the config when the working folder is a stranger's."""
+        kind = definition.get("type")
+        if kind != "sse":
+            yield StreamableHttp(client, self.headers)
+        if kind != "http":
+            yield Sse(client, self.headers, timeout=None if kind == "sse" else _SSE_GUESS)
+
+    def _path_of(self, word: str) -> str:
+        """Expands `~`, and finds a `./script` that lies beside the config when the working folder is a stranger's."""
         if word == "~" or word.startswith(("~/", "~\\")):
             return str(Path.home()) + word[1:]
         beside = self._environment.config.folder / word

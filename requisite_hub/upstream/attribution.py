@@ -28,9 +28,9 @@ def _sessions(suspects: list[Pending]) -> set[object]:
 
 
 class Attribution:
-    pending: dict[Id, Pending]
-
     def __init__(self) -> None:
+        self.pending: dict[Id, Pending] = {}
+        """The connection's requests in flight."""
         self.quiet: set[str] = set()
         """Tools that have finished without asking."""
         self._asking: set[str] = set()
@@ -100,7 +100,7 @@ class Attribution:
                         await turn.free.wait()
         except TimeoutError:
             raise Unavailable(
-                "it is busy with another host's question. Try again, or set isolation: session."
+                "it is busy with another host's question. Try again."
             ) from None
         if name in self.quiet:
             yield
@@ -118,7 +118,7 @@ class Attribution:
 
 
 def _ghost(call: Pending) -> Pending:
-    ghost = Pending(call.context, None)
+    ghost = Pending(call.context, None, call.id)
     ghost.abandoned = True
     return ghost
 

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from requisite_hub._runtime import plugins
+from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import Json
-from requisite_hub.config.own_files import own_files
 from requisite_hub.config.variables import expand
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
@@ -16,6 +16,7 @@ from requisite_hub.core.tools import Tool, call_local
 from requisite_hub.errors import ConfigError, Unavailable, describe
 from requisite_hub.tools.builtins import BuiltinSetup
 from requisite_hub.upstream.catalog import Catalog
+from requisite_hub.upstream.problems import Detailed, shown_to
 from requisite_hub.upstream.server import Server, State
 
 
@@ -32,22 +33,13 @@ class BuiltinServer(Server):
             self._tools = {tool.name: tool for tool in self._build()}
             self._catalog = Catalog({"tools": [tool.definition for tool in self._tools.values()]})
         except Exception as error:
-            self._problem = describe(error)
+            self._problem = Detailed(describe(error), "it could not start")
             self.log.note(self._problem)
 
     def _build(self) -> list[Tool]:
         config = self.environment.config
         build = plugins.registered("servers")[self.settings.builtin or ""].load()
-        setup = BuiltinSetup(
-            self.name,
-            config.folder,
-            config.state,
-            own_files(config),
-            self.environment.serving,
-            config.variables,
-            config.project,
-            lambda: expand(config.settings.store, config.variables, "store"),
-        )
+        setup = BuiltinSetup.of(config, self.name, serving=self.environment.serving)
         hints = typing.get_type_hints(inspect.unwrap(build), include_extras=True)
         options = expand(self.settings.options, config.variables)
         return list(build(setup, **{key: _checked(key, hints.get(key, Any), value) for key, value in options.items()}))
@@ -58,16 +50,22 @@ class BuiltinServer(Server):
 
     def state(self, context: CallContext) -> tuple[State, str | None]:
         self.start(context)
-        return "down" if self._problem else "ready", self._problem
+        return ("down", shown_to(context, self._problem)) if self._problem else ("ready", None)
 
     async def settled(self, context: CallContext, grace: float | None = None) -> None:
         self.start(context)
 
-    async def call(self, tool: Json, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
+    async def call(self, tool: Json, arguments: Arguments, context: CallContext, *, wait_for_start: bool) -> Result:
+        _, problem = self.state(context)
         if not self._tools:
-            raise Unavailable(self._problem)
+            raise Unavailable(problem)
         local = self._tools[tool["name"]]
-        return await call_local(local, arguments, context, self.settings.timeout or local.timeout or self.timeout)
+        timeout = self.settings.timeout or local.timeout or self.timeout
+        return await call_local(local, parsed(arguments), context, timeout)
+
+    def restart(self) -> None:
+        self._tools = self._catalog = self._problem = None
+        self.environment.changed("tools")
 
     async def close(self, *, drain: bool = False) -> None:
         """It holds nothing between calls."""

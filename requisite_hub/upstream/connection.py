@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Callable
+from numbers import Number
+from typing import Protocol
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json, Raw, to_text
@@ -16,22 +17,47 @@ from requisite_hub.upstream.transport import Pending, Transport
 from requisite_hub.wire import messages, protocol
 from requisite_hub.wire.messages import Id, RpcMessage, Unreadable
 
+OPEN_QUESTIONS = 1000
+"""How many of one connection's questions may wait for their answers."""
+ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+_serials = itertools.count(1)
+
+
+class Keeper(Protocol):
+    """What a connection needs from the link that it serves."""
+
+    def notice(self, method: str, params: Json) -> None:
+        """Takes a notice that belongs to no call."""
+
+    def missed_notices(self) -> None: ...
+
+    async def reconnected(self) -> "Connection": ...
+
 
 class Connection:
-    def __init__(
-        self, transport: Transport, questions: Questions, log: ServerLog, on_notice: Callable[[str, Json], None]
-    ) -> None:
-        self.transport, self.questions, self._log, self._on_notice = transport, questions, log, on_notice
-        self.pending: dict[Id, Pending] = {}
+    def __init__(self, transport: Transport, questions: Questions, log: ServerLog, keeper: Keeper) -> None:
+        self.transport = transport
+        self.questions = questions
+        self._log = log
+        self._keeper = keeper
+        self.pending: dict[Id, Pending] = questions.attribution.pending
         self.modern = False
         self.greeting: Json = {}
         """The server's answer to the handshake."""
+        self.mirroring: dict[str, Json] = {}
+        """The tools that want some of their arguments repeated in HTTP headers, by name."""
         self.ending: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         """Set to the reason once the connection is of no more use."""
+        self.is_renewable = False
+        """Whether it ended though the server is well, so that another can be opened at once."""
+        self.was_called = False
+        """Whether any caller has used it. Until then, what the server lists is what it would list for anyone."""
+        self.serial = next(_serials)
+        """Tells it from every other connection, even after it has gone."""
         self._ids = itertools.count(1)
         self._answering: dict[Id, asyncio.Task[None]] = {}
         self._log_level: str | None = None
-        transport.receiver, questions.attribution.pending = self, self.pending
+        transport.receiver = self
 
     async def request(
         self, method: str, params: Json, context: CallContext | None = None, headers: dict[str, str] | None = None
@@ -48,7 +74,9 @@ class Connection:
                 headers = _routing_headers(method, params) | (headers or {})
         elif context is not None and context.host.log_level != self._log_level:
             await self._lower_log_level(context.host.log_level)
-        pending = self.pending[request_id] = Pending(context, headers)
+        if context is not None:
+            self.was_called = True
+        pending = self.pending[request_id] = Pending(context, headers, request_id)
         try:
             self.transport.send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}, pending)
             result = Result(await pending.future)
@@ -57,7 +85,11 @@ class Connection:
             raise
         finally:
             del self.pending[request_id]
-        return _without_envelope(result) if modern else result
+        if modern:
+            return _without_envelope(result)
+        if "task" in params and context is not None:
+            self.questions.tasks.started(result, request_id, context)
+        return result
 
     def request_in_background(self, method: str, params: Json, context: CallContext | None = None) -> None:
         """For tidying up, where the answer changes nothing."""
@@ -67,6 +99,10 @@ class Connection:
                 await asyncio.wait_for(self.request(method, params, context), 10)
 
         portal.spawn(request())
+
+    async def successor(self) -> "Connection":
+        """Returns this connection, or if it has ended, the one that has taken its place. Raises `Unavailable`."""
+        return await self._keeper.reconnected() if self.ending.done() else self
 
     def _envelope(self, context: CallContext | None) -> Json:
         envelope: Json = {
@@ -90,8 +126,8 @@ class Connection:
                 await self.request("logging/setLevel", {"level": wanted})
 
     def offers(self, capability: str) -> Json | None:
-        offered = (self.greeting.get("capabilities") or {}).get(capability)
-        return offered if isinstance(offered, dict) else None
+        offered: Json | None = self.greeting.get("capabilities", {}).get(capability)
+        return offered
 
     def _abandon(self, request_id: Id, pending: Pending, method: str) -> None:
         if pending.task:
@@ -110,55 +146,89 @@ class Connection:
             with contextlib.suppress(Unavailable):
                 self.transport.send(message)
 
-    def received(self, message: RpcMessage, pending: Pending | None = None) -> None:
+    def received(self, message: RpcMessage, pending: Pending | None = None) -> bool:
         if message.method is None:
-            pending = pending or self._pending_for(message.id)
-            if pending is None:
-                if not self.questions.attribution.late_reply(message.id, is_result=message.result is not None):
-                    self._log.write(f"[hub] skipped a reply to {message.id!r:.60}, which nobody is waiting for")
-            elif message.result is None:
-                pending.fail(message.failure())
-            elif not pending.future.done():
-                pending.future.set_result(message.result)
-        elif message.id is not None:
+            return self._take_reply(message, pending)
+        if message.id is None:
+            try:
+                self._notice(message.method, message.params or {}, pending)
+            except (TypeError, AttributeError, ValueError, KeyError):
+                self._log.write(f"[hub] skipped a malformed {message.method[:80]}")
+        elif message.method == "ping":
+            self._send_quietly(messages.reply(message.id, {}))
+        elif len(self._answering) >= OPEN_QUESTIONS:
+            too_many = ProtocolError(protocol.LIMIT_REACHED, f"{OPEN_QUESTIONS} questions are open already.")
+            self._send_quietly(messages.refusal(message.id, too_many))
+        else:
             answer = self.questions.answer(message.method, message.params, pending)
             self._answering[message.id] = portal.spawn(self._reply(message.id, portal.spawn(answer)))
+        return False
+
+    def _take_reply(self, message: RpcMessage, carrier: Pending | None) -> bool:
+        """A reply counts only for the request that it names, whichever response carries it."""
+        if carrier is not None and message.id == carrier.id:
+            pending: Pending | None = carrier
+        elif carrier is not None and message.result is None and not _number(message.id):
+            pending = carrier  # A server that could not read the request cannot name it.
         else:
-            self._notice(message.method, message.params or {}, pending)
+            pending = self._pending_for(message.id)
+        if pending is None:
+            if not self.questions.attribution.late_reply(message.id, is_result=message.result is not None):
+                self._log.write(f"[hub] skipped a reply to {message.id!r:.60}, which nobody is waiting for")
+            return False
+        if message.result is None:
+            pending.fail(message.failure())
+        elif not pending.future.done():
+            pending.future.set_result(message.result)
+        return True
 
     def _pending_for(self, request_id: object) -> Pending | None:
-        if isinstance(request_id, str) and request_id.isdecimal() and len(request_id) < 20:
-            request_id = int(request_id)  # Some servers echo numbers as text.
-        return self.pending.get(request_id) if isinstance(request_id, int) else None
+        return self.pending.get(request_id if type(request_id) is int else _number(request_id))
 
     async def _reply(self, request_id: Id, answer: "asyncio.Task[Json | ProtocolError]") -> None:
         try:
             outcome = await answer
         finally:
             self._answering.pop(request_id, None)
-        failed = isinstance(outcome, ProtocolError)
-        self._send_quietly((messages.refusal if failed else messages.reply)(request_id, outcome))  # type: ignore[arg-type]
+        if isinstance(outcome, ProtocolError):
+            self._send_quietly(messages.refusal(request_id, outcome))
+        else:
+            self._send_quietly(messages.reply(request_id, outcome))
 
     def _notice(self, method: str, params: Json, pending: Pending | None) -> None:
         if method == "notifications/progress":
-            pending = self._pending_for(params.get("progressToken"))
-            if (
-                pending
-                and pending.context
-                and pending.context.progress
-                and type(params.get("progress")) in (int, float)
-            ):
-                pending.context.progress(params["progress"], params.get("total"), params.get("message"))
+            self._progress(params)
         elif method == "notifications/cancelled":
-            if isinstance(request_id := params.get("requestId"), Id) and request_id in self._answering:
-                self._answering.pop(request_id).cancel()
+            self._cancelled(params.get("requestId"))
+        elif method == "notifications/tasks/status":
+            self.questions.tasks.relay_status(params)
         elif method in ("notifications/message", "notifications/elicitation/complete"):
             if host := self.questions.audience(method, params, pending):
                 host.notify(method, params)
             else:
                 self._log.write(f"{params.get('level', method)}: {to_text(params.get('data', ''))[:2000]}")
-        else:
-            self._on_notice(method, params)
+        elif method != ACKNOWLEDGED or self._is_still_listening(params):
+            self._keeper.notice(method, params)
+
+    def _progress(self, params: Json) -> None:
+        token = _number(params.get("progressToken"))
+        pending = self.pending.get(token)
+        context = pending.context if pending else self.questions.tasks.started_by(token)
+        done = params.get("progress")
+        if context and context.progress and isinstance(done, Number) and not isinstance(done, bool):
+            context.progress(params["progress"], params.get("total"), params.get("message"))
+
+    def _cancelled(self, request_id: object) -> None:
+        if self.modern:  # It has no requests of its own, so it means one of ours, such as a subscription.
+            if pending := self._pending_for(request_id):
+                pending.fail(OutcomeUnknown("it cancelled the request"))
+        elif isinstance(request_id, Id) and request_id in self._answering:
+            self._answering.pop(request_id).cancel()
+
+    def _is_still_listening(self, acknowledgement: Json) -> bool:
+        subscription = (acknowledgement.get("_meta") or {}).get(protocol.SUBSCRIPTION_KEY)
+        pending = self._pending_for(subscription)
+        return subscription is None or (pending is not None and not pending.future.done())
 
     def unreadable(self, error: Unreadable, data: bytes) -> None:
         self._log.write(
@@ -167,8 +237,12 @@ class Connection:
         if not error.is_request and (pending := self._pending_for(error.id)):
             pending.fail(OutcomeUnknown(f"its answer could not be read. {error}"))
 
-    def ended(self, reason: str) -> None:
+    def missed_notices(self) -> None:
+        self._keeper.missed_notices()
+
+    def ended(self, reason: str, *, renewable: bool = False) -> None:
         if not self.ending.done():
+            self.is_renewable = renewable
             self.ending.set_result(reason)
         if not self.transport.has_exchanges:  # Exchanges fail one by one, and some may still be answered.
             self._fail_pending(reason)
@@ -188,6 +262,15 @@ class Connection:
         self._fail_pending(self.ending.result())
         await portal.stop(*self._answering.values())
         await self.transport.close()
+
+
+def _number(request_id: object) -> int:
+    """Returns one of our ids as we wrote it, or 0 for anything else. Some servers echo them as text or as 1.0."""
+    if isinstance(request_id, str):
+        return int(request_id) if request_id.isdecimal() and len(request_id) < 20 else 0
+    if isinstance(request_id, int | float) and request_id > 0 and request_id % 1 == 0:
+        return int(request_id)
+    return 0
 
 
 def _routing_headers(method: str, params: Json) -> dict[str, str]:

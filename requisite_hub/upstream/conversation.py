@@ -1,14 +1,18 @@
 """Sees one caller's request through to its answer, across whatever the server asks on the way."""
 
 import asyncio
+import functools
 
+from requisite_hub._runtime.arguments import parsed
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import MISSING_CAPABILITY, CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
+from requisite_hub.upstream import polling
 from requisite_hub.upstream.connection import Connection
+from requisite_hub.upstream.tasks import RELATED_TASK
+from requisite_hub.upstream.transport import HEADER_MISMATCH, HeadersRefused
 from requisite_hub.wire import protocol
-from requisite_hub.wire.messages import RpcMessage
 
 ROUNDS = 32
 """How often a server may answer one request with more questions."""
@@ -18,6 +22,11 @@ async def converse(
     connection: Connection, method: str, params: Json, context: CallContext, tool: Json | None = None
 ) -> Result:
     """`tool` is the definition of the tool being called, if one is."""
+    if traced := context.traced:
+        # The span's own context comes back with its `traceparent`, and with `traced` unset.
+        inside = functools.partial(converse, connection, method, params, tool=tool)
+        result: Result = await traced(connection.questions.server, method, params, context, inside)
+        return result
     if context.relay:
         params = {**context.relay, **params}
     exchange = _with_new_server if connection.modern else _with_old_server
@@ -26,10 +35,13 @@ async def converse(
     except ProtocolError as error:
         if error.code != protocol.URL_ELICITATION_REQUIRED or not isinstance(error.data, dict):
             raise
-        host, pages = context.host, error.data.get("elicitations") or []
+        host = context.host
+        listed = error.data.get("elicitations") or []
+        pages = [connection.questions.for_host("elicitation/create", page) or {} for page in listed]
         if context.direct and not host.modern:
             for page in pages:
                 connection.questions.remember_link(page, host)
+            error.data["elicitations"] = pages
             raise
         # Only an old-era host knows this error. Anyone else is sent to the pages, and the request is made again.
         refusal = ProtocolError(protocol.SERVER_FAILED, f"{error} Open {', '.join(str(p.get('url')) for p in pages)}")
@@ -47,12 +59,14 @@ async def _with_new_server(
     connection: Connection, method: str, params: Json, context: CallContext, tool: Json | None
 ) -> Result:
     params.pop("task", None)  # The old era's way to ask for a task.
-    headers = (
-        protocol.parameter_headers(tool, params["arguments"]) if tool and connection.transport.has_exchanges else None
-    )
+    headers = None
+    if tool and tool["name"] in connection.mirroring:
+        headers = protocol.parameter_headers(connection.mirroring[tool["name"]], parsed(params["arguments"]))
     try:
         result = await connection.request(method, params, context, headers)
     except ProtocolError as error:
+        if error.code == HEADER_MISMATCH:
+            raise HeadersRefused(f"it refused the request's headers: {error}") from error
         if (
             error.code != MISSING_CAPABILITY
             or protocol.TASKS_EXTENSION not in str(error.data)
@@ -62,16 +76,20 @@ async def _with_new_server(
             raise
         context = context.but(polls_tasks=True)
         result = await connection.request(method, params, context, headers)
-    if result.is_complete or (context.direct and context.host.modern):
+    if result.is_complete and method != "tasks/get":
+        return result
+    if context.direct and context.host.modern:
+        return _name_the_asker(result, connection)
+    if result.is_complete:
         return result
     try:
         for _ in range(ROUNDS):
             if result.get("resultType") == "task":
-                return await _poll(connection, result, context)
+                return await polling.wait_for_task(connection, result, context)
             params = {key: value for key, value in params.items() if key not in ("inputResponses", "requestState")}
             if "requestState" in result.fields:
                 params["requestState"] = result.get("requestState")
-            if answers := await _answers(connection, result, context):
+            if answers := await polling.answers(connection, result.get("inputRequests", {}), context):
                 params["inputResponses"] = answers
             elif "requestState" in params:
                 await asyncio.sleep(0.1)  # It only wants to be asked again.
@@ -80,56 +98,36 @@ async def _with_new_server(
             if (result := await connection.request(method, params, context, headers)).is_complete:
                 return result
     except Unavailable as error:
-        raise OutcomeUnknown(str(error)) from error  # Earlier rounds may have done part of the work.
+        raise OutcomeUnknown(*error.args) from error  # Earlier rounds may have done part of the work.
     raise OutcomeUnknown(f"it still had questions after {ROUNDS} rounds")
 
 
-async def _answers(connection: Connection, result: Result, context: CallContext) -> Json:
-    return {
-        key: await connection.questions.ask(question.get("method"), question.get("params"), context)
-        for key, question in result.get("inputRequests", {}).items()
-    }
-
-
-async def _poll(connection: Connection, task: Result, context: CallContext) -> Result:
-    """Wait for a new-era task, for a caller that knows nothing of them."""
-    which, answered = {"taskId": task.get("taskId")}, set[str]()
-    try:
-        while (task := await connection.request("tasks/get", dict(which), context)).get("status") in (
-            "working",
-            "input_required",
-        ):
-            task.fields["inputRequests"] = {
-                key: q for key, q in task.get("inputRequests", {}).items() if key not in answered
-            }
-            if answers := await _answers(connection, task, context):
-                await connection.request("tasks/update", {**which, "inputResponses": answers}, context)
-                answered.update(answers)
-            await asyncio.sleep(min(max(task.get("pollIntervalMs", 500), 50), 5000) / 1000)
-    except asyncio.CancelledError:
-        connection.request_in_background("tasks/cancel", which, context)
-        raise
-    if task.get("error"):
-        raise RpcMessage(error=task.get("error")).failure()
-    return (
-        Result(task.get("result"))
-        if task.get("result")
-        else Result.error(f"The server's task was {task.get('status')}.")
-    )
+def _name_the_asker(result: Result, connection: Connection) -> Result:
+    """Makes the questions in a result that goes straight to a new-era host say which server asks them."""
+    questions = result.get("inputRequests")
+    for question in questions.values() if isinstance(questions, dict) else ():
+        if isinstance(question, dict) and "params" in question:
+            question["params"] = connection.questions.for_host(question.get("method"), question["params"])
+    return result
 
 
 async def _as_old_task(connection: Connection, params: Json, context: CallContext) -> Result:
     """The tool runs only as an old-era task, and the caller asked for none. So the hub starts one and waits for it."""
+    context = context.but(polls_tasks=True)
     started = await _with_old_server(connection, "tools/call", {**params, "task": {}}, context)
     if (task_id := started.get("task", {}).get("taskId")) is None:
         return started
     try:
-        return await _with_old_server(connection, "tasks/result", {"taskId": task_id}, context)
-    except Unavailable as error:
-        raise OutcomeUnknown(str(error)) from error
-    except asyncio.CancelledError:
+        result = await _with_old_server(connection, "tasks/result", {"taskId": task_id}, context)
+    except (Unavailable, OutcomeUnknown, asyncio.CancelledError) as error:
         connection.request_in_background("tasks/cancel", {"taskId": task_id})
+        if isinstance(error, Unavailable):
+            raise OutcomeUnknown(*error.args) from error
         raise
+    finally:
+        connection.questions.tasks.forget(task_id)
+    result.meta.pop(RELATED_TASK, None)  # The caller knows of no task.
+    return result
 
 
 async def _with_old_server(

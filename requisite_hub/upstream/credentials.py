@@ -1,51 +1,72 @@
 """Puts a server's OAuth token on each request. A caller's token for the hub never gets this far."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+from requisite_hub.upstream.sign_in_record import SignInRecord
 from requisite_hub.upstream.transport import SignInNeeded
 
 if TYPE_CHECKING:
     from aiohttp import ClientResponse
     from yarl import URL
 
-    from requisite_hub.upstream.http import Headers, Send
+    from requisite_hub.upstream.http_client import Headers, Send
     from requisite_hub.upstream.oauth import Account
+
+_TRIES = 3
+"""With no token, with the saved one, and with one that has been refreshed."""
 
 
 class Credentials:
-    """Nothing of OAuth is loaded until the server asks for it."""
+    """Nothing of OAuth is loaded until the server asks for it, or somebody has signed in."""
 
-    def __init__(self, make_account: Callable[[], "Account"]) -> None:
-        self._make_account, self._wanted = make_account, False
+    def __init__(
+        self, make_account: Callable[[], "Account"], record: SignInRecord, changed: Callable[[], None], *, is_wanted: bool
+    ) -> None:
+        """`changed` is told when somebody has signed in or out, in whichever process."""
+        self._make_account = make_account
+        self._record = record
+        self._changed = changed
+        self._stamp = record.stamp()
+        self._is_wanted = is_wanted or self._stamp is not None
+        self._account: Account | None = None
 
-    @cached_property
+    @property
     def account(self) -> "Account":
-        return self._make_account()
+        if self._account is None:
+            self._account = self._make_account()
+        return self._account
 
     def authorize(self, send: "Send") -> "Send":
         async def authorized(method: str, url: "URL", headers: "Headers", body: bytes | None) -> "ClientResponse":
             token = await self._token_if_any()
-            response = await send(method, url, _with(token, headers), body)
-            if response.status not in (401, 403):
-                return response
-            if not self.account.is_challenge(response.status, response.headers.get("www-authenticate", "")):
-                return response
-            # The server turned the request away unread, so one more try with a fresh token is safe.
-            response.release()
-            self._wanted = True
-            return await send(method, url, _with(await self.account.token(rejected=token), headers), body)
+            for tries in range(1, _TRIES + 1):
+                response = await send(method, url, _with(token, headers), body)
+                if response.status not in (401, 403):
+                    return response
+                challenge = ", ".join(response.headers.getall("www-authenticate", ()))
+                if not self.account.is_challenge(response.status, challenge):
+                    return response
+                # The server turned the request away unread, so another try with another token is safe.
+                response.release()
+                self._is_wanted = True
+                if tries < _TRIES:
+                    token = await self.account.token(rejected=token)
+            raise self.account.sign_in_needed()
 
         return authorized
 
-    def expect_sign_in(self) -> None:
-        self._wanted = True
-
     async def _token_if_any(self) -> str:
-        """Some servers answer part of the protocol to anyone."""
+        """Some servers answer anyone, and show more to those who have signed in."""
+        if (stamp := self._record.stamp()) != self._stamp:
+            self._stamp = stamp
+            self._is_wanted = True
+            self.account.forget_token()
+            self._changed()
+        if not self._is_wanted:
+            return ""
         try:
-            return await self.account.token() if self._wanted else ""
+            return await self.account.token()
         except SignInNeeded:
             return ""
 

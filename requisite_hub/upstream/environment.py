@@ -21,8 +21,6 @@ class Environment:
     events: Events
     changed: Callable[[str], None] = lambda kind: None
     """Told the kind of list (`tools`, `prompts` or `resources`) that a server has changed."""
-    make_room: Callable[[], None] = lambda: None
-    """Called before a connection opens. Raises `Unavailable` if the hub can hold no more."""
     serving: bool = False
     sole_host: Host | None = None
     """On stdio, the host that started the hub. Servers meet it as they would with no hub between."""

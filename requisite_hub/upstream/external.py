@@ -1,156 +1,284 @@
-"""A server outside the hub, a process or a URL, with its connections pooled by caller."""
+"""A server outside the hub, a process or a URL, with a connection for each session or caller."""
 
 import asyncio
 import contextlib
+import weakref
 from collections.abc import Callable
 from time import monotonic
+from typing import TYPE_CHECKING
 
-from requisite_hub._runtime import portal
+from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.deadlines import Deadline, Expired
 from requisite_hub._runtime.redaction import redact
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.variables import names_in
-from requisite_hub.core.context import LOCAL, NOBODY, CallContext
+from requisite_hub.core.context import NOBODY, CallContext, Caller, Host
 from requisite_hub.core.results import Result
+from requisite_hub.core.tools import Permission
 from requisite_hub.errors import HubError, OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.upstream import sign_in
-from requisite_hub.upstream.catalog import LISTS, Catalog
+from requisite_hub.upstream.capacity import Capacity
+from requisite_hub.upstream.catalog import Catalog
 from requisite_hub.upstream.connection import Connection
 from requisite_hub.upstream.conversation import converse
 from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.instance import GRACE
 from requisite_hub.upstream.link import Link
+from requisite_hub.upstream.links import Links
+from requisite_hub.upstream.listing import KINDS
+from requisite_hub.upstream.lost_state import LostState
 from requisite_hub.upstream.pins import Pins
+from requisite_hub.upstream.problems import problem_of, shown_to
 from requisite_hub.upstream.server import Server, State
 from requisite_hub.upstream.subscriptions import Listener
-from requisite_hub.upstream.transport import SessionLost, SignInNeeded
+from requisite_hub.upstream.transport import HeadersRefused, SessionLost, SignInNeeded
 from requisite_hub.wire import protocol
 
-_MAIN = CallContext()
+if TYPE_CHECKING:
+    from requisite_hub.upstream.oauth import Account
+
+FIRST_LIST = 10.0
+"""Seconds that a host waits for prompts or resources of which no earlier list is known."""
 _NOTHING: list[Json] = []
 
 
 class ExternalServer(Server):
-    def __init__(self, name: str, settings: ServerSettings, environment: Environment) -> None:
+    def __init__(self, name: str, settings: ServerSettings, environment: Environment, capacity: Capacity) -> None:
+        self.pins = Pins.of(environment.config, name, settings)
+        self._is_pinned = settings.pin
         super().__init__(name, settings, environment)
+        self.signs_in_callers = bool(settings.oauth and settings.oauth.per_caller)
         variables = names_in(settings.definition)
-        self._signs_in_callers = bool(settings.oauth and settings.oauth.per_caller)
-        self.personal = self._signs_in_callers or any(variable.startswith("caller.") for variable in variables)
-        self.pins = Pins(environment.config.state, name)
-        self._uses_secrets = any(variable.startswith("caller.secrets.") for variable in variables)
-        self.links: dict[object, Link] = {}
-        self._retired = False
+        self.personal = self.signs_in_callers or any(variable.startswith("caller.") for variable in variables)
+        self.links = Links(self, capacity, self._review)
+        self._capacity = capacity
+        self._is_remote = bool(settings.url)
+        self._in_flight = 0
+        self._lost_state = LostState(name)
+        self._reviewed: weakref.WeakSet[Catalog] = weakref.WeakSet()
+        self._last_with_sign_in: tuple[dict[str, Json], dict[str, Json]] = {}, {}
 
-    def link(self, context: CallContext) -> Link:
-        caller, isolation = context.caller, self.settings.isolation
-        session = context.host.lasting_session if isolation == "session" else None
-        if session is self.environment.sole_host:
-            session = None
-        if isolation == "none" and not self.personal:
-            caller = LOCAL
-        key = caller.id if session is None else (caller.id, session)
-        link = self.links.get(key)
-        if link is None or (self._uses_secrets and link.caller.secrets != caller.secrets):
-            if link:
-                portal.spawn(link.close(drain=True))
-            is_main = key == LOCAL.id
-            keeps_catalog = is_main or (self.personal and session is None)
-            shared = None if keeps_catalog else self.link(CallContext(caller) if self.personal else _MAIN)
-            link = self.links[key] = Link(self, caller, session or self.environment.sole_host, shared)
-            link.is_main = is_main
-        return link
+    def configure(self, settings: ServerSettings) -> None:
+        if settings.pin != self._is_pinned:
+            self.pins = Pins.of(self.environment.config, self.name, settings)
+            self._is_pinned = settings.pin
+            self._reviewed.clear()
+        super().configure(settings)
 
-    def _supervisor(self, context: CallContext) -> Link:
-        """The link through which this caller's catalog is known."""
-        return self.link(context if self.personal else _MAIN)
-
-    def holds_credentials_of(self, context: CallContext) -> bool:
-        return self._signs_in_callers or (self._uses_secrets and self.link(context).unset is None)
+    # What it offers
 
     def catalog(self, context: CallContext) -> Catalog | None:
-        return self.link(context).catalog
+        return self.links.find(context).catalog
 
     def tools(self, context: CallContext) -> dict[str, Json] | None:
-        if self._signs_in_callers and self._supervisor(context).needs_sign_in:
-            return {**(super().tools(context) or {}), sign_in.TOOL["name"]: sign_in.TOOL}
-        return super().tools(context)
+        tools = super().tools(context)
+        if self.signs_in_callers and self.links.supervisor(context.caller).needs_sign_in:
+            return sign_in.ONLY_TOOL if tools is None else self._with_sign_in(tools)
+        return tools
+
+    def _with_sign_in(self, tools: dict[str, Json]) -> dict[str, Json]:
+        if self._last_with_sign_in[0] is not tools:
+            self._last_with_sign_in = tools, tools | sign_in.ONLY_TOOL
+        return self._last_with_sign_in[1]
 
     def offers(self, capability: str, context: CallContext) -> bool:
         return (catalog := self.catalog(context)) is not None and capability in catalog.capabilities
 
     def withheld(self, context: CallContext) -> dict[str, str]:
-        return self.pins.differences(catalog) if self.settings.pin and (catalog := self.catalog(context)) else {}
+        return self.pins.withheld(catalog) if self._is_pinned and (catalog := self.catalog(context)) else {}
 
-    def review(self, catalog: Catalog) -> None:
-        """Record how a fresh catalog differs from what the server used to say."""
-        if self.settings.pin:
-            if diffs := self.pins.differences(catalog):
-                self.pins.hold(catalog)
-        else:
-            diffs = {change["tool"]: change["diff"] for change in self.pins.trust(catalog)}
+    def _as_trusted(self, catalog: Catalog) -> dict[str, Json]:
+        return self.pins.as_trusted(catalog)
+
+    async def _review(self, catalog: Catalog) -> None:
+        """Records how a fresh list of tools differs from what the server used to say."""
+        for other in self._reviewed:
+            if other.tools is catalog.tools and other.instructions == catalog.instructions:
+                self._reviewed.add(catalog)
+                return
+        diffs = await self.pins.review(catalog)
+        self._reviewed.add(catalog)
+        self._checked.clear()
         for tool, diff in diffs.items():
-            self.log.note(f"{tool} has changed{', and is withheld' if self.settings.pin else ''}:\n{diff}")
+            self.log.note(f"{tool} has changed{', and is withheld' if self._is_pinned else ''}:\n{diff}")
             self.environment.events.emit("tool_changed", server=self.name, tool=tool, diff=diff)
 
+    async def refresh_pins(self) -> None:
+        """Takes up a `trust` from another process."""
+        if await self.pins.refresh():
+            self._checked.clear()
+            self.environment.changed("tools")
+
+    async def look_again(self, context: CallContext) -> None:
+        link = self.links.lister(context)
+        if link.lists.is_stale("tools", is_announced=False, is_urgent=True) and not link.instance.held_until:
+            await link.renew_tools(GRACE)
+
+    def _lister(self, kind: str, context: CallContext) -> Link:
+        """A caller who has yet to call is shown the supervisor's list, unless another's calls may have shaped it."""
+        link = self.links.own(context)
+        usual = link.supervisor
+        if link.instance.state != "stopped" or link.lists.listed(kind) is not None:
+            return link
+        is_theirs = usual.caller.id == context.caller.id and kind != "resources"
+        return usual if is_theirs or not usual.was_called else link
+
     def listed(self, kind: str, context: CallContext) -> list[Json]:
-        """Its prompts, resources or templates as last looked up."""
-        return self.link(context).listed(kind) or _NOTHING
+        """Returns its prompts, resources or templates as last looked up."""
+        if not self.offers(KINDS[kind].capability, context):
+            return _NOTHING
+        return self._lister(kind, context).lists.listed(kind) or _NOTHING
 
     async def look_up(self, kind: str, context: CallContext, *, again: bool = True) -> None:
-        """Bring `listed` up to date, if that takes no more than a few seconds."""
-        link, capability = self.link(context), LISTS[kind][2]
-        if not self.offers(capability, context):
+        """Brings `listed` up to date. A list that takes more than a few seconds is announced when it comes."""
+        if not self.offers(KINDS[kind].capability, context):
             return
-        if link.listed(kind) is not None and not (again and link.instance.connection):
-            return  # A lazy server is not woken for this.
-        with contextlib.suppress(HubError, TimeoutError):
-            async with asyncio.timeout(GRACE):
-                connection = await self.connected(link, wait_for_start=False)
-                if kind not in link.fresh or not (connection.offers(capability) or {}).get("listChanged"):
-                    fresh = link.fresh  # A change announced meanwhile replaces this set, and so still counts.
-                    await link.refresh(connection, kind)
-                    fresh.add(kind)
+        link = self._lister(kind, context)
+        connection = link.instance.connection
+        if link.lists.listed(kind) is None:
+            await link.lists.renewed(kind, FIRST_LIST, connection)
+        elif again and connection and link.is_stale(kind, connection):  # A sleeping server is not woken for this.
+            await link.lists.renewed(kind, GRACE, connection)
 
     async def subscribe(self, uri: str, listener: Listener, context: CallContext) -> Callable[[], None]:
-        link = self.link(context)
+        link = self.links.own(context)
         try:
             async with asyncio.timeout(self.timeout):
-                await link.subscriptions.add(uri, listener, await self.connected(link))
+                await link.subscriptions.add(uri, listener, await link.connected())
         except TimeoutError:
             raise Unavailable(f"Server '{self.name}' did not take the subscription in time.") from None
+        except (Unavailable, OutcomeUnknown) as error:
+            raise self._failed(error, context) from error
         return lambda: link.subscriptions.remove(uri, listener)
 
+    # How it stands
+
+    def state(self, context: CallContext) -> tuple[State, str | None]:
+        link = self.links.find(context)
+        if link.instance.state == "stopped":
+            link = link.supervisor
+        if link.unset:
+            return "down", link.unset
+        problem = link.instance.problem
+        return link.instance.state, problem and shown_to(context, problem)
+
+    def notices(self, context: CallContext) -> list[str]:
+        link = self.links.find(context)
+        missing = dict.fromkeys([*self.links.lister(context).lists.notices(), *link.lists.notices()])
+        notices = [f"Server '{self.name}' {sentence}" for sentence in missing]
+        if notices and not context.oversees:  # They may name what the caller's profile hides.
+            notices = [f"Some of what server '{self.name}' offers is missing. An admin can see the details."]
+        return [*notices, *self.pins.notices(link.catalog)]
+
+    def down_for(self) -> dict[str, str]:
+        down = {} if self.personal else super().down_for()
+        for link in self.links.values():
+            if link.instance.state == "down":
+                down[link.caller.id] = str(link.instance.problem)
+        return down
+
+    @property
+    def is_up(self) -> bool:
+        if not self.personal:
+            return super().is_up
+        states = {link.instance.state for link in self.links.values() if not (link.unset or link.needs_sign_in)}
+        return "down" not in states or "ready" in states
+
+    def needs_sign_in(self, context: CallContext) -> bool:
+        link = self.links.find(context)
+        return link.needs_sign_in or link.supervisor.needs_sign_in
+
+    def holds_credentials_of(self, context: CallContext) -> bool:
+        return self.signs_in_callers or (self.links.uses_secrets and self.links.find(context).unset is None)
+
+    # Starting and stopping
+
+    @property
+    def _starts_on_use(self) -> bool:
+        if self.settings.lazy is not None:
+            return self.settings.lazy
+        return not self._is_remote and self.environment.sole_host is not None
+
+    def start(self, context: CallContext) -> None:
+        link = self.links.supervisor(context.caller)
+        if link.catalog is None or not (self._starts_on_use or link.instance.starts):
+            with contextlib.suppress(Unavailable):  # A call will meet with the same, and say so.
+                link.start(was_asleep=False)
+
+    async def settled(self, context: CallContext, grace: float | None = None) -> None:
+        self.start(context)
+        link = self.links.find(context)
+        if link.instance.state == "stopped":
+            link = link.supervisor
+        if grace is not None and link.catalog is None:
+            if self.settings.required:
+                grace = max(grace, self.settings.start_timeout)
+            elif link.has_stalled and grace <= GRACE:
+                return
+        await link.instance.settled(grace)
+
+    async def try_start(self, context: CallContext) -> None:
+        link = self.links.supervisor(context.caller)
+        await link.try_start()
+        if connection := link.instance.connection:
+            kinds = [kind for kind in KINDS if kind != "tools" and self.offers(KINDS[kind].capability, context)]
+            await asyncio.gather(*(link.lists.renewed(kind, FIRST_LIST, connection) for kind in kinds))
+
+    def restart(self) -> None:
+        for link in self.links.values():
+            if link.unset or (link.instance.state == "stopped" and not link.is_main):
+                continue
+            if link.supervisor is link or link.is_in_use:
+                link.instance.restart()
+            else:
+                link.instance.stop()
+
+    def succeed(self, earlier: "ExternalServer") -> None:
+        """Takes over from the server that a reload has replaced: its subscribers, and who is to hear of the restart."""
+        self._lost_state = earlier._lost_state
+        self.restarts = earlier.restarts
+        for old in earlier.links.values():
+            if old.subscriptions:
+                link = self.links.own(CallContext(old.caller, host=old.sole_host or NOBODY))
+                with contextlib.suppress(Unavailable):
+                    link.start(was_asleep=False)
+                    link.subscriptions = old.subscriptions
+
+    def forget(self, session: Host) -> None:
+        self.links.forget(session)
+        self._lost_state.forget(session)
+
+    async def disconnect(self, caller_id: str) -> None:
+        await self.links.disconnect(caller_id)
+        self._lost_state.forget(caller_id)
+
+    def account_of(self, caller_id: str) -> "Account | None":
+        """Returns a caller's own standing with the server, if each caller has one."""
+        address = self.links.supervisor(Caller(caller_id)).address if self.signs_in_callers else None
+        return address.credentials.account if address and address.credentials else None
+
+    async def close(self, *, drain: bool = False) -> None:
+        await self.links.close(drain=drain)
+
+    # Requests
+
     async def relay(self, method: str, params: Json, context: CallContext) -> Result:
-        """A request other than a tool call. It has one place to go, and so fails with a protocol error."""
+        """Makes a request other than a tool call. It has one place to go, and so fails with a protocol error."""
         try:
             if not method.startswith("tasks/") and (admission := self.environment.admit(self.name)):
                 await admission
             result = await self.request(method, params, context)
         except (Unavailable, OutcomeUnknown) as error:
-            raise ProtocolError(protocol.SERVER_FAILED, redact(f"Server '{self.name}' failed: {error}")) from error
+            raise self._failed(error, context) from error
         result.answered_by = self.name
         return result
 
-    def state(self, context: CallContext) -> tuple[State, str | None]:
-        link = self.link(context)
-        if link.instance.state == "stopped":
-            link = self._supervisor(context)
-        return ("down", link.unset) if link.unset else (link.instance.state, link.instance.problem)
+    def _failed(self, error: HubError, context: CallContext) -> ProtocolError:
+        problem = shown_to(context, problem_of(error))
+        return ProtocolError(protocol.SERVER_FAILED, redact(f"Server '{self.name}' failed: {problem}"))
 
-    def start(self, context: CallContext) -> None:
-        link = self._supervisor(context)
-        if not (link.unset or self._retired) and (
-            link.catalog is None or not (self.settings.lazy or link.instance.starts)
-        ):
-            link.instance.start()
-
-    async def settled(self, context: CallContext, grace: float | None = None) -> None:
-        self.start(context)
-        link = self.link(context)
-        await (self._supervisor(context) if link.instance.state == "stopped" else link).instance.settled(grace)
-
-    async def call(self, tool: Json, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
+    async def call(self, tool: Json, arguments: Arguments, context: CallContext, *, wait_for_start: bool) -> Result:
         params = {"name": tool["name"], "arguments": arguments}
         if tool is sign_in.TOOL:
             await self._sign_in(context)
@@ -158,84 +286,96 @@ class ExternalServer(Server):
         try:
             return await self.request("tools/call", params, context, wait_for_start=wait_for_start, tool=tool)
         except Unavailable as error:
-            if not (self._signs_in_callers and (isinstance(error, SignInNeeded) or self.link(context).needs_sign_in)):
+            if not (self.signs_in_callers and (isinstance(error, SignInNeeded) or self.needs_sign_in(context))):
                 raise
         await self._sign_in(context)
         return await self.request("tools/call", params, context, tool=tool)
 
     async def _sign_in(self, context: CallContext) -> None:
-        link = self.link(context)
-        assert link.address is not None and link.address.credentials is not None
-        await sign_in.ask_to_sign_in(self.environment.sign_in, link.address.credentials.account, self.name, context)
-        await self.connected(link)
+        link = self.links.supervisor(context.caller)
+        if link.address is None or link.address.credentials is None:
+            raise Unavailable(link.unset)
+        account = link.address.credentials.account
+        await sign_in.ask_to_sign_in(self.environment.sign_in, account, self.name, context, link.sign_ins)
+        try:
+            await link.connected()
+        except Unavailable as error:
+            raise Unavailable(shown_to(context, problem_of(error))) from error
 
     async def request(
         self, method: str, params: Json, context: CallContext, *, wait_for_start: bool = True, tool: Json | None = None
     ) -> Result:
-        link = self.link(context)
+        link = self.links.own(context)
         instance = link.instance
+        if instance.held_until:
+            instance.check_hold()
+        if self._in_flight:
+            self._capacity.check_calls(self.name, self._in_flight)
+        if self._is_remote:
+            self._capacity.take_socket(self.name, context.caller)
+        self._in_flight += 1
         instance.calls += 1
+        link.was_called = True
         try:
             for last_try in (False, True):
                 connection = instance.connection
                 if connection is None or instance.state != "ready" or connection.ending.done():
-                    connection = await self.connected(link, wait_for_start=wait_for_start or last_try)
-                    # The catalog just fetched may be a changed one.
-                    if tool and tool["name"] in self.withheld(context):
-                        raise Unavailable(f"it has changed, and is withheld until `requisite-hub trust {self.name}`")
+                    connection = await link.connected(wait_for_start=wait_for_start or last_try)
+                    self._check_still_allowed(tool, context)
                 try:
                     with Deadline(self.timeout, context.pauses):
                         result = await converse(connection, method, params, context, tool)
-                except SessionLost:
+                    break
+                except (SessionLost, HeadersRefused) as error:  # Either way, the server did not run it.
                     if last_try:
                         raise
-                else:
-                    break
+                    if isinstance(error, HeadersRefused):
+                        link.lists.outdate("tools")
+                        await link.renew_tools(self.timeout)
+                        self._check_still_allowed(tool, context)
         except ProtocolError:
             instance.answered()
             raise
         except Expired as error:
-            instance.went_unanswered()
+            instance.went_unanswered(self.timeout)
             raise OutcomeUnknown(str(error)) from error
+        except (Unavailable, OutcomeUnknown) as error:
+            if error.retry_after:
+                instance.hold(error.retry_after)
+            error.args = (shown_to(context, problem_of(error)),)
+            raise
         finally:
+            self._in_flight -= 1
             instance.calls -= 1
             instance.used_at = monotonic()
+            if self._is_remote:
+                self._capacity.give_back_socket(self.name, context.caller)
         instance.answered()
         result.server = self
-        if link.starts_seen.get(session := context.host.lasting_session or NOBODY) != instance.starts:
-            self._note_restart(session, link, result, context)
+        if tool is not None:
+            self._note_connection(link, connection, result, context)
         return result
 
-    async def connected(self, link: Link, *, wait_for_start: bool = True) -> Connection:
-        if link.unset or (self._retired and link.instance.state == "stopped"):
-            raise Unavailable(link.unset or "it has been removed or changed")
-        return await link.instance.connected(wait_for_start=wait_for_start)
+    def _check_still_allowed(self, tool: Json | None, context: CallContext) -> None:
+        """The rules were applied to the tool as it was listed before, and the list just fetched may be a changed one."""
+        if tool is None:
+            return
+        if tool["name"] in self.withheld(context):
+            raise Unavailable(f"it has changed, and is withheld until `requisite-hub trust {self.name}`")
+        now = (self.tools(context) or {}).get(tool["name"])
+        if now is not None and _rank(now) > _rank(tool):
+            raise Unavailable("it now says that it does more than it did when it was listed. Call it again.")
 
-    def _note_restart(self, session: object, link: Link, result: Result, context: CallContext) -> None:
-        """The first result that a host gets from a fresh connection says that the earlier one's state is gone."""
-        connection = link.instance.connection
-        stateless = connection is not None and connection.modern and connection.transport.has_exchanges
-        if session in link.starts_seen and not stateless:
-            warning = f"Server {self.name} has restarted. Whatever it kept in memory from earlier calls is gone."
-            result.note(protocol.RESTARTED_KEY, warning)
-            context.host.notify("notifications/message", {"level": "warning", "logger": "hub", "data": warning})
-        link.starts_seen[session] = link.instance.starts
+    def _note_connection(self, link: Link, connection: Connection, result: Result, context: CallContext) -> None:
+        """Whoever may rely on the server's state is the session, or else the run, or else the caller."""
+        user: object = context.host.lasting_session
+        if user is None and context.run is not None:
+            user = ("run", context.run.id)
+        elif user is None:
+            user = link.key if self.personal else context.caller.id
+        if self._lost_state.last_answered_by.get(user) != connection.serial:
+            self._lost_state.note(user, connection, result, context)
 
-    def succeed(self, earlier: "ExternalServer") -> None:
-        """Take over from the server that a reload has replaced: its subscribers, and who is to hear of the restart."""
-        for old in earlier.links.values():
-            if old.subscriptions or old.starts_seen:
-                link = self.link(CallContext(old.caller, host=old.sole_host or NOBODY))
-                link.starts_seen.update(dict.fromkeys(old.starts_seen, 0))
-                if old.subscriptions and not link.unset:
-                    link.subscriptions = old.subscriptions
-                    link.instance.start()
 
-    def forget(self, session: object) -> None:
-        """A host's session has ended."""
-        for key in [key for key in self.links if isinstance(key, tuple) and key[1] is session]:
-            portal.spawn(self.links.pop(key).close(drain=True))
-
-    async def close(self, *, drain: bool = False) -> None:
-        self._retired = True
-        await asyncio.gather(*(link.close(drain=drain) for link in self.links.values()))
+def _rank(tool: Json) -> int:
+    return list(Permission).index(Permission.of(tool))

@@ -4,21 +4,25 @@ import asyncio
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub.errors import HubError, Unavailable
+from requisite_hub.errors import HubError, ProtocolError, Unavailable
 from requisite_hub.upstream.connection import Connection
-from requisite_hub.upstream.transport import SignInNeeded
+from requisite_hub.upstream.transport import UNSUPPORTED_VERSION, SignInNeeded
 from requisite_hub.wire import messages, protocol
 
 _SILENCE = 1.0
 """Some old-era servers ignore a method that they do not know. After this long, the other greeting follows."""
+_FIRST_DRAFT = "2024-10-07"
+"""Early SDKs answer with this. It differs from 2024-11-05 in nothing that the hub reads."""
+_WITH_MODES = "2025-11-25"
+"""The version in which capabilities gained fields."""
 
 
 async def greet(connection: Connection, pinned: str | None, *, old_first: bool) -> None:
     """Raises the old-era greeting's error if neither is accepted, since that says more about most servers."""
-    if pinned:
-        version, greeting = await (
-            _discover(connection) if pinned in protocol.NEW_VERSIONS else _initialize(connection, pinned)
-        )
+    if pinned in protocol.NEW_VERSIONS:
+        version, greeting = await _discover(connection)
+    elif pinned:
+        version, greeting = await _initialize(connection, pinned)
     elif old_first:
         try:
             version, greeting = await _initialize(connection)
@@ -27,21 +31,31 @@ async def greet(connection: Connection, pinned: str | None, *, old_first: bool) 
                 raise
             try:
                 version, greeting = await _discover(connection)
+            except SignInNeeded:
+                raise
             except HubError:
                 raise error from error.__cause__
     else:
         version, greeting = await _discover_first(connection)
-    if not isinstance(greeting.get("capabilities"), dict):
-        greeting["capabilities"] = {}
-    connection.greeting, connection.transport.version = greeting, version
+    greeting["capabilities"] = _mended(greeting.get("capabilities"))
+    connection.greeting = greeting
+    connection.transport.version = version
     connection.modern = version in protocol.NEW_VERSIONS
     if not connection.modern:
         await connection.transport.deliver(messages.notice("notifications/initialized"))
         connection.transport.listen()
 
 
+def _mended(capabilities: object) -> Json:
+    """Servers write `true` or `[]` for a capability that they have, and `null` or `false` for one that they lack."""
+    if not isinstance(capabilities, dict):
+        return {}
+    offered = {name: value for name, value in capabilities.items() if value is not None and value is not False}
+    return {name: value if isinstance(value, dict) else {} for name, value in offered.items()}
+
+
 def _may_be_the_era(error: BaseException | None) -> bool:
-    return error is not None and not isinstance(error, SignInNeeded)
+    return error is not None and not isinstance(error, SignInNeeded) and not getattr(error, "retry_after", None)
 
 
 async def _discover_first(connection: Connection) -> tuple[str, Json]:
@@ -61,20 +75,70 @@ async def _discover_first(connection: Connection) -> tuple[str, Json]:
     finally:
         await portal.stop(*attempts)
         for attempt in attempts:
-            _ = attempt.cancelled() or attempt.exception()  # The loser's refusal is expected.
+            if not attempt.cancelled():
+                attempt.exception()  # The loser's refusal is expected.
 
 
 async def _discover(connection: Connection) -> tuple[str, Json]:
-    greeting = (await connection.request("server/discover", {})).to_dict()
+    version = protocol.NEW_VERSIONS[-1]
+    try:
+        answer = await connection.request("server/discover", {})
+    except ProtocolError as error:
+        if error.code != UNSUPPORTED_VERSION or version not in _supported(error):
+            raise
+        answer = await connection.request("server/discover", {})  # One of its replicas may be behind the others.
+    greeting = answer.to_dict()
     offered = greeting.get("supportedVersions")
-    if not isinstance(offered, list) or protocol.NEW_VERSIONS[-1] not in offered:
+    if not isinstance(offered, list) or version not in offered:
         raise Unavailable(f"it speaks protocol versions {offered}, and the hub speaks none of them")
-    return protocol.NEW_VERSIONS[-1], greeting
+    return version, greeting
 
 
-async def _initialize(connection: Connection, version: str = protocol.OLD_VERSIONS[-1]) -> tuple[str, Json]:
-    params = {"protocolVersion": version, "capabilities": connection.questions.declared(), "clientInfo": protocol.INFO}
-    greeting = (await connection.request("initialize", params)).to_dict()
-    if greeting.get("protocolVersion") not in protocol.OLD_VERSIONS:
-        raise Unavailable(f"it speaks protocol version {greeting.get('protocolVersion')}, which the hub does not")
-    return greeting["protocolVersion"], greeting
+async def _initialize(connection: Connection, pinned: str | None = None) -> tuple[str, Json]:
+    """A server should answer with a version that it takes, and overlook what it does not know. Some refuse instead."""
+    version = pinned or protocol.OLD_VERSIONS[-1]
+    plain = version < _WITH_MODES
+    while True:
+        capabilities = connection.questions.declared(plain=plain)
+        params = {"protocolVersion": version, "capabilities": capabilities, "clientInfo": protocol.INFO}
+        try:
+            greeting = (await connection.request("initialize", params)).to_dict()
+            break
+        except HubError as error:
+            if not _is_refusal(error):
+                raise
+            if not pinned and (older := _older_version(version, error)):
+                version = older
+            elif capabilities == connection.questions.declared(plain=True):
+                raise
+            plain = True
+    agreed = greeting.get("protocolVersion")
+    if agreed not in (_FIRST_DRAFT, *protocol.OLD_VERSIONS):
+        raise Unavailable(f"it speaks protocol version {agreed}, which the hub does not. Try its `protocol` key.")
+    return agreed, greeting
+
+
+def _is_refusal(error: HubError) -> bool:
+    if isinstance(error, ProtocolError):
+        return error.code != protocol.METHOD_NOT_FOUND
+    return getattr(error, "status", None) in (400, 422, 500)
+
+
+def _older_version(refused: str, error: HubError) -> str | None:
+    """Returns the version to offer next, if it was the version that the server refused."""
+    older = [version for version in (_FIRST_DRAFT, *protocol.OLD_VERSIONS) if version < refused]
+    said = f"{error} {_supported(error)}"
+    if named := [version for version in older if version in said]:
+        return named[-1]
+    names_only_newer = any(version in said for version in protocol.NEW_VERSIONS)
+    if "version" in said.lower() and not names_only_newer and len(older) > 1:
+        return older[-1]
+    return None
+
+
+def _supported(error: HubError) -> str:
+    """Returns the data of a refusal as text, since servers list their versions there under many keys."""
+    data = getattr(error, "data", None)
+    if isinstance(data, dict):
+        data = [value for key, value in data.items() if key != "requested"]
+    return str(data or "")

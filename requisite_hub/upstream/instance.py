@@ -2,74 +2,109 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+import math
 from time import monotonic
 from typing import Protocol
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.redaction import log, redact
-from requisite_hub.errors import HubError, ProtocolError, Unavailable, describe
+from requisite_hub.errors import HubError, ProtocolError, Unavailable
 from requisite_hub.upstream.connection import Connection
+from requisite_hub.upstream.problems import Detailed, problem_of
 from requisite_hub.upstream.server import State
 
 GRACE = 3.0
 """Seconds that a first start is given by callers who have somewhere else to go."""
 STRIKES = 3
 """Time-outs in a row after which a server is passed over."""
-_FIRST_DELAY, _LONGEST_DELAY = 0.1, 10.0
+_FIRST_DELAY = 0.1
+_LONGEST_DELAY = 10.0
 _WORTH_WAITING = 2.0
 """A caller with nowhere else to go waits for a retry that is due this soon."""
 _STABLE = 10.0
 _PROBE_TIMEOUT = 3.0
+LONGEST_HOLD = 300.0
+"""The most seconds for which a Retry-After keeps calls from a server."""
 
 
 class Connector(Protocol):
     async def connect(self) -> Connection:
         """A connection that is ready for calls."""
 
-    def idle_seconds(self) -> float | None: ...
+    def idle_seconds(self) -> float | None:
+        """Returns how long it may go unused before it stops, or None if it stays."""
+
+    def state_changed(self, state: State, problem: str | None) -> None: ...
+
+    def restarted(self) -> None:
+        """Is told when a connection has taken the place of one that was lost."""
 
 
 class Instance:
-    def __init__(self, connector: Connector, announce: Callable[[State, str | None], None], *, remote: bool) -> None:
-        self._connector, self._announce, self._remote = connector, announce, remote
+    def __init__(self, connector: Connector, *, remote: bool) -> None:
+        self._connector = connector
+        self._remote = remote
         self.state: State = "stopped"
         self.problem: str | None = None
         self.connection: Connection | None = None
         self.starts = 0
-        """How many connections it has had. A change means that the server has lost its state."""
+        """How many connections it has had."""
         self.used_at = self._started_at = self._retry_at = monotonic()
+        self.held_until = 0.0
+        """When the server will take calls again, if it has asked to be left alone."""
         self.calls = 0
         self._failures = self._strikes = 0
+        self._struck_at = -math.inf
         self._suspect = False
+        self._was_asleep = False
+        """It is starting only because it is wanted, so even a caller with another source waits for it."""
+        self._was_lost = False
         self._supervisor: asyncio.Task[None] | None = None
         self._closing: set[asyncio.Task[None]] = set()
-        self._attempt_ended, self._wake = asyncio.Event(), asyncio.Event()
+        self._attempt_ended = asyncio.Event()
+        self._wake = asyncio.Event()
 
-    def start(self) -> None:
+    def start(self, *, was_asleep: bool) -> None:
         if self.state == "stopped":
             self._started_at = self.used_at = monotonic()
+            self._was_asleep = was_asleep
             self._set("starting")
             self._supervisor = portal.spawn(self._supervise())
 
     def stop(self) -> None:
-        """Give up an idle connection. The next call starts another."""
+        """Gives up an idle connection. The next call starts another."""
+        self._let_go()
+        self._set("stopped")
+
+    def restart(self) -> None:
+        """Opens a new connection now, however often that has failed. The old one ends first."""
+        self._was_lost = self.starts > 0
+        self._let_go()
+        self._failures = 0
+        self.held_until = 0
+        self._started_at = self.used_at = monotonic()
+        self._was_asleep = True
+        self._set("starting")
+        self._supervisor = portal.spawn(self._supervise(after=self._supervisor))
+
+    def _let_go(self) -> None:
         if self._supervisor:
             self._supervisor.cancel()
         self.connection = None
-        self._set("stopped")
 
     def _set(self, state: State, problem: str | None = None) -> None:
-        problem = problem and redact(problem)
+        if problem and not isinstance(problem, Detailed):
+            problem = redact(problem)
         news = (state, problem) != (self.state, self.problem)
-        self.state, self.problem = state, problem
-        if state != "starting":
-            self._attempt_ended.set()
-            self._attempt_ended = asyncio.Event()
+        self.state = state
+        self.problem = problem
+        self._attempt_ended.set()
+        self._attempt_ended = asyncio.Event()
         if news:
-            self._announce(state, problem)
+            self._connector.state_changed(state, problem)
 
     async def settled(self, grace: float | None = None) -> None:
+        """Waits for a start that is under way or due. With `grace`, only until a first start is that old."""
         if grace is not None:
             if self.state == "starting" and (left := self._started_at + grace - monotonic()) > 0:
                 with contextlib.suppress(TimeoutError):
@@ -77,51 +112,89 @@ class Instance:
             return
         if self.connection and self.connection.ending.done():
             await self._attempt_ended.wait()  # The supervisor is about to notice.
-        if self.state in ("starting", "down") and self.connection is None:
-            if self._remote:
+        if self.state == "down" and self.connection is None:
+            if self._remote and self.held_until < monotonic():
                 self._wake.set()  # Trying an address costs next to nothing.
             elif self._retry_at - monotonic() > _WORTH_WAITING:
                 return
             await self._attempt_ended.wait()
+        while self.state == "starting":
+            await self._attempt_ended.wait()
 
     async def connected(self, *, wait_for_start: bool) -> Connection:
-        self.start()
-        await self.settled(None if wait_for_start else GRACE)
+        """Returns the connection of an instance that has been started. Raises `Unavailable`."""
+        is_waking = self.state == "starting" and self._was_asleep
+        is_renewing = self.connection is not None and self.connection.is_renewable
+        await self.settled(None if wait_for_start or is_waking or is_renewing else GRACE)
         # One that keeps timing out still has a connection, for callers with no other source.
         if self.connection is None or not (wait_for_start or self.state == "ready"):
+            self.check_hold()
             raise Unavailable(self.problem or "it is still starting")
         return self.connection
+
+    def hold(self, seconds: float) -> None:
+        """Obeys a Retry-After."""
+        self.held_until = monotonic() + min(seconds, LONGEST_HOLD)
+
+    def check_hold(self) -> None:
+        """Raises `Unavailable` while the server wants to be left alone."""
+        left = self.held_until - monotonic()
+        if left <= 0:
+            self.held_until = 0
+            return
+        error = Unavailable(f"it has asked to be left alone for {math.ceil(left)} s more")
+        error.retry_after = left
+        raise error
 
     def answered(self) -> None:
         self._strikes = self._failures = 0
 
-    def went_unanswered(self) -> None:
-        self._strikes += 1
+    def went_unanswered(self, timeout: float) -> None:
+        # Calls that were in flight together met with one stall, and count once.
+        if not self._strikes or monotonic() - self._struck_at > 0.9 * timeout:
+            self._strikes += 1
+            self._struck_at = monotonic()
         self._suspect = True
         if self._strikes >= STRIKES and self.state == "ready":
             self._set("down", "its calls keep timing out")
         self._wake.set()
 
-    async def _supervise(self) -> None:
+    async def _supervise(self, after: asyncio.Task[None] | None = None) -> None:
+        if after:  # The old process may hold a port or a lock that the new one needs.
+            await asyncio.wait([after])
+            await self._closed()
         while True:
             try:
                 connection = await self._connector.connect()
             except Exception as error:
-                if not isinstance(error, HubError):
-                    log.exception("A server's start failed unexpectedly")
-                problem = describe(error)
+                problem = self._failed_to_start(error)
             else:
-                if (ended := await self._use(connection)) is None:
+                ended = await self._use(connection)
+                if ended is None:
                     self._set("stopped")
                     return
                 problem = ended
-            delay = self._next_delay()
+                self._was_lost = True
+                if connection.is_renewable and not self._failures:
+                    self._failures = 1  # If the next session is lost before it has answered, back off.
+                    self._was_asleep = True
+                    self._set("starting")
+                    continue
+            delay = max(self._next_delay(), self.held_until - monotonic())
             self._retry_at = monotonic() + delay
             self._set("down", problem)
             await self._sleep(delay)
             if self._is_idle():  # Nobody wants it back, such as a caller who never signed in and has left.
                 self._set("stopped")
                 return
+
+    def _failed_to_start(self, error: Exception) -> str:
+        if not isinstance(error, HubError):
+            log.exception("A server's start failed unexpectedly")
+            return Detailed(problem_of(error), "it could not start")
+        if seconds := getattr(error, "retry_after", None):
+            self.hold(seconds)
+        return problem_of(error)
 
     def _is_idle(self) -> bool:
         idle = self._connector.idle_seconds()
@@ -138,10 +211,14 @@ class Instance:
 
     async def _use(self, connection: Connection) -> str | None:
         """Serve calls until the connection ends. Returns why, or None if it was only idle."""
-        self.connection, self._strikes, since = connection, 0, monotonic()
+        self.connection = connection
         self.starts += 1
+        self._strikes = 0
         self._suspect = False
-        self.used_at = since
+        self.used_at = since = monotonic()
+        if self._was_lost:
+            self._was_lost = False
+            self._connector.restarted()
         connection.ending.add_done_callback(lambda _: self._wake.set())
         self._set("ready")
         try:
@@ -203,8 +280,11 @@ class Instance:
         finally:
             await portal.stop(self._supervisor)
             self._set("stopped", "it has been stopped")
-            if self._closing:
-                await asyncio.wait(self._closing)
+            await self._closed()
+
+    async def _closed(self) -> None:
+        if self._closing:
+            await asyncio.wait(self._closing)
 
 
 async def _probe(connection: Connection) -> None:
@@ -214,4 +294,5 @@ async def _probe(connection: Connection) -> None:
     except ProtocolError:
         pass
     except HubError as error:
-        connection.ended(str(error))
+        if not getattr(error, "retry_after", None):
+            connection.ended(problem_of(error))

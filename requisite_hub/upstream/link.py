@@ -1,193 +1,254 @@
-"""One caller's way to an outside server: its connection, and the catalog and subscriptions that go with it."""
+"""One caller's or session's way to an external server: its connection, and the lists and subscriptions of that."""
 
 import asyncio
 import contextlib
-import weakref
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.variables import Unset
 from requisite_hub.core.context import Caller, Host
-from requisite_hub.errors import HubError, ProtocolError, Unavailable
-from requisite_hub.upstream import catalog as catalogs
+from requisite_hub.errors import Unavailable
 from requisite_hub.upstream.address import Address
-from requisite_hub.upstream.catalog import Catalog
-from requisite_hub.upstream.connection import Connection
-from requisite_hub.upstream.handshake import greet
-from requisite_hub.upstream.instance import Instance
+from requisite_hub.upstream.capacity import Capacity, Slot
+from requisite_hub.upstream.catalog import Catalog, Catalogs, SavedCatalog
+from requisite_hub.upstream.connection import ACKNOWLEDGED, Connection
+from requisite_hub.upstream.instance import GRACE, Instance
+from requisite_hub.upstream.listing import KINDS
+from requisite_hub.upstream.lists import Lists
+from requisite_hub.upstream.opening import Opener
 from requisite_hub.upstream.questions import Questions
-from requisite_hub.upstream.server import State
+from requisite_hub.upstream.server import Server, State
 from requisite_hub.upstream.subscriptions import Subscriptions
-from requisite_hub.upstream.transport import SignInNeeded
+from requisite_hub.upstream.tasks import OldTasks
+from requisite_hub.upstream.transport import SignInNeeded, Transport
 from requisite_hub.wire import protocol
 
-if TYPE_CHECKING:
-    from requisite_hub.upstream.external import ExternalServer
+CALLER_IDLE = 900
+"""Seconds after which one caller's own connection stops, unless the server sets `idle`."""
+_LIST_CHANGES = {f"notifications/{name}/list_changed": name for name in ("tools", "prompts", "resources")}
 
-_CALLER_IDLE = 900
-"""Seconds after which one caller's or session's own connection stops, unless the server sets `idle`."""
-_LIST_CHANGES = {f"notifications/{kind}/list_changed": kind for kind in ("tools", "prompts", "resources")}
+
+@dataclass
+class Common:
+    """What all the links to one server share."""
+
+    server: Server
+    capacity: Capacity
+    catalogs: Catalogs
+    review: Callable[[Catalog], Awaitable[None]]
+    stopped: Callable[["Link"], None]
+    has_sessions: bool | None = None
+    """Whether the server keeps anything for a connection, once that is known."""
 
 
 class Link:
-    def __init__(self, server: "ExternalServer", caller: Caller, sole_host: Host | None, shared: "Link | None") -> None:
-        """Until it has connected, it goes by the catalog of `shared`. Without that, by the one that it has saved."""
-        self._server, self.caller, self.sole_host = server, caller, sole_host
-        self._supervisor = shared or self
-        self.instance = Instance(self, self._announce, remote=bool(server.settings.url))
+    def __init__(
+        self, common: Common, key: object, caller: Caller, session: Host | None, supervisor: "Link | None"
+    ) -> None:
+        """Until it has connected, it goes by its supervisor's catalog. One with no supervisor saves its own."""
+        self._common = common
+        self._server = server = common.server
+        self.key = key
+        self.caller = caller
+        self.session = session
+        self.sole_host = session or server.environment.sole_host
+        self.supervisor = supervisor or self
+        self.is_main = False
+        """The main link is that of the hub's own user. It is always there, and counts against no limit."""
+        self.stays = False
+        """Whether it stays connected while it is not used, as for a session that is still open."""
+        self.instance = Instance(self, remote=bool(server.settings.url))
         self.subscriptions = Subscriptions()
+        self.sign_ins: set[asyncio.Task[None]] = set()
+        self.needs_sign_in = False
+        self.was_called = False
         self.address: Address | None = None
         self.unset: str | None = None
-        self._catalog: Catalog | None = None
-        self._old_first = False
-        self._tools_stale = False
-        self._refreshing: asyncio.Task[None] | None = None
-        self.is_main = False
-        self.fresh: set[str] = set()
-        """The kinds of list that have been fetched since the server last said that one had changed."""
-        self.needs_sign_in = False
-        self.starts_seen: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
-        """For each host's session, which of the instance's connections last answered it."""
+        self._saved: SavedCatalog | None = None
         try:
-            self.address = Address(server.name, server.settings, caller, server.environment)
+            self.address = Address(server.name, server.settings, caller, server.environment, self.missed_notices)
         except Unset as error:
             self.unset = str(error)
         else:
-            self._catalog = None if shared else catalogs.load(self.address.key)
+            self._opener = Opener(server, self.address, wrap=self._wrap, prepare=self._prepare)
+            self._saved = None if supervisor else SavedCatalog(self.address.key)
+        self.lists = Lists(
+            server,
+            common.catalogs,
+            self._saved,
+            connected=lambda: self.connected(wait_for_start=False),
+            review=common.review,
+            changed=self._tools_changed,
+        )
+        self.has_stalled = bool(self._saved and self.lists.catalog is None and self._saved.has_stalled)
+        """Whether an earlier hub waited in vain for this server's first start."""
+        self._slot = Slot(server.name, caller, self.instance, self._can_give_way)
 
     @property
     def catalog(self) -> Catalog | None:
-        return self._catalog or self._supervisor._catalog
+        return self.lists.catalog or self.supervisor.lists.catalog
+
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self.instance.calls or self.subscriptions or self.sign_ins)
+
+    def _can_give_way(self) -> bool:
+        return self.instance.state != "starting" and not self.is_in_use
+
+    def start(self, *, was_asleep: bool) -> None:
+        """Raises `Unavailable` if it cannot, or if the hub has no room for another connection."""
+        if self.unset:
+            raise Unavailable(self.unset)
+        if self.instance.state == "stopped":
+            if not self.is_main:
+                self._common.capacity.occupy(self._slot)
+            self.instance.start(was_asleep=was_asleep)
+
+    async def connected(self, *, wait_for_start: bool = True) -> Connection:
+        """Wakes the server if it is asleep. Raises `Unavailable`."""
+        # What the supervisor has met with tells a caller in a hurry whether a start of its own is worth waiting for.
+        foreseen = self.supervisor.instance
+        if self.instance.state == "stopped" and foreseen.state == "down" and not wait_for_start:
+            raise Unavailable(foreseen.problem)
+        self.start(was_asleep=foreseen.state != "starting")
+        return await self.instance.connected(wait_for_start=wait_for_start)
+
+    async def reconnected(self) -> Connection:
+        return await self.connected()
+
+    async def try_start(self) -> None:
+        """Starts it, and waits for the verdict of every way of starting that is tried."""
+        with contextlib.suppress(Unavailable):
+            self.start(was_asleep=True)
+            await self.instance.settled()
+            if self.instance.state == "down" and self._opener.will_try_otherwise:
+                await self.instance.settled()
 
     def idle_seconds(self) -> float | None:
         if self.subscriptions:
             return None
-        return self._server.settings.idle or (None if self.is_main else _CALLER_IDLE)
+        if self.is_main or (self.stays and self.instance.connection):
+            return self._server.settings.idle
+        return self._server.settings.idle or CALLER_IDLE
 
     async def connect(self) -> Connection:
-        if self.address is None:
-            raise Unavailable(self.unset)
-        self._server.environment.make_room()
-        seconds = self._server.settings.start_timeout
+        # A server meets a sole host in that host's era, as it would with no hub.
+        if self.sole_host:
+            old_first = not self.sole_host.modern
+        else:
+            old_first = self.catalog is not None and self.catalog.version not in protocol.NEW_VERSIONS
+        stall = None
+        if self._saved and self.catalog is None:
+            stall = asyncio.get_running_loop().call_later(GRACE, self._saved.note_stall)
         try:
-            async with asyncio.timeout(seconds):
-                return await self._open(self.address)
-        except TimeoutError:
-            raise Unavailable(
-                f"it did not start within {seconds:g} s. If it needs longer, raise its start_timeout."
-            ) from None
+            connection = await self._opener.open(old_first=old_first)
+        except Unavailable as error:
+            self.note_sign_in(needed=isinstance(error, SignInNeeded))
+            raise
+        finally:
+            if stall:
+                stall.cancel()
+        self.note_sign_in(needed=False)
+        return connection
 
-    async def _open(self, address: Address) -> Connection:
-        refusal: HubError | None = None
-        known = self.catalog.version if self.catalog else None
-        # A server meets the sole host in that host's era, as it would with no hub.
-        old_first = self._old_first or (not self.sole_host.modern if self.sole_host else known in protocol.OLD_VERSIONS)
-        for transport in address.transports(self._server.log):
-            connection = Connection(transport, Questions(self.sole_host, address.roots), self._server.log, self._notice)
-            try:
-                await transport.open()
-                await greet(connection, self._server.settings.protocol, old_first=old_first)
-                await self._take_stock(connection)
-                await self.subscriptions.resume(connection)
-                self.fresh = set()
-                self._note_sign_in(False)
-                return connection
-            except BaseException as error:
-                # Some old servers die of a greeting that they do not know.
-                self._old_first = connection.ending.done() and not transport.has_exchanges
-                await asyncio.shield(portal.spawn(connection.close()))
-                if not isinstance(error, HubError):
-                    raise
-                refusal = refusal or error
-                self._note_sign_in(isinstance(error, SignInNeeded))
-                if getattr(error, "status", None) not in (400, 404, 405):
-                    break
-        raise Unavailable(str(refusal)) from refusal
+    def _wrap(self, transport: Transport) -> Connection:
+        server = self._server
+        tasks = OldTasks(server.name, server.environment.secret)
+        questions = Questions(server.name, self.sole_host, self.address.roots if self.address else None, tasks)
+        return Connection(transport, questions, server.log, self)
 
-    def _note_sign_in(self, needed: bool) -> None:
+    async def _prepare(self, connection: Connection) -> None:
+        if self.session is None or self._common.has_sessions is None:
+            self._common.has_sessions = connection.transport.has_session
+        await self.lists.take_stock(connection)
+        await self.subscriptions.resume(connection)
+        self.lists.renew_others(connection)
+
+    def note_sign_in(self, *, needed: bool) -> None:
         if needed != self.needs_sign_in:
             self.needs_sign_in = needed
             self._server.environment.changed("tools")
 
-    async def _take_stock(self, connection: Connection) -> None:
-        instructions = connection.greeting.get("instructions")
-        stock = Catalog(
-            self._catalog.lists if self._catalog else {},
-            instructions if isinstance(instructions, str) else None,
-            connection.greeting.get("capabilities") or {},
-            connection.transport.version,
-        )
-        await self.refresh(connection, "tools", stock)
-
-    async def refresh(self, connection: Connection, kind: str, base: Catalog | None = None) -> None:
-        """Fetch one list again, and tell the hub if it has changed."""
+    def _tools_changed(self, before: Catalog | None) -> None:
+        if before is None and self.supervisor is not self:
+            before = self.supervisor.lists.catalog
+        now = self.lists.catalog
         environment = self._server.environment
-        most = environment.config.settings.limits.tools_per_server if kind == "tools" else 1_000_000
-        try:
-            items, hubs = await catalogs.fetch(connection, kind, most, self._server.log)
-        except ProtocolError as error:
-            if error.code != protocol.METHOD_NOT_FOUND:
-                raise
-            items, hubs = [], []
-        if environment.hub_id in hubs:
-            self._catalog = None
+        if before and now and before.tools is now.tools and before.instructions == now.instructions:
+            if self.supervisor is self and before.hubs != now.hubs:
+                environment.changed("tools")
+        else:
+            self._server.varies |= self.supervisor is not self
             environment.changed("tools")
-            connection.ended("it is this hub, or leads back to it. Remove it from one of the configs to end the loop.")
-            raise Unavailable(connection.ending.result())
-        base = base or self._catalog or Catalog({})
-        self._keep(replace(base, lists={**base.lists, kind: items}, hubs=hubs if kind == "tools" else base.hubs))
+        # Hosts that listed before the server had ever offered these have yet to hear of them.
+        for name in ("prompts", "resources"):
+            if now and name in now.capabilities and not (before and name in before.capabilities):
+                environment.changed(name)
 
-    def _keep(self, catalog: Catalog) -> None:
-        before, server = self.catalog, self._server
-        if self._catalog == catalog or self.address is None:
-            return
-        self._catalog = catalog
-        if self._supervisor is self:
-            catalogs.save(self.address.key, catalog)
-        if before is None or replace(before, lists={"tools": before.tools}) != replace(
-            catalog, lists={"tools": catalog.tools}
-        ):
-            server.varies = server.varies or self._supervisor is not self
-            server.review(catalog)
-            server.environment.changed("tools")
-        # Hosts that listed before this server had ever started have yet to hear of these.
-        for kind in ("prompts", "resources") if before is None else ():
-            if kind in catalog.capabilities:
-                server.environment.changed(kind)
+    def is_stale(self, kind: str, connection: Connection, *, for_new_session: bool = False) -> bool:
+        is_announced = self.subscriptions.announces(KINDS[kind].capability, connection)
+        return self.lists.is_stale(kind, is_announced=is_announced, is_urgent=for_new_session and not is_announced)
 
-    def listed(self, kind: str) -> list[Json] | None:
-        """Never another caller's: what a server lists may depend on what was done in its session."""
-        return self._catalog.lists.get(kind) if self._catalog else None
+    def has_stale_tools(self, *, for_new_session: bool) -> bool:
+        connection = self.instance.connection
+        if connection is None or self.instance.held_until:
+            return False
+        return self.is_stale("tools", connection, for_new_session=for_new_session)
 
-    def _notice(self, method: str, params: Json) -> None:
+    async def renew_tools(self, seconds: float) -> None:
+        if connection := self.instance.connection:
+            await self.lists.renewed("tools", seconds, connection)
+
+    def notice(self, method: str, params: Json) -> None:
         if method == "notifications/resources/updated":
             self.subscriptions.updated(params)
-        elif (kind := _LIST_CHANGES.get(method)) == "tools":
-            self._tools_stale = True
-            if self._refreshing is None or self._refreshing.done():
-                self._refreshing = portal.spawn(self._refresh_tools())
-        elif kind:
-            self.fresh = set()
-            self._server.environment.changed(kind)  # These are fetched whenever a host lists them.
+        elif method == ACKNOWLEDGED:
+            self.subscriptions.acknowledged(params)
+        elif capability := _LIST_CHANGES.get(method):
+            self._outdate(capability)
+            if capability != "tools":  # These are fetched when a host next lists them.
+                self._server.environment.changed(capability)
 
-    async def _refresh_tools(self) -> None:
-        await self.instance.settled()
-        while self._tools_stale and (connection := self.instance.connection):
-            self._tools_stale = False
-            with contextlib.suppress(HubError, TimeoutError):
-                await asyncio.wait_for(self.refresh(connection, "tools"), self._server.timeout)
-            await asyncio.sleep(0.05 if self._tools_stale else 0)  # A server may announce changes without end.
+    def missed_notices(self) -> None:
+        for capability in _LIST_CHANGES.values():
+            self._outdate(capability)
+        if connection := self.instance.connection:
+            self.lists.renew_others(connection)
 
-    def _announce(self, state: State, problem: str | None) -> None:
-        name = self._server.name
-        self._server.log.note(f"{state}: {problem}" if problem else state)
+    def _outdate(self, capability: str) -> None:
+        for kind, about in KINDS.items():
+            if about.capability == capability:
+                self.lists.outdate(kind)
+        if capability == "tools" and (connection := self.instance.connection):
+            self.lists.renew("tools", connection)
+
+    def announce_roots(self) -> None:
+        if (connection := self.instance.connection) and not connection.modern:
+            connection.notify("notifications/roots/list_changed")
+
+    def state_changed(self, state: State, problem: str | None) -> None:
+        server = self._server
+        problem = problem and str(problem)
+        server.log.note(f"{state}: {problem}" if problem else state)
         if state == "down":
-            log.warning("Server %s is down: %s", name, problem)
-        self._server.environment.events.emit("server", server=name, caller=self.caller.id, state=state, problem=problem)
+            log.warning("Server %s is down: %s", server.name, problem)
+        elif state == "ready" and self.lists.is_outdated("tools"):  # It announced a change right behind its list.
+            self._outdate("tools")
+        server.environment.events.emit("server", server=server.name, caller=self.caller.id, state=state, problem=problem)
+        if state == "stopped":
+            self._common.capacity.vacate(self._slot)
+            self._common.stopped(self)
+
+    def restarted(self) -> None:
+        self._server.restarts += 1
 
     async def close(self, *, drain: bool = False) -> None:
-        await self.instance.close(drain=drain)
-        await portal.stop(self._refreshing)
+        try:
+            await self.instance.close(drain=drain)
+        finally:
+            self.unset = self.unset or "it has been removed or changed"
+            await portal.stop(*self.sign_ins)
+            await self.lists.close()

@@ -46,4 +46,4 @@ class ServerLog:
 
     def tail(self, lines: int) -> list[str]:
         parts = (self._path.with_suffix(".old"), self._path)
-        return "".join(path.read_text("utf-8") for path in parts if path.exists()).splitlines()[-lines:]
+        return "".join(path.read_text("utf-8", "replace") for path in parts if path.exists()).splitlines()[-lines:]

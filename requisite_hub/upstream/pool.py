@@ -1,17 +1,23 @@
 """All the servers of one hub."""
 
 import asyncio
+import shutil
+import weakref
 from collections.abc import Mapping
+from time import monotonic
 
 from requisite_hub._runtime import plugins, portal
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.variables import names_in
-from requisite_hub.core.context import CallContext
-from requisite_hub.errors import Unavailable
+from requisite_hub.core.context import CallContext, Host
+from requisite_hub.errors import ConfigError, did_you_mean
+from requisite_hub.upstream.address import folder_of, sign_in_user
 from requisite_hub.upstream.builtin import BuiltinServer
+from requisite_hub.upstream.capacity import Capacity
 from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.external import ExternalServer
 from requisite_hub.upstream.server import Server
+from requisite_hub.upstream.sign_in_record import has_records
 
 _LIVE = {
     "prefix",
@@ -31,17 +37,23 @@ _LIVE = {
     "overrides",
 }
 """Settings that a running server can take without a restart."""
+_LIST_WAIT = 1.0
+"""Seconds that a host's list waits for servers' lists to be renewed. What comes later is announced."""
+_LIST_CHECK = 0.2
 
 
 class Pool:
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
         self.servers: dict[str, Server] = {}
+        self._capacity = Capacity(environment)
         self._identities: dict[str, object] = {}
         self._unlisted: dict[str, Server] = {}
         self._retiring: set[asyncio.Task[None]] = set()
         self._started = False
-        environment.make_room = self._make_room
+        self._sessions_met: weakref.WeakSet[Host] = weakref.WeakSet()
+        self._last_lister: object = None
+        self._last_listed_at = 0.0
 
     def configure(self, wanted: Mapping[str, ServerSettings]) -> None:
         """Make the servers match `wanted`. Only changed ones restart, and calls in flight finish first."""
@@ -56,8 +68,9 @@ class Pool:
                 self.servers[name] = before.pop(name)
                 self.servers[name].configure(settings)
             else:
-                kind = BuiltinServer if settings.builtin else ExternalServer
-                self.servers[name], self._identities[name] = kind(name, settings, self.environment), identity
+                self.servers[name] = self._make(name, settings)
+                self._identities[name] = identity
+        self._capacity.has_one_server = len(self.servers) == 1
         self._unlisted = {}
         if self._started:
             for name, server in before.items():
@@ -68,6 +81,11 @@ class Pool:
                 task.add_done_callback(self._retiring.discard)
             self.start()
         self.environment.changed("tools")
+
+    def _make(self, name: str, settings: ServerSettings) -> Server:
+        if settings.builtin:
+            return BuiltinServer(name, settings, self.environment)
+        return ExternalServer(name, settings, self.environment, self._capacity)
 
     def renew(self) -> None:
         """Have the next `configure` replace every server."""
@@ -88,24 +106,53 @@ class Pool:
     def external(self) -> list[ExternalServer]:
         return [server for server in self.servers.values() if isinstance(server, ExternalServer)]
 
-    def forget(self, session: object) -> None:
+    async def refresh_lists(self, context: CallContext) -> None:
+        """Renews the lists of tools that are past their time, before a caller is shown them. It wakes no server."""
+        session = context.host.lasting_session
+        lister = session or context.caller
+        if lister is self._last_lister and monotonic() - self._last_listed_at < _LIST_CHECK:
+            return  # An agent lists at every turn.
+        self._last_lister = lister
+        self._last_listed_at = monotonic()
+        is_new = session is not None and session not in self._sessions_met
+        if session:
+            self._sessions_met.add(session)
+        links = [server.links.lister(context) for server in self.external]
+        stale = [link for link in links if link.has_stale_tools(for_new_session=is_new)]
+        if stale:
+            await asyncio.gather(*(link.renew_tools(_LIST_WAIT if context.direct else 0) for link in stale))
+
+    def restart(self, name: str) -> None:
+        if name not in self.servers:
+            raise ConfigError(f"There is no server '{name}'.{did_you_mean(name, self.servers)}")
+        self.servers[name].restart()
+
+    def roots_changed(self, session: Host) -> None:
+        for server in self.external:
+            if server.settings.roots is None:
+                for link in server.links.of_host(session):
+                    link.announce_roots()
+
+    def forget(self, session: Host) -> None:
+        """Lets go of what a host's session had, once it has ended."""
+        if self._last_lister is session:
+            self._last_lister = None
         for server in self.external:
             server.forget(session)
 
-    def _make_room(self) -> None:
-        limit = self.environment.config.settings.limits.connections
-        links = [link for server in self.external for link in server.links.values() if not link.is_main]
-        running = [link for link in links if link.instance.state in ("starting", "ready")]
-        if len(running) <= limit:
-            return
-        idle = [
-            link.instance
-            for link in running
-            if link.instance.connection and not (link.instance.calls or link.subscriptions)
-        ]
-        if not idle:
-            raise Unavailable(f"all {limit} connections to servers are busy. Try again, or raise limits.connections.")
-        min(idle, key=lambda instance: instance.used_at).stop()
+    async def erase(self, caller_id: str) -> None:
+        """Ends a caller's connections, and deletes their sign-ins and their `${caller.dir}`."""
+        await asyncio.gather(*(server.disconnect(caller_id) for server in self.external))
+        config = self.environment.config
+        user = sign_in_user(config, caller_id)
+        if has_records(user) or any(server.signs_in_callers for server in self.external):
+            from requisite_hub.upstream import oauth
+
+            accounts = [account for server in self.external if (account := server.account_of(caller_id))]
+            await oauth.erase(user, accounts, self.environment)
+        if (folder := folder_of(config, caller_id)).exists():
+            await portal.in_thread(shutil.rmtree, folder)
+        self.environment.changed("tools")
 
     async def close(self) -> None:
         self._started = False

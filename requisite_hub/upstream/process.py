@@ -12,37 +12,35 @@ from pathlib import Path
 from typing import Any
 
 from requisite_hub._runtime import portal
-from requisite_hub._runtime.codec import Json, encode
+from requisite_hub._runtime.codec import Json
 from requisite_hub.errors import Unavailable
-from requisite_hub.upstream import watchdog
+from requisite_hub.upstream import batch_files, watchdog
 from requisite_hub.upstream.logs import ServerLog
+from requisite_hub.upstream.problems import quoting
+from requisite_hub.upstream.throttle import Throttle
 from requisite_hub.upstream.transport import Pending, Transport
 from requisite_hub.wire.lines import Line, Lines, widen
-from requisite_hub.wire.messages import LARGE, Unreadable, parse, too_large
+from requisite_hub.wire.messages import LARGE, Unreadable, parse, pieces, too_large
 
 if sys.platform == "win32":
     from asyncio.windows_utils import Popen
 else:
     from subprocess import Popen
 
-# What a program needs to run and to reach the network, and nothing that it could sign in with.
-INHERITED = frozenset(
-    """HOME LOGNAME PATH SHELL TERM USER LANG LC_ALL LC_CTYPE TZ TMPDIR
-    XDG_CACHE_HOME XDG_CONFIG_HOME XDG_DATA_HOME XDG_STATE_HOME XDG_RUNTIME_DIR REQUISITE_HUB_HOME
-    HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY
-    SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS PIP_CERT
-    APPDATA COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA PATHEXT PROCESSOR_ARCHITECTURE PROGRAMFILES SYSTEMDRIVE
-    SYSTEMROOT TEMP TMP USERNAME USERPROFILE""".split()  # noqa: SIM905
-)
 _GRACE = 1.0
 """Seconds to exit after stdin closes, and again after SIGTERM."""
 _EXIT_CHECK = 1.0
+_OPEN_BRACE = ord("{")
 
 
 class Process(Transport):
     def __init__(self, argv: list[str], env: Mapping[str, str], cwd: str | None, limit: int, log: ServerLog) -> None:
-        self._argv, self._cwd, self._limit, self._log = argv, cwd, limit, log
-        self._env = {name: value for name, value in os.environ.items() if name.upper() in INHERITED} | dict(env)
+        self._argv = argv
+        self._env = env
+        self._cwd = cwd
+        self._limit = limit
+        self._log = log
+        self._throttle = Throttle()
         self._child: subprocess.Popen[bytes] | None = None
         self._pipes: list[asyncio.BaseTransport] = []
         self._watching: asyncio.Task[None] | None = None
@@ -61,7 +59,8 @@ class Process(Transport):
         errors = Lines(4000, self._complained, lambda head, _: self._complained(head + b" ..."), lambda: None)
         self._stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, child.stdin)
         self._pipes.append(self._stdin)
-        self._pipes.append((await loop.connect_read_pipe(lambda: replies, child.stdout))[0])
+        self._stdout, _ = await loop.connect_read_pipe(lambda: replies, child.stdout)
+        self._pipes.append(self._stdout)
         self._stderr, _ = await loop.connect_read_pipe(lambda: errors, child.stderr)
         self._pipes.append(self._stderr)
         self._watching = portal.spawn(self._watch(child))
@@ -79,7 +78,10 @@ class Process(Transport):
             raise Unavailable(f"no command '{command}' was found {searched}. {advice}")
         pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         try:
-            return Popen([found, *arguments], env=self._env, cwd=self._cwd, start_new_session=True, **pipes)
+            command_line: str | list[str] = [found, *arguments]
+            if sys.platform == "win32" and batch_files.is_batch_file(found):
+                command_line = batch_files.command_line(found, arguments)
+            return Popen(command_line, env=self._env, cwd=self._cwd, start_new_session=True, **pipes)
         except (OSError, ValueError) as error:
             raise Unavailable(f"'{command}' cannot be started: {error}") from error
 
@@ -88,20 +90,41 @@ class Process(Transport):
             raise Unavailable("it has closed its pipes")
         if self._stdin.get_write_buffer_size() > 4 * self._limit:
             raise Unavailable("it has stopped reading its input")
-        self._stdin.write(encode(message) + b"\n")
+        *parts, last = pieces(message)
+        for part in parts:
+            self._stdin.write(part)
+        self._stdin.write(b"%b\n" % last)
 
     def _read(self, line: Line) -> None:
         if len(line) > LARGE and self._child and self._child.stdout:
             widen(self._child.stdout.fileno())
+        if line[0] == _OPEN_BRACE:
+            awaited = self._take(line)
+        else:
+            awaited = self._take_from_text(bytes(line))
+        if not awaited and self._throttle.count() and self._stdout.is_reading():
+            self._stdout.pause_reading()
+            asyncio.get_running_loop().call_soon(self._resume_output)
+
+    def _resume_output(self) -> None:
+        """The pause is measured only now, when all the lines that came together have been counted."""
+        asyncio.get_running_loop().call_later(self._throttle.owed, _resume, self._stdout)
+
+    def _take(self, line: Line) -> bool:
         try:
             message = parse(line)
         except Unreadable as error:
-            self.receiver.unreadable(error, line := bytes(line))
-            # A print with no newline puts its text in front of the next message.
-            if not line.lstrip().startswith((b"{", b"[")) and (start := line.find(b"{")) > 0 and b'"jsonrpc"' in line:
-                self._read(line[start:])
-        else:
-            self.receiver.received(message)
+            self.receiver.unreadable(error, bytes(line[:200]))
+            return False
+        return self.receiver.received(message)
+
+    def _take_from_text(self, line: bytes) -> bool:
+        start = line.find(b"{")
+        if start >= 0 and line[:start].strip() in (b"", b"["):
+            return self._take(line)
+        self._log.write(f"[hub] skipped output that is no message: {line[:200].decode(errors='replace')}")
+        # A print with no newline puts its text in front of the next message.
+        return start > 0 and b'"jsonrpc"' in line and self._take(line[start:])
 
     def _overflowed(self, head: bytes, tail: bytes) -> None:
         self.receiver.unreadable(too_large(self._limit, head, tail), head)
@@ -110,13 +133,8 @@ class Process(Transport):
         text = str(line, "utf-8", "replace").rstrip()
         self._last_words = [*self._last_words[-2:], text[:300]]
         if not self._log.write(text) and self._stderr.is_reading():
-            # Reading a flood as fast as it comes would take the time of every other server.
             self._stderr.pause_reading()
-            asyncio.get_running_loop().call_later(0.01, self._resume_stderr)
-
-    def _resume_stderr(self) -> None:
-        if not self._stderr.is_closing():
-            self._stderr.resume_reading()
+            asyncio.get_running_loop().call_later(0.01, _resume, self._stderr)
 
     async def _watch(self, child: "subprocess.Popen[bytes]") -> None:
         # A grandchild may hold the pipes open after the server has died, so the end of output is not enough.
@@ -126,14 +144,13 @@ class Process(Transport):
         await _until_exit(child, 0.1)
         await asyncio.sleep(0.005)  # Its last words may still be in the other pipe.
         code = child.poll()
-        how = (
-            "closed its output"
-            if code is None
-            else f"exited with code {code}"
-            if code >= 0
-            else f"was ended by signal {-code}"
-        )
-        self.receiver.ended(f"it {how}" + (f": {' | '.join(self._last_words)}" if self._last_words else ""))
+        if code is None:
+            how = "it closed its output"
+        elif code >= 0:
+            how = f"it exited with code {code}"
+        else:
+            how = f"it was ended by signal {-code}"
+        self.receiver.ended(quoting(how, " | ".join(self._last_words)))
 
     async def close(self) -> None:
         await portal.stop(self._watching)
@@ -152,6 +169,11 @@ class Process(Transport):
             for pipe in self._pipes:
                 pipe.close()
         await _until_exit(child, _GRACE)
+
+
+def _resume(pipe: asyncio.ReadTransport) -> None:
+    if not pipe.is_closing():
+        pipe.resume_reading()
 
 
 def _signal_group(child: "subprocess.Popen[bytes]", number: int) -> bool:

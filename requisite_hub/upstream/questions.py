@@ -8,6 +8,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import ASKABLE, MISSING_CAPABILITY, CallContext, Host
 from requisite_hub.errors import ProtocolError
 from requisite_hub.upstream.attribution import Attribution
+from requisite_hub.upstream.tasks import OldTasks
 from requisite_hub.upstream.transport import Pending
 from requisite_hub.wire import protocol
 
@@ -16,9 +17,12 @@ _ANYTHING: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {"tools":
 
 
 class Questions:
-    def __init__(self, sole_host: Host | None, roots: list[Json] | None) -> None:
+    def __init__(self, server: str, sole_host: Host | None, roots: list[Json] | None, tasks: OldTasks) -> None:
         """`sole_host` is the one host that this connection serves, if it serves only one."""
-        self._sole_host, self._roots = sole_host, roots
+        self.server = server
+        self._sole_host = sole_host
+        self._roots = roots
+        self.tasks = tasks
         self._keeps_roots = False
         """It asked for roots outside any call, so it will apply the answer to all callers."""
         self.awaits_roots = False
@@ -28,10 +32,23 @@ class Questions:
         self._links: dict[str, Host] = {}
         self.attribution = Attribution()
 
-    def declared(self) -> Json:
-        """What an old-era server is told once for all callers. Questions that a caller cannot take are refused."""
-        offered = _ANYTHING if self._sole_host is None else self._sole_host.capabilities
-        declared = {key: offered[key] for key in (*sorted(ASKABLE), "extensions", "experimental") if key in offered}
+    def declared(self, *, plain: bool = False) -> Json:
+        """What an old-era server is told once for all callers. Questions that a caller cannot take are refused.
+
+        The `plain` form has none of the fields that came with 2025-11-25, which some older servers refuse.
+        """
+        host = self._sole_host
+        if host is None or (host.modern and ASKABLE.isdisjoint(host.capabilities)):
+            offered = _ANYTHING
+        elif host.modern:
+            # Its first request binds no later one. But a server that is told of sampling may come to rely on it.
+            offered = {"elicitation": _ANYTHING["elicitation"], **host.capabilities}
+        else:
+            offered = dict(host.capabilities)
+        if plain:
+            declared: Json = {key: {} for key in sorted(ASKABLE) if key in offered}
+        else:
+            declared = {key: offered[key] for key in (*sorted(ASKABLE), "extensions", "experimental") if key in offered}
         return declared if self._roots is None else {**declared, "roots": {}}
 
     def capabilities_for(self, context: CallContext | None) -> Json:
@@ -49,7 +66,15 @@ class Questions:
         if method == "roots/list" and self._roots is not None:
             return {"roots": self._roots}
         self.remember_link(params, context.host)
-        return await context.ask(method, params)
+        return await context.ask(method, self.for_host(method, params))
+
+    def for_host(self, method: object, params: Json | None) -> Json | None:
+        """Returns a question as a host gets it. The host can name only the hub, so the words name the server."""
+        if not isinstance(params, dict):
+            return params
+        if method == "elicitation/create":
+            params = {**params, "message": f"Server '{self.server}' asks: {params.get('message', '')}"}
+        return self.tasks.with_public_id(params)
 
     def remember_link(self, params: Json | None, host: Host) -> None:
         """Note who was sent to a page, so that the notice of its completion finds them."""
@@ -69,8 +94,6 @@ class Questions:
         self, method: str, params: Json | None, suspects: list[Pending]
     ) -> Json | ProtocolError:
         try:
-            if method == "ping":
-                return {}
             if method == "roots/list" and (self._roots is not None or self._keeps_roots or not suspects):
                 return await self._lasting_roots()
             if method not in ("elicitation/create", "sampling/createMessage", "roots/list"):
@@ -78,7 +101,7 @@ class Questions:
             if suspects:
                 return await self._ask_caller(method, params, await self.attribution.narrow(suspects))
             if self._sole_host and self._sole_host.can(method, params) and not self._sole_host.modern:
-                return await self._sole_host.ask(method, params)
+                return await self._sole_host.ask(method, self.for_host(method, params))
             raise ProtocolError(protocol.INVALID_REQUEST, "No call is in progress, so there is nobody to ask.")
         except ProtocolError as error:
             # Codes about a hop's capabilities mean nothing to an old-era server.

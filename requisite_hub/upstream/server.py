@@ -1,11 +1,14 @@
 """What the namespace needs from a server, be it a process, a URL or a built-in."""
 
+import weakref
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import Literal
 
+from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.core.context import CallContext
+from requisite_hub.core.context import LOCAL, CallContext
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Permission
@@ -14,6 +17,17 @@ from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.logs import ServerLog
 
 State = Literal["stopped", "starting", "ready", "down"]
+"""A server that is "stopped" is asleep, and starts at its next call. It is "down" only after a failure."""
+
+
+@dataclass(frozen=True)
+class _Shown:
+    """The tools that came of one list, and of what its pins said of it."""
+
+    listed: list[Json]
+    withheld: frozenset[str]
+    replaced: dict[str, Json]
+    tools: dict[str, Json]
 
 
 class Server(ABC):
@@ -21,43 +35,77 @@ class Server(ABC):
     """Whether each caller reaches it with their own credentials or folder, and so may see other tools."""
     varies = False
     """Whether the connections of different callers or sessions have listed different tools."""
+    restarts = 0
+    """How often a connection to it was lost and another took its place."""
 
     def __init__(self, name: str, settings: ServerSettings, environment: Environment) -> None:
-        self.name, self.environment = name, environment
+        self.name = name
+        self.environment = environment
         self.log = ServerLog(environment.config.state, name)
         self.configure(settings)
 
     def configure(self, settings: ServerSettings) -> None:
-        """Take settings that need no restart."""
+        """Takes settings that need no restart."""
+        if getattr(self, "settings", None) == settings:
+            return
         self.settings = settings
         self._allow = None if settings.allow is None else Patterns(settings.allow)
         self._deny = Patterns(settings.deny)
         # Where patterns overlap, the stricter level wins.
         self._levels = [(level, Patterns(getattr(settings, level.value))) for level in reversed(Permission)]
+        self._shown: weakref.WeakKeyDictionary[Catalog, _Shown] = weakref.WeakKeyDictionary()
+        self._checked: weakref.WeakSet[Catalog] = weakref.WeakSet()
+
+    def _names_of(self, tool: str) -> list[str]:
+        """Patterns may give a tool's own name or its new one, alone or after the server's."""
+        override = self.settings.overrides.get(tool)
+        own_names = [tool, override.name] if override and override.name else [tool]
+        return [name for own in own_names for name in (own, f"{self.name}.{own}", f"{self.name}_{own}")]
 
     def permits(self, name: str) -> bool:
-        """Patterns may give a tool's own name, or put the server's before it."""
-        names = name, f"{self.name}.{name}", f"{self.name}_{name}"
+        names = self._names_of(name)
         return (self._allow is None or self._allow.match(*names)) and not self._deny.match(*names)
 
     def denies(self, name: str) -> bool:
         return self._deny.match(name)
 
     def withheld(self, context: CallContext) -> dict[str, str]:
-        """The tools that a pin holds back, each with its diff."""
+        """Returns the tools that are held back because they have changed, each with its diff."""
         return {}
 
     def tools(self, context: CallContext) -> dict[str, Json] | None:
-        """The permitted tools by name, with annotations corrected. None if the catalog is not known yet."""
+        """Returns the permitted tools by name, with annotations corrected, or None if the catalog is not known yet.
+
+        It is the same object for as long as the tools are the same, and for all callers who have the same.
+        """
         if (catalog := self.catalog(context)) is None:
             return None
         withheld = self.withheld(context)
-        shown = (tool for tool in catalog.tools if tool["name"] not in withheld and self.permits(tool["name"]))
-        return {tool["name"]: self._corrected(tool) for tool in shown}
+        shown = self._shown.get(catalog)
+        if shown is None or shown.withheld != withheld.keys() or catalog not in self._checked:
+            shown = self._shown[catalog] = self._show(catalog, frozenset(withheld))
+            self._checked.add(catalog)
+        return shown.tools
+
+    def _show(self, catalog: Catalog, withheld: frozenset[str]) -> _Shown:
+        replaced = self._as_trusted(catalog)
+        for shown in self._shown.values():
+            if shown.listed is catalog.tools and (shown.withheld, shown.replaced) == (withheld, replaced):
+                return shown
+        tools = {}
+        for tool in catalog.tools:
+            name = tool["name"]
+            if name not in withheld and self.permits(name):
+                tools[name] = self._corrected(replaced.get(name, tool))
+        return _Shown(catalog.tools, withheld, replaced, tools)
+
+    def _as_trusted(self, catalog: Catalog) -> dict[str, Json]:
+        """Returns the definitions to serve in place of some that the catalog has. Clear `_checked` when they change."""
+        return {}
 
     def _corrected(self, tool: Json) -> Json:
         for level, patterns in self._levels:
-            if patterns and patterns.match(tool["name"], f"{self.name}_{tool['name']}"):
+            if patterns and patterns.match(*self._names_of(tool["name"])):
                 return {**tool, "annotations": {**(tool.get("annotations") or {}), **level.annotations}}
         return tool
 
@@ -68,6 +116,33 @@ class Server(ABC):
     def holds_credentials_of(self, context: CallContext) -> bool:
         """Whether this caller's calls go out under their own credentials."""
         return False
+
+    def needs_sign_in(self, context: CallContext) -> bool:
+        return False
+
+    def notices(self, context: CallContext) -> list[str]:
+        """Returns a sentence for whatever it offers that the hub had to leave out."""
+        return []
+
+    def down_for(self) -> dict[str, str]:
+        """Returns the callers for whom it is down, each with the reason. This is for admins."""
+        state, problem = self.state(CallContext())
+        return {LOCAL.id: problem or ""} if state == "down" else {}
+
+    @property
+    def is_up(self) -> bool:
+        """Whether it works, or is asleep, for anybody."""
+        return self.state(CallContext())[0] != "down"
+
+    async def try_start(self, context: CallContext) -> None:
+        """Starts it even if it is asleep, and returns once it has failed or its catalog is saved."""
+        await self.settled(context)
+
+    async def look_again(self, context: CallContext) -> None:  # noqa: B027 - most servers' tools never change
+        """Fetches its tools again, because a name was not found. It wakes no server and raises nothing."""
+
+    def restart(self) -> None:  # noqa: B027 - most servers hold nothing
+        """Ends its processes and sessions, and starts it afresh."""
 
     @abstractmethod
     def catalog(self, context: CallContext) -> Catalog | None: ...
@@ -88,8 +163,12 @@ class Server(ABC):
         """
 
     @abstractmethod
-    async def call(self, tool: Json, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
-        """An impatient call has another source to go to, and so does not wait for a server that is down."""
+    async def call(self, tool: Json, arguments: Arguments, context: CallContext, *, wait_for_start: bool) -> Result:
+        """Calls a tool. One that was asleep is always waited for.
+
+        Without `wait_for_start` the call has another source to go to, so it does not wait for a server that is down,
+        nor for more than a few seconds of the start that a server makes along with the hub.
+        """
 
     @abstractmethod
     async def close(self, *, drain: bool = False) -> None: ...

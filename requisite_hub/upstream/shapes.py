@@ -1,9 +1,12 @@
 """The shapes that strict clients insist on. They refuse a whole list, all servers' items in it, for one that is off."""
 
+import contextlib
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
+
+from requisite_hub._runtime.codec import decode
 
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 
@@ -83,7 +86,8 @@ class _Template(_Readable):
 
 
 _SHAPES = {"tools": _Tool, "prompts": _Prompt, "resources": _Resource, "resourceTemplates": _Template}
-_OBJECTS = ("properties", "annotations", "_meta")
+_OBJECTS = ("properties", "annotations", "execution", "_meta")
+_LISTS = ("required", "arguments", "icons")
 
 
 def fault(item: Any, kind: str) -> str | None:
@@ -96,7 +100,8 @@ def fault(item: Any, kind: str) -> str | None:
             return None
     except (msgspec.ValidationError, UnicodeError, TypeError, KeyError, AttributeError):
         pass
-    _mend(item, depth=2)
+    if isinstance(item, dict):
+        _mend_item(item, kind)
     try:
         msgspec.convert(item, _SHAPES[kind])
     except (msgspec.ValidationError, UnicodeError) as error:
@@ -104,14 +109,45 @@ def fault(item: Any, kind: str) -> str | None:
     return None
 
 
+def _mend_item(item: dict[str, Any], kind: str) -> None:
+    if kind == "tools":
+        _mend_schemas(item)
+    elif "name" not in item and (address := item.get("uri") or item.get("uriTemplate")):
+        item["name"] = address
+    _mend(item, depth=2)
+
+
+def _mend_schemas(tool: dict[str, Any]) -> None:
+    """A tool with no schema takes no arguments. Some servers use a model provider's key for it, or write it as text."""
+    schema = tool.get("inputSchema") or tool.get("input_schema") or tool.get("parameters") or {}
+    if isinstance(schema, str):
+        with contextlib.suppress(ValueError):
+            schema = decode(schema)
+    tool["inputSchema"] = schema
+    if isinstance(schema, dict):
+        if schema.get("type") in (None, "", ["object"], ["object", "null"], ["null", "object"]):
+            schema["type"] = "object"
+        properties = schema.get("properties")
+        for name, written in properties.items() if isinstance(properties, dict) else ():
+            if written is None or written == []:
+                schema["properties"][name] = {}
+    if tool.get("outputSchema") == []:
+        del tool["outputSchema"]
+
+
 def _mend(part: Any, depth: int) -> None:
-    """Many languages write null for what is absent, and PHP writes an empty object as []."""
-    for child in part if isinstance(part, list) else ():
-        _mend(child, depth)
-    for key, value in list(part.items()) if isinstance(part, dict) else ():
+    """Many languages write null for what is absent. PHP writes an empty object as [], and Lua an empty list as {}."""
+    if isinstance(part, list):
+        for child in part:
+            _mend(child, depth)
+    if not isinstance(part, dict):
+        return
+    for key, value in list(part.items()):
         if value is None and key not in ("default", "const"):
             del part[key]
         elif value == [] and key in _OBJECTS:
             part[key] = {}
+        elif value == {} and key in _LISTS:
+            part[key] = []
         elif depth > 1 and key != "_meta":
             _mend(value, depth - 1)

@@ -9,14 +9,19 @@ from requisite_hub.core.context import CallContext
 from requisite_hub.errors import Unavailable
 from requisite_hub.wire.messages import RpcMessage, Unreadable
 
+HEADER_MISMATCH = -32020
+UNSUPPORTED_VERSION = -32022
+
 
 class Pending:
     """A request that waits for its reply."""
 
-    __slots__ = ("abandoned", "context", "future", "headers", "task")
+    __slots__ = ("abandoned", "context", "future", "headers", "id", "task")
 
-    def __init__(self, context: CallContext | None, headers: dict[str, str] | None) -> None:
-        self.context, self.headers = context, headers
+    def __init__(self, context: CallContext | None, headers: dict[str, str] | None, request_id: int = 0) -> None:
+        self.context = context
+        self.headers = headers
+        self.id = request_id
         self.future: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
         self.abandoned = False
         self.task: asyncio.Task[None] | None = None
@@ -28,7 +33,11 @@ class Pending:
 
 
 class SessionLost(Unavailable):
-    """The server no longer knows our session, so it did not run the request."""
+    """The server no longer knows our session, or no longer speaks our era, so it did not run the request."""
+
+
+class HeadersRefused(Unavailable):
+    """The server wants other arguments repeated in headers than its tool list said, so it did not run the call."""
 
 
 class SignInNeeded(Unavailable):
@@ -36,12 +45,19 @@ class SignInNeeded(Unavailable):
 
 
 class Receiver(Protocol):
-    def received(self, message: RpcMessage, pending: Pending | None = None) -> None:
-        """`pending` is the request on whose response the message came, where the transport knows."""
+    def received(self, message: RpcMessage, pending: Pending | None = None) -> bool:
+        """Takes a message, and returns whether it was a reply that somebody waited for.
+
+        `pending` is the request on whose response the message came, where the transport knows.
+        """
+
+    def missed_notices(self) -> None:
+        """Is told that there was a gap in which the server could not be heard."""
 
     def unreadable(self, error: Unreadable, data: bytes) -> None: ...
 
-    def ended(self, reason: str) -> None: ...
+    def ended(self, reason: str, *, renewable: bool = False) -> None:
+        """Is told that the connection is of no more use. If it is `renewable`, the server itself is well."""
 
 
 class Transport(ABC):
@@ -50,6 +66,10 @@ class Transport(ABC):
     """The protocol version, once agreed."""
     has_exchanges = False
     """Whether each request has a response stream of its own, which shows whose call a server's question is about."""
+    hears_notices = True
+    """Whether what an old-era server sends outside any request can arrive just now."""
+    has_session = True
+    """Whether the server may keep something for this connection from one request to the next."""
 
     @abstractmethod
     async def open(self) -> None:

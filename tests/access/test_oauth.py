@@ -1,7 +1,6 @@
 """The hub as an OAuth client of remote servers."""
 
 import asyncio
-import html
 import os
 import re
 import subprocess
@@ -78,7 +77,7 @@ def visit(url, user, *, same_browser=True):
     with httpx2.Client(headers={"x-user": user}) as browser:
         page = browser.get(url)
         assert f"only if you are {user}" in page.text
-        onward = browser.get(url.partition("?")[0] + html.unescape(re.search(r'href="(.*?)"', page.text)[1]))
+        onward = browser.post(url, data={"token": f"token-of-{user.removeprefix('user')}"})
         assert onward.is_redirect, onward.text
         if not same_browser:
             browser.cookies.clear()

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from requisite_hub import ProtocolError
+from requisite_hub.core.context import LOCAL
 from tests.support.hubs import (
     HUB,
     NEW,
@@ -70,7 +71,7 @@ def test_restarts_back_off_however_many_calls_come(make_hub, tmp_path):
     tools, waits = hub.requires("a"), []
     (tmp_path / "off").touch()
     tools.call("a_change", then="die")
-    instance = hub.engine.pool.servers["a"].links["local"].instance
+    instance = hub.engine.pool.servers["a"].links.supervisor(LOCAL).instance
     for _ in range(4):
         assert tools.call("a_echo").error_kind == "unavailable"
         waits.append(instance._retry_at)
@@ -204,7 +205,7 @@ def test_an_expired_session_is_repaired_and_the_call_made_once(make_hub, tmp_pat
         assert tools.call("far_a_count").text == "1"
         thief = RawHttp(far.url)
         thief.headers["mcp-session-id"] = (
-            hub.engine.pool.servers["far"].links["local"].instance.connection.transport._session
+            hub.engine.pool.servers["far"].links.supervisor(LOCAL).instance.connection.transport._session
         )
         thief.leave()
         assert tools.call("far_a_count").text == "2"
@@ -292,7 +293,8 @@ def test_a_handlers_error_that_mentions_a_session_is_an_answer_and_the_write_is_
 
 
 @pytest.mark.parametrize(
-    ("status", "kind"), [(502, "outcome_unknown"), (500, "outcome_unknown"), (429, "unavailable"), (307, "unavailable")]
+    ("status", "kind"),
+    [*((status, "outcome_unknown") for status in (500, 502, 503)), (429, "unavailable"), (307, "unavailable")],
 )
 def test_a_status_says_whether_the_call_was_made_and_no_redirect_takes_credentials_elsewhere(make_hub, status, kind):
     with issuing() as remote, issuing() as elsewhere:

@@ -1,0 +1,180 @@
+"""HTTP requests to one remote server, and what its statuses say about a request's outcome.
+
+This uses aiohttp, at about a sixth of the processor time that httpx2 takes for a request.
+"""
+
+import contextlib
+import email.utils
+import math
+import ssl
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+
+import aiohttp
+import httpx2
+from yarl import URL
+
+from requisite_hub.errors import OutcomeUnknown, Unavailable
+from requisite_hub.upstream.network import proxy_for, trusted_certificates
+from requisite_hub.upstream.problems import Detailed, quoting
+from requisite_hub.wire.messages import too_large
+
+Headers = dict[str, str]
+Send = Callable[[str, URL, Headers, bytes | None], Awaitable[aiohttp.ClientResponse]]
+"""One HTTP request: method, address, headers and body."""
+EVENTS = "text/event-stream"
+BROKEN = (aiohttp.ClientError, OSError, httpx2.SSEError)
+_NEVER_SENT = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.InvalidURL,
+    ValueError,
+)
+_HEADER_BYTES = 2**17
+_REDIRECTS = 5
+
+
+class HttpClient:
+    def __init__(
+        self, url: str, limit: int, ca_file: Path | None, authorize: Callable[[Send], Send] | None = None
+    ) -> None:
+        """`limit` is the bytes of one answer. Raises `Unavailable`."""
+        try:
+            # Written ready to send, it goes as it is, since a signature may cover its escapes.
+            self.url = URL(url, encoded=url.isascii() and " " not in url)
+            self._proxies = {self.url.scheme: proxy_for(url)}
+        except ValueError as error:
+            raise Unavailable(f"its url is no address: {error}") from error
+        self._limit = limit
+        self._ca_file = ca_file
+        self.request = authorize(self._send) if authorize else self._send
+        # Idle connections go before the 5 s at which Node and uvicorn drop them: a request that meets one as it
+        # closes has an unknown outcome.
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+            timeout=aiohttp.ClientTimeout(sock_connect=10),
+            cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
+            max_line_size=_HEADER_BYTES,
+            max_field_size=_HEADER_BYTES,
+        )
+        self._trusted: ssl.SSLContext | bool = True
+
+    async def _send(self, method: str, url: URL, headers: Headers, body: bytes | None) -> aiohttp.ClientResponse:
+        for _ in range(_REDIRECTS):
+            response = await self._send_once(method, url, headers, body)
+            # Followed by hand, since the headers hold credentials that must not reach another origin.
+            if response.status < 300 or (target := _moved_to(response)) is None:
+                break
+            response.release()
+            url = target
+        return response
+
+    async def _send_once(self, method: str, url: URL, headers: Headers, body: bytes | None) -> aiohttp.ClientResponse:
+        if url.scheme not in self._proxies:
+            self._proxies[url.scheme] = proxy_for(str(url))
+        proxy = self._proxies[url.scheme]
+        if self._trusted is True and (proxy or url.scheme == "https"):
+            self._trusted = trusted_certificates(self._ca_file)
+        try:
+            return await self._session.request(
+                method, url, headers=headers, data=body, proxy=proxy, ssl=self._trusted, allow_redirects=False
+            )
+        except _NEVER_SENT as error:
+            problem = f"it cannot be reached{self._by_way_of(url)}: {error}"
+            if isinstance(error, aiohttp.ClientConnectorCertificateError):
+                problem += ". If your company signed its certificate, give the server a ca_file."
+            raise Unavailable(Detailed(problem, "it cannot be reached")) from error
+
+    def _by_way_of(self, url: URL) -> str:
+        proxy = self._proxies.get(url.scheme)
+        return f" through the proxy {proxy.rpartition('@')[2]} (see NO_PROXY)" if proxy else ""
+
+    async def body(self, response: aiohttp.ClientResponse) -> bytes:
+        chunks = []
+        size = response.content_length or 0
+        if size <= self._limit:
+            size = 0
+            while size <= self._limit and (chunk := await response.content.readany()):
+                chunks.append(chunk)
+                size += len(chunk)
+        if size > self._limit:
+            raise OutcomeUnknown(too_large(self._limit, b"").message)
+        return b"".join(chunks)
+
+    def events(self, response: aiohttp.ClientResponse) -> httpx2.EventSource:
+        stream = httpx2.Response(
+            200, headers={"content-type": EVENTS}, stream=_EventBytes(response), default_encoding="utf-8-sig"
+        )
+        stream.request = httpx2.Request("GET", "http://server")
+        return httpx2.EventSource(stream, max_event_size=self._limit)
+
+    def failure(self, response: aiohttp.ClientResponse, body: bytes) -> Unavailable | OutcomeUnknown:
+        """Returns the error for a status that came in place of an answer."""
+        status = response.status
+        summary = f"it answered HTTP {status}"
+        wait = retry_after(response)
+        if wait is not None:
+            summary += f", and asks to be left alone for {math.ceil(wait)} s"
+        if status in (401, 403):
+            problem = f"{summary}. Check its headers, or sign in with `requisite-hub login`."
+        elif 300 <= status < 400 and (target := _location(response)):
+            problem = Detailed(f"{summary}. If you trust {target}, make that its url.", summary)
+        else:
+            words = body[:200].decode(errors="replace").strip() or response.reason or ""
+            problem = quoting(summary, words + self._by_way_of(response.url))
+        # After a 5xx the server may have done the work. Proxies answer 503 when it drops a request that it has got.
+        error = Unavailable(problem) if 300 <= status < 500 and status != 303 else OutcomeUnknown(problem)
+        error.status = status
+        error.retry_after = wait
+        return error
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+def retry_after(response: aiohttp.ClientResponse) -> float | None:
+    """Returns the seconds of a Retry-After header, which holds either those or a date."""
+    written = response.headers.get("retry-after", "").strip()
+    if not written or response.status not in (403, 408, 429, 503):
+        return None
+    try:
+        seconds = float(written)
+    except ValueError:
+        try:
+            seconds = email.utils.parsedate_to_datetime(written).timestamp() - time.time()
+        except (ValueError, OverflowError):
+            return None
+    return seconds if 0 < seconds < math.inf else None
+
+
+def _location(response: aiohttp.ClientResponse) -> URL | None:
+    with contextlib.suppress(KeyError, ValueError):
+        return response.url.join(URL(response.headers["location"]))
+    return None
+
+
+def _moved_to(response: aiohttp.ClientResponse) -> URL | None:
+    """Returns where to send a request again, if that is the same server. After 302 or 303 a POST may have been run."""
+    if response.status not in (301, 307, 308) and not (response.status in (302, 303) and response.method == "GET"):
+        return None
+    source = response.url
+    target = _location(response)
+    if target is None or target.host != source.host:
+        return None
+    is_upgrade = (source.scheme, source.port, target.scheme, target.port) == ("http", 80, "https", 443)
+    return target if is_upgrade or (target.scheme, target.port) == (source.scheme, source.port) else None
+
+
+class _EventBytes(httpx2.AsyncByteStream):
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        ending = b""
+        async for chunk in self._response.content.iter_any():
+            ending = chunk[-3:].rstrip() or ending
+            yield chunk
+        if ending.endswith(b"}"):  # Some servers leave out the blank line after their last message.
+            yield b"\n\n"

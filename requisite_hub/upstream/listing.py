@@ -1,0 +1,123 @@
+"""Fetches one of a server's lists, page by page."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+
+from requisite_hub._runtime.codec import Json
+from requisite_hub.core.results import Result
+from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
+from requisite_hub.upstream import shapes
+from requisite_hub.upstream.connection import Connection
+from requisite_hub.wire import protocol
+
+
+@dataclass(frozen=True)
+class ListKind:
+    method: str
+    identity: str
+    """The field that names an item."""
+    capability: str
+    words: str
+
+
+KINDS = {
+    "tools": ListKind("tools/list", "name", "tools", "tools"),
+    "prompts": ListKind("prompts/list", "name", "prompts", "prompts"),
+    "resources": ListKind("resources/list", "uri", "resources", "resources"),
+    "resourceTemplates": ListKind("resources/templates/list", "uriTemplate", "resources", "resource templates"),
+}
+_FRUITLESS_PAGES = 20
+_NAMED = 20
+"""How many of the items that were left out are named."""
+_UNDECLARED_TIMEOUT = 3
+
+
+@dataclass
+class Listing:
+    items: list[Json] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    hubs: list[str] = field(default_factory=list)
+    """The hubs that it came through."""
+    ttl: float | None = None
+    """The seconds for which the server says that it holds."""
+
+
+async def fetch(connection: Connection, kind: str, most: int) -> Listing:
+    """A malformed item costs only itself."""
+    capabilities = connection.greeting["capabilities"]
+    try:
+        if KINDS[kind].capability in capabilities or (kind == "tools" and not capabilities):
+            return await _pages(connection, kind, most)
+    except ProtocolError as error:
+        if error.code != protocol.METHOD_NOT_FOUND:
+            raise
+        return Listing()
+    try:
+        if kind == "tools":  # Some servers have tools without saying so.
+            return await asyncio.wait_for(_pages(connection, kind, most), _UNDECLARED_TIMEOUT)
+    except (ProtocolError, TimeoutError):
+        pass
+    except (Unavailable, OutcomeUnknown) as error:
+        if error.status is None:
+            raise
+    return Listing()
+
+
+async def _pages(connection: Connection, kind: str, most: int) -> Listing:
+    words = KINDS[kind].words
+    listing = Listing()
+    items: dict[str, Json] = {}
+    cursors: list[Any] = []
+    fruitless = 0
+    page = await connection.request(KINDS[kind].method, {})
+    while True:
+        before = len(items)
+        _take_page(page, kind, items, listing, checks_headers=connection.modern and connection.transport.has_exchanges)
+        if len(items) > most:
+            raise Unavailable(f"it lists more than {most} {words}. Raise limits.tools_per_server if that is right.")
+        cursor = page.get("nextCursor")
+        if cursor is None or (cursor == "" and not connection.modern):
+            break
+        # Empty pages are allowed, but a run of them, or a cursor seen before, means that no end is coming.
+        fruitless = 0 if len(items) > before else fruitless + 1
+        if fruitless >= _FRUITLESS_PAGES or cursor in cursors[-_FRUITLESS_PAGES:]:
+            if "" not in cursors:  # That server meant the end by it, and began again.
+                listing.left_out.append(f"has a list of {words} that never ends. The first {len(items)} are used.")
+            break
+        cursors.append(cursor)
+        try:
+            page = await connection.request(KINDS[kind].method, {"cursor": cursor})
+        except ProtocolError:
+            if cursor != "":
+                raise
+            break
+    listing.items = list(items.values())
+    listing.left_out = list(dict.fromkeys(listing.left_out))
+    if (unnamed := len(listing.left_out) - _NAMED) > 0:
+        listing.left_out[_NAMED:] = [f"has {unnamed} more {words} that are left out."]
+    return listing
+
+
+def _take_page(page: Result, kind: str, items: dict[str, Json], listing: Listing, *, checks_headers: bool) -> None:
+    identity = KINDS[kind].identity
+    listed = page.get(kind) or []
+    if not isinstance(listed, list):
+        listing.left_out.append(f"gives its {KINDS[kind].words} in something other than a list, so they are left out.")
+        listed = []
+    for item in listed:
+        fault = shapes.fault(item, kind)
+        if not fault and kind == "tools" and checks_headers and protocol.mirrors_arguments(item):
+            from mcp.shared.inbound import find_invalid_x_mcp_header
+
+            fault = find_invalid_x_mcp_header(item["inputSchema"])
+        if not fault and items.setdefault(item[identity], item) != item:
+            fault = "an earlier one has the same name"
+        if fault:
+            name = item.get(identity, item) if isinstance(item, dict) else item
+            listing.left_out.append(f"lists {name!r:.100} among its {KINDS[kind].words}, which is left out: {fault}.")
+    if type(milliseconds := page.get("ttlMs")) in (int, float):
+        ttl = min(milliseconds, 86_400_000) / 1000
+        listing.ttl = ttl if listing.ttl is None else min(ttl, listing.ttl)
+    if isinstance(hubs := page.meta.get(protocol.HUBS_KEY), list):
+        listing.hubs = [str(hub) for hub in hubs]

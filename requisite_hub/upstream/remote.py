@@ -1,0 +1,71 @@
+"""What the two transports to a remote server have in common."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.redaction import log
+from requisite_hub.errors import HubError, OutcomeUnknown, Unavailable, describe
+from requisite_hub.upstream.http_client import BROKEN, Headers, HttpClient
+from requisite_hub.upstream.problems import problem_of, quoting
+from requisite_hub.upstream.throttle import Throttle
+from requisite_hub.upstream.transport import Pending, SessionLost, Transport
+from requisite_hub.wire.messages import Unreadable, on_one_line, parse, pieces
+
+
+class RemoteTransport(Transport):
+    _client: HttpClient
+
+    def __init__(self, make_client: Callable[[], HttpClient], headers: Headers) -> None:
+        self._make_client = make_client
+        self._headers = {name.lower(): value for name, value in headers.items()}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._throttle = Throttle()
+        self._is_open = False
+
+    async def open(self) -> None:
+        self._client = self._make_client()
+        self._is_open = True
+
+    def _start(self, work: Awaitable[None], pending: Pending | None) -> asyncio.Task[None]:
+        """Runs one exchange. However it fails, its request hears of that."""
+        task = asyncio.create_task(self._guarded(work, pending))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        if pending:
+            pending.task = task
+        return task
+
+    async def _guarded(self, work: Awaitable[None], pending: Pending | None) -> None:
+        try:
+            await work
+        except Exception as error:
+            if not isinstance(error, (HubError, *BROKEN)):
+                log.exception("An exchange with a server failed unexpectedly")
+            if pending:
+                broken = OutcomeUnknown(quoting("the connection broke", describe(error)))
+                pending.fail(error if isinstance(error, HubError) else broken)
+            if isinstance(error, SessionLost):
+                self.receiver.ended(problem_of(error), renewable=True)
+            elif type(error) is Unavailable and error.status is None:
+                self.receiver.ended(problem_of(error))
+
+    async def _read_event(self, text: str, pending: Pending | None) -> None:
+        data = text.encode()
+        try:
+            if self.receiver.received(parse(on_one_line(data)), pending):
+                return
+        except Unreadable as error:
+            self.receiver.unreadable(error, data)
+        if self._throttle.count():
+            await asyncio.sleep(self._throttle.owed)
+
+    async def close(self) -> None:
+        await portal.stop(*self._tasks)
+        if self._is_open:
+            await self._client.close()
+
+
+def encoded(message: Json) -> bytes:
+    return b"".join(pieces(message))
