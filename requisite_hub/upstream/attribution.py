@@ -99,9 +99,7 @@ class Attribution:
                     while turn.calls and turn.session is not session and name not in self.quiet:
                         await turn.free.wait()
         except TimeoutError:
-            raise Unavailable(
-                "it is busy with another host's question. Try again."
-            ) from None
+            raise Unavailable("it is busy with another host's question. Try again.") from None
         if name in self.quiet:
             yield
             return

@@ -21,7 +21,12 @@ class Credentials:
     """Nothing of OAuth is loaded until the server asks for it, or somebody has signed in."""
 
     def __init__(
-        self, make_account: Callable[[], "Account"], record: SignInRecord, changed: Callable[[], None], *, is_wanted: bool
+        self,
+        make_account: Callable[[], "Account"],
+        record: SignInRecord,
+        changed: Callable[[], None],
+        *,
+        is_wanted: bool,
     ) -> None:
         """`changed` is told when somebody has signed in or out, in whichever process."""
         self._make_account = make_account

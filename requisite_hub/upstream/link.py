@@ -237,7 +237,9 @@ class Link:
             log.warning("Server %s is down: %s", server.name, problem)
         elif state == "ready" and self.lists.is_outdated("tools"):  # It announced a change right behind its list.
             self._outdate("tools")
-        server.environment.events.emit("server", server=server.name, caller=self.caller.id, state=state, problem=problem)
+        server.environment.events.emit(
+            "server", server=server.name, caller=self.caller.id, state=state, problem=problem
+        )
         if state == "stopped":
             self._common.capacity.vacate(self._slot)
             self._common.stopped(self)

@@ -127,7 +127,9 @@ class Account:
         last = self._last_challenge
         lacking = f" with the scope {' '.join(last.scopes)[:200]}" if last and last.insufficient_scope else ""
         if self.settings.grant:
-            failure = Unavailable(f"it refuses the issuer's tokens, and wants one{lacking}. Check the keys under oauth.")
+            failure = Unavailable(
+                f"it refuses the issuer's tokens, and wants one{lacking}. Check the keys under oauth."
+            )
             failure.status = 401
             return failure
         return SignInNeeded(f"it needs a sign-in{lacking.rstrip()}. {self._advice}")
