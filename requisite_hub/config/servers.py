@@ -65,6 +65,10 @@ class ServerSettings(Section):
     oauth: OAuthSettings | Literal[False] | None = None
     """Left out, a server that asks for OAuth gets the tokens from `login`."""
     builtin: str | None = None
+    openapi: Text | None = None
+    """The file or address of a REST API's OpenAPI document."""
+    base_url: str | None = None
+    """Where that API is, if not where its document says."""
 
     disabled: bool = False
     hosts: Names | None = None
@@ -118,12 +122,17 @@ class ServerSettings(Section):
 
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:
-        ways = [key for key in ("command", "url", "builtin") if getattr(self, key)]
+        ways = [key for key in ("command", "url", "openapi", "builtin") if getattr(self, key)]
         if len(ways) != 1 and not self.disabled:
             found = f" It has {' and '.join(ways)}." if ways else ""
-            raise Fault(f"a server needs exactly one of command, url and builtin.{found}")
-        if self.url and not self.url.lower().startswith(("http://", "https://", "$")):
-            raise Fault("start the address with http:// or https://.", "url")
+            raise Fault(f"a server needs exactly one of command, url, openapi and builtin.{found}")
+        for key, address in (("url", self.url), ("base_url", self.base_url)):
+            if address and not address.lower().startswith(("http://", "https://", "$")):
+                raise Fault("start the address with http:// or https://.", key)
+        if self.base_url and not (self.openapi or self.builtin or self.disabled):
+            raise Fault("this goes with openapi. An MCP server's address is its url.", "base_url")
+        if self.openapi and self.oauth and not self.base_url:
+            raise Fault("tokens are asked for one address, so oauth with openapi needs a base_url.", "oauth")
         for key, value in (("command", self.command), ("cwd", self.cwd), ("args", self.args), ("env", self.env)):
             words = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
             if any(_ESCAPED_PATH.match(word or "") for word in words):
@@ -151,12 +160,19 @@ class ServerSettings(Section):
                 raise Fault(f"unknown key.{hint or f' The options of {name} are: ' + ', '.join(options) + '.'}", key)
 
     @property
+    def is_remote(self) -> bool:
+        return bool(self.url or self.openapi)
+
+    @property
     def options(self) -> dict[str, Any]:
         """A built-in's own keys."""
-        return {key: value for key, value in (self.model_extra or {}).items() if key not in _FOREIGN}
+        options = {key: value for key, value in (self.model_extra or {}).items() if key not in _FOREIGN}
+        if self.builtin and self.base_url:
+            options["base_url"] = self.base_url
+        return options
 
     @property
     def definition(self) -> dict[str, Any]:
         """What says which server this is, as opposed to how the hub treats it."""
-        keys = {"command", "args", "env", "cwd", "url", "type", "headers"}
+        keys = {"command", "args", "env", "cwd", "url", "type", "headers", "openapi", "base_url"}
         return self.model_dump(include=keys, exclude_defaults=True)

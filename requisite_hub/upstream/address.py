@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -67,9 +68,10 @@ class Address:
         """Names what is saved for this server."""
         self.credentials: Credentials | None = None
         has_own_header = "authorization" in map(str.lower, self.headers)
-        if settings.url and (settings.oauth or (settings.oauth is None and not has_own_header)):
+        resource = self._definition.get("url") or self._definition.get("base_url")
+        if resource and (settings.oauth or (settings.oauth is None and not has_own_header)):
             self._oauth = expand(settings.oauth.model_dump() if settings.oauth else {}, variables)
-            self._record = SignInRecord(self._user, self._definition["url"], self._oauth.get("client_id"))
+            self._record = SignInRecord(self._user, resource, self._oauth.get("client_id"))
             self.credentials = Credentials(self._account, self._record, sign_in_changed, is_wanted=bool(settings.oauth))
             if settings.oauth:
                 self.key = files.fingerprint(self.key, self._oauth, self._user)
@@ -77,15 +79,17 @@ class Address:
     def _filled(self, variables: dict[str, str]) -> Json:
         settings = self._settings
         filled: Json = expand(settings.definition, variables)
-        if "url" in filled:
-            # What is said of a caller is text, and must not steer the address.
-            quoted = {key: quote(value, safe="") for key, value in variables.items() if key.startswith("caller.")}
-            filled["url"] = expand(settings.url, {**variables, **quoted})
+        # What is said of a caller is text, and must not steer an address or a path.
+        quoted = {key: quote(value, safe="") for key, value in variables.items() if key.startswith("caller.")}
+        for key in filled.keys() & {"url", "base_url", "openapi"}:
+            filled[key] = expand(getattr(settings, key), {**variables, **quoted})
+        if "openapi" in filled and not filled["openapi"].lower().startswith(("http://", "https://")):
+            filled["openapi"] = self._environment.config.resolve(filled["openapi"]).resolve().as_uri()
         for header, value in filled.get("headers", {}).items():
             if "\n" in value.strip() or "\r" in value.strip():
                 raise Unset(f"its header {header} would hold a line break. Correct the value that goes into it.")
             filled["headers"][header] = value.strip()
-        for key in ("args", "env", "headers", "url"):
+        for key in ("args", "env", "headers", "url", "base_url"):
             redaction.remember_in(filled.get(key))
         if settings.command:
             # On stdio a child gets the host's working folder, as it would with no hub. Elsewhere no host has one.
@@ -137,10 +141,15 @@ class Address:
         from requisite_hub.upstream.sse import Sse
         from requisite_hub.upstream.streamable_http import StreamableHttp
 
-        def client() -> HttpClient:
-            authorize = self.credentials.authorize if self.credentials else None
-            return HttpClient(definition["url"], limit, self._ca_file, authorize)
+        authorize = self.credentials.authorize if self.credentials else None
+        make_client = partial(HttpClient, limit=limit, ca_file=self._ca_file, authorize=authorize)
+        if "openapi" in definition:
+            from requisite_hub.upstream.openapi.transport import OpenApi
 
+            plain_client = partial(HttpClient, limit=limit, ca_file=self._ca_file)
+            yield OpenApi(definition["openapi"], definition.get("base_url"), self.headers, make_client, plain_client)
+            return
+        client = partial(make_client, definition["url"])
         kind = definition.get("type")
         if kind != "sse":
             yield StreamableHttp(client, self.headers)

@@ -53,7 +53,7 @@ class ExternalServer(Server):
         self.personal = self.signs_in_callers or any(variable.startswith("caller.") for variable in variables)
         self.links = Links(self, capacity, self._review)
         self._capacity = capacity
-        self._is_remote = bool(settings.url)
+        self._is_remote = settings.is_remote
         self._in_flight = 0
         self._lost_state = LostState(name)
         self._reviewed: weakref.WeakSet[Catalog] = weakref.WeakSet()
@@ -357,7 +357,7 @@ class ExternalServer(Server):
         return result
 
     def _check_still_allowed(self, tool: Json | None, context: CallContext) -> None:
-        """The rules were applied to the tool as it was listed before, and the list just fetched may be a changed one."""
+        """The rules were applied to the tool as it was listed before, and a list has just been fetched."""
         if tool is None:
             return
         if tool["name"] in self.withheld(context):

@@ -59,6 +59,8 @@ class HttpClient:
             max_line_size=_HEADER_BYTES,
             max_field_size=_HEADER_BYTES,
         )
+        # aiohttp would send a PUT or DELETE again when a connection drops, and has no public switch for that.
+        self._session._retry_connection = False
         self._trusted: ssl.SSLContext | bool = True
 
     async def _send(self, method: str, url: URL, headers: Headers, body: bytes | None) -> aiohttp.ClientResponse:

@@ -60,7 +60,7 @@ class Link:
         """The main link is that of the hub's own user. It is always there, and counts against no limit."""
         self.stays = False
         """Whether it stays connected while it is not used, as for a session that is still open."""
-        self.instance = Instance(self, remote=bool(server.settings.url))
+        self.instance = Instance(self, remote=server.settings.is_remote)
         self.subscriptions = Subscriptions()
         self.sign_ins: set[asyncio.Task[None]] = set()
         self.needs_sign_in = False

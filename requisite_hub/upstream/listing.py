@@ -119,5 +119,7 @@ def _take_page(page: Result, kind: str, items: dict[str, Json], listing: Listing
     if type(milliseconds := page.get("ttlMs")) in (int, float):
         ttl = min(milliseconds, 86_400_000) / 1000
         listing.ttl = ttl if listing.ttl is None else min(ttl, listing.ttl)
+    if isinstance(left_out := page.meta.get(protocol.LEFT_OUT_KEY), list):
+        listing.left_out += [sentence[:500] for sentence in left_out if isinstance(sentence, str)]
     if isinstance(hubs := page.meta.get(protocol.HUBS_KEY), list):
         listing.hubs = [str(hub) for hub in hubs]

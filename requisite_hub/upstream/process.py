@@ -98,10 +98,7 @@ class Process(Transport):
     def _read(self, line: Line) -> None:
         if len(line) > LARGE and self._child and self._child.stdout:
             widen(self._child.stdout.fileno())
-        if line[0] == _OPEN_BRACE:
-            awaited = self._take(line)
-        else:
-            awaited = self._take_from_text(bytes(line))
+        awaited = self._take(line) if line[0] == _OPEN_BRACE else self._take_from_text(bytes(line))
         if not awaited and self._throttle.count() and self._stdout.is_reading():
             self._stdout.pause_reading()
             asyncio.get_running_loop().call_soon(self._resume_output)

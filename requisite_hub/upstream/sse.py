@@ -1,4 +1,4 @@
-"""The older HTTP+SSE transport. Everything from the server comes on one stream, whose first event says where to post."""
+"""The older HTTP+SSE transport. The server sends everything on one stream, whose first event says where to post."""
 
 import asyncio
 import contextlib

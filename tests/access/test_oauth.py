@@ -69,7 +69,7 @@ def test_client_credentials_and_a_callers_token_never_reaching_the_server(tmp_pa
     with http_hub(write_config(tmp_path, mcpServers=servers, auth={"tokens": {"ada": {"token": "ada-token"}}})) as hub:
         client = RawHttp(hub.url, new=True, headers={"authorization": "Bearer ada-token"})
         assert client.text("api_whoami") == "robot"
-        assert "401" in client.text("bare_whoami")
+        assert "could not start" in client.text("bare_whoami")
     assert not [header for header in issuer.seen if "ada-token" in header]
 
 

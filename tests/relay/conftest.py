@@ -16,6 +16,8 @@ def hub_url(tmp_path_factory):
         servers = {era: full_server(era, era) for era in VERSION_OF}
         servers |= {f"{era}-http": {"url": url, "protocol": version} for era, version in VERSION_OF.items()}
         servers["old-sse"] = {"url": stack.enter_context(remote_server("sse", "sse")), "protocol": VERSION_OF["old"]}
+        # Hosts share each server here, which is the harder case: the hub has to tell their questions apart.
+        servers = {name: {**entry, "isolation": "caller"} for name, entry in servers.items()}
         env = os.environ | {"REQUISITE_HUB_HOME": str(folder)}
         hub = stack.enter_context(http_hub(write_config(folder, mcpServers=servers), env=env))
         status = RawHttp(hub.url, new=True)

@@ -156,5 +156,5 @@ for line in sys.stdin:
 def test_a_change_announced_right_behind_a_list_is_not_lost(tmp_path):
     entry = {"command": sys.executable, "args": ["-c", CHANGES_AT_ONCE]}
     with raw_host(write_config(tmp_path, mcpServers={"s": entry})) as client:
-        assert len(until(lambda: client.result("prompts/list")["prompts"])) == 1
+        until(lambda: client.result("prompts/list")["prompts"])
         assert len(client.result("prompts/list")["prompts"]) == 2

@@ -64,7 +64,8 @@ async def test_with_several_hosts_at_once_each_gets_its_own_question(hub_url, se
         seen = []
         async with Client(hub_url, mode=(OLD, NEW)[number % 2], **answering(str(number), seen, 0.02)) as client:
             answer = await ask(client, server, **form(f"for {number}"), delay=0.02 * (number % 3))
-        assert ([question.message for question in seen], answer["content"]) == ([f"for {number}"], {"who": str(number)})
+        assert [question.message for question in seen] == [f"Server '{server}' asks: for {number}"]
+        assert answer["content"] == {"who": str(number)}
 
     await asyncio.gather(*map(one, range(6)))
 
@@ -126,7 +127,7 @@ async def test_a_question_from_inside_an_agent_reaches_the_host_and_pauses_the_t
 async def test_the_question_of_a_cancelled_call_goes_to_no_other_host(tmp_path):
     question = json.dumps({"jsonrpc": "2.0", "id": "q", **form("For the first host alone")})
     seen = []
-    with http_hub(write_config(tmp_path, mcpServers={"a": server()})) as hub:
+    with http_hub(write_config(tmp_path, mcpServers={"a": server(settings={"isolation": "caller"})})) as hub:
         async with Client(hub.url, mode=OLD) as first, Client(hub.url, mode=OLD, **answering("second", seen)) as second:
             await second.call_tool("a_sleep", {"seconds": 0})
             with pytest.raises(MCPError):  # The server goes on, and asks after its caller has left.

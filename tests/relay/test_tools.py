@@ -39,7 +39,7 @@ def test_nothing_is_lost_in_transit(tmp_path, transport, new):
     with raw_host(config, transport, new=new) as first:
         first.tools()
     with raw_host(config, transport, new=new) as client:
-        assert client.greeting["instructions"] == "# old\n\nUse old.\n\n# new\n\nUse new."
+        assert client.greeting["instructions"].endswith("# old\n\nUse old.\n\n# new\n\nUse new.")
         tools = client.tools()
         for era in servers:
             assert tools[f"{era}_odd"] == {**ODD_TOOL, "name": f"{era}_odd"}

@@ -198,7 +198,7 @@ def test_a_restarted_remote_server_is_found_again(make_hub, transport):
 
 def test_an_expired_session_is_repaired_and_the_call_made_once(make_hub, tmp_path):
     (tmp_path / "far").mkdir()
-    far_config = write_config(tmp_path / "far", mcpServers={"a": server()})
+    far_config = write_config(tmp_path / "far", mcpServers={"a": server(settings={"isolation": "caller"})})
     with http_hub(far_config) as far:
         hub = make_hub(mcpServers={"far": {"url": far.url, "protocol": "2025-11-25"}})
         tools = hub.requires("far")
