@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.shared import shared_of
+from requisite_hub.core.runs import Run
 from requisite_hub.errors import ConfigError
 from requisite_hub.models.errors import ModelError
-from requisite_hub.models.messages import Message
+from requisite_hub.models.estimates import tokens_in
+from requisite_hub.models.estimates import tokens_of as tokens_of
+from requisite_hub.models.messages import Message, Model
 
-if TYPE_CHECKING:
-    from requisite_hub.agents.loop import Loop
-
-_IMAGE_TOKENS = 1500
+Summariser = str | Model | Sequence[str | Model] | None
 _KEPT_OF_OLD_RESULT = 200
 _SUMMARISED_AT_ONCE = 50_000
 _SUMMARY = "[A summary of earlier messages]\n"
@@ -24,15 +24,28 @@ _SUMMARISE = (
 )
 
 
-def _tokens(message: Message) -> int:
-    texts = message.content, message.thinking, *(call.arguments for call in message.tool_calls)
-    size = sum(len(text) if text.isascii() else len(text.encode(errors="replace")) for text in texts)
-    return 4 + size // 4 + _IMAGE_TOKENS * len(message.images)
+class Shortener(Protocol):
+    def shorten(self, result: Message, limit: int) -> Message:
+        """Keeps a result's whole text as an artifact, and returns what stands for it."""
 
 
-def tokens_of(messages: Sequence[Message]) -> int:
-    """An estimate: four bytes to a token."""
-    return sum(map(_tokens, messages))
+class HistoryContext(Protocol):
+    """An agent's loop, as a policy sees it."""
+
+    prompt: str
+    summary: tuple[str, int]
+    """Of the conversation, and how many of its messages that covers."""
+
+    @property
+    def run(self) -> Run:
+        """Returns the run that the history is for."""
+
+    @property
+    def calls(self) -> Shortener:
+        """Returns what keeps the run's artifacts."""
+
+    async def aside(self, *messages: Message | str, model: Summariser = None) -> str:
+        """Asks a model something outside the history: the run's own, unless another is named."""
 
 
 def transcript(messages: Sequence[Message]) -> str:
@@ -48,7 +61,8 @@ def summary_message(summary: str) -> Message:
 
 def _tail(messages: Sequence[Message], limit: int, size: Callable[[Message], int]) -> list[Message]:
     """The latest messages that fit. They open with what the user asked, even if some of what followed is left out."""
-    spent, start = 0, len(messages)
+    spent = 0
+    start = len(messages)
     while start and spent + size(messages[start - 1]) <= limit:
         start -= 1
         spent += size(messages[start])
@@ -68,12 +82,14 @@ def _exchange_at(messages: Sequence[Message], index: int) -> int:
     return next((start for start in range(min(index, len(messages) - 1), 0, -1) if messages[start].role == "user"), 0)
 
 
-async def _summarise(summary: str, messages: Sequence[Message], loop: "Loop", tokens: int) -> str:
+async def _summarise(
+    summary: str, messages: Sequence[Message], loop: HistoryContext, tokens: int, model: Summariser
+) -> str:
     """In pieces of `tokens`, since the whole may be what did not fit."""
     text = transcript(messages)
     for start in range(0, len(text), tokens * 4):
         so_far = f"The summary so far: {summary}\n" if summary else ""
-        summary = await loop.aside(f"{_SUMMARISE}{so_far}{text[start : start + tokens * 4]}")
+        summary = await loop.aside(f"{_SUMMARISE}{so_far}{text[start : start + tokens * 4]}", model=model)
         if not summary.strip():  # It would stand in for those messages for good.
             raise ModelError(f"The model of '{loop.run.name}' wrote an empty summary of the history. Try again.")
     return summary
@@ -87,29 +103,33 @@ class HistoryPolicy:
             if type(value) is int and value < 1:
                 raise ConfigError(f"{type(self).__name__}: {name} must be 1 or more.")
 
-    async def before_run(self, earlier: list[Message], loop: "Loop") -> list[Message]:
+    async def before_run(self, earlier: list[Message], loop: HistoryContext) -> list[Message]:
         """Choose from the conversation before this run's prompt, which is `loop.prompt`."""
         return earlier
 
-    async def before_turn(self, messages: list[Message], loop: "Loop") -> list[Message]:
+    async def before_turn(self, messages: list[Message], loop: HistoryContext) -> list[Message]:
         """Shorten all that the model is about to be sent, as a new list."""
         return messages
 
 
 @dataclass(frozen=True)
 class LastMessages(HistoryPolicy):
+    """Shows the model at most `count` of the messages before the prompt."""
+
     count: int
 
-    async def before_run(self, earlier: list[Message], loop: "Loop") -> list[Message]:
+    async def before_run(self, earlier: list[Message], loop: HistoryContext) -> list[Message]:
         return _tail(earlier, self.count, lambda _: 1)
 
 
 @dataclass(frozen=True)
 class TokenBudget(HistoryPolicy):
+    """Shows the model as many of the messages before the prompt as fit in about `tokens`."""
+
     tokens: int
 
-    async def before_run(self, earlier: list[Message], loop: "Loop") -> list[Message]:
-        return _tail(earlier, self.tokens, _tokens)
+    async def before_run(self, earlier: list[Message], loop: HistoryContext) -> list[Message]:
+        return _tail(earlier, self.tokens, tokens_in)
 
 
 @dataclass(frozen=True)
@@ -117,28 +137,30 @@ class Summary(HistoryPolicy):
     """Once more than `after` messages are not summarised, all but the latest half of those are."""
 
     after: int = 40
+    model: Summariser = None
+    """The model that writes the summary, such as a cheaper one. None is the agent's own."""
 
-    async def before_run(self, earlier: list[Message], loop: "Loop") -> list[Message]:
+    async def before_run(self, earlier: list[Message], loop: HistoryContext) -> list[Message]:
         summary, covered = loop.summary
-        if (
-            len(earlier) - covered > self.after
-            and (end := _exchange_at(earlier, len(earlier) - self.after // 2)) > covered
-        ):
-            loop.summary = await _summarise(summary, earlier[covered:end], loop, _SUMMARISED_AT_ONCE), end
-            covered = end
+        if len(earlier) - covered > self.after:
+            end = _exchange_at(earlier, len(earlier) - self.after // 2)
+            if end > covered:
+                summary = await _summarise(summary, earlier[covered:end], loop, _SUMMARISED_AT_ONCE, self.model)
+                loop.summary = summary, end
+                covered = end
         return earlier[covered:]
 
 
 @dataclass(frozen=True)
 class Recall(HistoryPolicy):
-    """The exchanges that hold the last `keep` messages, and the `limit` older ones most like the prompt."""
+    """Shows the exchanges that hold the last `keep` messages, and the `limit` older ones most like the prompt."""
 
     limit: int = 3
     keep: int = 6
     embedder: Any = None
     _texts: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
 
-    async def before_run(self, earlier: list[Message], loop: "Loop") -> list[Message]:
+    async def before_run(self, earlier: list[Message], loop: HistoryContext) -> list[Message]:
         recent = _exchange_at(earlier, len(earlier) - self.keep)
         starts = [index for index in range(recent) if index == 0 or earlier[index].role == "user"]
         older = [earlier[start:end] for start, end in pairwise([*starts, recent])]
@@ -165,8 +187,10 @@ class Compaction(HistoryPolicy):
     """
 
     tokens: int = 100_000
+    model: Summariser = None
+    """The model that writes the summary, such as a cheaper one. None is the agent's own."""
 
-    async def before_turn(self, messages: list[Message], loop: "Loop") -> list[Message]:
+    async def before_turn(self, messages: list[Message], loop: HistoryContext) -> list[Message]:
         if tokens_of(messages) <= self.tokens:
             return messages
         latest = max(index for index, message in enumerate(messages) if message.role != "tool")
@@ -179,18 +203,18 @@ class Compaction(HistoryPolicy):
             messages = _set_aside(messages, loop, max(self.tokens * 2 // results, _KEPT_OF_OLD_RESULT))
         return messages
 
-    async def _summarised(self, messages: list[Message], latest: int, loop: "Loop") -> list[Message]:
+    async def _summarised(self, messages: list[Message], latest: int, loop: HistoryContext) -> list[Message]:
         """The instructions, the prompt and the latest turn stay word for word."""
         asked = [i for i, m in enumerate(messages) if m.role == "user" and not m.content.startswith(_SUMMARY)][-1:]
         old = [m for i, m in enumerate(messages[:latest]) if m.role != "system" and i not in asked]
         if tokens_of(old) <= self.tokens // 8:
             return messages
-        summary = summary_message(await _summarise("", old, loop, max(self.tokens, 1000)))
+        summary = summary_message(await _summarise("", old, loop, max(self.tokens, 1000), self.model))
         system = [message for message in messages[:latest] if message.role == "system"]
         return [*system, summary, *(messages[index] for index in asked if index < latest), *messages[latest:]]
 
 
-def _set_aside(messages: list[Message], loop: "Loop", limit: int) -> list[Message]:
+def _set_aside(messages: list[Message], loop: HistoryContext, limit: int) -> list[Message]:
     return [
         loop.calls.shorten(message, limit)
         if message.role == "tool" and len(message.content) > limit + _KEPT_OF_OLD_RESULT
@@ -202,12 +226,14 @@ def _set_aside(messages: list[Message], loop: "Loop", limit: int) -> list[Messag
 def of_settings(settings: Json) -> list[HistoryPolicy]:
     """From the keys under `history` in the config."""
     kinds: dict[str, Callable[[int], HistoryPolicy]] = {
-        "summary": Summary,
+        "summary": lambda after: Summary(after, settings.get("model")),
         "recall": lambda limit: Recall(limit, embedder=settings.get("embeddings")),
         "last": LastMessages,
         "tokens": TokenBudget,
-        "compact": Compaction,
+        "compact": lambda tokens: Compaction(tokens, settings.get("model")),
     }
-    if unknown := settings.keys() - {*kinds, "embeddings"}:
+    if unknown := settings.keys() - {*kinds, "embeddings", "model"}:
         raise ConfigError(f"history has no key '{unknown.pop()}'. Its keys are: {', '.join(kinds)}.")
+    if settings.get("model") and settings.get("summary") is None and settings.get("compact") is None:
+        raise ConfigError("history has a model, which writes summaries, but neither summary nor compact. Add one.")
     return [kind(settings[key]) for key, kind in kinds.items() if settings.get(key) is not None]

@@ -194,7 +194,7 @@ def test_a_paused_turn_is_continued(make, host, run):
 @pytest.mark.parametrize("wire", ["anthropic"])
 def test_the_providers_own_tools_come_beside_the_agents(ai, host):
     ai.chat("Go", tools=[look], extra={"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, max_turns=1)
-    assert [each["name"] for each in host.last["tools"]] == ["look", "web_search"]
+    assert [each["name"] for each in host.last["tools"]] == ["look", "hub_artifact", "web_search"]
 
 
 @pytest.mark.parametrize("wire", ["anthropic"])
