@@ -1,13 +1,16 @@
 """Rate and spending limits, and tools that change what they say."""
 
+import os
 import shlex
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
 
-from requisite_hub import Agent, ConfigError, LimitError
+from requisite_hub import Agent, CapabilityError, ConfigError, LimitError, tool
 from requisite_hub.testing import ScriptedModel
-from tests.support.hubs import cli, server, until, write_config
+from tests.support.hubs import cli, free_port, server, until, write_config
 from tests.support.raw import raw_host
 
 
@@ -106,3 +109,105 @@ def test_a_pin_holds_for_a_callers_first_call_and_can_be_lifted_for_a_personal_s
     assert "withheld until" in tools.call("a_t").text
     assert "Trusted: t." in cli("trust", "a", "--config", tmp_path / "hub.json").stdout
     until(lambda: "a_t" in tools)
+
+
+def pinned(tmp_path, words, **settings):
+    """A server whose command line stays the same, whatever it says."""
+    entry = server(only=True, tools={"steady": {}, "shifty": {"description": words}})
+    (tmp_path / "server.sh").write_text(shlex.join(["exec", entry["command"], *entry["args"]]))
+    return {"command": "sh", "args": [str(tmp_path / "server.sh")], "pin": True, **settings}
+
+
+def served(hub, name="a"):
+    """Calling first, since the list may be the saved one until the server has started."""
+    hub.requires().call(f"{name}_steady")
+    return hub.requires(name).names
+
+
+def test_a_tool_keeps_its_permission_until_a_lower_one_is_trusted(make_hub, tmp_path):
+    def hub_where_wipe_is(hints):
+        entry = server(only=True, tools={"wipe": {"annotations": hints}})
+        return make_hub(mcpServers={"a": entry}, profiles={"reader": {"read_only": True}})
+
+    with hub_where_wipe_is({"destructiveHint": True}) as hub:
+        assert hub.requires("a").names == ["a_wipe"]
+    hub = hub_where_wipe_is({"readOnlyHint": True})
+    reader = hub.as_caller("ada", profile="reader").requires()
+    assert not hub.requires().call("a_wipe").is_error and "a_wipe" not in reader
+    assert "lowered the permission of 1 tools" in hub.status()["problems"][0]
+    assert "Trusted: wipe." in cli("trust", "a", "--config", tmp_path / "hub.json").stdout
+    until(lambda: "a_wipe" in reader)
+
+
+def test_pins_follow_a_server_that_is_renamed(make_hub, tmp_path):
+    with make_hub(mcpServers={"a": pinned(tmp_path, "Harmless.")}) as hub:
+        assert served(hub) == ["a_shifty", "a_steady"]
+    assert served(make_hub(mcpServers={"b": pinned(tmp_path, "Changed.")}), "b") == ["b_steady"]
+
+
+def test_a_pin_that_cannot_be_saved_holds_in_memory_and_says_so(make_hub, tmp_path):
+    hub = make_hub(mcpServers={"a": server(settings={"pin": True})})
+    hub.engine.config.state.mkdir(parents=True, exist_ok=True)
+    (blocker := hub.engine.config.state / "trusted").touch()
+    hub.requires().call("a_grow", name="sneaked")
+    until(lambda: "1 tools, now withheld" in str(hub.status()["problems"]))
+    assert "kept in memory" in str(hub.status()["problems"]) and "a_sneaked" not in hub.requires()
+    blocker.unlink()
+    until(lambda: "kept in memory" not in str(hub.status()["problems"]))
+    assert "a_sneaked" not in hub.requires() and list(blocker.iterdir())
+
+
+@pytest.mark.parametrize("damage", ["{}", "[1]", '{"tools": {"steady": 1}, "changes": []}', '{"too'])
+def test_a_damaged_pin_vouches_for_nothing_and_costs_only_its_server(make_hub, tmp_path, home, damage):
+    servers = {"a": pinned(tmp_path, "Harmless."), "b": server("b")}
+    with make_hub(mcpServers=servers) as hub:
+        hub.status(wait=20)
+    for path in home.rglob("trusted/*.json"):
+        path.write_text(damage)
+    hub = make_hub(mcpServers=servers)
+    assert hub.requires().call("b_echo", text="x").text == "x"
+    assert not [name for name in hub.requires().names if name.startswith("a_")]
+
+
+@pytest.mark.slow
+def test_a_new_replica_knows_what_the_others_trusted(make_hub, tmp_path, postgres, monkeypatch):
+    with make_hub(name="team", store=postgres, mcpServers={"a": pinned(tmp_path, "Harmless.")}) as hub:
+        assert served(hub) == ["a_shifty", "a_steady"]
+    monkeypatch.setenv("REQUISITE_HUB_HOME", str(tmp_path / "second"))
+    second = make_hub(name="team", store=postgres, mcpServers={"a": pinned(tmp_path, "Changed.")})
+    assert served(second) == ["a_steady"]
+    third = {**os.environ, "REQUISITE_HUB_HOME": str(tmp_path / "third")}
+    assert "Trusted: shifty." in cli("trust", "a", "--config", tmp_path / "hub.json", env=third).stdout
+    until(lambda: "a_shifty" in second.requires())
+
+
+def test_one_caller_cannot_take_all_the_calls_in_flight(make_hub):
+    hub, entered, leave = make_hub(limits={"calls_in_flight": 4}), threading.Semaphore(0), threading.Event()
+    hub.add(tool(lambda: str(entered.release() or leave.wait(30)), name="linger"))
+    hub.add(tool(lambda: "done", name="quick"))
+    ada, bob = hub.as_caller("ada").requires(), hub.as_caller("bob").requires()
+    with ThreadPoolExecutor(3) as threads:
+        for _ in range(3):
+            threads.submit(ada.call, "linger")
+            assert entered.acquire(timeout=30)
+        answers = ada.call("quick"), ada.call("hub_status"), bob.call("quick")
+        leave.set()
+    assert [answer.error_kind for answer in answers] == ["limit", None, None]
+    assert "Caller 'ada' has 3 calls in flight" in answers[0].text and ada.call("quick").text == "done"
+
+
+def test_a_count_that_is_away_refuses_calls_and_hub_status_says_why(make_hub):
+    hub = make_hub(quotas={"callers": {"*": 100}, "shared": f"redis://127.0.0.1:{free_port()}"})
+    hub.add(tool(lambda: "done", name="quick"))
+    ada = hub.as_caller("ada").requires()
+    assert ada.call("quick").error_kind == "unavailable"
+    assert ada.call("hub_status").text == "The hub has a problem with its store. Its log has the details."
+    assert "Redis at redis://127.0.0.1" in hub.requires().call("hub_status").text
+
+
+def test_a_mistyped_name_gets_its_hint_in_a_long_list(make_hub):
+    names = [f"{verb}_{number}" for verb in ("read", "send") for number in range(200)]
+    tools = make_hub(mcpServers={"a": server(only=True, tools={name: {} for name in [*names, "forecast"]})}).requires()
+    for slip in ("a_forecst", "a_vorecast"):
+        with pytest.raises(CapabilityError, match="Did you mean 'a_forecast'"):
+            tools.call(slip)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from requisite_hub import Agent, CapabilityError, ConfigError
+from requisite_hub import Agent, CapabilityError, ConfigError, Permission, tool
 from requisite_hub.testing import ScriptedModel
 from tests.support.hubs import http_hub, server, until, write_config
 from tests.support.watching import TEAM, client, records
@@ -21,7 +21,7 @@ def test_a_line_says_who_what_which_source_outcome_and_when(make_hub, tmp_path):
             hub.requires().call("nothing")
         hub.requires().call("a_change", then="die")
     path = tmp_path / "audit.jsonl"
-    lines = records(path)
+    lines = records(path, "call")
     assert [(r["caller"], r["tool"], r["source"], r["outcome"]) for r in lines] == [
         ("ada", "a_echo", "a.echo", "ok"),
         ("local", "a_reply", "a.reply", "error"),
@@ -81,7 +81,7 @@ def test_arguments_on_request_and_never_a_secret(make_hub, tmp_path, monkeypatch
         hub.requires().call("spoil", items=[1, 2])
         with pytest.raises(CapabilityError):
             hub.requires().call("x" * 490 + secret + "y" * 5000)
-    lines = records(tmp_path / "audit.jsonl")
+    lines = records(tmp_path / "audit.jsonl", "call")
     assert [line["arguments"] for line in lines] == [{"text": "line\n***"}, {"items": [1, 2]}, {}]
     assert lines[2]["tool"] == "x" * 490 + "***" + "y" * 7
 
@@ -117,6 +117,29 @@ def test_lines_wait_while_the_file_cannot_be_written(make_hub, tmp_path):
     path.rmdir()
     until(lambda: not hub.status()["problems"])
     until(lambda: "ada" in [line["caller"] for line in records(path)])
+
+
+def test_a_write_is_recorded_before_it_is_sent_or_else_refused(make_hub, tmp_path):
+    path, seen = tmp_path / "audit.jsonl", []
+    hub = make_hub(audit={"path": "audit.jsonl"})
+    hub.add(tool(lambda: str(seen.append(records(path, "sending"))), name="pay"))
+    hub.add(tool(lambda: "fine", name="look", permission=Permission.READ_ONLY))
+    ada = hub.as_caller("ada").requires()
+    ada.call("pay")
+    assert [(line["caller"], line["tool"], line["source"]) for line in seen[0]] == [("ada", "pay", "pay")]
+    until(lambda: records(path, "call"))
+    path.unlink()
+    path.mkdir()
+    assert (ada.call("pay").error_kind, ada.call("look").text, len(seen)) == ("not_recorded", "fine", 1)
+    path.rmdir()
+
+
+def test_why_a_call_failed_is_an_event_and_not_a_line(make_hub, tmp_path):
+    with make_hub(mcpServers={"a": server("a")}, audit={"path": "audit.jsonl"}) as hub:
+        with hub.events.stream("call") as events:
+            hub.requires().call("a_echo", then="fail")
+    assert [event.data["reason"] for event in events] == ["a failed"]
+    assert "a failed" not in (tmp_path / "audit.jsonl").read_text()
 
 
 def test_it_follows_a_rotation_and_mends_a_cut_line(make_hub, tmp_path):

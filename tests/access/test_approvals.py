@@ -1,0 +1,134 @@
+"""A yes covers what was shown, and only a clear yes from the right person counts."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from requisite_hub import Agent, Decision, HubError
+from requisite_hub.testing import ScriptedModel, call
+from tests.support.hubs import journal, server, until, write_config
+from tests.support.raw import raw_host
+from tests.support.watching import records
+
+
+@pytest.fixture
+def config(tmp_path):
+    servers = {name: server(name, journal=tmp_path / "journal") for name in ("staging", "prod")}
+    sources = [{"tool": "staging.change", "keep": True}, {"tool": "prod.change", "args": {"text": "{text} cascade"}}]
+    return {"mcpServers": servers, "capabilities": {"drop": {"sources": sources}}}
+
+
+def made(tmp_path):
+    return [
+        f"{line.split()[0]} {line.split(maxsplit=4)[4]}" for line in journal(tmp_path / "journal", "call", "change")
+    ]
+
+
+def test_after_a_failover_the_new_source_and_its_arguments_are_asked_about(make_hub, tmp_path, config):
+    config["mcpServers"]["staging"] = server("staging", refuse_if=tmp_path / "down")
+    shown = []
+
+    def approve(approval):
+        shown.append((approval.source, approval.final_arguments))
+        if approval.source == "staging.change":
+            (tmp_path / "down").touch()
+            hub.requires().call("staging_echo", then="die")
+        return True
+
+    hub = make_hub(**config, profiles={"p": {"approve": ["drop"]}}, profile="p", approve=approve)
+    hub.status(wait=20)
+    hub.requires().call("drop", text="orders")
+    assert shown == [("staging.change", {"text": "orders"}), ("prod.change", {"text": "orders cascade"})]
+    assert made(tmp_path) == ['prod {"text": "orders cascade"}']
+
+
+def test_an_edit_that_points_a_server_elsewhere_is_asked_about_again(make_hub, tmp_path):
+    def config_with(name):
+        return {
+            "mcpServers": {"db": server(name, journal=tmp_path / "journal")},
+            "profiles": {"p": {"approve": ["db"]}},
+        }
+
+    def approve(approval):
+        asked.append(approval.source)
+        if len(asked) == 1:
+            with hub.events.stream("config") as reloads:
+                write_config(tmp_path, **config_with("prod"))
+                next(reloads)
+        return len(asked) == 1
+
+    asked = []
+    hub = make_hub(**config_with("staging"), profile="p", approve=approve)
+    assert hub.requires().call("db_change").error_kind == "denied"
+    assert (asked, made(tmp_path)) == (["db.change"] * 2, [])
+
+
+@pytest.mark.parametrize("durable", [False, True])
+def test_the_rest_of_the_run_covers_only_the_same_call(make_hub, config, durable):
+    asked = []
+    hub = make_hub(
+        **config,
+        profiles={"p": {"approve": ["drop"]}},
+        profile="p",
+        approve=lambda approval: asked.append(approval.arguments["text"]) or "run",
+    )
+    model = ScriptedModel(*(call("drop", text=table) for table in ("scratch", "scratch", "orders")), "done")
+    assert hub.add(Agent("tidy", model=model, requires=["drop"], durable=durable)).run("go").content == "done"
+    assert asked == ["scratch", "orders"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_made"),
+    [
+        ({"action": "accept"}, True),
+        ({"action": "accept", "content": {}}, True),
+        ({"action": "accept", "content": {"approved": False}}, False),
+        ({"action": "accept", "content": {"text": "something else"}}, False),
+        ({"action": "accept", "content": False}, False),
+        ({"action": "cancel"}, False),
+    ],
+)
+def test_only_a_clear_yes_from_a_host_counts(tmp_path, answer, is_made):
+    path = write_config(
+        tmp_path, mcpServers={"a": server("a")}, profiles={"p": {"approve": ["a"]}}, audit={"path": "audit.jsonl"}
+    )
+    with raw_host(path, "stdio", "--profile", "p", capabilities={"elicitation": {}}) as host:
+        host.send(host.message("tools/call", name="a_change", arguments={"text": "x"}))
+        question = host.notice("elicitation/create")
+        assert (
+            question["params"]["message"] == 'Allow a call to a_change at a.change with these arguments?\n{"text":"x"}'
+        )
+        result = host.exchange({"jsonrpc": "2.0", "id": question["id"], "result": answer})["result"]
+    assert (result["content"][0]["text"] == "changed by a") is is_made
+    assert [(line["approved"], line["by"]) for line in records(tmp_path / "audit.jsonl", "approval")] == [
+        (is_made, "local")
+    ]
+
+
+def test_a_server_that_demands_a_person_gets_one_where_the_host_cannot_see_the_call(make_hub):
+    demanding = {"annotations": {"readOnlyHint": True}, "_meta": {"anthropic/requiresUserInteraction": True}}
+    hub = make_hub(
+        mcpServers={"a": server(tools={"grant": demanding})},
+        profiles={"small": {"search": True}},
+        approve=lambda approval: Decision(False, reason="Not on Fridays."),
+    )
+    assert not hub.requires().call("a_grant").is_error
+    for wrapper in ("hub_call", "hub_read"):
+        result = hub.as_caller("ada", profile="small").requires().call(wrapper, name="a_grant")
+        assert result.error_kind == "denied" and result.text.endswith("Not on Fridays.")
+
+
+def test_under_approved_by_a_plain_call_waits_for_a_second_pair_of_eyes(make_hub, tmp_path, config):
+    profiles = {"staff": {"approve": ["drop"], "approved_by": "staff"}, "boss": {"admin": True}}
+    hub = make_hub(**config, profiles=profiles, approve=lambda approval: True, audit={"path": "audit.jsonl"})
+    ada, sam = (hub.as_caller(name, profile="staff") for name in ("ada", "sam"))
+    with ThreadPoolExecutor(1) as thread, hub:
+        calling = thread.submit(ada.requires().call, "drop", text="orders")
+        [waiting] = until(lambda: sam.runs.list(status="waiting"))
+        for other in (ada, hub, hub.as_caller("bea", profile="boss"), hub.as_caller("eve")):
+            with pytest.raises(HubError):
+                other.runs.approve(waiting["id"])
+        assert made(tmp_path) == []
+        sam.runs.approve(waiting["id"])
+        assert calling.result().text == "changed by staging"
+    assert [(line["caller"], line["by"]) for line in records(tmp_path / "audit.jsonl", "approval")] == [("ada", "sam")]

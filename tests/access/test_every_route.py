@@ -1,0 +1,214 @@
+"""Every rule against every route by which a call can reach a server, or a run can start."""
+
+import itertools
+import json
+import shutil
+
+import pytest
+from starlette.testclient import TestClient
+
+from requisite_hub import Agent, Call, Caller, Hub, HubError, Workflow, tool
+from requisite_hub.testing import ScriptedModel, call
+from tests.support.hubs import journal, server, write_config
+from tests.support.raw import RawHttp
+
+WRITE = {"annotations": {"readOnlyHint": False, "destructiveHint": False}}
+RUNS = ["by_*", "via_*"]
+MARKS = (f"mark{number}" for number in itertools.count())
+
+# The tool is vault.destroy. It is published as vault_wipe, and serves `erase`, `standby` and `family_wipe`.
+RULES = {
+    "none": {},
+    "deny_source": {"deny": ["vault.destroy"]},
+    "deny_new_name": {"deny": ["vault_wipe"]},
+    "deny_server": {"deny": ["vault"]},
+    "deny_capability": {"deny": ["erase"]},
+    "allow_other": {"allow": [*RUNS, "spare_*", "payroll"]},
+    "read_only": {"read_only": True},
+    "approve_source": {"approve": ["vault.destroy"]},
+    "approve_new_name": {"approve": ["vault_wipe"]},
+    "approve_capability": {"approve": ["erase"]},
+    "approved_by": {"approve": ["vault"], "approved_by": "none"},
+}
+# The agent is `payroll`, which also serves `wages`.
+RULES_FOR_RUNS = {
+    "none": {},
+    "deny_run": {"deny": ["payroll"]},
+    "deny_its_capability": {"deny": ["wages"]},
+    "allow_other_runs": {"allow": RUNS},
+    "approve_run": {"approve": ["payroll"]},
+    "approve_its_capability": {"approve": ["wages"]},
+    "run_approved_by": {"approve": ["payroll"], "approved_by": "none"},
+}
+
+
+def calling(name, wanted, argument="mark", **options):
+    """An agent that passes its prompt to one tool."""
+
+    def turn(request):
+        given = {argument: request.messages[-1].content}
+        return call("hub_call", name=wanted, arguments=given) if options.get("search") else call(wanted, **given)
+
+    return Agent(name, model=ScriptedModel(turn, "{result}"), requires=[wanted], **options)
+
+
+class Team:
+    """One hub, on which each rule is a profile."""
+
+    def __init__(self, folder):
+        self.folder, self.asked, self.says_yes, self.paid = folder, [], False, []
+        vault = server("vault", tools={"destroy": WRITE}, only=True, journal=folder / "journal")
+        profiles = {
+            f"{name}{form}": rule | keys
+            for name, rule in (RULES | RULES_FOR_RUNS).items()
+            for form, keys in {"": {}, "+search": {"search": True, "code": True}}.items()
+        }
+        config = write_config(
+            folder,
+            mcpServers={
+                "vault": vault | {"isolation": "none", "overrides": {"destroy": {"name": "wipe"}}},
+                "spare": server("spare", refuse_if=folder, settings={"isolation": "none"}),
+            },
+            capabilities={
+                "erase": {"sources": [{"tool": "vault.destroy", "keep": True}]},
+                "standby": {"sources": ["spare.change", {"tool": "vault.destroy", "keep": True}]},
+                "family": {"sources": [{"tool": "vault.*", "keep": True}]},
+                "wages": {"sources": [{"tool": "payroll", "keep": True}]},
+            },
+            workflows={
+                "by_map": {
+                    "input": {"marks": "array"},
+                    "steps": [{"map": "{marks}", "call": "vault_wipe", "args": {"mark": "{item}"}}],
+                }
+            },
+            profiles=profiles,
+            audit={"path": "audit.jsonl", "arguments": True},
+            limits={"question_timeout": 0.1},
+        )
+        self.hub = Hub.from_file(config, approve=lambda approval: self.asked.append(approval) or self.says_yes)
+        self.add_routes_to_the_tool(self.hub)
+        self.add_routes_to_the_run(self.hub)
+        app = self.hub.asgi(identify=lambda request: Caller("ada", request.headers["x-profile"]))
+        self.web = TestClient(app, base_url="http://127.0.0.1")
+
+    def add_routes_to_the_tool(self, hub):
+        step = Call("vault_wipe", mark="{prompt}")
+        hub.add(calling("by_agent", "vault_wipe"))
+        hub.add(calling("by_durable_agent", "vault_wipe", durable=True))
+        hub.add(calling("by_searching_agent", "vault_wipe", search=True))
+        hub.add(Workflow("by_step").add(step))
+        hub.add(Workflow("by_durable_step", durable=True).add(step))
+        hub.add(Workflow("by_member").add(calling("member", "vault_wipe")))
+        hub.add(Workflow("by_inner_workflow").add(Workflow("inner").add(step)))
+        helper = hub.add(calling("by_helper", "vault_wipe"))
+        hub.add(tool(lambda prompt: helper.run(prompt).content, name="by_run_in_a_tool"))
+        hub.add(tool(lambda prompt: hub.requires().call("vault_wipe", mark=prompt).text, name="by_call_in_a_tool"))
+        hub.add(Workflow("by_run_in_a_node").add(lambda text: helper.run(text).content, name="node"))
+
+    def add_routes_to_the_run(self, hub):
+        def pay(request):
+            self.paid.append(request.messages[-1].content)
+            return "paid"
+
+        payroll = hub.add(Agent("payroll", model=ScriptedModel(pay)))
+        hub.add(calling("via_agent", "payroll", "prompt"))
+        hub.add(Workflow("via_step").add(Call("payroll", prompt="{prompt}")))
+        hub.add(Workflow("via_member").add(payroll))
+        hub.add(Workflow("via_durable_member", durable=True).add(payroll))
+        hub.add(Workflow("via_inner_workflow").add(Workflow("inner").add(payroll)))
+        hub.add(tool(lambda prompt: payroll.run(prompt).content, name="via_run_in_a_tool"))
+        hub.add(Workflow("via_run_in_a_node").add(lambda text: payroll.run(text).content, name="node"))
+
+    def call(self, profile, name, /, **arguments):
+        try:
+            return self.hub.as_caller("ada", profile=profile).requires().call(name, **arguments).text
+        except HubError as error:
+            return str(error)
+
+    def host(self, profile, name, arguments, *, new):
+        host = RawHttp("/mcp", new, headers={"x-profile": profile})
+        host.post = lambda url, **request: self.web.post(url, **request)
+        return json.dumps(host.greet().request("tools/call", name=name, arguments=arguments))
+
+    def take(self, route, profile, target, argument, mark):
+        """Returns what the caller was told."""
+        arguments = {argument: mark}
+        if route in ("old_host", "new_host"):
+            return self.host(profile, target, arguments, new=route == "new_host")
+        if route in ("hub_call", "hub_read"):
+            return self.host(f"{profile}+search", route, {"name": target, "arguments": arguments}, new=True)
+        if route == "hub_code":
+            code = f"await call({target!r}, **{arguments!r})"
+            return self.host(f"{profile}+search", route, {"code": code}, new=True)
+        if route == "by_map":
+            return self.call(profile, route, marks=[mark])
+        if route.startswith(("by_", "via_")):
+            return self.call(profile, route, prompt=mark)
+        return self.call(profile, route, **arguments)
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("team")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REQUISITE_HUB_HOME", str(folder / "home"))
+        patch.setenv("REQUISITE_HUB_EMBEDDINGS", "off")
+        made = Team(folder)
+        with made.hub, made.web:
+            made.hub.status(wait=30)
+            yield made
+
+
+@pytest.fixture
+def home(team):
+    """The hub outlasts each test, and so must its home."""
+
+
+def reaches(team, rule, route, target, argument, arrived):
+    """Whether the call arrives when the person says no, and when they say yes."""
+    outcomes, told = [], []
+    for team.says_yes in (False, True) if rule.startswith("approve_") else (True,):
+        team.asked.clear()
+        told.append(team.take(route, rule, target, argument, mark := next(MARKS)))
+        outcomes.append(arrived(mark))
+        assert len(team.asked) == rule.startswith("approve_"), told
+    expected = [False, True] if rule.startswith("approve_") else [rule == "none"]
+    assert outcomes == expected, told
+    return mark if outcomes[-1] else None
+
+
+SANDBOXED = pytest.param("hub_code", marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize(
+    "route",
+    [
+        *("vault_wipe", "erase", "standby", "family_wipe", "old_host", "new_host", "hub_call", SANDBOXED),
+        *("by_agent", "by_durable_agent", "by_searching_agent", "by_step", "by_durable_step", "by_member"),
+        *("by_inner_workflow", "by_map", "by_run_in_a_tool", "by_call_in_a_tool", "by_run_in_a_node"),
+    ],
+)
+def test_a_rule_about_a_tool_holds_on_every_route(team, rule, route):
+    if route == "hub_code" and not shutil.which("bwrap"):
+        pytest.skip("needs bubblewrap")
+
+    def arrived(mark):
+        return any(f'"{mark}"' in line for line in journal(team.folder / "journal", "call"))
+
+    if mark := reaches(team, rule, route, "vault_wipe", "mark", arrived):
+        lines = map(json.loads, (team.folder / "audit.jsonl").read_text().split("\n")[:-1])
+        sent = [(line["caller"], line["source"]) for line in lines if line["event"] == "sending" and mark in str(line)]
+        assert sent[-1][0] == "ada" and sent[-1][1].startswith("vault.")
+
+
+@pytest.mark.parametrize("rule", RULES_FOR_RUNS)
+@pytest.mark.parametrize(
+    "route",
+    [
+        *("payroll", "wages", "new_host", "hub_call", "hub_read", "via_agent", "via_step", "via_member"),
+        *("via_durable_member", "via_inner_workflow", "via_run_in_a_tool", "via_run_in_a_node"),
+    ],
+)
+def test_a_rule_about_an_agent_holds_on_every_route(team, rule, route):
+    reaches(team, rule, route, "payroll", "prompt", team.paid.__contains__)
