@@ -84,7 +84,8 @@ class Callers:
     def renew(self, context: CallContext) -> None:
         """Gives a context its caller's present profile, secrets and attributes. Agents' policies still narrow it."""
         caller = context.caller
-        if caller.admitted_by is None:
+        # Outside a run, an issuer's user has the profile of the token that came with the request.
+        if caller.admitted_by is None or (caller.admitted_by == "oidc" and context.run is None):
             context.profile = self._renewed(context.profile, None)
         elif present := self._present(caller):
             context.caller = present

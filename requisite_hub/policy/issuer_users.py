@@ -45,7 +45,6 @@ class _Sighting:
     seen: float
     groups: list[str]
     """The values of the claim, and not the profile, so that an edit to `oidc.profiles` applies at once."""
-    attributes: Json
     looked_up: float = 0
 
 
@@ -67,32 +66,38 @@ class IssuerUsers:
         self._latest: dict[str, _Sighting] = {}
 
     def admit(self, claims: Json) -> Caller | None:
-        """Takes note of a verified token. Returns None if its user's latest one matches no profile."""
-        subject, now = claims["sub"], time.time()
+        """Takes note of a verified token. Returns None if it matches no profile."""
+        subject = claims["sub"]
+        now = time.time()
         issued = claims.get("iat")
-        attributes = {name: _claim(claims, claim) for name, claim in self.settings.attributes.items()}
-        sighting = _Sighting(
-            issued if isinstance(issued, int | float) else now,
-            now,
-            self._groups(claims),
-            {name: value for name, value in attributes.items() if value is not None},
-        )
-        before = self._latest.get(subject)
-        # A token from before a demotion must not undo it for the user's runs.
-        if before is None or sighting.issued >= before.issued:
-            same = before and (before.groups, before.attributes) == (sighting.groups, sighting.attributes)
-            if not (before and same and now - before.seen < min(_NOTE_AGAIN, self.settings.rights_last / 10)):
-                self._keep(subject, sighting)
-                portal.spawn(self._save(subject, sighting))
+        sighting = _Sighting(issued if isinstance(issued, int | float) else now, now, self._groups(claims))
+        if self._is_news(sighting, self._latest.get(subject)):
+            self._keep(subject, sighting)
+            portal.spawn(self._save(subject, sighting))
         profile = self._profile(sighting.groups)
         if profile is None:
             return None
-        return Caller(subject, profile, attributes=sighting.attributes, admitted_by="oidc")
+        attributes = {name: _claim(claims, claim) for name, claim in self.settings.attributes.items()}
+        attributes = {name: value for name, value in attributes.items() if value is not None}
+        return Caller(subject, profile, attributes=attributes, admitted_by="oidc")
+
+    def _is_news(self, sighting: _Sighting, before: _Sighting | None) -> bool:
+        if before is None:
+            return True
+        if sighting.issued < before.issued:  # A token from before a demotion must not undo it.
+            return False
+        if sighting.groups != before.groups:
+            return True
+        return sighting.seen - before.seen > min(_NOTE_AGAIN, self.settings.rights_last / 10)
+
+    @property
+    def _by_scope(self) -> bool:
+        return self.settings.claim in ("scope", "scp")
 
     def _groups(self, claims: Json) -> list[str]:
         value = _claim(claims, self.settings.claim)
         if isinstance(value, str):
-            return value.split() if self.settings.claim in ("scope", "scp") else [value]
+            return value.split() if self._by_scope else [value]
         return [group for group in value if isinstance(group, str)] if isinstance(value, list) else []
 
     def _profile(self, groups: list[str]) -> str | None:
@@ -108,7 +113,7 @@ class IssuerUsers:
             del self._latest[next(iter(self._latest))]
 
     async def _save(self, subject: str, sighting: _Sighting) -> None:
-        facts = to_text({"groups": sighting.groups, "attributes": sighting.attributes})
+        facts = to_text({"groups": sighting.groups})
         row = {"project": self._project, "id": subject, "issued": sighting.issued, "seen": sighting.seen}
         try:
             await self._database.execute(_SCHEMA, _SAVE, **row, facts=facts)
@@ -117,16 +122,20 @@ class IssuerUsers:
             sighting.seen -= _NOTE_AGAIN  # So their next request tries again.
 
     def present(self, caller: Caller) -> Caller | None:
-        """Returns the caller as they were last seen, or None if they now match no profile."""
+        """Returns the caller with their latest profile, or None if they have none.
+
+        Attributes stay, since a run that began for one tenant must not go on for another.
+        """
         latest = self._latest.get(caller.id)
         if latest is None:
             return caller
         profile = self._profile(latest.groups)
-        if profile is None:
-            return None
-        if profile == caller.profile and latest.attributes == caller.attributes:
+        if profile == caller.profile:
             return caller
-        return replace(caller, profile=profile, attributes=latest.attributes)
+        # Scopes belong to a token and not to its user, so a run never gains those of another token.
+        if profile is None or self._by_scope:
+            return None
+        return replace(caller, profile=profile)
 
     async def lapse(self, caller: Caller, confirmed_at: float) -> str | None:
         """Returns why a run of this caller's may not go on, after a look at what other hubs have seen."""
@@ -134,7 +143,7 @@ class IssuerUsers:
         if latest is None or time.time() - latest.looked_up > _LOOK_AGAIN:
             latest = await self._look_up(caller.id)
         if self.present(caller) is None:
-            return f"The latest token of its caller '{caller.id}' matches no profile of this hub."
+            return f"The latest token of its caller '{caller.id}' does not give the rights that it began with."
         if time.time() - max(latest.seen if latest else 0, confirmed_at) > self.settings.rights_last:
             return (
                 f"Its caller '{caller.id}' has shown no token for longer than auth.oidc.rights_last, "

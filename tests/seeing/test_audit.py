@@ -135,9 +135,9 @@ def test_a_write_is_recorded_before_it_is_sent_or_else_refused(make_hub, tmp_pat
 
 
 def test_why_a_call_failed_is_an_event_and_not_a_line(make_hub, tmp_path):
-    with make_hub(mcpServers={"a": server("a")}, audit={"path": "audit.jsonl"}) as hub:
-        with hub.events.stream("call") as events:
-            hub.requires().call("a_echo", then="fail")
+    hub = make_hub(mcpServers={"a": server("a")}, audit={"path": "audit.jsonl"})
+    with hub, hub.events.stream("call") as events:
+        hub.requires().call("a_echo", then="fail")
     assert [event.data["reason"] for event in events] == ["a failed"]
     assert "a failed" not in (tmp_path / "audit.jsonl").read_text()
 
