@@ -31,8 +31,9 @@ class Caller:
     """Which part of `auth` let them in, and so where their present rights are looked up."""
 
     def __post_init__(self) -> None:
-        if not isinstance(self.id, str) or not self.id.strip():
-            advice = "Pass it as str(id)." if type(self.id) is int else "Turn away a user who has not signed in."
+        given: object = self.id
+        if not isinstance(given, str) or not given.strip():
+            advice = "Pass it as str(id)." if given else "Turn away a user who has not signed in."
             raise ConfigError(f"A caller's id must be non-empty text, not {self.id!r}. {advice}")
 
 

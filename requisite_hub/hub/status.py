@@ -36,7 +36,7 @@ class HubStatus:
         entries = self._guard.view(context).entries.values()
         table = self._namespace.table(context)
         served = Counter(server for entry in entries for server in {s.server for s in entry.sources if s.definition})
-        servers = {}
+        servers: Json = {}
         problems = []
         for server in self._guard.servers(context):
             state, problem = server.state(context)
@@ -82,7 +82,7 @@ class HubStatus:
 
         quotas = config.settings.quotas
         try:
-            found = await outages([config.store_url(), quotas and expand(quotas.shared, config.variables)])
+            found = await outages([config.store_url(), expand(quotas.shared, config.variables) if quotas else None])
         except Unset as error:
             found = [f"The store cannot be used: {error}"]
         if found and found != self._last_outages:
