@@ -74,7 +74,7 @@ class Reloading:
         keychain.read_afresh()
         try:
             assert environment.config.path is not None
-            config = await portal.in_thread(Config.load, environment.config.path)
+            config = await portal.in_thread(Config.load, environment.config.path, environment.config.overrides)
             if config.document and config.document.data is None:
                 raise HubError(f"{config.path} is empty.")
             # A host may rewrite an imported file often, for reasons of its own.
