@@ -25,10 +25,11 @@ def tightened(good: Config, written: Any, variables: Mapping[str, str]) -> Confi
     settings = good.settings
     changes: dict[str, Any] = {}
     if (profiles := _section(written, "profiles")) is not None:
+        from_python = good.overrides.get("profiles") or {}
         changes["profiles"] = {
-            name: _profile(profile, _section(profiles, name) or {})
+            name: profile if name in from_python else _profile(profile, _section(profiles, name) or {})
             for name, profile in settings.profiles.items()
-            if name in profiles
+            if name in profiles or name in from_python
         }
     if settings.auth and (auth := _section(written, "auth")) is not None:
         changes["auth"] = _auth(settings.auth, auth, good.variables, variables)

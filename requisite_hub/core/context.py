@@ -215,8 +215,6 @@ class CallContext:
     """The JSON-RPC id of the host's request."""
     traced: Callable[..., Awaitable[Any]] | None = None
     """Set while a trace is recorded. It makes the span of a request to a server."""
-    deps: Any = None
-    """What the application gave as `Hub(deps=)`. It is never stored."""
     home: Any = None
     """What users' code reaches of the hub that the call is on."""
 

@@ -60,14 +60,10 @@ class Reloading:
 
     async def _watch_pins(self) -> None:
         """Apart from the files, so that a silent store holds up no reload."""
-        old = {}
         while True:
             await asyncio.sleep(_INTERVAL)
-            if old != (old := {s.name: files.stamp(s.pins.path) for s in self._pool.external if s.settings.pin}):
-                self._environment.changed("tools")  # Until upstream/ uses Pins.of.
             for server in list(self._pool.external):
-                if await server.pins.refresh():
-                    self._environment.changed("tools")
+                await server.refresh_pins()
 
     async def _reload(self) -> None:
         environment = self._environment

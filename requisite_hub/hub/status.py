@@ -9,7 +9,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log, redact_json
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import Unset, expand
-from requisite_hub.core.context import CallContext
+from requisite_hub.core.context import LOCAL, CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import CapabilityError, did_you_mean
@@ -43,9 +43,12 @@ class HubStatus:
             servers[server.name] = {"state": state, "tools": served[server]}
             if state == "down":
                 servers[server.name]["problem"] = problem
-            if withheld := server.withheld(context):
-                advice = f"`requisite-hub logs {server.name}` shows how, and `trust` accepts them."
-                problems.append(f"Server '{server.name}' has changed {len(withheld)} tools, now withheld. {advice}")
+            if server.restarts:
+                servers[server.name]["restarts"] = server.restarts
+            down_for = server.down_for() if context.oversees else {}
+            if down_for.keys() - {context.caller.id, LOCAL.id}:
+                servers[server.name]["down_for"] = down_for
+            problems += server.notices(context)
         shown = {entry.capability for entry in entries if entry.declared}
         capabilities = {
             name: await self._ranking(sources, context)
@@ -143,4 +146,6 @@ class StatusTool(Tool):
         lines += [
             f"{name}: served by {facts['serving'] or 'nothing'}" for name, facts in report["capabilities"].items()
         ]
+        for name, facts in report["servers"].items():
+            lines += [f"{name}: down for {caller}, {why}" for caller, why in facts.get("down_for", {}).items()]
         return Result.of_text("\n".join([*lines, *report["problems"]]) or "The hub has no servers.", report)

@@ -1,7 +1,7 @@
 """Who the hub's callers are, and what rights each has at this moment."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from requisite_hub._runtime import portal
 from requisite_hub.config.access import ProfileSettings
@@ -18,9 +18,8 @@ _REMOVED = Profile(allow=Patterns(), deny=Patterns(["*"]))
 
 
 class Callers:
-    def __init__(self, default_profile: str | None, deps: Any = None) -> None:
+    def __init__(self, default_profile: str | None) -> None:
         self.default_profile = default_profile
-        self.deps = deps
         self.profiles: dict[str, Profile] = {}
         self.issuer_users: IssuerUsers | None = None
         """The users of `auth.oidc`, as their latest tokens show them."""
@@ -70,7 +69,7 @@ class Callers:
         return EVERYTHING if name is None else self.profiles.get(name, NOTHING)
 
     def context(self, caller: Caller) -> CallContext:
-        return CallContext(caller, self.profile_of(caller), deps=self.deps)
+        return CallContext(caller, self.profile_of(caller))
 
     def configured(self, name: str) -> Caller | None:
         """Returns the caller of this name under `auth.tokens`, as the config has them now."""

@@ -49,9 +49,9 @@ class Guard:
         approvals: Approvals,
         callers: Callers,
         quotas: Quotas,
-        ahead: WriteAhead | None = None,
+        ahead: WriteAhead,
     ) -> None:
-        self._ahead = ahead or WriteAhead()
+        self._ahead = ahead
         self.namespace = namespace
         self._approvals = approvals
         self._callers = callers

@@ -182,7 +182,7 @@ def _expired() -> Response:
 
 
 def _failed(visit: _Visit, error: OAuthError) -> Response:
-    return _page(f"The sign-in failed: {getattr(visit.account, 'explain', str)(error)}", 400)
+    return _page(f"The sign-in failed: {visit.account.explain(error)}", 400)
 
 
 async def _posted_token(request: Request) -> str:

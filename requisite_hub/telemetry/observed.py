@@ -92,14 +92,14 @@ class Observed:
 class ObservedRead:
     """The same for a request that reads a resource or gets a prompt."""
 
-    def __init__(self, method: str, inner: Handler, events: Events, telemetry: "Telemetry | None" = None) -> None:
+    def __init__(self, method: str, inner: Handler, events: Events, telemetry: "Telemetry") -> None:
         self._telemetry = telemetry
         self._method = method
         self._inner = inner
         self._events = events
 
     async def _read(self, params: Json, context: CallContext) -> Result:
-        if self._telemetry and (tracing := self._telemetry.tracing):
+        if tracing := self._telemetry.tracing:
             return await tracing.read(self._method, self._inner, params, context)
         return await self._inner(params, context)
 

@@ -31,10 +31,10 @@ def _parse(data: bytes) -> Json:
 
 
 class PinFile:
-    def __init__(self, folder: Path, server: str) -> None:
+    def __init__(self, folder: Path, server: str, in_use: Collection[str]) -> None:
+        """`in_use` holds the names of the config's servers."""
         self.path = folder / f"{files.fingerprint(server)}.json"
-        self.in_use: Collection[str] = ()
-        """The names of the config's servers."""
+        self._in_use = in_use
         self._saved: Json | None = None
         self._read_stamp: files.Stamp = None
 
@@ -58,7 +58,7 @@ class PinFile:
             self._saved = record
 
     def orphans(self) -> list[Json]:
-        taken = {self.path.stem, *map(files.fingerprint, self.in_use)}
+        taken = {self.path.stem, *map(files.fingerprint, self._in_use)}
         try:
             return [_parse(path.read_bytes()) for path in self.path.parent.glob("*.json") if path.stem not in taken]
         except OSError:

@@ -9,8 +9,6 @@ import difflib
 import json
 import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from requisite_hub._runtime import files, portal
@@ -21,10 +19,7 @@ from requisite_hub.config.servers import ServerSettings
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import HubError, describe
 from requisite_hub.upstream.catalog import Catalog
-from requisite_hub.upstream.pin_records import PinFile, blank_record
-
-if TYPE_CHECKING:
-    from requisite_hub.upstream.pin_records import SharedPins
+from requisite_hub.upstream.pin_records import PinFile, SharedPins, blank_record
 
 INSTRUCTIONS = "(instructions)"
 _CHANGES_KEPT = 20
@@ -80,12 +75,14 @@ def _trusting(record: Json, words: Words) -> Json:
 class Pins:
     """Kept under the server's name, so that a new version in its command line is checked like any other change."""
 
-    def __init__(self, project_state: Path, server: str) -> None:
+    def __init__(self, config: Config, server: str, settings: ServerSettings) -> None:
         self._server = server
-        self._pin = False
-        self._place = ""
-        self._file = PinFile(project_state / "trusted", server)
+        self._pin = settings.pin
+        self._place = files.fingerprint(settings.command, settings.args, settings.url)
+        self._file = PinFile(config.state / "trusted", server, config.settings.servers)
         self._shared: SharedPins | None = None
+        if config.settings.store and not (url := config.store_url()).startswith("sqlite"):
+            self._shared = SharedPins(url, config.project, server, config.settings.servers)
         self._record: Json | None = None
         self._unreviewed: Catalog | None = None
         self._unsaved = False
@@ -96,19 +93,7 @@ class Pins:
 
     @classmethod
     def of(cls, config: Config, server: str, settings: ServerSettings) -> "Pins":
-        pins = cls(config.state, server)
-        pins._pin = settings.pin
-        pins._place = files.fingerprint(settings.command, settings.args, settings.url)
-        pins._file.in_use = config.settings.servers
-        if config.settings.store and not (url := config.store_url()).startswith("sqlite"):
-            from requisite_hub.upstream.pin_records import SharedPins
-
-            pins._shared = SharedPins(url, config.project, server, config.settings.servers)
-        return pins
-
-    @property
-    def path(self) -> Path:
-        return self._file.path
+        return cls(config, server, settings)
 
     def withheld(self, catalog: Catalog) -> dict[str, str]:
         """Returns a diff for each tool of a pinned server that is new, or not as it was trusted."""
@@ -248,28 +233,3 @@ class Pins:
             f"The pins of server '{self._server}' cannot be saved, so they are kept in memory, "
             "and last only while this hub runs. The hub's log says why."
         )
-
-    # The rest goes once upstream/ and cli/servers.py use the methods above.
-
-    def _old(self, change: Callable[[Json], Json]) -> None:
-        with contextlib.suppress(OSError):
-            self._file.write({**change(self._file.read() or blank_record()), "format": 1})
-
-    def differences(self, catalog: Catalog) -> dict[str, str]:
-        if (saved := self._file.read()) is None:
-            self.trust(catalog)
-            return {}
-        return _diffs(saved["tools"], _words(catalog))
-
-    def hold(self, catalog: Catalog) -> None:
-        self._old(lambda record: {**record, "held": record.get("held", {}) | _words(catalog)})
-
-    def trust_held(self) -> dict[str, str]:
-        saved = self._file.read() or blank_record()
-        self._old(lambda record: _trusting(record, record.get("held", {})))
-        return _diffs(saved["tools"], saved.get("held", {}))
-
-    def trust(self, catalog: Catalog) -> list[Any]:
-        trusted = (self._file.read() or blank_record())["tools"]
-        self._old(lambda record: _trusting(record, _words(catalog)))
-        return [{"tool": n, "diff": d} for n, d in _diffs(trusted, _words(catalog)).items() if n in trusted]

@@ -32,7 +32,7 @@ PLACES = {
 
 @pytest.mark.parametrize("words", PLACES.values(), ids=PLACES)
 def test_a_server_that_echoes_its_credentials_shows_them_to_nobody(make_hub, home, words):
-    entry = {"command": "sh", "args": ["-c", 'echo "cannot start: $@" >&2; exit 1', "sh", *words]}
+    entry = {"command": "sh", "args": ["-c", 'read -r line; echo "cannot start: $@" >&2; exit 1', "sh", *words]}
     hub = make_hub(mcpServers={"a": entry})
     told = hub.status(wait=20)["servers"]["a"]["problem"]
     assert "cannot start" in told and "***" in told and SECRET not in told
