@@ -1,5 +1,7 @@
 """Commands that show what is in the namespace."""
 
+from typing import TYPE_CHECKING, Any
+
 import click
 
 from requisite_hub.cli.common import (
@@ -14,6 +16,9 @@ from requisite_hub.cli.common import (
     profile_option,
     progress,
 )
+
+if TYPE_CHECKING:
+    from requisite_hub.hub.hub import Hub
 
 
 @click.command(epilog=examples("tools", "tools --profile reader --json"))
@@ -93,8 +98,11 @@ def agents(config: str | None, profile: str | None, as_json: bool) -> None:
 @json_option
 def explain(name: str, config: str | None, profile: str | None, as_json: bool) -> None:
     """Say who would answer a call to NAME, and why not the others."""
+    from requisite_hub._runtime import portal
+
     with open_hub(config, profile) as hub, progress("Starting servers"):
         facts = hub.explain(name, START_WAIT)
+        facts |= portal.apply(lambda: _routing(hub, name))
     if as_json:
         print_json(facts)
         return
@@ -102,8 +110,33 @@ def explain(name: str, config: str | None, profile: str | None, as_json: bool) -
     if "safe_to_repeat" in facts:
         then = "goes to the next source" if facts["safe_to_repeat"] else "is never sent again"
         click.echo(f"It is {facts['permission'].replace('_', '-')}. After a crash or time-out, a call {then}.")
-    rows = (
-        (s["source"], s["priority"], s["problem"] or ("answers" if s["source"] == facts["serving"] else "stands by"))
-        for s in facts["sources"]
-    )
+    if facts["sticky"]:
+        click.echo(f"A session stays with the source that it has written to, in the group '{facts['sticky']}'.")
+    rows = ((source["source"], source["priority"], _state(source, facts)) for source in facts["sources"])
     print_table(("SOURCE", "PRIORITY", "STATE"), rows)
+    for note in facts["notes"]:
+        click.echo(plain(f"Note: {note}"))
+
+
+def _state(source: dict[str, Any], facts: dict[str, Any]) -> str:
+    if source["problem"]:
+        return str(source["problem"])
+    if source["source"] == facts["serving"]:
+        return "answers"
+    return "stands by" if source["source"] in facts["standing_by"] else "answers for its own tools only"
+
+
+def _routing(hub: "Hub", name: str) -> dict[str, Any]:
+    from requisite_hub.namespace.diagnosis import remarks
+
+    table = hub.engine.namespace.table(hub.binding.context())
+    entries = [table.entries[name]] if name in table.entries else table.matching(name)
+    capability = entries[0].capability if entries else name
+    standbys = [source for entry in entries for source in entry.sources[1:]]
+    return {
+        "sticky": next((entry.route.group for entry in entries if entry.route and entry.route.group), None),
+        "standing_by": sorted(
+            {source.label if name in table.entries else source.family or source.label for source in standbys}
+        ),
+        "notes": [remark for _, remark in remarks(capability, hub.engine.config.settings.capabilities, table)],
+    }

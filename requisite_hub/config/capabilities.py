@@ -1,15 +1,17 @@
 """An entry under `capabilities`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.config.section import Fault, Names, Section, checked_jmespath, refuse_bare_placeholders
+from requisite_hub.core.retrying import MOST_RETRIES
 from requisite_hub.core.schemas import Checker
 from requisite_hub.errors import did_you_mean
 
 BUILTIN = "builtin"
+AUTO = "auto"
 _TYPES = ("string", "integer", "number", "boolean", "array", "object")
 
 
@@ -24,12 +26,14 @@ Templates = Annotated[dict[str, Any], AfterValidator(_quoted)]
 
 class SourceSettings(Section):
     tool: str
-    """`server.tool`, a family such as `server.*`, an agent or workflow, or `builtin`."""
+    """`server.tool`, a family such as `server.*`, an agent or workflow, `builtin` or `auto`."""
     priority: int = 0
     args: Templates = Field(default_factory=dict)
     drop: Names = Field(default_factory=list)
     result: str | None = None
     keep: bool = False
+    retries: int = Field(default=0, ge=0, le=MOST_RETRIES)
+    """How often a call that was never sent, or is safe to repeat, is tried again here before it moves on."""
 
     @model_validator(mode="before")
     @classmethod
@@ -40,6 +44,12 @@ class SourceSettings(Section):
     @classmethod
     def _jmespath(cls, expression: str) -> str:
         return checked_jmespath(expression, "now.summary or items[0].name")
+
+    @model_validator(mode="after")
+    def _automatic(self) -> Self:
+        if self.tool == AUTO and (self.args or self.drop or self.result):
+            raise ValueError("auto brings its own mappings. To write args, drop or result, name the tool")
+        return self
 
     def split(self, servers: "list[str] | dict[str, Any]") -> tuple[str, str] | None:
         """The server and the tool or pattern. Either may hold dots, so the known servers decide."""
@@ -66,8 +76,20 @@ class CapabilitySettings(Section):
     output: Json | None = None
     safe_to_repeat: bool | None = None
     """None leaves it to whether the sources are read-only."""
-    on_error: Literal["next", "return"] | None = None
+    on_error: Literal["outage", "next", "return"] | None = None
+    """What an error answer does to a call that is safe to repeat. Left out, it is `outage`."""
+    sticky: bool | str | None = None
+    """Whether a session stays with the source that it has written to, or a group that stays together."""
     sources: list[SourceSettings] | None = None
+
+    @property
+    def is_automatic(self) -> bool:
+        return any(source.tool == AUTO for source in self.sources or ())
+
+    def sticky_group(self, name: str, *, family: bool) -> str | None:
+        if isinstance(self.sticky, str):
+            return self.sticky
+        return name if self.sticky or (family and self.sticky is None) else None
 
     @field_validator("input", "output")
     @classmethod

@@ -1,8 +1,22 @@
 """Shows a result's notice to a host's model. Hosts give a model neither `_meta` nor log messages."""
 
 from requisite_hub._runtime.codec import Json
+from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import NOTICE_FIELD, NOTICE_KEY, Result
 from requisite_hub.core.schemas import Checker
+
+
+def session_or_run(context: CallContext) -> object | None:
+    """Return whose state a call is about: its session's, or else its outermost run's. None means its caller's.
+
+    The object lives as long as that session or run. It may be unhashable, so keep it by `id` with a finalizer.
+    """
+    if (session := context.host.lasting_session) is not None or context.run is None:
+        return session
+    ledger: object = context.run.ledger  # All the branches of a run share one, and nested runs' lead up to it.
+    while parent := getattr(ledger, "parent", None):
+        ledger = parent
+    return ledger
 
 
 def show_notice(result: Result, output_schema: Json | None) -> None:

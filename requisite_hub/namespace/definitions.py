@@ -34,17 +34,14 @@ def merged(name: str, sources: Sequence[Source], settings: CapabilitySettings, *
         return None
     definition: Json = {"inputSchema": _NO_ARGUMENTS_KNOWN}
     if known:
-        first, definition = known[0][0], dict(known[0][1])
-        if first.mapping:
-            definition["inputSchema"] = first.mapping.schema(definition["inputSchema"])
+        first, first_definition = known[0]
+        definition = {**first_definition, "inputSchema": first.input_schema()}
     definition["name"] = name
     if len(known) != 1:
         definition["annotations"] = worst_annotations(known_definition for _, known_definition in known)
         definition.pop("execution", None)
     # A source that is yet to be seen may not share the schema, and a client checks every result against it.
-    outputs = [
-        None if s.mapping and s.mapping.expression else (s.definition or {}).get("outputSchema") for s in sources
-    ]
+    outputs = [None if source.reader else (source.definition or {}).get("outputSchema") for source in sources]
     if any(output is None or output != outputs[0] for output in outputs):
         definition.pop("outputSchema", None)
     if not family:

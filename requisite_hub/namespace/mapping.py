@@ -1,104 +1,133 @@
-"""Fits a capability's arguments to one source, and that source's result back to the capability."""
+"""Fits a capability's arguments to one source. Whatever the caller supplied arrives, or the source is unfit."""
 
-import contextlib
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any
 
-from requisite_hub._runtime.codec import Json, decode, to_text
-from requisite_hub.config.capabilities import SourceSettings
-from requisite_hub.core.results import Result
-
-_PLACEHOLDER = re.compile(r"\{(\{[^\W\d][\w-]*\}|[^\W\d][\w-]*)\}")
-"""`{city}`, or `{{city}}` for that text itself."""
-_ABSENT: Any = object()
+from requisite_hub._runtime.codec import Json
+from requisite_hub.core.templates import ABSENT, Placeholder, alone, fill_text, placeholders
 
 
-def _placeholders(template: Any) -> Iterator[str]:
-    if isinstance(template, str):
-        yield from (name for name in _PLACEHOLDER.findall(template) if not name.startswith("{"))
-    elif isinstance(template, dict | list):
-        for item in template.values() if isinstance(template, dict) else template:
-            yield from _placeholders(item)
+class Unfit(Exception):
+    """A source cannot take this call without losing a part of it. The message says which."""
 
 
 def _whole(template: Any) -> str | None:
-    """The argument that a template stands for as it is, with its type."""
-    found = _PLACEHOLDER.fullmatch(template) if isinstance(template, str) else None
-    return found[1] if found and not found[1].startswith("{") else None
+    """Return the argument that a template stands for as it is, with its type."""
+    placeholder = alone(template)
+    return placeholder.name if placeholder and placeholder.path == placeholder.name else None
 
 
-def _fill(template: Any, arguments: Json) -> Any:
+def _value(placeholder: Placeholder, arguments: Json) -> Any:
+    return Placeholder(placeholder.path, optional=True).look_up(arguments)
+
+
+def _fill(template: Any, arguments: Json, arrived: list[str]) -> Any:
+    """Leave out what refers to an absent argument. The names of those that were used go into `arrived`."""
     if isinstance(template, dict):
-        return {key: value for key, item in template.items() if (value := _fill(item, arguments)) is not _ABSENT}
+        filled = {key: _fill(item, arguments, arrived) for key, item in template.items()}
+        return {key: value for key, value in filled.items() if value is not ABSENT}
     if isinstance(template, list):
-        return [value for item in template if (value := _fill(item, arguments)) is not _ABSENT]
+        return _fill_list(template, arguments, arrived)
     if not isinstance(template, str) or "{" not in template:
         return template
-    if name := _whole(template):
-        return arguments.get(name, _ABSENT)
-    if any(arguments.get(name) is None for name in _placeholders(template)):
-        return _ABSENT
-    return _PLACEHOLDER.sub(lambda found: found[1] if found[1][0] == "{" else to_text(arguments[found[1]]), template)
+    if placeholder := alone(template):
+        value = _value(placeholder, arguments)
+        if value is not ABSENT:
+            arrived.append(placeholder.name)
+        return value
+    used = []
+    for placeholder in placeholders(template):
+        value = _value(placeholder, arguments)
+        if value is not ABSENT and value is not None:
+            used.append(placeholder.name)
+        elif not placeholder.optional:
+            return ABSENT
+    arrived += used
+    return fill_text(template, arguments)
+
+
+def _fill_list(templates: list[Any], arguments: Json, arrived: list[str]) -> list[Any]:
+    items = []
+    gap = None
+    for template in templates:
+        before = len(arrived)
+        item = _fill(template, arguments, arrived)
+        if item is ABSENT:
+            if not all(placeholder.optional for placeholder in placeholders(template)):
+                gap = template
+        elif gap and len(arrived) > before:
+            raise Unfit(f"it cannot take {arrived[before]} without {gap}, whose place in a list it would get")
+        else:
+            items.append(item)
+    return items
+
+
+def untaken(schema: Json, names: Iterable[str]) -> frozenset[str]:
+    """Return those of the names that a tool with this input schema would ignore or refuse."""
+    takes_any = "properties" not in schema or schema.get("additionalProperties") not in (None, False)
+    if takes_any or any(key in schema for key in ("patternProperties", "allOf", "anyOf", "oneOf", "$ref")):
+        return frozenset()
+    return frozenset(names).difference(schema["properties"] or ())
 
 
 class Mapping:
-    def __init__(self, settings: SourceSettings) -> None:
-        self._args, self._dropped = settings.args, frozenset(settings.drop)
-        self.uses = frozenset(_placeholders(settings.args))
-        """The capability's arguments that `args` reads."""
-        self._withheld = self.uses | self._dropped
-        self._copied = {target: name for target, template in settings.args.items() if (name := _whole(template))}
-        self._built = {target: template for target, template in settings.args.items() if target not in self._copied}
-        self.expression: Any = None
-        if settings.result:
-            import jmespath
+    """The `args` and `drop` of a source, or the `args` of an override."""
 
-            self.expression = jmespath.compile(settings.result)
+    def __init__(self, args: Json, drop: Iterable[str] = ()) -> None:
+        self._args = args
+        self.dropped = frozenset(drop)
+        self.uses = frozenset(placeholder.name for placeholder in placeholders(args))
+        """The arguments that `args` reads."""
+        self._withheld = self.uses | self.dropped
+        self._copied = {target: name for target, template in args.items() if (name := _whole(template))}
+        self._fixed = {
+            target: template
+            for target, template in args.items()
+            if not isinstance(template, dict | list) and "{" not in str(template)
+        }
+        self._built = {
+            target: args[target] for target in args if target not in self._copied and target not in self._fixed
+        }
+        self._at_risk = self.uses - self.dropped - set(self._copied.values())
 
     def arguments(self, supplied: Json) -> Json:
-        if not self._args and not self._withheld:
-            return supplied
-        passed = {
-            name: value for name, value in supplied.items() if name not in self._withheld and name not in self._args
-        }
+        """Raises `Unfit`."""
+        passed = dict(self._fixed)
+        for name, value in supplied.items():
+            if name in self._withheld:
+                continue
+            if name not in self._args:
+                passed[name] = value
+            elif value is not None and value != self._fixed.get(name):
+                raise Unfit(f"it cannot take {name}, which the config sets for it")
         for target, name in self._copied.items():
             if name in supplied:
                 passed[target] = supplied[name]
-        return passed | _fill(self._built, supplied) if self._built else passed
+        if self._built:
+            arrived: list[str] = []
+            passed |= _fill(self._built, supplied, arrived)
+            if lost := sorted(name for name in self._at_risk if name not in arrived and supplied.get(name) is not None):
+                absent = sorted({p.path for p in placeholders(self._built) if _value(p, supplied) in (ABSENT, None)})
+                raise Unfit(f"it cannot take {', '.join(lost)} without {', '.join(absent)}")
+        return passed
 
     def cannot_take(self, schema: Json, names: frozenset[str]) -> frozenset[str]:
-        """Those of the capability's arguments that the source would ignore or refuse."""
-        takes_any = "properties" not in schema or schema.get("additionalProperties") not in (None, False)
-        takes_any = takes_any or any(key in schema for key in ("patternProperties", "allOf", "anyOf", "oneOf", "$ref"))
+        """Return those of the capability's arguments that the source would never get, or would ignore."""
         passed = names - self._withheld
-        overwritten = passed.intersection(self._args)
-        return overwritten if takes_any else overwritten | passed.difference(schema["properties"] or ())
+        return passed.intersection(self._args) | untaken(schema, passed)
 
     def schema(self, source: Json) -> Json:
-        """A source's input schema, as it looks from the capability's side."""
+        """Return a source's input schema as it looks from the caller's side."""
         if not self._args:
             return source
-        given, needed = source.get("properties") or {}, source.get("required") or []
+        given = source.get("properties") or {}
+        needed = source.get("required") or []
         properties = {name: schema for name, schema in given.items() if name not in self._args}
         required = [name for name in needed if name not in self._args]
         for target, template in self._args.items():
-            for name in _placeholders(template):
+            for placeholder in placeholders(template):
+                name = placeholder.name
                 properties[name] = given.get(target, {}) if _whole(template) else properties.get(name, {})
-                if target in needed and name not in required:
+                if target in needed and name not in required and not placeholder.optional:
                     required.append(name)
         return {**source, "properties": properties, "required": required}
-
-    def result(self, result: Result) -> Result:
-        if self.expression is None or result.is_error or not result.is_complete:
-            return result
-        data, value = result.structured, None
-        with contextlib.suppress(ValueError):  # Text that is not JSON, or a JMESPath function given the wrong type.
-            value = self.expression.search(decode(result.text) if data is None else data)
-        if value is None:
-            message = (
-                f"Nothing in the source's answer matches '{self.expression.expression}'. The call itself was made."
-            )
-            return Result.error(message, "no_match")
-        kept = {key: field for key, field in result.fields.items() if key not in ("content", "structuredContent")}
-        return Result(kept | Result.of_text(to_text(value), value if isinstance(value, dict) else None).fields)

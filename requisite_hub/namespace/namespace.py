@@ -1,52 +1,35 @@
-"""Keeps the table current, and waits for the servers that a request depends on."""
+"""Gives each call its table, and waits for the servers that a request depends on."""
 
 import asyncio
 from collections.abc import Callable, Iterable
 
 from requisite_hub._runtime import plugins
-from requisite_hub._runtime.redaction import log
-from requisite_hub.core.context import NOBODY, CallContext
+from requisite_hub.core.context import CallContext
 from requisite_hub.errors import did_you_mean
 from requisite_hub.namespace import names
+from requisite_hub.namespace.capabilities import Declarations
 from requisite_hub.namespace.owners import Owners
-from requisite_hub.namespace.table import Declarations, Table
+from requisite_hub.namespace.tables import Tables
 from requisite_hub.upstream.instance import GRACE
 from requisite_hub.upstream.pool import Pool
 from requisite_hub.upstream.server import Server
 
-_TABLES = 1000
+_HOW_TO_ADD = {
+    "github": "To add GitHub's own server, put this under mcpServers: "
+    'github: {url: "https://api.githubcopilot.com/mcp/", headers: {Authorization: "Bearer ${GITHUB_TOKEN}"}}',
+}
 
 
 class Namespace:
     def __init__(self, pool: Pool) -> None:
-        self.pool, self.declarations = pool, Declarations()
-        self._tables: dict[object, Table] = {}
+        self.pool = pool
+        self.declarations = Declarations()
         self.owners = Owners(pool.environment.config.state)
-        self._by_caller = self._by_session = False
-        self._reported: set[tuple[str, str]] = set()
-
-    def invalidate(self) -> None:
-        self._tables = {}
-        servers = self.pool.servers.values()
-        self._by_caller = any(server.personal or server.varies for server in servers)
-        self._by_session = any(server.varies and server.settings.isolation == "session" for server in servers)
-
-    def table(self, context: CallContext) -> Table:
-        """All callers share one, unless a server may show each of them different tools."""
-        key = None
-        if self._by_caller:
-            session = context.host.lasting_session if self._by_session else None
-            key = context.caller.id, tuple(context.caller.secrets.items()), session
-        table = self._tables.get(key)
-        if table is None:
-            if len(self._tables) >= _TABLES:
-                del self._tables[next(iter(self._tables))]
-            whose = CallContext(context.caller, host=key[2] or NOBODY) if key else CallContext()
-            table = self._tables[key] = Table(self.pool, self.declarations, whose, self.owners)
-            for problem in set(table.problems) - self._reported:
-                self._reported.add(problem)
-                log.warning("%s", problem[1])
-        return table
+        self._tables = Tables(pool, self.declarations, self.owners)
+        self.table = self._tables.of
+        """It gives the table for a call's context."""
+        self.invalidate = self._tables.invalidate
+        """It is called when anything that a table is made from may have changed."""
 
     async def wait_for_catalogs(self, context: CallContext, grace: float = GRACE) -> None:
         """Give servers that have never been listed a short while, counted from their start."""
@@ -57,17 +40,24 @@ class Namespace:
                 await server.settled(context, grace)
 
     async def wait_for_preferred(self, name: str, context: CallContext) -> None:
-        """Give the unlisted servers at the head of a capability's sources a short while."""
-        entry = self.table(context).entries.get(name)
-        for source in entry.sources if entry and entry.declared else ():
+        """Wait for the unlisted servers at the head of a capability's sources. Only a write waits for long."""
+        table = self.table(context)
+        if name in table.automatic:
+            await self.wait_for_catalogs(context)
+            return
+        entry = table.entries.get(name)
+        if entry is None or entry.route is None:
+            return
+        for source in entry.sources:
             if source.definition:
                 return
-            if source.server:
-                await source.server.settled(context, GRACE)
+            if source.server and source.unlisted:
+                patient = entry.route.writes and not source.is_down(context)
+                await source.server.settled(context, None if patient else GRACE)
 
     async def wait_for(self, name: str, context: CallContext, found: Callable[[], bool]) -> None:
         """Wait for the servers that could supply a name, until it is found or they have all settled."""
-        waits = {asyncio.create_task(server.settled(context)) for server in self.suppliers(name, context)}
+        waits = {asyncio.create_task(_look(server, context, found)) for server in self.suppliers(name, context)}
         try:
             while waits and not found():
                 _, waits = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
@@ -83,6 +73,8 @@ class Namespace:
             for s in self.pool.servers.values()
             if not s.settings.prefix or name == s.name or names.may_publish(s.name, name)
         ]
+        if name in table.automatic:
+            servers += table.unlisted
         for capability, sources in table.sources_of.items():
             if names.may_publish(capability, name):
                 servers += [source.server for source in sources if source.server]
@@ -104,6 +96,12 @@ class Namespace:
             return f"Server '{name}' is unavailable: {problem}"
         if down := self.down_suppliers(name, context):
             return f"Nothing supplies '{name}' now. {down}"
+        if name in table.automatic:
+            from requisite_hub.namespace.known import why_unserved
+
+            return why_unserved(name, table.listings.values(), context.profile)
+        if name in _HOW_TO_ADD:
+            return f"Nothing supplies '{name}'. {_HOW_TO_ADD[name]}"
         hint = did_you_mean(name, {*known, *plugins.registered("servers")})
         return f"Nothing supplies '{name}'.{hint or ' Add a server or declare a capability of that name.'}"
 
@@ -114,3 +112,9 @@ class Namespace:
         return " ".join(
             f"Server '{s.name}' is unavailable: {s.state(context)[1] or 'it is still starting'}" for s in shown
         )
+
+
+async def _look(server: Server, context: CallContext, found: Callable[[], bool]) -> None:
+    await server.settled(context)
+    if not found():
+        await server.look_again(context)  # It may have gained the tool without saying so.

@@ -1,50 +1,145 @@
 """Things that can serve a capability."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from typing import Protocol
 
+from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Scope
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Tool, call_local
 from requisite_hub.errors import Unavailable
-from requisite_hub.namespace.mapping import Mapping
+from requisite_hub.namespace.defaults import may_have_defaults, with_defaults
+from requisite_hub.namespace.mapping import Mapping, Unfit, untaken
 from requisite_hub.namespace.names import full_name, published_name
 from requisite_hub.upstream.server import Server
+
+
+class Reader(Protocol):
+    """Turns a source's answer into the capability's."""
+
+    def apply(self, result: Result, arguments: Json) -> Result: ...
 
 
 class Source(ABC):
     label: str
     """Such as `meteo.current`."""
     names: tuple[str, ...]
-    """What a profile's patterns may call it."""
+    """What `deny` and `approve` may call it: its own names, and those of everything that it serves."""
     definition: Json | None
     """None while its server has not listed it."""
     priority = 0
+    retries = 0
     family: str | None = None
     """The pattern that brought it in, such as `gh.*`."""
+    held_back = False
+    """Its server has the tool, and a rule or a pin keeps it from being used."""
+    unlisted = False
+    """Its server has never listed its tools."""
     mapping: Mapping | None = None
+    reader: Reader | None = None
+    override: Mapping | None = None
     refuses: frozenset[str] = frozenset()
     """The capability's arguments that it cannot take."""
     server: Server | None = None
     scope: Scope | None = None
+    _published: Json
+    _defaults: Json | None = None
+    _needs: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> str:
+        """It names where the source keeps its state."""
+        return self.server.name if self.server else "this hub"
+
+    def input_schema(self) -> Json:
+        """Return its input schema as it looks from the capability's side."""
+        schema: Json = self.definition["inputSchema"] if self.definition else {}
+        return self.mapping.schema(schema) if self.mapping else schema
+
+    def fit_to(self, published: Json, names: frozenset[str], *, alone: bool, declared: bool) -> None:
+        """Work out once what each call needs. `names` are the arguments that any source of the capability knows."""
+        if self.definition is None:
+            return
+        schema = self.definition["inputSchema"]
+        self.refuses = self.mapping.cannot_take(schema, names) if self.mapping else untaken(schema, names)
+        self._published = published
+        # Where the published schema is this source's own, its server applies the defaults.
+        own = {} if declared else self.input_schema().get("properties") or {}
+        differing = {
+            name: inner
+            for name, inner in (published.get("properties") or {}).items()
+            if may_have_defaults(inner) and (own.get(name) != inner or schema.get("$defs") != published.get("$defs"))
+        }
+        self._defaults = {"properties": differing} if differing else None
+        certain = () if self.mapping else published.get("required") or ()
+        self._needs = () if alone else tuple(name for name in schema.get("required") or () if name not in certain)
+
+    def final_arguments(self, arguments: Arguments) -> Arguments:
+        """Return what the source is sent. They stay unparsed if nothing changes them. Raises `Unfit`."""
+        if not (self.mapping or self._defaults or self.refuses or self._needs or self.override):
+            return arguments
+        values = parsed(arguments)
+        if self._defaults:
+            values = with_defaults(values, self._defaults, self._published)
+        if self.refuses and not self.refuses.isdisjoint(values):
+            if refused := sorted(name for name in self.refuses if values.get(name) is not None):
+                raise Unfit(f"it cannot take {', '.join(refused)}")
+            values = {name: value for name, value in values.items() if name not in self.refuses}
+        if self.mapping:
+            values = self.mapping.arguments(values)
+        for name in self._needs:
+            if name not in values:
+                raise Unfit(f"it needs {name}")
+        return self.override.arguments(values) if self.override else values
+
+    def is_down(self, context: CallContext) -> bool:
+        """Say whether it is known to be down, without asking it. Asleep and starting are not down."""
+        return self.server is not None and self.server.state(context)[0] == "down"
 
     @abstractmethod
     async def problem(self, context: CallContext) -> str | None:
-        """Why it cannot serve right now, or None if it can."""
+        """Say why it cannot serve right now, or None if it can."""
 
     @abstractmethod
-    async def call(self, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
-        """Raises `Unavailable`, `OutcomeUnknown` or `ProtocolError`."""
+    def call(self, arguments: Arguments, context: CallContext, *, wait_for_start: bool) -> Awaitable[Result]:
+        """Send final arguments. Raises `Unavailable`, `OutcomeUnknown` or `ProtocolError`."""
+
+
+Check = Callable[[Source, Arguments], Awaitable[Result | None]]
+"""Sees a source and its final arguments just before they are sent. A result that it returns ends the call."""
 
 
 class ServerSource(Source):
+    """One tool of a server, as the server's `overrides` leave it."""
+
     server: Server
 
-    def __init__(self, server: Server, tool: str, definition: Json | None) -> None:
-        self.server, self.tool, self.definition = server, tool, definition
+    def __init__(self, server: Server, tool: str, listed: Json | None) -> None:
+        self.server = server
+        self.tool = tool
+        """What its server calls it."""
         self.label = f"{server.name}.{tool}"
-        self.names = self.label, full_name(server.name, tool), f"{server.name}_{tool}", server.name
-        self.names += (published_name(server.name, tool) if server.settings.prefix else tool,)
+        self._listed = listed
+        self.definition = listed
+        override = server.settings.overrides.get(tool)
+        self.name = (override and override.name) or tool
+        """What the config calls it."""
+        self.names = server.name, *_spellings(server, tool)
+        if self.name != tool:
+            self.names += _spellings(server, self.name)
+        if listed and override:
+            self.definition = {**listed, "name": self.name}
+            if override.description is not None:
+                self.definition["description"] = override.description
+            if override.args:
+                self.override = Mapping(override.args)
+                self.definition["inputSchema"] = self.override.schema(listed["inputSchema"])
+
+    @property
+    def published_name(self) -> str:
+        return published_name(self.server.name, self.name) if self.server.settings.prefix else self.name
 
     async def problem(self, context: CallContext) -> str | None:
         state, problem = self.server.state(context)
@@ -58,26 +153,39 @@ class ServerSource(Source):
             return f"it has changed, and is withheld until `requisite-hub trust {self.server.name}`"
         return f"its server {'does not allow' if not self.server.permits(self.tool) else 'has no'} tool '{self.tool}'"
 
-    async def call(self, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
-        if self.definition is None:
-            raise Unavailable(await self.problem(context))
+    def call(self, arguments: Arguments, context: CallContext, *, wait_for_start: bool) -> Awaitable[Result]:
+        # Not async, so that a call which no limit applies to has one frame less to pass.
+        assert self._listed is not None
         if admission := self.server.environment.admit(self.server.name):
-            await admission
-        return await self.server.call(self.definition, arguments, context, wait_for_start=wait_for_start)
+            return self._call_when_admitted(admission, self._listed, arguments, context, wait_for_start)
+        return self.server.call(self._listed, arguments, context, wait_for_start=wait_for_start)
+
+    async def _call_when_admitted(
+        self, admission: Awaitable[None], tool: Json, arguments: Arguments, context: CallContext, wait: bool
+    ) -> Result:
+        await admission
+        return await self.server.call(tool, arguments, context, wait_for_start=wait)
+
+
+def _spellings(server: Server, tool: str) -> tuple[str, ...]:
+    published = published_name(server.name, tool) if server.settings.prefix else tool
+    return f"{server.name}.{tool}", full_name(server.name, tool), f"{server.name}_{tool}", published
 
 
 class LocalSource(Source):
     def __init__(self, tool: Tool, timeout: float, label: str | None = None) -> None:
-        self.tool, self.definition, self._timeout = tool, tool.definition, tool.timeout or timeout
+        self.tool = tool
+        self.definition = tool.definition
         self.label = label or tool.name
         self.names = (self.label,)
         self.scope = tool.scope
+        self._timeout = tool.timeout or timeout
 
     async def problem(self, context: CallContext) -> str | None:
         return await self.tool.problem()
 
-    async def call(self, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
-        return await call_local(self.tool, arguments, context, self._timeout)
+    def call(self, arguments: Arguments, context: CallContext, *, wait_for_start: bool) -> Awaitable[Result]:
+        return call_local(self.tool, parsed(arguments), context, self._timeout)
 
 
 class MissingSource(Source):
@@ -86,10 +194,12 @@ class MissingSource(Source):
     definition = None
 
     def __init__(self, label: str, reason: str) -> None:
-        self.label, self.names, self._reason = label, (label,), reason
+        self.label = label
+        self.names = (label,)
+        self.reason = reason
 
     async def problem(self, context: CallContext) -> str | None:
-        return self._reason
+        return self.reason
 
-    async def call(self, arguments: Json, context: CallContext, *, wait_for_start: bool) -> Result:
-        raise Unavailable(self._reason)
+    async def call(self, arguments: Arguments, context: CallContext, *, wait_for_start: bool) -> Result:
+        raise Unavailable(self.reason)

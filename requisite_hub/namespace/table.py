@@ -1,232 +1,159 @@
-"""The namespace at one moment. It is built anew when anything changes, and never edited."""
+"""The namespace at one moment, for all callers to whom the servers show the same tools. It is never edited."""
 
-import contextlib
+import copy
 import fnmatch
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 
-from requisite_hub._runtime.codec import Json
-from requisite_hub.config.capabilities import BUILTIN, CapabilitySettings, SourceSettings
-from requisite_hub.core.context import CallContext, Scope
-from requisite_hub.core.events import Events
-from requisite_hub.core.schemas import Checker
-from requisite_hub.core.tools import LocalPrompt, Permission, Tool
+from requisite_hub.config.capabilities import AUTO, CapabilitySettings, SourceSettings
+from requisite_hub.core.context import Scope
+from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.namespace import names
-from requisite_hub.namespace.definitions import merged, worst_annotations
+from requisite_hub.namespace.capabilities import Capabilities, Declarations
+from requisite_hub.namespace.definitions import worst_annotations
 from requisite_hub.namespace.entry import Entry
-from requisite_hub.namespace.mapping import Mapping
+from requisite_hub.namespace.listing import Listing
 from requisite_hub.namespace.owners import Owners
-from requisite_hub.namespace.sources import LocalSource, MissingSource, ServerSource, Source
-from requisite_hub.namespace.uris import separate_apps
+from requisite_hub.namespace.sources import LocalSource, MissingSource, Source
+from requisite_hub.namespace.sticky import Homes
 from requisite_hub.upstream.pool import Pool
 from requisite_hub.upstream.server import Server
 
 _NOTHING_DECLARED = CapabilitySettings()
-_LAST = -(2**31)
-
-
-@dataclass
-class Declarations:
-    """Everything in the namespace other than servers."""
-
-    capabilities: dict[str, CapabilitySettings] = field(default_factory=dict)
-    provided: dict[str, dict[str, tuple[Tool, int]]] = field(default_factory=dict)
-    """For each capability, Python's sources by label, with their priorities."""
-    tools: dict[str, Tool] = field(default_factory=dict)
-    """Published under their own names: functions, agents and workflows."""
-    own: dict[str, Tool] = field(default_factory=dict)
-    """The hub's own tools."""
-    prompts: dict[str, LocalPrompt] = field(default_factory=dict)
+_AUTOMATIC = CapabilitySettings(sources=[SourceSettings(tool=AUTO)])
 
 
 class Table:
-    def __init__(self, pool: Pool, declarations: Declarations, context: CallContext, owners: Owners) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        declarations: Declarations,
+        listings: dict[str, Listing],
+        apps: dict[str, Server],
+        owners: Owners,
+        homes: Homes,
+    ) -> None:
         """`owners` remembers which source each plain name has stood for, so that a clash never reroutes one."""
-        self._pool, self._declarations, self._context = pool, declarations, context
-        self._events: Events = pool.environment.events
+        self._declarations = declarations
         self._timeout = pool.environment.config.settings.limits.timeout
-        self._tools_of = {server: server.tools(context) for server in pool.servers.values()}
-        self.apps = separate_apps(self._tools_of)
-        self.unlisted = [server for server, tools in self._tools_of.items() if tools is None]
+        self._capabilities = Capabilities(pool, declarations, listings, homes)
+        self.listings = listings
+        self.apps = apps
+        """The server of each app's page, by published URI."""
+        self.unlisted = [listing.server for listing in listings.values() if listing.tools is None]
         """Servers whose catalog is not known yet."""
         self.entries: dict[str, Entry] = {}
         self.problems: list[tuple[str, str]] = []
         """Each is a name and what is wrong with it."""
         self.sources_of: dict[str, list[Source]] = {}
         """For each declared capability, whether or not it could be published."""
-        self._absorbed: set[str] = set()
+        self.automatic = {name for name, settings in declarations.capabilities.items() if settings.is_automatic}
+        """The capabilities that any server may turn out to serve."""
+        self._served: dict[str, dict[str, None]] = {}
+        """For each source's label, the names of the capabilities and family members that it serves."""
         self._fallbacks: dict[str, list[Entry]] = {}
 
-        declared = [
-            entry for name in {**declarations.capabilities, **declarations.provided} for entry in self._declared(name)
-        ]
-        local = [self.local(tool) for name, tool in declarations.tools.items() if name not in self._absorbed]
-        own = [self.local(tool, exempt=True) for tool in declarations.own.values()]
-        for entry in (*own, *local, *declared):
-            self._publish(entry)
-        self._publish_servers(owners)
+        self._publish_servers(owners, self._publish_declared())
         owners.save()
         self._by_capability: dict[str, list[Entry]] = {}
         for entry in self.entries.values():
             self._by_capability.setdefault(entry.capability, []).append(entry)
         for entry in self.entries.values():
             self.annotate(entry)
+        self.page_names = self._page_names()
+        """An app's page calls tools by its server's names. This gives the published name for each that is clear."""
 
-    def _publish(self, entry: Entry) -> None:
+    def _publish_declared(self) -> set[str]:
+        """Publish all but the servers' plain tools. Returns the labels of the sources that capabilities absorb."""
+        declarations = self._declarations
+        absorbed: set[Source] = set()
+        declared: list[Entry] = []
+        for name in {**declarations.capabilities, **declarations.provided}:
+            capability = self._capabilities.make(name, declarations.capabilities.get(name, _NOTHING_DECLARED))
+            self.sources_of[name] = capability.sources
+            absorbed |= {source for source in capability.absorbed if source.definition}
+            declared += capability.entries
+        for entry in declared:
+            for source in entry.sources:
+                if source.definition or not source.family:
+                    self._served.setdefault(source.label, {}).update(dict.fromkeys(entry.names))
+        self._add_served_names(source for sources in self.sources_of.values() for source in sources)
+
+        labels = {source.label for source in absorbed}
+        for tool in declarations.own.values():
+            self._publish(self.local(tool, exempt=True))
+        for name, tool in declarations.tools.items():
+            if name not in labels:
+                self._publish(self._with_served_names(self.local(tool)))
+        for entry in declared:
+            if not self._publish(entry):
+                absorbed.difference_update(entry.sources)  # Or nothing would lead to them.
+        return {source.label for source in absorbed}
+
+    def _add_served_names(self, sources: Iterable[Source]) -> None:
+        """A rule about a name is about the sources behind it, wherever else they are published."""
+        for source in sources:
+            source.names = (*source.names, *self._served.get(source.label, ()))
+
+    def _with_served_names(self, plain: Entry) -> Entry:
+        if plain.sources[0].label not in self._served:
+            return plain
+        sources = [copy.copy(plain.sources[0])]  # Other tables share the original.
+        self._add_served_names(sources)
+        return replace(plain, sources=sources)
+
+    def _publish(self, entry: Entry) -> bool:
         holder = self.entries.setdefault(entry.name, entry)
         if holder is not entry:
-            loser, winner = (e.capability if e.declared else e.sources[0].label for e in (entry, holder))
-            problem = f"{loser} is not published: {winner} has the name '{entry.name}'. Rename one of them."
-            self.problems.append((entry.name, problem))
+            problem = f"{_title(entry)} is not published: {_title(holder)} has the name '{entry.name}'."
+            fix = "Rename one of them."
+            if entry.declared and entry.name != entry.capability:
+                problem = problem.replace(" is not published:", f" is left out of the family '{entry.capability}':")
+                fix = "Rename one of them under its server's overrides, or narrow the pattern."
+            self.problems.append((entry.name, f"{problem} {fix}"))
+        return holder is entry
 
-    def _publish_servers(self, owners: Owners) -> None:
+    def _publish_servers(self, owners: Owners, absorbed: set[str]) -> None:
         plain = [
-            entry
-            for server, tools in self._tools_of.items()
-            for entry in self._server_entries(server, tools or {})
-            if entry.sources[0].label not in self._absorbed
+            self._with_served_names(entry)
+            for listing in self.listings.values()
+            for entry in listing.entries
+            if entry.sources[0].label not in absorbed
         ]
         # Whoever has had a name keeps it, even while its server lists nothing.
         plain.sort(key=lambda entry: owners.get(entry.name, entry.sources[0].label) != entry.sources[0].label)
         away = tuple(f"{server.name}." for server in self.unlisted)
         for entry in plain:
-            if entry.name in self.entries or not owners.get(entry.name, "").startswith(away):
-                self._publish(entry)
-                if self.entries[entry.name] is entry:
-                    owners[entry.name] = entry.sources[0].label
+            name = entry.name
+            if name in self.entries or not owners.get(name, "").startswith(away):
+                if self._publish(entry):
+                    owners[name] = entry.sources[0].label
                 else:
-                    owners.contested(entry.name)
+                    owners.contested(name)
 
-    def _server_entries(self, server: Server, tools: dict[str, Json]) -> Iterator[Entry]:
-        for tool, definition in tools.items():
-            source = ServerSource(server, tool, definition)
-            source.family = f"{server.name}.*"
-            name = names.published_name(server.name, tool) if server.settings.prefix else tool
-            yield self._plain({**definition, "name": name}, server.name, source)
+    def _page_names(self) -> dict[str, str]:
+        claims = Counter(tool for listing in self.listings.values() for tool in listing.page_names)
+        return {
+            tool: name
+            for listing in self.listings.values()
+            for tool, name in listing.page_names.items()
+            if claims[tool] == 1 and name in self.entries and self.entries[name].sources[0].server is listing.server
+        }
 
     def local(self, tool: Tool, *, exempt: bool = False) -> Entry:
-        entry = self._plain(tool.definition, tool.name, LocalSource(tool, self._timeout))
+        entry = Entry.plain(tool.definition, tool.name, LocalSource(tool, self._timeout))
         entry.exempt = exempt
         return entry
 
-    def _plain(self, definition: Json, capability: str, source: Source) -> Entry:
-        level = Permission.of(definition)
-        known_as = definition["name"], *source.names
-        return Entry(
-            definition,
-            capability,
-            known_as,
-            [source],
-            self._events,
-            level,
-            safe_to_repeat=level is Permission.READ_ONLY,
-        )
-
-    def _declared(self, name: str) -> Iterator[Entry]:
-        settings = self._declarations.capabilities.get(name, _NOTHING_DECLARED)
-        provided = self._declarations.provided.get(name, {})
-        listed = settings.sources if settings.sources is not None else [SourceSettings(tool=BUILTIN, priority=_LAST)]
-        members: dict[str | None, list[Source]] = {}
-        """Sources by the family member that they serve. None is the capability's one tool."""
-        unlisted: list[Source] = []
-        for written in listed:
-            for member, source in self._sources(name, written, implied=settings.sources is None):
-                source.priority, source.mapping = written.priority, Mapping(written)
-                source.family = written.tool if member else None
-                if not written.keep:
-                    self._absorbed.add(source.label)
-                if member == "*":  # A family's server that has listed nothing yet stands in line for every member.
-                    unlisted.append(source)
-                    for others in members.values():
-                        others.append(source)
-                else:
-                    members.setdefault(member, list(unlisted)).append(source)
-        if provided:
-            functions: list[Source] = []
-            for label, (tool, priority) in provided.items():
-                functions.append(LocalSource(tool, self._timeout, label))
-                functions[-1].priority = priority
-            if settings.sources is None:
-                members = {None: functions + members.get(None, [])}
-            else:
-                members.setdefault(None, []).extend(functions)
-        self.sources_of[name] = list(dict.fromkeys([*(s for sources in members.values() for s in sources), *unlisted]))
-        for member, sources in members.items():
-            if entry := self._resolved(name, member, sources, settings):
-                yield entry
-
-    def _sources(
-        self, capability: str, written: SourceSettings, *, implied: bool
-    ) -> Iterator[tuple[str | None, Source]]:
-        server: Server | None
-        if written.tool == BUILTIN:
-            configured = self._pool.servers.get(capability)
-            server = (
-                configured
-                if configured and configured.settings.builtin == capability
-                else self._pool.builtin(capability)
-            )
-            if server is None:
-                if not implied:
-                    yield None, MissingSource(BUILTIN, f"there is no built-in '{capability}'")
-                return
-            tools = server.tools(self._context)
-            pattern = capability if tools and capability in tools else "*"
-        elif place := written.split(self._pool.servers):
-            server, pattern = self._pool.servers[place[0]], place[1]
-            tools = self._tools_of[server]
-        elif tool := self._declarations.tools.get(written.tool):
-            yield None, LocalSource(tool, self._timeout)
-            return
-        else:
-            reason = (
-                "no such server is enabled" if "." in written.tool else "no agent, workflow or function has this name"
-            )
-            yield "*" if written.is_family else None, MissingSource(written.tool, reason)
-            return
-        if not any(mark in pattern for mark in "*?["):
-            yield None, ServerSource(server, pattern, (tools or {}).get(pattern))
-        elif tools is None:
-            yield "*", ServerSource(server, pattern, None)
-        else:
-            for name in fnmatch.filter(tools, pattern):
-                yield name, ServerSource(server, name, tools[name])
-
-    def _resolved(
-        self, capability: str, member: str | None, sources: list[Source], settings: CapabilitySettings
-    ) -> Entry | None:
-        name = capability if member is None else names.published_name(capability, member)
-        if (definition := merged(name, sources, settings, family=member is not None)) is None:
-            return None
-        schemas = [
-            s.mapping.schema(s.definition["inputSchema"]) if s.mapping else s.definition["inputSchema"]
-            for s in sources
-            if s.definition
-        ]
-        arguments = frozenset(
-            key for schema in (definition["inputSchema"], *schemas) for key in schema.get("properties") or ()
-        )
-        for source in sources:
-            if source.definition:
-                mapping = source.mapping or Mapping(SourceSettings(tool=source.label))
-                source.refuses = mapping.cannot_take(source.definition["inputSchema"], arguments)
-        level = Permission.of(definition)
-        safe = level is Permission.READ_ONLY if settings.safe_to_repeat is None else settings.safe_to_repeat
-        known_as = name, capability if member is None else names.full_name(capability, member), capability
-        entry = Entry(definition, capability, known_as, sorted(sources, key=lambda s: -s.priority), self._events, level)
-        entry.unlisted = tuple(source.server for source in sources if source.server and source.server in self.unlisted)
-        entry.declared, entry.safe_to_repeat = True, safe
-        entry.errors_move_on = safe and (settings.on_error or ("return" if member else "next")) == "next"
-        if member is None:
-            with contextlib.suppress(ValueError):  # A source's own broken schema is its own to enforce.
-                entry.checker = Checker(definition["inputSchema"])
-        return entry
-
     def matching(self, wanted: str) -> list[Entry]:
-        """What `requires` gets for a capability, a tool's name or a pattern. Failing those, a built-in serves."""
+        """Return what `requires` gets for a capability, a tool's name or a pattern."""
+        return [entry for entry in self._matching(wanted) if entry.for_models]
+
+    def _matching(self, wanted: str) -> list[Entry]:
         if found := self._by_capability.get(wanted):
             return found
-        if wanted in self.sources_of or wanted in self._pool.servers:
+        if wanted in self.sources_of or wanted in self.listings:
             return []
         found = [entry for entry in self.entries.values() if _answers_to(entry, wanted)]
         tools = self._declarations.tools.items()
@@ -234,11 +161,22 @@ class Table:
         if found or any(not server.settings.prefix for server in self.unlisted):
             return found
         if wanted not in self._fallbacks:
-            server = self._pool.builtin(wanted)
-            self._fallbacks[wanted] = (
-                list(self._server_entries(server, server.tools(self._context) or {})) if server else []
-            )
+            self._fallbacks[wanted] = self._fallback(wanted)
         return self._fallbacks[wanted]
+
+    def _fallback(self, wanted: str) -> list[Entry]:
+        """Serve a need that nothing is declared for: by the servers that are known to meet it, and by the built-in."""
+        from requisite_hub.namespace.known import known_capabilities
+
+        builtin = self._capabilities.builtin(wanted)
+        if wanted in known_capabilities():
+            self.automatic.add(wanted)
+            capability = self._capabilities.make(wanted, _AUTOMATIC)
+            usable = [source for source in capability.sources if source.definition]
+            if any(builtin is None or source.server is not builtin.server for source in usable):
+                self._add_served_names(capability.sources)
+                return capability.entries
+        return [self._with_served_names(entry) for entry in builtin.entries] if builtin else []
 
     def reachable(self, scope: Scope) -> list[Entry]:
         own = [self.local(tool, exempt=True) for tool in scope.own]
@@ -251,7 +189,8 @@ class Table:
         scopes = [source.scope for source in entry.sources if source.scope]
         if not scopes:
             return
-        reached = [source.definition for source in entry.sources if source.definition and not source.scope]
+        direct = [source.definition for source in entry.sources if source.definition and not source.scope]
+        reached = list(direct)
         seen: set[Scope] = set()
         while scopes:
             if (scope := scopes.pop()) in seen:
@@ -260,7 +199,8 @@ class Table:
             scopes += [*scope.members, *(tool.scope for tool in scope.own if tool.scope)]
             reached += [tool.definition for tool in scope.own if not tool.scope]
             for wanted in scope.requires:
-                sources = [source for other in self.matching(wanted) for source in other.sources]
+                others = self.matching(wanted)
+                sources = [s for other in others for s in other.sources if not isinstance(s, MissingSource)]
                 scopes += [source.scope for source in sources if source.scope]
                 reached += [source.definition or {} for source in sources if not source.scope] if sources else [{}]
         hints = worst_annotations(reached) if reached else {"readOnlyHint": True}
@@ -268,11 +208,16 @@ class Table:
             hints.setdefault("destructiveHint", True)  # The host cannot see the calls inside, so it should ask first.
         entry.definition = {**entry.definition, "annotations": hints}
         # The calls that it makes are approved one by one, so it is never dangerous as a whole.
-        direct = [
-            Permission.of(source.definition) for source in entry.sources if source.definition and not source.scope
-        ]
-        if Permission.DANGEROUS not in direct:
+        if Permission.DANGEROUS not in map(Permission.of, direct):
             entry.permission = Permission.READ_ONLY if hints["readOnlyHint"] else Permission.MUTATING
+        if entry.route:
+            entry.route.writes = entry.permission is not Permission.READ_ONLY
+
+
+def _title(entry: Entry) -> str:
+    if entry.declared and entry.name == entry.capability:
+        return entry.capability
+    return next(source.label for source in entry.sources if source.definition)
 
 
 def _answers_to(entry: Entry, wanted: str) -> bool:

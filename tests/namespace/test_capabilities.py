@@ -1,8 +1,11 @@
 """What a declared capability publishes, and how it fits calls to its sources."""
 
+import json
+
 import pytest
 
-from tests.support.hubs import server, until
+from tests.support.hubs import server, until, write_config
+from tests.support.raw import raw_host
 
 READ = {"readOnlyHint": True}
 
@@ -80,10 +83,56 @@ def test_result_replaces_text_and_structure_and_no_match_is_that_sources_error(d
     assert through(content=[{"type": "text", "text": '{"now": {"summary": "rain"}}'}]).text == "rain"
     assert through(content=[], structuredContent={"now": {"summary": 0}}).text == "0"
     for text in ('{"now": {}}', "not json"):
-        assert (
-            "s.reply: it answered with an error: Nothing in the source's answer"
-            in through(content=[{"type": "text", "text": text}]).text
-        )
+        assert through(content=[{"type": "text", "text": text}]).error_kind == "no_match"
+    for data in ({"now": {"summary": None}}, {"now": None}):
+        null = through(content=[], structuredContent=data)
+        assert (null.is_error, null.text) == (False, "null")
+
+
+def test_the_published_defaults_are_the_ones_applied(declare):
+    def purge(default):
+        options = {"type": "object", "properties": {"keep": {"type": "boolean", "default": default}}}
+        properties = {"dry_run": {"type": "boolean", "default": default}, "options": options}
+        return {"inputSchema": {"type": "object", "properties": properties}, "annotations": READ}
+
+    tools = declare({"a": purge(True), "b": purge(False)}, sources=["s.a", {"tool": "s.b", "priority": 1}])
+    assert tools.call("it", options={}).structured["arguments"] == {"dry_run": True, "options": {"keep": True}}
+    assert tools.call("it", dry_run=False).structured["arguments"] == {"dry_run": False}
+    tools = declare({"a": purge(True), "b": takes(other="string")}, sources=["s.a", {"tool": "s.b", "priority": 1}])
+    assert tools.call("it").source == "s.a"
+
+
+def test_numbers_keep_their_digits_through_args_and_result(tmp_path):
+    line = '{"jsonrpc":"2.0","id":ID,"result":{"content":[],"structuredContent":{"in":{"n":{amount}}}}}'
+    source = {"tool": "s.raw", "args": {"line": line.replace("{amount}", " {amount} ")}, "result": "in"}
+    capability = {"input": {"amount": "number"}, "sources": [source]}
+    with raw_host(write_config(tmp_path, mcpServers={"s": server()}, capabilities={"it": capability})) as host:
+        request = json.dumps(host.message("tools/call", name="it", arguments={"amount": 7.5}))
+        reply = host.exchange(request.replace("7.5", "1.123456789012345678").encode())
+    assert reply["result"]["content"][0]["text"] == '{"n":1.123456789012345678}'
+
+
+def test_a_familys_clash_names_both_tools_and_leaves_the_loser_under_its_server(make_hub):
+    servers = {
+        name: server(name, only=True, tools={tool: {}}) for name, tool in (("p", "browser_click"), ("d", "click"))
+    }
+    hub = make_hub(mcpServers=servers, capabilities={"browser": {"sources": ["p.*", "d.*"]}})
+    (problem,) = hub.status(10)["problems"]
+    assert "d.click" in problem and "p.browser_click" in problem and "d_click" in hub.requires()
+
+
+def test_a_change_rebuilds_only_what_it_touches(make_hub):
+    hub = make_hub(mcpServers={"a": server("a"), "b": server("b")})
+    hub.status(10)
+    tools = hub.requires()
+
+    def definitions():
+        return {tool["name"]: tool for tool in tools.definitions}
+
+    before = definitions()
+    tools.call("a_grow", name="more")
+    after = until(lambda: "a_more" in tools and definitions())
+    assert after["b_echo"] is before["b_echo"]
 
 
 def test_annotations_are_the_worst_and_an_output_schema_needs_all_sources(declare):

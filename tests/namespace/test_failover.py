@@ -35,7 +35,7 @@ def test_priority_beats_list_order_and_the_result_says_who_answered(pair):
 
 @pytest.mark.parametrize("then", ["die", "hang", "fail", "refuse"])
 def test_a_read_goes_to_the_next_source(pair, then):
-    result = pair("echo").call("it", text="hi", then=then, at="a")
+    result = pair("echo", on_error="next").call("it", text="hi", then=then, at="a")
     assert (result.text, result.source) == ("hi", "b.echo")
 
 
@@ -50,7 +50,7 @@ def test_a_write_declared_safe_to_repeat_goes_on(pair):
     assert pair("change", safe_to_repeat=True).call("it", then="die", at="a").text == "changed by b"
 
 
-@pytest.mark.parametrize(("tool", "capability"), [("change", {}), ("echo", {"on_error": "return"})])
+@pytest.mark.parametrize(("tool", "capability"), [("change", {}), ("echo", {}), ("echo", {"on_error": "return"})])
 def test_an_error_answer_is_returned(pair, tmp_path, tool, capability):
     tools = pair(tool, **capability)
     result = tools.call("it", then="fail", at="a")
@@ -58,6 +58,38 @@ def test_an_error_answer_is_returned(pair, tmp_path, tool, capability):
     with pytest.raises(ProtocolError, match="a refuses"):
         tools.call("it", then="refuse", at="a")
     assert calls(tmp_path) == ["a", "a"]
+
+
+def failing(text):
+    return {"result": {"content": [{"type": "text", "text": text}], "isError": True}}
+
+
+@pytest.mark.parametrize(
+    ("error", "capability", "asked"),
+    [
+        ("503 Service Unavailable", {}, ["a", "b"]),
+        ("503 Service Unavailable", {"on_error": "return"}, ["a"]),
+        ("503 Service Unavailable", {"safe_to_repeat": False}, ["a"]),
+        ("404 not found", {}, ["a"]),
+    ],
+)
+def test_only_an_error_that_reads_as_an_outage_moves_on(make_hub, tmp_path, error, capability, asked):
+    servers = {name: server(name, journal=tmp_path / "journal") for name in "ab"}
+    sources = [{"tool": "a.reply", "args": failing(error)}, "b.echo"]
+    hub = make_hub(mcpServers=servers, capabilities={"it": {"input": {}, "sources": sources, **capability}})
+    result = hub.requires("it").call("it")
+    assert (calls(tmp_path), result.text) == (asked, "" if "b" in asked else error)
+
+
+@pytest.mark.parametrize(
+    ("error", "safe", "times"),
+    [("429 Too Many Requests", True, 3), ("429 Too Many Requests", False, 1), ("no", True, 1)],
+)
+def test_retries_are_only_for_outages_of_what_is_safe_to_repeat(make_hub, tmp_path, error, safe, times):
+    source = {"tool": "a.reply", "args": failing(error), "retries": 2}
+    capability = {"input": {}, "sources": [source], "safe_to_repeat": safe}
+    hub = make_hub(mcpServers={"a": server("a", journal=tmp_path / "journal")}, capabilities={"it": capability})
+    assert (hub.requires("it").call("it").text, len(calls(tmp_path))) == (error, times)
 
 
 def test_a_family_returns_errors_but_moves_on_after_a_crash(pair):
@@ -76,7 +108,7 @@ def test_a_write_that_was_never_sent_goes_on_and_the_preferred_source_takes_over
 
 
 def test_when_every_source_fails_each_is_listed_with_its_reason(pair):
-    result = pair("echo").call("it", then="fail")
+    result = pair("echo", on_error="next").call("it", then="fail")
     assert result.error_kind == "no_source"
     assert "a.echo: it answered with an error: a failed\n- b.echo: it answered with an error: b failed" in result.text
 

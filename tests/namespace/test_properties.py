@@ -1,15 +1,17 @@
 """Seeded properties of names, mapping and framing."""
 
+import contextlib
 import json
 import re
+from decimal import Decimal
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from requisite_hub._runtime.codec import encode
-from requisite_hub.config.capabilities import SourceSettings
+from requisite_hub._runtime.codec import decode, encode
 from requisite_hub.namespace import names
-from requisite_hub.namespace.mapping import Mapping
+from requisite_hub.namespace.mapping import Mapping, Unfit
 from requisite_hub.wire import messages, protocol
 from requisite_hub.wire.lines import Lines
 
@@ -48,11 +50,38 @@ def test_the_usual_names():
 
 @given(st.dictionaries(st.sampled_from(["a", "b", "c", "d"]), values))
 def test_mapping_keeps_types_leaves_out_what_is_absent_and_never_reads_a_value_as_a_template(supplied):
-    mapping = Mapping(SourceSettings(tool="s.t", args={"x": "{a}", "y": {"z": ["<{b}>", "{{b}}"]}, "k": 1}, drop=["c"]))
+    mapping = Mapping({"x": "{a}", "y": {"z": ["<{b}>", "{{b}}"]}, "k": 1}, drop=["c"])
     b = supplied.get("b")
     filled = [] if b is None else [f"<{b if isinstance(b, str) else encode(b).decode()}>"]
     passed = {new: supplied[old] for old, new in (("a", "x"), ("d", "d")) if old in supplied}
     assert mapping.arguments(supplied) == {**passed, "y": {"z": [*filled, "{b}"]}, "k": 1}
+
+
+templates = st.recursive(
+    st.sampled_from(["{a}", "{b}", "{c}", "{a} {b}", "<{b}|{c}>", "fixed", 1]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("xyz"), inner),
+    max_leaves=6,
+)
+
+
+@given(st.dictionaries(st.sampled_from("abxy"), templates), st.sets(st.sampled_from("abc")))
+def test_a_supplied_argument_arrives_or_the_source_is_unfit(args, given_names):
+    supplied = {name: f"value of {name}" for name in given_names}
+    with contextlib.suppress(Unfit):
+        sent = encode(Mapping(args).arguments(supplied)).decode()
+        assert all(value in sent for value in supplied.values())
+
+
+def test_an_argument_never_takes_the_place_of_an_absent_one_in_a_list():
+    mapping = Mapping({"range": ["{start}", "{end}"]})
+    assert mapping.arguments({"start": 1}) == {"range": [1]}
+    with pytest.raises(Unfit):
+        mapping.arguments({"end": 2})
+
+
+@given(st.decimals(allow_nan=False, allow_infinity=False, min_value=-(10**30), max_value=10**30, places=25))
+def test_a_number_keeps_its_value_through_parsing(number):
+    assert Decimal(encode(decode(f"[{number}]")[0]).decode()) == number
 
 
 @given(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
+from requisite_hub.config.limits import Limits
 from requisite_hub.namespace.search.lists import Embeddings, SearchableList
 from requisite_hub.upstream.environment import Environment
 
@@ -20,6 +21,10 @@ class ToolSearch:
         self._environment = environment
         self._lists: weakref.WeakSet[SearchableList] = weakref.WeakSet()
         self._embeddings = Embeddings(self._embedder, self._report)
+
+    @property
+    def limits(self) -> Limits:
+        return self._environment.config.settings.limits
 
     def configure(self) -> None:
         """Drops every list, since the config may name another embedder."""

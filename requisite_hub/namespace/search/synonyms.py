@@ -3,7 +3,7 @@
 import functools
 import re
 
-from requisite_hub.knowledge.words import term_ids
+from requisite_hub.knowledge.words import term_ids, terms
 
 _MEANINGS = """
 create make new add generate 创建 新建 生成
@@ -79,6 +79,13 @@ def _others() -> dict[bytes, bytes]:
         for word in words:
             others[word] = others.get(word, b"") + b"".join(other for other in words if other != word)
     return others
+
+
+@functools.cache
+def first_words() -> dict[str, str]:
+    """Return, for each word's term, the first word of its line."""
+    lines = [line.split() for line in _MEANINGS.strip().splitlines()]
+    return {terms(word)[-1]: words[0] for words in lines for word in words}
 
 
 def synonyms(query: str) -> bytes:

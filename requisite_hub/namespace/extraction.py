@@ -1,0 +1,58 @@
+"""A source's `result`: picks the capability's answer out of the source's."""
+
+from typing import Any
+
+from requisite_hub._runtime.codec import Json, decode, to_text
+from requisite_hub.core.results import Result
+
+
+class _Null(dict[str, Any]):
+    """Stands for a null that is in the data, and for any field of one. JMESPath gives None for what is missing too."""
+
+    def get(self, key: str, default: Any = None) -> "_Null":
+        return self
+
+
+_NULL = _Null()
+
+
+def _with_nulls_marked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_nulls_marked(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_nulls_marked(item) for item in value]
+    return _NULL if value is None else value
+
+
+def replaced(result: Result, answer: Result) -> Result:
+    """Return `answer`, with all of `result` that is not its content."""
+    kept = {key: field for key, field in result.fields.items() if key not in ("content", "structuredContent")}
+    answer.fields = kept | answer.fields
+    answer.has_news = result.has_news
+    return answer
+
+
+class Extraction:
+    def __init__(self, expression: str) -> None:
+        import jmespath
+
+        self._expression = jmespath.compile(expression)
+
+    def apply(self, result: Result, arguments: Json) -> Result:
+        if result.is_error or not result.is_complete:
+            return result
+        try:
+            data = result.structured
+            if data is None:
+                data = decode(result.text)
+            value = self._expression.search(data)
+            found = value is not None or self._expression.search(_with_nulls_marked(data)) is _NULL
+        except (ValueError, RecursionError):  # Text that is not JSON, or a JMESPath function given the wrong type.
+            found = False
+        if not found:
+            message = (
+                f"Nothing in the source's answer matches '{self._expression.expression}'. The call itself was made."
+            )
+            failure = Result.error(message, "no_match")
+            return failure.tell(result.notice) if result.notice else failure
+        return replaced(result, Result.of_text(to_text(value), value if isinstance(value, dict) else None))

@@ -1,0 +1,1 @@
+"""Drafts capabilities from the tools that servers have."""
