@@ -1,5 +1,6 @@
 """The `requisite-hub` command. Each command imports the hub only when it runs, so that `--help` is quick."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -12,12 +13,20 @@ from requisite_hub.cli.common import examples
 
 _GROUPS = {
     "Set up": {"init": "init", "install": "install", "uninstall": "install", "check": "check", "serve": "serve"},
+    "Choose servers": {
+        **dict.fromkeys(("search", "add"), "add"),
+        **dict.fromkeys(("remove", "enable", "disable"), "manage"),
+        "secret": "secret",
+    },
     "Look": {
         **dict.fromkeys(("tools", "capabilities", "agents", "explain"), "namespace"),
         "providers": "providers",
     },
     "Use": {"call": "call", "run": "run", "chat": "chat", "runs": "runs", "index": "index"},
-    "Look after servers": dict.fromkeys(("status", "logs", "login", "trust"), "servers"),
+    "Look after servers": {
+        **dict.fromkeys(("status", "logs", "login", "logout", "trust"), "servers"),
+        "restart": "manage",
+    },
     "Editors and shells": {"schema": "init", "completion": "completion"},
 }
 """Each command, in the order of the help, and the module that has it."""
@@ -86,3 +95,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="requisite-hub")
 def main() -> None:
     """One MCP server in front of many."""
+    # Windows writes to a pipe or a file in its ANSI code page, in which one arrow would lose a tool's result.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")

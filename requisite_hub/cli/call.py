@@ -23,7 +23,7 @@ def ask_on_terminal(approval: Any) -> bool | None:
     return click.confirm(question, default=False, err=True) if sys.stdin.isatty() else None
 
 
-def _arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]:
+def read_arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]:
     """A value is JSON if it can be, unless the schema wants text: `zip=01234` and `name=true` stay as typed."""
     from requisite_hub._runtime.codec import decode
 
@@ -44,6 +44,9 @@ def _arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]
     return arguments
 
 
+_arguments = read_arguments
+
+
 @click.command(epilog=examples("call weather city=Oslo", "call notes_tag tags='[1, 2]' --json"))
 @click.argument("name")
 @click.argument("pairs", metavar="[KEY=VALUE]...", nargs=-1)
@@ -59,7 +62,7 @@ def call(name: str, pairs: tuple[str, ...], config: str | None, profile: str | N
         tools = Tools(hub.engine, hub.binding, None)
         with progress("Starting servers"):
             entry = portal.run(hub.engine.guard.entry(name, tools.context()))
-        result = tools.call(name, _arguments(pairs, entry.definition["inputSchema"] if entry else {}))
+        result = tools.call(name, read_arguments(pairs, entry.definition["inputSchema"] if entry else {}))
     if as_json:
         print_json(result.to_dict())
     elif result.content or result.structured is None:

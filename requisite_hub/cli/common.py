@@ -18,9 +18,30 @@ config_option = click.option(
 )
 profile_option = click.option("--profile", metavar="NAME", help="Use only what this profile allows.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 START_WAIT = 30
 """Seconds that a command which lists things gives servers to start."""
-HOST_NAMES = ("claude-desktop", "claude-code", "cursor", "vscode", "codex")
+HOST_NAMES = ("claude-desktop", "claude-code", "cursor", "vscode", "codex", "gemini", "opencode")
+"""The hosts whose files `install` edits."""
+OTHER_HOST_NAMES = ("zed", "windsurf", "cline", "continue", "other")
+for_option = click.option(
+    "--for",
+    "hosts",
+    metavar="HOST",
+    multiple=True,
+    type=click.Choice([*HOST_NAMES, *OTHER_HOST_NAMES]),
+    help="For this host alone. Default: for all.",
+)
+
+
+def agreed(question: str, *, default: bool = True) -> bool:
+    """Asks for a yes or a no. With nobody there to answer, the command ends and says how to go ahead."""
+    try:
+        return click.confirm(plain(question), default=default)
+    except click.Abort as error:
+        if isinstance(error.__context__, EOFError):
+            raise click.UsageError("Nothing was changed, as nobody answered. Pass --yes to go ahead.") from None
+        raise
 
 
 def examples(*commands: str) -> str:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from requisite_hub._runtime.codec import Json, encode
+from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import redact
 from requisite_hub.agents.agent import Agent
+from requisite_hub.cli.common import OTHER_HOST_NAMES
+from requisite_hub.cli.host_findings import HostView, host_findings, tokens_of
 from requisite_hub.cli.mapping_check import mapping_faults
 from requisite_hub.config.capabilities import SourceSettings
 from requisite_hub.config.hosts import HOSTS
@@ -22,7 +24,6 @@ from requisite_hub.hub.engine import HubEngine
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.sources import Source
 
-_BYTES_PER_TOKEN = 4
 _VERBS = frozenset({"get", "fetch", "current"})
 
 
@@ -50,21 +51,21 @@ class Examination:
         defined: dict[str, list[Json]] = {name: [] for name in self._status["servers"]}
         for entry in self._entries:
             if (server := next((s.server for s in entry.sources if s.definition), None)) and server.name in defined:
-                keys = ("name", "description", "inputSchema")
-                defined[server.name].append({key: entry.definition.get(key) for key in keys})
+                defined[server.name].append(entry.definition)
         return [
-            {"name": name, "state": facts["state"], "tools": facts["tools"]}
-            | {"tokens": len(encode(defined[name])) // _BYTES_PER_TOKEN}
+            {"name": name, "state": facts["state"], "tools": facts["tools"], "tokens": tokens_of(defined[name])}
             for name, facts in self._status["servers"].items()
         ]
 
-    async def findings(self) -> list[Finding]:
+    async def findings(self, views: list[HostView]) -> list[Finding]:
         found = [Finding("fault", redact(problem)) for problem in self._status["problems"]]
         found += [*self._servers(), *self._variables()]
         for name, capability in self._config.settings.capabilities.items():
             for index, written in enumerate(capability.sources or ()):
                 found += await self._source(name, ("capabilities", name, "sources", index), written)
-        found += [*self._runnables(), *self._host_limits(), *self._failover(), *self._look_alikes()]
+        found += [*self._runnables(), *self._names(), *self._settings()]
+        found += [Finding(level, redact(line)) for view in views for level, line in host_findings(self._engine, view)]
+        found += [*self._failover(), *self._look_alikes()]
         return sorted(dict.fromkeys(found), key=lambda finding: finding.level != "fault")
 
     def _at(self, where: Where, message: str, level: Literal["fault", "advice"] = "fault") -> Finding:
@@ -88,6 +89,9 @@ class Examination:
                 yield self._at(where, f"it has not answered yet. See: requisite-hub logs {name}")
             elif server and (catalog := server.catalog(self._context)):
                 yield from self._patterns(name, [tool["name"] for tool in catalog.tools])
+                for notice in server.notices(self._context):
+                    if not any(notice in problem for problem in self._status["problems"]):
+                        yield self._at(where, notice, "advice")
 
     def _patterns(self, name: str, tools: list[str]) -> Iterator[Finding]:
         spellings = [form for tool in tools for form in (tool, f"{name}.{tool}", f"{name}_{tool}")]
@@ -137,7 +141,9 @@ class Examination:
                 try:
                     yield from self._reach(where, runnable)
                     if isinstance(runnable, Agent):
-                        problems = self._engine.shared.providers.problems(runnable.model, runnable.provider)
+                        problems = self._engine.shared.providers.problems(
+                            runnable.model, runnable.provider, temperature=runnable.temperature, effort=runnable.effort
+                        )
                         yield from (self._at((*where, "model"), problem) for problem in problems)
                 except HubError as error:
                     yield self._at(where, str(error))
@@ -160,19 +166,38 @@ class Examination:
             )
             yield self._at(where, message, "advice")
 
-    def _host_limits(self) -> Iterator[Finding]:
+    def _names(self) -> Iterator[Finding]:
         for entry in self._entries:
             if not NAME.fullmatch(entry.name) and (server := entry.sources[0].server):
                 fix = "Remove prefix: false, or deny the tool."
                 message = f"some hosts refuse the name '{entry.name}', as it is not 1 to 40 of A-Z a-z 0-9 _ -. {fix}"
                 yield self._at(("mcpServers", server.name), message)
-        count = len(self._entries)
-        over = [
-            f"{host.title} takes {host.tool_limit}" for host in HOSTS.values() if count > (host.tool_limit or count)
+
+    def _settings(self) -> Iterator[Finding]:
+        """Yields what the config asks for that does less, or more, than its writer may think."""
+        settings = self._config.settings
+        for name, workflow in settings.workflows.items():
+            if getattr(workflow, "schedule", None):
+                message = "it fires only while a hub is serving. Keep `requisite-hub serve --http` running."
+                yield self._at(("workflows", name, "schedule"), message, "advice")
+        enabled = {name: server for name, server in settings.servers.items() if not server.disabled}
+        for name, server in enabled.items():
+            if server.builtin == "shell" and server.options.get("sandbox") is False:
+                message = "commands run with all of your rights, and can read the hub's secrets. Remove this key."
+                yield self._at(("mcpServers", name, "sandbox"), message, "advice")
+            for host in (label.partition(":")[0] for label in server.hosts or ()):
+                if host not in (*HOSTS, *OTHER_HOST_NAMES):
+                    message = f"`install` knows no host '{host}'.{did_you_mean(host, HOSTS)}"
+                    yield self._at(("mcpServers", name, "hosts"), message, "advice")
+        apart = [
+            name for name, server in enabled.items() if server.command and "isolation" not in server.model_fields_set
         ]
-        if over and not self._context.profile.search:
-            message = f"The hub publishes {count} tools, and {' and '.join(over)}. "
-            yield Finding("advice", f"{message}Serve a profile with allow or search: true.")
+        if apart and settings.auth:
+            yield Finding(
+                "advice",
+                f"Over HTTP, each session starts its own process of {_some(apart)}. "
+                "If your clients open a session for each call, set isolation: caller on those servers.",
+            )
 
     def _failover(self) -> Iterator[Finding]:
         for name, settings in self._config.settings.capabilities.items():

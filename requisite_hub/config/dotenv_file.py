@@ -50,6 +50,16 @@ def parse(path: Path, text: str, passed_over: list[str] | None = None) -> dict[s
     return {name: value for name, value in values.items() if value and name not in unclear}
 
 
+def without(text: str, name: str) -> str:
+    """Returns the text without the lines that set a variable."""
+    kept = []
+    for binding in parse_stream(io.StringIO(text, newline="")):
+        written = binding.original.string
+        blank_lines = written[: len(written) - len(written.lstrip())]
+        kept.append(blank_lines.rstrip(" \t") if binding.key == name else written)
+    return "".join(kept)
+
+
 def assignment(name: str, value: str) -> str:
     """The line that `parse` reads back as this value."""
     value = value.replace("${", "${:-$}{")  # The library fills in variables even within single quotes.

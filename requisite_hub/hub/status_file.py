@@ -23,8 +23,8 @@ def _folder() -> Path:
     return files.state_folder() / "hubs"
 
 
-def serving_hubs() -> list[Json]:
-    """The last report of each hub that is serving from this home folder."""
+def serving_hubs(config: Path | None = None) -> list[Json]:
+    """Returns the last report of each hub that is serving from this home folder, or of those with this config."""
     reports = []
     for path in sorted(_folder().glob("*.json")):
         with contextlib.suppress(OSError, ValueError):
@@ -33,7 +33,10 @@ def serving_hubs() -> list[Json]:
                 reports.append(report | {"id": path.stem})
             else:
                 path.unlink()
-    return reports
+    if config is None:
+        return reports
+    wanted = config.expanduser().resolve()
+    return [report for report in reports if report["config"] and Path(report["config"]).resolve() == wanted]
 
 
 def request_restart(hub_id: str, server: str) -> Path:

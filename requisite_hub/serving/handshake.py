@@ -70,8 +70,4 @@ class Handshake:
         return Result({})
 
     def roots_changed(self, session: Session) -> None:
-        for server in self._guard.namespace.pool.external:
-            for link in server.links.values():
-                connection = link.instance.connection
-                if link.sole_host is session and server.settings.roots is None and connection and not connection.modern:
-                    connection.notify("notifications/roots/list_changed")
+        self._guard.namespace.pool.roots_changed(session)

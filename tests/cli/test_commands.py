@@ -98,7 +98,7 @@ def test_completion_in_bash():
     script = 'eval "$(requisite-hub completion bash)"; COMP_WORDS=(requisite-hub install cl); COMP_CWORD=2; '
     script += '_requisite_hub_completion requisite-hub; echo "${COMPREPLY[@]}"'
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    assert subprocess.check_output(["bash", "-c", script], env=env, text=True) == "claude-desktop claude-code\n"
+    assert subprocess.check_output(["bash", "-c", script], env=env, text=True) == "claude-desktop claude-code cline\n"
 
 
 def test_ctrl_c_ends_a_call_quietly(tmp_path):

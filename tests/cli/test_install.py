@@ -4,18 +4,17 @@ import stat
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from requisite_hub.cli.common import HOST_NAMES
-from requisite_hub.cli.installing.editing import REMOVE, edited
-from requisite_hub.config.document import ConfigDocument
+from requisite_hub._runtime import files
+from requisite_hub.cli.common import HOST_NAMES, OTHER_HOST_NAMES
+from requisite_hub.cli.installing.editing import edited
 from requisite_hub.config.hosts import HOSTS
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
-from tests.support.host_files import command, save
-from tests.support.hubs import server
+from tests.support.host_files import command, hub_config, program, save, servers_of, snapshot
+from tests.support.hubs import journal, server
 
 SECRET = "s3cret 'with' #marks\\"
 GITHUB = {"command": "gh", "args": ["--api-key", "k3y-in-args"], "env": {"GITHUB_TOKEN": SECRET, "MODE": "fast"}}
@@ -55,29 +54,26 @@ persistence = "none"
 """
 
 
+@pytest.fixture(autouse=True)
+def programs(user_home):
+    for name in ("gh", "notes", "later", "db", "a", "o"):
+        program(name)
+
+
 def host_file(name):
-    host = HOSTS[name]
-    text = TOML if name == "codex" else JSONC.replace("KEY", host.key).replace("GITHUB,", json.dumps(GITHUB) + ",")
+    host, github = HOSTS[name], GITHUB
+    if name == "opencode":
+        github = {"type": "local", "command": ["gh", *GITHUB["args"]], "environment": GITHUB["env"]}
+    text = TOML if name == "codex" else JSONC.replace("KEY", host.key).replace("GITHUB,", json.dumps(github) + ",")
     return save(host.file(), text.replace("\n", "\r\n"))
 
 
-def servers_of(name, project=None):
-    return ConfigDocument.read(HOSTS[name].file(project)).data[HOSTS[name].key]
-
-
-def hub_config(name="claude-code"):
-    return Config.load(servers_of(name)["hub"]["args"][-1])
-
-
-def snapshot(*folders):
-    return {path: path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
-
-
 def test_the_command_line_offers_every_host():
-    assert tuple(HOSTS) == HOST_NAMES
+    assert (*HOSTS, "other") == (*HOST_NAMES, *OTHER_HOST_NAMES)
+    assert tuple(name for name, host in HOSTS.items() if host.installs) == HOST_NAMES
 
 
-@pytest.mark.parametrize("name", HOSTS)
+@pytest.mark.parametrize("name", HOST_NAMES)
 def test_install_moves_servers_and_uninstall_gives_all_back(name, user_home, home):
     path = host_file(name)
     path.chmod(0o640)
@@ -85,7 +81,7 @@ def test_install_moves_servers_and_uninstall_gives_all_back(name, user_home, hom
     output = command("install", name, "--yes")
 
     assert list(servers_of(name)) == ["off", "hub"]
-    text, config = path.read_bytes().decode(), hub_config(name)
+    text, config = path.read_bytes().decode(), hub_config()
     assert all(comment in text for comment in ("Above", "Beside", "After", "dark"))
     assert text.count("\n") == text.count("\r\n")
     assert stat.S_IMODE(path.stat().st_mode) == 0o640
@@ -97,18 +93,18 @@ def test_install_moves_servers_and_uninstall_gives_all_back(name, user_home, hom
     assert stat.S_IMODE((config.folder / ".env").stat().st_mode) == 0o600
     assert Path(output.partition("Backup: ")[2].splitlines()[0]).read_bytes() == before
 
-    installed = snapshot(user_home, home)
+    installed = snapshot(user_home, home / "config")
     assert "nothing to change" in command("install", name, "--yes")
-    assert snapshot(user_home, home) == installed
+    assert snapshot(user_home, home / "config") == installed
 
     command("uninstall", name, "--yes")
     assert path.read_bytes() == before
     assert "nothing to change" in command("uninstall", name, "--yes")
     command("install", name, "--yes")
-    assert list(hub_config(name).settings.servers) == ["github", "notes"]
+    assert list(hub_config().settings.servers) == ["github", "notes"]
 
 
-@pytest.mark.parametrize("name", HOSTS)
+@pytest.mark.parametrize("name", ["claude-code", "codex"])
 def test_uninstall_keeps_what_changed_since(name):
     path = host_file(name)
     before = servers_of(name)
@@ -119,7 +115,7 @@ def test_uninstall_keeps_what_changed_since(name):
     assert all(word in path.read_text() for word in ("light", "Above", "Inside", "After"))
 
 
-@pytest.mark.parametrize("name", HOSTS)
+@pytest.mark.parametrize("name", HOST_NAMES)
 def test_a_host_with_no_file_yet(name):
     command("install", name, "--yes")
     assert list(servers_of(name)) == ["hub"]
@@ -144,76 +140,13 @@ async def test_the_entry_starts_the_hub_with_a_bare_environment_in_any_folder(us
 
 def test_nothing_is_written_without_a_yes(user_home, home):
     host_file("cursor")
-    before = snapshot(user_home, home)
+    before = snapshot(user_home, home / "config")
     assert '+\t\t"hub": {' in command("install", "cursor", "--dry-run")
     assert "Move github, off, notes" in command("install", "cursor", answers="y\nn\n", code=1)
     assert "--yes" in command("install", "cursor", code=2)
-    assert snapshot(user_home, home) == before
+    assert snapshot(user_home, home / "config") == before
     command("install", "cursor", answers="n\ny\n")
     assert list(servers_of("cursor")) == ["github", "off", "notes", "hub"]
-
-
-def test_claude_code_rules_follow_the_new_names(user_home):
-    other = user_home / "other"
-    servers = {name: {"command": name} for name in ("git", "db", "db_admin", "mail", "hooked", "paused")}
-    save(
-        user_home / ".claude.json",
-        {"mcpServers": servers, "projects": {str(other): {"disabledMcpServers": ["paused"]}}},
-    )
-    rules = {
-        "allow": ["Bash(ls)", "mcp__git__git_status", "mcp__db", "mcp__db_admin__read_*"],
-        "ask": ["mcp__git__push"],
-        "deny": ["mcp__git__reset", "mcp__db__drop_*"],
-    }
-    hooks = {"PreToolUse": [{"matcher": "mcp__hooked__.*"}]}
-    user = save(user_home / ".claude/settings.json", {"permissions": rules, "hooks": hooks})
-    local = save(other / ".claude/settings.local.json", {"permissions": {"deny": ["mcp__git__clean", "mcp__mail"]}})
-    before = snapshot(user_home)
-    output = command("install", "claude-code", "--yes")
-
-    assert json.loads(user.read_text())["permissions"] == {
-        "allow": [*rules["allow"], "mcp__hub__git_status", "mcp__hub__db_admin_read_*"],
-        "ask": [*rules["ask"], "mcp__hub__git_push"],
-        "deny": [*rules["deny"], "mcp__hub__git_reset"],
-    }
-    assert json.loads(local.read_text())["permissions"]["deny"][2:] == ["mcp__hub__git_clean"]
-    denied = {name: found.deny for name, found in hub_config().settings.servers.items()}
-    assert denied == {"git": ["reset"], "db": ["drop_*"], "db_admin": []}
-    assert "mcp__db would cover other tools" in output
-    assert all(f"'{name}' stays in Claude Code" in output for name in ("mail", "hooked", "paused"))
-
-    user.write_text(user.read_text() + "\n")
-    command("uninstall", "claude-code", "--yes")
-    assert snapshot(user_home) == before | {user: before[user] + b"\n"}
-
-
-def test_cursor_rules_and_variables(user_home):
-    save(HOSTS["cursor"].file(), {"mcpServers": {"git": {"command": "git", "env": {"KEY": "${env:MY_KEY}"}}}})
-    allowed = save(user_home / ".cursor/permissions.json", {"mcpAllowlist": ["Git:log", "*:*"]})
-    save(user_home / ".cursor/cli-config.json", {"permissions": {"deny": ["Mcp(*:delete*)"]}})
-    command("install", "cursor", "--yes")
-    assert json.loads(allowed.read_text())["mcpAllowlist"] == ["Git:log", "*:*", "hub:git_log"]
-    assert hub_config("cursor").settings.servers["git"].deny == ["delete*"]
-    assert servers_of("cursor")["hub"]["env"]["MY_KEY"] == "${env:MY_KEY}"
-
-
-def test_codex_rules_and_variables():
-    text = """\
-[mcp_servers.git]
-command = "git"
-env_vars = ["MY_KEY"]
-disabled_tools = ["reset"]
-[mcp_servers.git.tools.push]
-approval_mode = "prompt"
-[mcp_servers.careful]
-command = "careful"
-default_tools_approval_mode = "prompt"
-"""
-    save(HOSTS["codex"].file(), text)
-    assert "'careful' stays" in command("install", "codex", "--yes")
-    hub = servers_of("codex")["hub"]
-    assert (hub["tools"], hub["env_vars"]) == ({"git_push": {"approval_mode": "prompt"}}, ["MY_KEY"])
-    assert hub_config("codex").settings.servers["git"].deny == ["reset"]
 
 
 def test_a_server_that_needs_its_host_stays():
@@ -254,7 +187,7 @@ def test_the_change_is_shown_without_secrets_of_any_shape():
     output = command("install", "claude-desktop", "--yes")
     assert "hidden" not in output
     assert "424242" not in output
-    config = hub_config("claude-desktop")
+    config = hub_config()
     assert expand(config.settings.servers["a"].args, config.variables) == args
 
 
@@ -301,22 +234,6 @@ def test_a_file_that_the_host_rewrites_meanwhile_is_not_overwritten(monkeypatch,
     assert not (home / "config").exists()
 
 
-KEYS = st.sampled_from(["", "a", '"', "a//", ",}", "/*"])
-VALUES = st.recursive(
-    KEYS | st.none(), lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=2), max_leaves=4
-)
-
-
-@given(st.dictionaries(KEYS, VALUES, max_size=3), KEYS, VALUES, st.sampled_from([None, 2]), st.booleans())
-def test_an_edit_changes_one_key_and_keeps_comments(data, key, value, indent, trailing):
-    path = Path("a.json")
-    text = json.dumps(data, indent=indent)[:-1] + ("," if data and trailing else "") + " // Kept, }\n}"
-    for new, expected in ((value, data | {key: value}), (REMOVE, {k: v for k, v in data.items() if k != key})):
-        after = edited(path, text, (key,), new)
-        assert ConfigDocument.parse(path, after).data == expected
-        assert "// Kept, }" in after
-
-
 @pytest.mark.parametrize(
     "entry",
     [
@@ -325,6 +242,7 @@ def test_an_edit_changes_one_key_and_keeps_comments(data, key, value, indent, tr
         {"args": ["--db-pass", "hidden", "--config", '{"apiKey":"hidden"}']},
         {"args": ["-c", "export TOKEN=hidden; run ${R_HOST}"]},
         {"env": {"A": "${R_KEY:-hidden}", "DB_PASS": "hidden", "HEADERS": '{"Authorization": "Bearer hidden"}'}},
+        {"args": ["run", "-e", "API_KEY=hidden"]},
         {"command": "env API_KEY=hidden run"},
         {"command": None, "url": "https://${R_HOST}/mcp?apiKey=hidden&x=${R_HOST}"},
     ],
@@ -332,17 +250,17 @@ def test_an_edit_changes_one_key_and_keeps_comments(data, key, value, indent, tr
 def test_a_secret_beside_a_variable_or_inside_other_text_is_moved_too(entry):
     entry = {key: value for key, value in ({"command": "a"} | entry).items() if value}
     save(HOSTS["claude-code"].file(), {"mcpServers": {"a": entry}})
-    output = command("install", "claude-code", "--yes")
-    config = hub_config()
+    output = command("init", "--from", "claude-code")
+    config = Config.load("hub.yaml")
     assert "hidden" not in output + config.path.read_text()
     given = {"R_HOST": "there"}
     assert expand(config.settings.servers["a"].definition, config.variables | given) == expand(entry, given)
-    command("uninstall", "claude-code", "--yes")
-    command("install", "claude-code", "--yes")
-    assert list(hub_config().settings.servers) == ["a"]
+    command("init", "--from", "claude-code")
+    assert list(Config.load("hub.yaml").settings.servers) == ["a"]
 
 
-def test_text_that_only_frames_a_variable_stays_in_the_config():
+def test_text_that_only_frames_a_variable_stays_in_the_config(monkeypatch):
+    monkeypatch.setenv("R_KEY", "made-up-key")
     args = ["Authorization: Bearer ${R_KEY}", "postgresql://me:${R_KEY}@db/db", "--token", "${R_KEY:-}"]
     entry = {"command": "a", "args": args, "env": {"AUTH": "Bearer ${R_KEY}", "A": "${R_MODE:-fast}"}}
     save(HOSTS["claude-code"].file(), {"mcpServers": {"a": entry}})
@@ -353,16 +271,11 @@ def test_text_that_only_frames_a_variable_stays_in_the_config():
 def test_cursor_takes_a_whole_command_line():
     servers = {"a": {"command": "npx -y 'my server'", "args": ["last"]}, "b": {"command": "/my tools/run"}}
     save(HOSTS["cursor"].file(), {"mcpServers": servers | {"c": {"url": "https://c.example", "auth": {"A": "a"}}}})
-    assert "only its host can do what auth asks" in command("install", "cursor", "--yes")
-    assert {name: found.definition for name, found in hub_config("cursor").settings.servers.items()} == {
+    assert "only its host can do what auth asks" in command("init", "--from", "cursor")
+    assert {name: found.definition for name, found in Config.load("hub.yaml").settings.servers.items()} == {
         "a": {"command": "npx", "args": ["-y", "my server", "last"]},
         "b": servers["b"],
     }
-
-
-def test_servers_that_claude_code_keeps_for_one_folder_are_named():
-    save(HOSTS["claude-code"].file(), {"projects": {"/shop": {"mcpServers": {"db": {"command": "db"}}}, "/other": {}}})
-    assert "The servers of /shop alone stay in Claude Code: db." in command("install", "claude-code", "--yes")
 
 
 def test_a_change_of_config_says_what_is_left_behind():
@@ -370,3 +283,132 @@ def test_a_change_of_config_says_what_is_left_behind():
     assert "no longer" not in command("install", "cursor", "--yes", "--config", "first.yaml")
     output = command("install", "cursor", "--yes", "--config", "second.yaml")
     assert f"no longer get what is in {Path('first.yaml').absolute()}" in output
+
+
+def served(entry):
+    """The servers that a host's entry gets from the hub."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REQUISITE_HUB_HOST", entry["env"]["REQUISITE_HUB_HOST"])
+        return [name for name, found in hub_config().settings.servers.items() if not found.disabled]
+
+
+def test_one_host_never_gains_anothers_servers_unasked():
+    save(HOSTS["claude-code"].file(), {"mcpServers": {"prod": GITHUB, "notes": {"command": "notes"}}})
+    save(HOSTS["cursor"].file(), {"mcpServers": {"same": {"command": "notes"}, "less": GITHUB | {"deny": ["echo"]}}})
+    command("install", "claude-code", "--yes")
+    command("install", "cursor", "--yes")
+    assert served(servers_of("claude-code")["hub"]) == ["prod", "notes"]
+    assert served(servers_of("cursor")["hub"]) == ["notes", "less"]
+    assert hub_config().settings.servers["prod"].deny == []
+    command("enable", "prod", "--for", "cursor")
+    assert served(servers_of("cursor")["hub"]) == ["prod", "notes", "less"]
+
+
+def test_servers_that_are_every_hosts_are_named_and_an_unlabelled_entry_gains_nothing(home):
+    path = save(home / "config/hub.yaml", {"mcpServers": {"shared": {"command": "notes"}}})
+    save(
+        HOSTS["cursor"].file(),
+        {"mcpServers": {"hub": {"command": "requisite-hub", "args": ["serve", "--config", str(path)]}}},
+    )
+    save(HOSTS["claude-code"].file(), {"mcpServers": {"prod": GITHUB}})
+    assert "also gets the servers that the config already has for it: shared" in command("install", "claude-code", "-y")
+    assert served(servers_of("cursor")["hub"]) == ["shared"]
+
+
+def test_two_like_entries_of_one_host_stay_two_servers():
+    save(HOSTS["cursor"].file(), {"mcpServers": {"left": {"command": "a"}, "right": {"command": "a"}}})
+    command("install", "cursor", "--yes")
+    assert served(servers_of("cursor")["hub"]) == ["left", "right"]
+
+
+def test_a_folders_servers_move_and_stay_with_their_folder(user_home):
+    shop, blog = (save(user_home / name / "serve.py", "").parent for name in ("shop", "blog"))
+    projects = {
+        shop.as_posix(): {"mcpServers": {"db": {"command": "db", "args": ["serve.py"]}}},
+        blog.as_posix(): {"mcpServers": {"db": {"command": "db", "args": ["blog"]}}},
+        "/gone": {"mcpServers": {"db": {"command": "db"}}},
+    }
+    before = {"mcpServers": {"notes": {"command": "notes"}}, "projects": projects}
+    path = save(HOSTS["claude-code"].file(), before)
+    assert "its folder is not there" in command("install", "claude-code", "--yes")
+    after = json.loads(path.read_text())
+    assert served(after["mcpServers"]["hub"]) == ["notes"]
+    assert served(after["projects"][shop.as_posix()]["mcpServers"]["hub"]) == ["notes", "db"]
+    assert served(after["projects"][blog.as_posix()]["mcpServers"]["hub"]) == ["notes", "db-blog"]
+    assert hub_config().settings.servers["db"].cwd == str(shop)
+    save(path, after | {"numStartups": 2})
+    command("uninstall", "claude-code", "--yes")
+    assert json.loads(path.read_text()) == before | {"numStartups": 2}
+
+
+@pytest.mark.parametrize("options", [(), ("--project",)])
+def test_a_name_that_a_folder_overrides_stays_in_both_places(options):
+    user = save(HOSTS["claude-code"].file(), {"mcpServers": {"db": {"command": "db", "args": ["production"]}}})
+    save(Path(".mcp.json"), {"mcpServers": {"db": {"command": "db", "args": ["sandbox"]}}})
+    assert "one takes the other's place" in command("install", "claude-code", "--yes", *options)
+    assert "db" in json.loads(user.read_text())["mcpServers"]
+    assert "db" in servers_of("claude-code", Path.cwd())
+
+
+def test_a_server_that_does_not_work_behind_the_hub_stays():
+    servers = {"gone": {"command": "no-such-command"}, "unset": {"command": "a", "args": ["${NOT_SET}"]}}
+    save(HOSTS["claude-code"].file(), {"mcpServers": servers | {"notes": {"command": "notes"}}})
+    output = command("install", "claude-code", "--yes")
+    assert all(words in output for words in ("no command 'no-such-command'", "NOT_SET", "'notes' moves"))
+    assert list(servers_of("claude-code")) == ["gone", "unset", "hub"]
+    assert list(hub_config().settings.servers) == ["notes"]
+
+
+@pytest.mark.anyio
+async def test_a_moved_server_keeps_what_it_relied_on_and_starts_on_use(tmp_path):
+    from mcp import Client, StdioServerParameters
+
+    entry = server("s", journal=tmp_path / "journal") | {"alwaysLoad": True}
+    save(HOSTS["claude-code"].file(), {"mcpServers": {"s": entry}})
+    command("install", "claude-code", "--yes")
+    assert hub_config().settings.servers["s"].timeout > 24 * 3600
+    starts = len(journal(tmp_path / "journal", "start"))
+    hub = servers_of("claude-code")["hub"]
+    env = hub["env"] | {"FROM_THE_SHELL": "yes"}
+    async with Client(StdioServerParameters(command=hub["command"], args=hub["args"], env=env)) as client:
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        assert tools["s_echo"].meta["anthropic/alwaysLoad"] is True
+        assert len(journal(tmp_path / "journal", "start")) == starts
+        await client.call_tool("s_echo", {"text": "hi"})
+        pid = int(journal(tmp_path / "journal", "start")[-1].split()[1])
+        assert psutil.Process(pid).environ()["FROM_THE_SHELL"] == "yes"
+
+
+def test_codex_waits_for_a_required_server_and_passes_proxies():
+    text = '[mcp_servers.a]\ncommand = "a"\nrequired = true\nstartup_timeout_ms = 90000\ntool_timeout_sec = 900\n'
+    save(HOSTS["codex"].file(), text + 'env_vars = ["MY_KEY"]\n')
+    command("install", "codex", "--yes")
+    hub, moved = servers_of("codex")["hub"], hub_config().settings.servers["a"]
+    assert (moved.required, moved.start_timeout, moved.timeout) == (True, 90, 900)
+    assert (hub["required"], hub["startup_timeout_sec"], hub["tool_timeout_sec"]) == (True, 100, 990)
+    assert {"MY_KEY", "HTTPS_PROXY", "https_proxy", "NO_PROXY", "SSL_CERT_FILE"} <= set(hub["env_vars"])
+
+
+def test_a_record_of_format_1_still_uninstalls(home, user_home):
+    rules = save(user_home / ".claude/settings.json", {"permissions": {"ask": ["mcp__a__x", "mcp__hub__a_x"]}})
+    backup = save(home / "state/backups/claude.json", {"mcpServers": {"a": {"command": "a"}}})
+    path = save(HOSTS["claude-code"].file(), {"mcpServers": {"hub": {"command": "requisite-hub", "args": ["serve"]}}})
+    receipt = {
+        "moved": ["a"],
+        "rules": [[str(rules), ["permissions", "ask"], "mcp__hub__a_x"]],
+        "files": {str(path): [str(backup), "changed since"], str(rules): [None, "changed since"]},
+    }
+    save(home / f"state/installs/{files.fingerprint(path)}.json", {"format": 1, "receipts": [receipt]})
+    command("uninstall", "claude-code", "--yes")
+    assert servers_of("claude-code") == {"a": {"command": "a"}}
+    assert json.loads(rules.read_text())["permissions"]["ask"] == ["mcp__a__x"]
+
+
+@pytest.mark.parametrize(("host", "key"), [("zed", "context_servers"), ("other", "mcpServers")])
+def test_another_host_gets_an_entry_to_paste(host, key, user_home):
+    save(Path("hub.yaml"), "mcpServers: {}\n")
+    before = snapshot(user_home)
+    output = command("install", host)
+    entry = json.loads(output[output.index("{\n") :])[key]["hub"]
+    assert (entry["args"][-1], entry["env"]["REQUISITE_HUB_HOST"]) == (str(Path("hub.yaml").absolute()), host)
+    assert snapshot(user_home) == before

@@ -22,7 +22,7 @@ def _bytes(path: Path) -> bytes | None:
 
 
 def _text(data: bytes | None) -> str:
-    return data.decode(json.detect_encoding(data)) if data else ""
+    return data.decode(json.detect_encoding(data), "surrogateescape") if data else ""
 
 
 def _shared(old: list[str], new: list[str]) -> int:
@@ -45,10 +45,10 @@ class FileChanges:
         self.notes: list[str] = []
         self._parse = functools.lru_cache(maxsize=4)(ConfigDocument.parse)
 
-    def text(self, path: Path) -> str:
-        """As it will be."""
+    def text(self, path: Path, *, any_encoding: bool = False) -> str:
+        """Returns a file as it will be. With `any_encoding`, bytes that are not Unicode are kept as they are."""
         if path not in self.before:
-            if path.exists():
+            if path.exists() and not any_encoding:
                 read_text(path)  # It says what is wrong with a file that cannot be read.
             self.before[path] = _bytes(path)
         return _text(self.after.get(path, self.before[path]))
@@ -58,7 +58,7 @@ class FileChanges:
 
     def write(self, path: Path, text: str) -> None:
         self.text(path)
-        self.after[path] = text.encode(json.detect_encoding(self.before[path] or b""))
+        self.after[path] = text.encode(json.detect_encoding(self.before[path] or b""), "surrogateescape")
 
     def put(self, path: Path, where: Where, value: Any) -> None:
         self.write(path, edited(path, self.text(path), where, value))

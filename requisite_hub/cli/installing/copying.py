@@ -1,6 +1,7 @@
 """Copies hosts' servers into the hub's config, and their credentials into the `.env` beside it."""
 
 import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,31 @@ from requisite_hub.cli.installing.changes import FileChanges
 from requisite_hub.cli.installing.secret_values import without_secrets
 from requisite_hub.config import dotenv_file
 from requisite_hub.config.host_entries import HostEntry, identity, narrowed, variable_name
-from requisite_hub.config.importing import WAYS_IN, Servers, overlaid
+from requisite_hub.config.hosts import HOST_VARIABLE
+from requisite_hub.config.importing import WAYS_IN, Servers, free_name, overlaid
+from requisite_hub.config.limits import Limits
 from requisite_hub.config.loading import Config
-from requisite_hub.config.servers import in_our_words
+from requisite_hub.config.section import Where, as_list
+from requisite_hub.config.servers import ServerSettings, in_our_words
+
+_FILTERS = ("allow", "deny", "read_only", "mutating", "dangerous", "disabled")
+
+
+def _serving_both(kept: Json, other: Json, label: str | None) -> Json:
+    """Returns the keys that change when an entry also serves another host's entry of the same server."""
+    changes = narrowed(kept, other)
+    if label and kept.get("hosts") is not None and label not in as_list(kept["hosts"]):
+        changes["hosts"] = [*as_list(kept["hosts"]), label]
+    for key in ("required", "always_load", "inherit_env"):
+        if other.get(key) and key not in kept:
+            changes[key] = True
+    for key, usual in (
+        ("timeout", Limits().timeout),
+        ("start_timeout", ServerSettings.model_fields["start_timeout"].default),
+    ):
+        if other.get(key, 0) > (kept.get(key) or usual):
+            changes[key] = other[key]
+    return changes
 
 
 class Copier:
@@ -30,21 +53,41 @@ class Copier:
         return dotenv_file.parse(self._env, self._changes.text(self._env))
 
     def _variables(self) -> dict[str, str]:
-        return self.saved() | {name: value for name, value in os.environ.items() if value}
+        # The config is wanted whole, whichever host's label this shell has.
+        return self.saved() | {name: value for name, value in os.environ.items() if value and name != HOST_VARIABLE}
 
-    def _own(self) -> dict[str, Json]:
+    def own(self) -> dict[str, Json]:
+        """Returns the entries that the config itself has, as opposed to those that it imports."""
         written = self._changes.document(self._path).get(self._key) or {}
         return {name: in_our_words(settings or {}) for name, settings in written.items()}
 
-    def twin(self, entry: HostEntry) -> str | None:
-        """The name under which the config already has this server."""
-        return Servers(self._variables(), self._own()).twin(entry.settings)
+    def place_of(self, name: str) -> Where:
+        """Returns the keys of a server's entry in the config."""
+        return self._key, name
 
-    def copy(self, entry: HostEntry) -> str:
-        """The server's name in the hub."""
-        own, variables = self._own(), self._variables()
-        if name := self.twin(entry):
-            for key, value in narrowed(own[name], entry.settings).items():
+    def add_to(self, where: Where, names: Sequence[str]) -> None:
+        """Adds names to a list in the config."""
+        listed = as_list(self._changes.document(self._path).get(*where))
+        if added := [name for name in names if name not in listed]:
+            self._changes.put(self._path, where, [*listed, *added])
+
+    def twin(self, entry: HostEntry, label: str | None = None, taken: Collection[str] = ()) -> str | None:
+        """Returns the name under which the config already has this server.
+
+        Another host's entry counts only if it offers the same tools, as neither host may gain or lose one.
+        """
+        own = {name: settings for name, settings in self.own().items() if name not in taken}
+        for name, settings in list(own.items()):
+            is_others = label and settings.get("hosts") is not None and label not in as_list(settings["hosts"])
+            if is_others and any(settings.get(key) != entry.settings.get(key) for key in _FILTERS):
+                del own[name]
+        return Servers(self._variables(), own).twin(entry.settings)
+
+    def copy(self, entry: HostEntry, label: str | None = None, taken: Collection[str] = ()) -> str:
+        """Returns the server's name in the hub. With a `label`, a new entry is for that host alone."""
+        own, variables = self.own(), self._variables()
+        if name := self.twin(entry, label, taken):
+            for key, value in _serving_both(own[name], entry.settings, label).items():
                 self._changes.put(self._path, (self._key, name, key), value)
             return name
         if entry.name in own and not WAYS_IN & own[entry.name].keys():  # It adds to an imported server.
@@ -53,10 +96,17 @@ class Copier:
             imported = {name: server.definition for name, server in self.config().settings.servers.items()}
             wanted = identity(entry.settings, variables)
             others = {name: found for name, found in imported.items() if identity(found, variables) != wanted}
-            name = Servers(variables, others | own).add(entry)
+            name = free_name(entry, others | own)
             settings = self._without_secrets(name, entry.settings)
+            was_imported = any(name not in own and name not in others for name in imported)
+            if label and not was_imported:  # An imported server is every host's already.
+                settings["hosts"] = [label]
         self._changes.put(self._path, (self._key, name), settings)
         return name
+
+    def add(self, name: str, settings: Json) -> None:
+        """Adds a server under a name that is free."""
+        self._changes.put(self._path, (self._key, name), self._without_secrets(name, settings))
 
     def _without_secrets(self, server: str, settings: Json) -> Json:
         def moved(label: str, value: Any) -> Any:
@@ -82,14 +132,18 @@ class Copier:
         while taken.get(name, value) != value:
             name, number = f"{base}_{number + 1}", number + 1
         if name not in self.saved():
-            self._ignore_in_git()
-            self._changes.append(self._env, dotenv_file.assignment(name, value))
+            set_variable(self._changes, self._env, name, value)
         return name
 
-    def _ignore_in_git(self) -> None:
-        ignore = self._env.with_name(".gitignore")
-        if (
-            any((folder / ".git").exists() for folder in self._env.parents)
-            and ".env" not in self._changes.text(ignore).split()
-        ):
-            self._changes.append(ignore, ".env\n")
+
+def set_variable(changes: FileChanges, path: Path, name: str, value: str | None) -> None:
+    """Sets a variable in a `.env`, or with None removes it, and keeps that file out of git."""
+    text = changes.text(path)
+    if (others := dotenv_file.without(text, name)) != text:
+        changes.write(path, others)
+    if value is None:
+        return
+    ignore = path.with_name(".gitignore")
+    if any((folder / ".git").exists() for folder in path.parents) and ".env" not in changes.text(ignore).split():
+        changes.append(ignore, ".env\n")
+    changes.append(path, dotenv_file.assignment(name, value))

@@ -1,7 +1,6 @@
 """Changes one key of a JSON, TOML or YAML text, and leaves the rest as its owner wrote it."""
 
 import contextlib
-import io
 import json
 import re
 from collections.abc import Iterator
@@ -83,23 +82,22 @@ def _toml_with(text: str, where: Where, value: Any) -> str:
 
 
 def _yaml_with(path: Path, text: str, where: Where, value: Any) -> str:
-    from ruamel.yaml import YAML
+    """The library writes the whole file anew and drops the comments below a removed key, so it is the last resort."""
+    from requisite_hub.cli.installing import yaml_editing
+    from requisite_hub.config import yaml_text
 
-    from requisite_hub.config.yaml_text import untabbed
-
-    yaml, out = YAML(), io.StringIO()
-    yaml.preserve_quotes, yaml.width = True, 10_000
-    step = min((len(found) for found in re.findall(r"^( +)[^\s#]", text, re.MULTILINE)), default=2)
-    yaml.indent(mapping=step, sequence=step + 2, offset=step)
-    if (data := yaml.load(untabbed(path, text))) is None:
-        data = {}
-        out.write(text if text.endswith("\n") or not text else f"{text}\n")  # Comments alone would be dropped.
-    with contextlib.suppress(AttributeError, KeyError):
-        if not data[where[0]]:
-            data[where[0]].fa.set_block_style()
+    text = yaml_text.untabbed(path, text)
+    expected = yaml_text.load(path, text)
+    if expected is None:
+        return yaml_editing.appended(text, _nested(where, value)) if value is not REMOVE else text
+    _set(expected, where, value)
+    changed = yaml_editing.in_place(path, text, where, value, expected, remove=value is REMOVE)
+    if changed is not None:
+        return changed
+    yaml = yaml_editing.library_for(text)
+    data = yaml.load(text)
     _set(data, where, value)
-    yaml.dump(data, out)
-    return out.getvalue()
+    return yaml_editing.dumped(yaml, data)
 
 
 def _indent_at(text: str, position: int) -> str:

@@ -3,52 +3,93 @@
 import os
 import shutil
 import sys
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from requisite_hub._runtime.codec import Json
-from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, CURSOR, VSCODE, KnownHost
+from requisite_hub.config import hosts
+from requisite_hub.config.host_entries import command_line
+from requisite_hub.config.hosts import HOST_VARIABLE, KnownHost
 from requisite_hub.config.loading import Config
+from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.variables import names_in
+from requisite_hub.upstream.child_environment import PROXY_AND_CA
 
 _LAUNCHERS = ("npx", "node", "uvx", "docker")
+_PASSED_VARIABLE = "REQUISITE_HUB_PASSED"
+"""Names the variables that a host hands over for one server, and that no other may inherit."""
 
 
 def option_of(entry: Json, flag: str) -> str | None:
-    args = entry.get("args") or []
-    return str(args[args.index(flag) + 1]) if flag in args[:-1] else None
+    """Returns the value that a host's entry gives the hub for an option."""
+    words = command_line(entry)
+    return words[words.index(flag) + 1] if flag in words[:-1] else None
 
 
-def hub_entry(host: KnownHost, config: Config, profile: str | None, saved: set[str], before: Json) -> Json:
+def environment_key(host: KnownHost) -> str:
+    return "environment" if host is hosts.OPENCODE else "env"
+
+
+def hub_entry(
+    host: KnownHost | None, config: Config, profile: str | None, labels: str, saved: Collection[str], before: Json
+) -> Json:
     """`saved` has the variables in `.env`, and `before` the entry as it stands, whose other keys are kept."""
-    servers = [server for server in config.settings.servers.values() if not server.disabled]
-    env = dict(before.get("env") or {})
+    servers = [server for server in config.settings.for_host(labels).servers.values() if not server.disabled]
+    env_key = environment_key(host) if host else "env"
+    env = dict(before.get(env_key) or {})
     env["PATH"] = _search_path(env.get("PATH"), [server.command for server in servers if server.command])
+    env[HOST_VARIABLE] = labels
     if home := os.environ.get("REQUISITE_HUB_HOME"):
         env["REQUISITE_HUB_HOME"] = str(Path(home).expanduser().absolute())
-    # -P keeps Python from importing out of the working folder, which may be a stranger's repository.
-    args = [
-        "-P",
-        "-m",
-        "requisite_hub",
-        "serve",
-        "--config",
-        str(config.path),
-        *(["--profile", profile] if profile else ()),
-    ]
-    if option_of(before, "--config") == str(config.path) and option_of(before, "--profile") == profile:
-        args = before["args"] if before.get("command") == sys.executable else args
-    entry = before | ({"type": "stdio"} if host in (CLAUDE_CODE, VSCODE) else {})
-    entry |= {"command": sys.executable, "args": args, "env": env}
-    wanted = sorted(name for name in names_in([s.definition for s in servers]) - saved if "." not in name)
-    if host is CODEX:
-        if passed := list(dict.fromkeys([*entry.get("env_vars", ()), *wanted])):
-            entry["env_vars"] = passed
-        entry.setdefault(
-            "tool_timeout_sec", int(max([config.settings.limits.timeout, *(s.timeout or 0 for s in servers)]))
-        )
-    elif host in (CURSOR, VSCODE):
-        env |= {name: f"${{env:{name}}}" for name in wanted if name not in env}
+    command, *args = _command_line(config, profile, before)
+    entry = dict(before)
+    if host is hosts.OPENCODE:
+        entry |= {"type": "local", "command": [command, *args], env_key: env}
+    else:
+        entry |= {"type": "stdio"} if host in (hosts.CLAUDE_CODE, hosts.VSCODE) else {}
+        entry |= {"command": command, "args": args, env_key: env}
+    named = names_in([server.definition for server in servers])
+    _pass_variables(host, entry, env, sorted(name for name in named if name not in saved and "." not in name))
+    _allow_time(host, entry, servers, config.settings.limits.timeout)
     return entry
+
+
+def _command_line(config: Config, profile: str | None, before: Json) -> list[str]:
+    is_current = option_of(before, "--config") == str(config.path) and option_of(before, "--profile") == profile
+    if is_current and command_line(before)[0] == sys.executable:
+        return command_line(before)
+    # -P keeps Python from importing out of the working folder, which may be a stranger's repository.
+    words = [sys.executable, "-P", "-m", "requisite_hub", "serve", "--config", str(config.path)]
+    return [*words, "--profile", profile] if profile else words
+
+
+def _pass_variables(host: KnownHost | None, entry: Json, env: Json, wanted: list[str]) -> None:
+    """Codex hands a server only the variables that its entry names, and Gemini CLI holds back those like keys."""
+    if host is hosts.CODEX:
+        entry["env_vars"] = list(dict.fromkeys([*entry.get("env_vars", ()), *wanted, *_network_variables()]))
+    elif host in (hosts.CURSOR, hosts.VSCODE, hosts.GEMINI):
+        for name in wanted:
+            env.setdefault(name, f"${name}" if host is hosts.GEMINI else f"${{env:{name}}}")
+    if wanted and host in (hosts.CODEX, hosts.GEMINI):
+        env[_PASSED_VARIABLE] = ",".join(wanted)
+
+
+def _network_variables() -> list[str]:
+    """The hub now makes the connections that the host made, so it needs the host's proxies and certificates."""
+    proxies = [name.lower() for name in PROXY_AND_CA if name.endswith("_PROXY")]
+    return sorted({*PROXY_AND_CA, *proxies})
+
+
+def _allow_time(host: KnownHost | None, entry: Json, servers: Sequence[ServerSettings], usual: float) -> None:
+    """The host's one time-out must cover the slowest server, whose first call also waits for its start."""
+    longest = int(max([usual, *((server.timeout or usual) + server.start_timeout for server in servers)]))
+    if host is hosts.CODEX:
+        entry["tool_timeout_sec"] = max(entry.get("tool_timeout_sec", 0), longest)
+        if starts := [server.start_timeout for server in servers if server.required]:
+            entry["required"] = True
+            entry["startup_timeout_sec"] = max(entry.get("startup_timeout_sec", 0), int(max(starts)) + 10)
+    elif host in (hosts.GEMINI, hosts.OPENCODE):
+        entry["timeout"] = max(entry.get("timeout", 0), min(longest * 1000, 2**31 - 1))
 
 
 def _search_path(before: str | None, commands: list[str]) -> str:

@@ -1,177 +1,127 @@
-"""Plans the changes that put the hub into one of a host's files, or take it out."""
+"""Works out the changes that put the hub into a host, says what they mean, and makes them."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from requisite_hub._runtime import files
-from requisite_hub._runtime.codec import Json
 from requisite_hub.cli.installing import receipts
-from requisite_hub.cli.installing.changes import FileChanges
-from requisite_hub.cli.installing.copying import Copier
-from requisite_hub.cli.installing.editing import REMOVE, as_written
-from requisite_hub.cli.installing.hub_entry import hub_entry, option_of
-from requisite_hub.cli.installing.rules import Rules
-from requisite_hub.config.document import read_text
-from requisite_hub.config.host_entries import HostEntry, HostReader, is_hub
-from requisite_hub.config.hosts import CLAUDE_CODE, CODEX, KnownHost
-from requisite_hub.config.loading import Config, find_config
-from requisite_hub.config.section import as_list
-from requisite_hub.errors import ConfigError, did_you_mean
+from requisite_hub.cli.installing.hub_entry import environment_key, option_of
+from requisite_hub.cli.installing.installed import installed_hubs
+from requisite_hub.cli.installing.plan import Candidate, Plan
+from requisite_hub.cli.installing.rules.stand_ins import stand_ins
+from requisite_hub.cli.installing.scopes import HostFiles
+from requisite_hub.config import hosts
+from requisite_hub.config.hosts import HOST_VARIABLE, KnownHost
+from requisite_hub.config.loading import find_config
+from requisite_hub.errors import ConfigError
+from requisite_hub.namespace.names import full_name
+
+_UNSEEN_SWITCHES = (hosts.CLAUDE_DESKTOP, hosts.CURSOR, hosts.VSCODE)
 
 
 class Installation:
-    def __init__(self, host: KnownHost, project: Path | None) -> None:
-        if project and not host.project_file:
-            raise ConfigError(f"{host.title} has no config for a project. Leave out --project.")
-        self.host, self._project, self.path = host, project, host.file(project)
-        self.changes, self._receipt = FileChanges(), receipts.Receipt()
-        self._reader = HostReader(project or Path.cwd())
-        self._hub_files: set[Path] = set()
-        document = self.changes.document(self.path)
-        if not isinstance(document.data or {}, dict):
-            raise ConfigError(document.complaint((), f"this is not a config of {host.title}. Repair or remove it."))
-        self.entries = self._reader.scope(host, project)
-        written: Json = document.get(host.key) or {}
-        # A project's entry would hide the user's of the same name.
-        usual = ("hub-project", "project-hub") if project else ("hub", "requisite-hub")
-        self.name = next((name for name, entry in written.items() if is_hub(entry)), None) or next(
-            (name for name in usual if name not in written), "requisite_hub"
-        )
-        self._before: Json = written.get(self.name) or {}
+    def __init__(self, host: KnownHost, project: Path | None, config: str | None, profile: str | None) -> None:
+        """Without a config or a profile, a hub that is installed keeps its own."""
+        self._host = host
+        self._files = HostFiles(host, project)
+        self._before = self._files.hub_entry(self._files.main)
+        usual = project / "hub.yaml" if project else find_config(None) or files.config_folder() / "hub.yaml"
+        self.config_path = Path(config or option_of(self._before, "--config") or usual).expanduser().absolute()
+        if self.config_path.resolve() == self._files.path.resolve():
+            raise ConfigError(f"{self.config_path} is {host.title}'s own file. Give the hub a config of its own.")
+        self._profile = profile or option_of(self._before, "--profile")
+        self.candidates = [Candidate(scope, entry) for scope in self._files.scopes for entry in scope.entries]
+        self._kept: set[Path] = set()
+        """The changed files that `uninstall` leaves as they are."""
 
-    def config_path(self, given: str | None) -> Path:
-        """Without --config, a hub that is installed keeps its config."""
-        found = given or option_of(self._before, "--config")
-        usual = self._project / "hub.yaml" if self._project else find_config(None) or files.config_folder() / "hub.yaml"
-        return Path(found or usual).expanduser().absolute()
+    def plan(self, *, move: bool) -> Plan:
+        """Starts the host's servers, and returns the changes that move all those which can move exactly."""
+        candidates = self.candidates if move else []
+        for candidate in candidates:
+            candidate.stays = self._files.obstacle(candidate.scope, candidate.entry)
+        while True:  # Each server that stays may free a name, or a pattern, for the others.
+            moving = [candidate for candidate in candidates if not candidate.stays]
+            plan = Plan(self._files, self.config_path, self._profile, moving)
+            if plan.make():
+                break
+        self._kept = {self.config_path, *(self.config_path.with_name(name) for name in (".env", ".gitignore"))}
+        if plan.moving:
+            self._label_other_hosts(plan)
+        plan.changes.document(self._files.path)  # Never write what cannot be read back.
+        plan.changes.notes[:0] = [*self._about_moved(plan), *self._about_staying(plan), *self._about_the_hub(plan)]
+        return plan
 
-    def install(self, config_path: Path, profile: str | None, *, move: bool) -> None:
-        changes = self.changes
-        if config_path.resolve() == self.path.resolve():
-            raise ConfigError(f"{config_path} is {self.host.title}'s own file. Give the hub a config of its own.")
-        if not config_path.exists():
-            changes.write(config_path, "# The hub's config. After a change, run: requisite-hub check\n")
-        if (earlier := option_of(self._before, "--config")) and Path(earlier) != config_path:
-            changes.notes.append(
-                f"{self.host.title} will no longer get what is in {earlier}, such as servers that were moved there. "
+    def _label_other_hosts(self, plan: Plan) -> None:
+        """An entry that does not say whose it is gets every server, which would include this host's."""
+        for other in installed_hubs(self.config_path):
+            if other.host is not self._host and not other.labels:
+                where = *other.where, environment_key(other.host), HOST_VARIABLE
+                plan.changes.put(other.path, where, other.host.name)
+                self._kept.add(other.path)
+
+    def _about_moved(self, plan: Plan) -> Iterator[str]:
+        for candidate in plan.moving:
+            trial = plan.trials[candidate.scope]
+            name, tried = candidate.name, trial.servers[candidate.name]
+            renamed = f" as '{name}'" if name != candidate.entry.name else ""
+            yield f"{_title(candidate)} moves{renamed}, with {len(tried.tools)} tool{'s' * (len(tried.tools) != 1)}."
+            for old, new in tried.tools.items():
+                if not trial.published[new].shown:
+                    yield f"  Profile '{self._profile}' leaves out {old}."
+                elif new != full_name(name, old):
+                    yield f"  {old} becomes {new}."
+            yield from (f"  {notice}" for notice in tried.notices)
+            if "url" in candidate.entry.settings and "headers" not in candidate.entry.settings:
+                yield f"  It answers without a sign-in. If you had signed in to it, run: requisite-hub login {name}"
+            if self._host is hosts.CLAUDE_CODE and name in trial.cut_instructions:
+                yield "  Its instructions now share Claude Code's limit with the others, so their end is cut off."
+
+    def _about_staying(self, plan: Plan) -> Iterator[str]:
+        for candidate in self.candidates:
+            if candidate.stays:
+                twin = None if candidate.entry.problem else plan.twin(candidate)
+                also = f" The hub has the same server as '{twin}', where that does not apply." if twin else ""
+                yield f"{_title(candidate)} stays in {self._host.title}: {candidate.stays.rstrip('.')}.{also}"
+
+    def _about_the_hub(self, plan: Plan) -> Iterator[str]:
+        title = self._host.title
+        earlier = option_of(self._before, "--config")
+        if earlier and Path(earlier) != self.config_path:
+            yield (
+                f"{title} will no longer get what is in {earlier}, such as servers that were moved there. "
                 "To move those as well, run uninstall first."
             )
-        copier = Copier(changes, config_path)
-        tools = self._move(copier) if move else {}
-        config = copier.config()
-        profile = profile or option_of(self._before, "--profile")
-        if profile and profile not in config.settings.profiles:
-            hint = did_you_mean(profile, config.settings.profiles) or " Declare it under profiles."
-            raise ConfigError(f"There is no profile '{profile}' in {config_path}.{hint}")
-        entry = hub_entry(self.host, config, profile, set(copier.saved()), self._before)
-        if tools:
-            entry["tools"] = entry.get("tools", {}) | tools
-        for name in self._receipt.moved:
-            changes.put(self.path, (self.host.key, name), REMOVE)
-        if not self._before:
-            changes.put(self.path, (self.host.key, self.name), entry)
-        for key, value in entry.items():
-            if self._before and self._before.get(key) != value:
-                changes.put(self.path, (self.host.key, self.name, key), value)
-        changes.document(self.path)  # Never write what cannot be read back.
-        self._hub_files = {config_path, *(config_path.with_name(name) for name in (".env", ".gitignore"))}
-
-    def _move(self, copier: Copier) -> Json:
-        """Returns Codex's settings for the tools, under their new names."""
-        rules, notes = Rules(self._reader, self.host, self._project, self.name), self.changes.notes
-        moved: list[tuple[HostEntry, str]] = []
-        for entry in self.entries:
-            twin = None if entry.problem else copier.twin(entry)
-            if reason := self._reason_to_stay(entry, twin, rules, copier.config()):
-                also = f" The hub has the same server as '{twin}', where that does not apply." if twin else ""
-                notes.append(f"'{entry.name}' stays in {self.host.title}: {reason.rstrip('.')}.{also}")
-            else:
-                moved.append((entry, copier.copy(entry)))
-        settings = copier.config().settings
-        tools: Json = {}
-        for entry, name in moved:
-            self._receipt.moved.append(entry.name)
-            tools |= rules.codex_tools(entry, name, settings)
-            if name != entry.name:
-                notes.append(f"'{entry.name}' is '{name}' in the hub.")
-            if "url" in entry.settings and "headers" not in entry.settings:
-                notes.append(f"If '{name}' needs you to sign in, run: requisite-hub login {name}")
-            if entry.document.get(*entry.where, "default_tools_approval_mode") == "approve":
-                notes.append(f"Approval for all tools of '{entry.name}' is not carried over, so Codex may ask again.")
-            for rule in rules.of(entry):
-                path, renamed = rule.document.path, rules.renamed(rule, name, settings)
-                if rule.effect == "allow" and not renamed:
-                    notes.append(
-                        f"The allow rule {rule.written} would cover other tools too, so it is not carried over."
-                    )
-                elif renamed and renamed not in (listed := self.changes.document(path).get(*rule.where)):
-                    self.changes.put(path, (*rule.where, len(listed)), renamed)
-                    self._receipt.rules.append((str(path), [*map(str, rule.where)], renamed))
-        if self.host is CLAUDE_CODE and not self._project:  # `claude mcp add` puts a server here unless told otherwise.
-            document = self.changes.document(self.path)
-            for folder in document.get("projects") or ():
-                if local := document.get("projects", folder, "mcpServers"):
-                    notes.append(f"The servers of {folder} alone stay in Claude Code: {', '.join(local)}.")
-        if moved and self.host is not CODEX:
-            unseen = "an administrator's rules" if self.host is CLAUDE_CODE else "switches set inside the application"
-            notes.append(
-                f"Tools get new names, and {unseen} cannot be read from here. If one of them blocks a tool, "
-                "add it to its server's deny list in the hub's config."
+        if not earlier or Path(earlier) != self.config_path:
+            moved = {candidate.name for candidate in plan.moving}
+            servers = plan.config().settings.for_host(plan.labels(self._files.main)).servers
+            if gained := [name for name, server in servers.items() if not server.disabled and name not in moved]:
+                yield f"{title} also gets the servers that the config already has for it: {', '.join(gained)}."
+        trial = plan.trials.get(self._files.main)
+        if plan.moving and trial and (callers := stand_ins(trial.profile)):
+            yield f"{title} decides about {' and '.join(callers)} by its own rules. Allow them if it asks too often."
+        if plan.moving and self._host in _UNSEEN_SWITCHES:
+            yield (
+                "Tools get new names, and switches set inside the application cannot be read from here. If one of "
+                "them blocks a tool, add it to its server's deny list in the hub's config."
             )
-        return tools
 
-    def _reason_to_stay(self, entry: HostEntry, twin: str | None, rules: Rules, config: Config) -> str | None:
-        if entry.settings.get("disabled"):
-            return "it is disabled"
-        if twin and config.settings.servers[twin].disabled:
-            return "the hub's config has it disabled"
-        return entry.problem or entry.needs_host or rules.obstacle(entry, twin, config.settings)
-
-    def apply_install(self) -> list[Path]:
+    def apply(self, plan: Plan) -> list[Path]:
         """Returns the backups. The receipt is saved first: undoing what was never done is harmless."""
-        backups, earlier = receipts.back_up(self.changes), receipts.load(self.path)
-        for path in set(self.changes.paths) - self._hub_files:
-            backup = str(backups[path]) if path in backups else None
-            self._receipt.files[str(path)] = backup, receipts.digest(self.changes.after[path])
-        receipts.save(self.path, [*earlier, self._receipt])
+        path, changes = self._files.path, plan.changes
+        backups = receipts.back_up(changes)
+        earlier = receipts.load(path)
+        for changed in set(changes.paths) - self._kept:
+            backup = str(backups[changed]) if changed in backups else None
+            plan.receipt.files[str(changed)] = backup, receipts.digest(changes.after[changed])
+        receipts.save(path, [*earlier, plan.receipt])
         try:
-            self.changes.apply()
+            changes.apply()
         except BaseException:
-            receipts.save(self.path, earlier)
+            receipts.save(path, earlier)
             raise
         return list(backups.values())
 
-    def uninstall(self) -> None:
-        changes = self.changes
-        for receipt in reversed(receipts.load(self.path)):
-            for written, (backup, digest) in receipt.files.items():
-                changes.text(path := Path(written))
-                if backup and not Path(backup).exists():
-                    changes.notes.append(f"The backup {backup} is gone. The hub's config still has the moved servers.")
-                    backup = None
-                elif receipts.digest(changes.after.get(path, changes.before[path])) == digest:
-                    changes.after[path] = Path(backup).read_bytes() if backup else None
-                    continue
-                self._undo_among_later_changes(receipt, path, backup)
-        if is_hub(changes.document(self.path).get(self.host.key, self.name)):
-            changes.put(self.path, (self.host.key, self.name), REMOVE)
-        if changes.paths and (config := option_of(self._before, "--config")):
-            changes.notes.append(f"{config} and its .env stay as they are, since other hosts may use them.")
 
-    def _undo_among_later_changes(self, receipt: receipts.Receipt, path: Path, backup: str | None) -> None:
-        changes = self.changes
-        now = changes.document(path)
-        for name in receipt.moved if backup and path == self.path else ():
-            where = self.host.key, name
-            if now.get(*where) is None:
-                changes.put(path, where, as_written(path, read_text(Path(str(backup))), where))
-            else:
-                changes.notes.append(f"{self.host.title} has a new '{name}', which stays. The old one is in {backup}.")
-        for file, keys, rule in receipt.rules:
-            if file == str(path) and rule in (listed := as_list(changes.document(path).get(*keys))):
-                changes.put(path, (*keys, listed.index(rule)), REMOVE)
-
-    def apply_uninstall(self) -> list[Path]:
-        backups = receipts.back_up(self.changes)
-        self.changes.apply()
-        receipts.save(self.path, [])
-        return list(backups.values())
+def _title(candidate: Candidate) -> str:
+    folder = f" of {candidate.scope.folder}" if candidate.scope.is_local else ""
+    return f"'{candidate.entry.name}'{folder}"

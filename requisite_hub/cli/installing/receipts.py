@@ -8,9 +8,11 @@ from pathlib import Path
 
 from requisite_hub._runtime import files
 from requisite_hub.cli.installing.changes import FileChanges
+from requisite_hub.config.section import Where
 from requisite_hub.errors import HubError
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks the fields after `files`."""
 
 
 def digest(data: bytes | None) -> str:
@@ -25,6 +27,18 @@ class Receipt:
     """Each rule added: its file, its list and its text."""
     files: dict[str, tuple[str | None, str]] = field(default_factory=dict)
     """For each of the host's files: its backup if it existed, and a digest of what took its place."""
+    moved_from_folders: list[list[str]] = field(default_factory=list)
+    """The keys of each server that Claude Code kept for one folder."""
+    keys: list[tuple[str, list[str]]] = field(default_factory=list)
+    """Each rule added to a table: its file and its keys."""
+    texts: list[tuple[str, str]] = field(default_factory=list)
+    """Each rule added as text: its file and that text."""
+
+    def note_moved(self, where: Where) -> None:
+        if len(where) == 2:
+            self.moved.append(str(where[1]))
+        else:
+            self.moved_from_folders.append([*map(str, where)])
 
 
 def _path(host_file: Path) -> Path:
@@ -36,7 +50,7 @@ def load(host_file: Path) -> list[Receipt]:
     if not (path := _path(host_file)).exists():
         return []
     saved = json.loads(path.read_bytes())
-    if saved["format"] != FORMAT:
+    if saved["format"] > FORMAT:
         raise HubError(f"{path} was written by a later version of requisite-hub. Upgrade, then try again.")
     return [Receipt(**receipt) for receipt in saved["receipts"]]
 

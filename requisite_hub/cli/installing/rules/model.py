@@ -1,0 +1,74 @@
+"""One form for every host's rules: permissions, hook matchers, and the tool lists of subagents and skills."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+Effect = Literal["allow", "list", "ask", "deny", "hook", "observer"]
+"""`list` gives a tool to a subagent that has no others. A `hook` may stop a call, and an `observer` only sees it."""
+
+
+def is_pattern(tools: str) -> bool:
+    return any(mark in tools for mark in "*?[")
+
+
+@dataclass(frozen=True)
+class Rule:
+    effect: Effect
+    title: str
+    """What a message calls it, such as "the ask rule mcp__git__push"."""
+    matches: Callable[[str, str], bool]
+    """Takes a server's name in the host, and a tool's name on that server."""
+    tools_of: Callable[[str], str | None] = lambda server: None
+    """Gives the tool, or the pattern of tools, that it names on a server. That includes tools yet to come."""
+    add: Callable[[str, str], None] | None = None
+    """Writes the same rule for another server and tool. None where the hub should not edit the file."""
+    takes_patterns: bool = False
+    """Whether `add` may be given a pattern."""
+    terms: str = ""
+    """Whatever else it says, such as a priority or a condition."""
+    everywhere: bool = False
+    """Whether it holds in every folder, for every agent and for all arguments."""
+
+    @property
+    def restricts(self) -> bool:
+        """Whether a tool that it missed would be freer for it."""
+        return self.effect not in ("allow", "list")
+
+
+def matcher(tools_of: Callable[[str], str | None]) -> Callable[[str, str], bool]:
+    """Returns `Rule.matches` for a rule that names tools as their servers do."""
+
+    def matches(server: str, tool: str) -> bool:
+        tools = tools_of(server)
+        return tools is not None and fnmatchcase(tool, tools)
+
+    return matches
+
+
+@dataclass
+class RuleList:
+    """Rules that stand together in one place."""
+
+    path: Path
+    place: str
+    """Tells it from the file's other lists."""
+    rules: list[Rule] = field(default_factory=list)
+    folder: Path | None = None
+    """The one project that it holds in."""
+    last_wins: bool = False
+
+    def deciding(self, server: str, tool: str) -> list[Rule]:
+        """Returns the rules that decide about a tool."""
+        matching = [rule for rule in self.rules if rule.matches(server, tool)]
+        return matching[-1:] if self.last_wins else matching
+
+    def verdict(self, server: str, tool: str) -> frozenset[tuple[Effect, str]]:
+        """Returns something that is equal for two tools which this list treats alike."""
+        return frozenset((rule.effect, rule.terms) for rule in self.deciding(server, tool))
+
+    def holds_in(self, folder: Path | None) -> bool:
+        """Returns whether it bears on a server of that folder. None stands for a server of every folder."""
+        return folder is None or self.folder in (None, folder)
