@@ -1,51 +1,56 @@
-"""Keeps a tool's paths inside one folder, and away from the secrets within it."""
+"""Keeps a tool's files inside one folder, and away from the secrets within it.
 
-import fnmatch
-import functools
+A path can be swapped for a link between a check and its use. So whatever reads or writes opens first, and then judges
+where the descriptor really is.
+"""
+
+import contextlib
 import os
-import re
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, NamedTuple, Self
 
 from requisite_hub.errors import ConfigError, ToolError
 from requisite_hub.tools.builtins import BuiltinSetup
+from requisite_hub.tools.descriptors import READING, OpenFolder, location
+from requisite_hub.tools.withheld import is_secret, originals
 
-_SECRETS = (
-    *(".env", ".env.*", "*.env", ".envrc", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials"),
-    *("*.pem", "*.key", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.kdbx", "*.tfstate", ".*_history"),
-    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", ".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker"),
-    *(".claude.json", ".credentials.json", ".mcp.json", "mcp.json", "claude_desktop_config.json", ".codex"),
-    # These hold every past version of every file, and settings that name programs for git to run.
-    *(".git", ".gitconfig"),
-)
-_TEMPLATES = (".env.example", ".env.sample", ".env.template")
-_matches_secret = re.compile("|".join(map(fnmatch.translate, _SECRETS)), re.IGNORECASE).match
+_OUTSIDE = "'{}' is outside the folder that this server may use. Give a path inside it."
+_WITHHELD = "'{}' may hold secrets or the hub's own settings, so it is out of reach."
 
 
-@functools.lru_cache(maxsize=4096)
-def _is_secret(name: str) -> bool:
-    return _matches_secret(name) is not None and name not in _TEMPLATES
+class FolderEntry(NamedTuple):
+    """One name in a folder. For a link, `is_folder` and `is_file` tell of what it leads to."""
 
-
-def _as_prefix(path: str | Path) -> str:
-    """Without case, since a file system may ignore it."""
-    return os.fspath(path).lower().rstrip(os.sep) + os.sep
+    name: str
+    path: str
+    is_folder: bool
+    is_file: bool
+    is_link: bool
+    in_reach: bool
+    size: int | None
 
 
 class Confinement:
-    """What is in reach: everything under `root`, but for files named like secrets and the `protected` paths."""
+    """What is in reach: everything under `root`, but for secrets, the `protected` paths, and copies of either."""
 
     def __init__(self, root: str | Path, protected: Iterable[str | Path] = ()) -> None:
         self.root = Path(root).resolve()
-        self.protected = tuple(Path(path).resolve() for path in protected)
-        self._inside = os.fspath(self.root).rstrip(os.sep) + os.sep
-        # /proc shows the hub's environment and memory as files.
-        self._outside = tuple(map(_as_prefix, (*self.protected, Path("/proc"))))
+        self.protected_as_named = tuple(Path(path).absolute() for path in protected)
+        self.protected = tuple(path.resolve() for path in self.protected_as_named)
+        self._top = os.fspath(self.root).rstrip(os.sep)
+        # /proc shows the hub's environment and memory as files. A file system may ignore case.
+        barred = [os.fspath(path).lower().rstrip(os.sep) for path in (*self.protected, Path("/proc"))]
+        self._root_is_barred = any(f"{self._top.lower()}{os.sep}".startswith(path + os.sep) for path in barred)
+        self._protected_in: dict[str, set[str]] = {}
+        for path in barred:
+            folder, _, name = path.rpartition(os.sep)
+            self._protected_in.setdefault(folder, set()).add(name)
 
     @classmethod
     def for_server(cls, setup: BuiltinSetup, root: str | None) -> Self:
-        """From a built-in's `root` option. In a script, none means the working folder."""
+        """Make one from a built-in's `root` option. In a script, no root means the working folder."""
         if not root and setup.serving:
             raise ConfigError("it needs a root folder when the hub is served. Add one, such as root: ~/notes.")
         confinement = cls(setup.path(root) if root else Path.cwd(), setup.protected)
@@ -54,73 +59,133 @@ class Confinement:
         return confinement
 
     def resolve(self, written: str | Path) -> Path:
-        """The real path, with every link followed. Raises `ToolError` if it is out of reach."""
+        """Give the real path, or raise `ToolError` if it is out of reach. To read the file, use `open`."""
         named = self.root / (Path(written).expanduser() if str(written).startswith("~/") else written)
         try:
             path = Path(os.path.realpath(named))
+            # At a loop of links, realpath gives up and leaves the links after it unresolved.
+            settled = os.path.realpath(path) == os.fspath(path)
         except ValueError as error:
             raise ToolError(f"{written!r} is not a path.") from error
-        # At a loop of links, realpath gives up and leaves the links after it unresolved.
-        if not path.is_relative_to(self.root) or os.path.realpath(path) != os.fspath(path):
-            raise ToolError(f"'{written}' is outside the folder that this server may use. Give a path inside it.")
+        except OSError as error:
+            raise ToolError(f"'{written}' changed while it was looked up. Try again.") from error
+        if not path.is_relative_to(self.root) or not settled:
+            raise ToolError(_OUTSIDE.format(written))
         # A link named `.env` is a secret whatever its target is called.
         if not self.allows(path) or (named.is_relative_to(self.root) and not self.allows(named)):
-            raise ToolError(f"'{written}' may hold secrets or the hub's own settings, so it is out of reach.")
+            raise ToolError(_WITHHELD.format(written))
         return path
 
     def allows(self, path: str | Path) -> bool:
-        """Judges an absolute path by its text alone: links are not followed, and it need not exist."""
-        text = os.fspath(path) + os.sep
-        if not text.startswith(self._inside) or text.lower().startswith(self._outside):
+        """Judge an absolute path by its names alone: links are not followed, and it need not exist."""
+        text = os.fspath(path).rstrip(os.sep)
+        if self._root_is_barred or not (text + os.sep).startswith(self._top + os.sep):
             return False
-        return not any(map(_is_secret, text[len(self._inside) : -1].split(os.sep)))  # noqa: PTH206
+        folder = self._top
+        for name in text[len(folder) :].split(os.sep)[1:]:  # noqa: PTH206
+            if self._bars(folder, name):
+                return False
+            folder += os.sep + name
+        return True
 
-    def entries(self, folder: str | Path) -> list[os.DirEntry[str]]:
-        """What is in reach in a folder that `resolve` gave, by name."""
-        with os.scandir(folder) as found:
-            return sorted(filter(self._shows, found), key=lambda entry: entry.name)
+    def open(self, written: str | Path) -> BinaryIO:
+        """Open a regular file for reading. Raises `ToolError` if it is out of reach, and else as `open` does."""
+        return self.open_entry(os.fspath(self.resolve(written)), str(written))
 
-    def walk(self, folder: str | Path, skip: Callable[[os.DirEntry[str]], bool] | None = None) -> Iterator[Path]:
-        """Each regular file in reach under a folder, in order. Links to folders are not entered."""
+    def open_entry(self, path: str, shown: str, *, judged: bool = False) -> BinaryIO:
+        """Open a real path. If it was `judged` to be in reach, it is judged again only if it leads elsewhere."""
+        descriptor = os.open(path, READING)
+        try:
+            real = location(descriptor)
+            if not (judged and real == path):
+                self._judge(real, shown)
+            facts = os.fstat(descriptor)
+            if not stat.S_ISREG(facts.st_mode):
+                raise (IsADirectoryError if stat.S_ISDIR(facts.st_mode) else FileNotFoundError)(0, "It is no file")
+            if facts.st_nlink > 1 and self._is_protected(facts):
+                raise ToolError(_WITHHELD.format(shown))
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return os.fdopen(descriptor, "rb", buffering=0)
+
+    @contextlib.contextmanager
+    def folder(self, path: str | Path, *, make: bool = False) -> Iterator[OpenFolder]:
+        """Open a folder that `resolve` gave. With `make`, it and its parents are made if they are missing."""
+        if make and not Path(path).is_dir():
+            with self.folder(Path(path).parent, make=True) as parent, contextlib.suppress(FileExistsError):
+                self._judge(parent.path + os.sep + Path(path).name, Path(path).name)
+                os.mkdir(parent.at(Path(path).name), dir_fd=parent.descriptor)
+        with contextlib.closing(OpenFolder(os.fspath(path))) as opened:
+            self._judge(opened.path, os.path.basename(path))  # noqa: PTH119
+            yield opened
+
+    def entries(self, folder: str | Path, *, sizes: bool = False) -> list[FolderEntry]:
+        """List, by name, all that is in a folder that `resolve` gave. Each entry says whether it is in reach."""
+        with self.folder(folder) as opened:
+            return sorted(self._entry(opened.path.rstrip(os.sep), found, sizes) for found in opened.scan())
+
+    def walk(self, folder: str | Path, skip: Callable[[FolderEntry], bool] | None = None) -> Iterator[Path]:
+        """Yield each regular file in reach under a folder, in order. Links to folders are not entered."""
         waiting = self.entries(folder)[::-1]
         while waiting:
             entry = waiting.pop()
-            if skip and skip(entry):
+            if not entry.in_reach or (skip and skip(entry)):
                 continue
-            if entry.is_file():
+            if entry.is_file:
                 yield Path(entry.path)
-            elif entry.is_dir(follow_symlinks=False) and os.access(entry.path, os.R_OK | os.X_OK):
+            elif entry.is_folder and not entry.is_link and os.access(entry.path, os.R_OK | os.X_OK):
                 waiting += self.entries(entry.path)[::-1]
 
     def hidden(self) -> Iterator[Path]:
-        """The real path of each file and folder under the root that is out of reach, for a sandbox to cover."""
-        if not self.allows(self.root):
+        """Yield the real path of each file and folder under the root that is out of reach, for a sandbox to cover."""
+        if self._root_is_barred:
             yield self.root
             return
-        waiting = [os.fspath(self.root)]
+        waiting = [self._top]
         while waiting:
             folder = waiting.pop()
             try:
-                with os.scandir(folder) as found:
+                with os.scandir(folder or os.sep) as found:
                     entries = list(found)
             except PermissionError:
                 # Its owner could open it again, so what cannot be searched is covered whole.
                 yield Path(folder)
                 continue
-            except FileNotFoundError:
+            except (FileNotFoundError, NotADirectoryError):
                 continue
             for entry in entries:
-                if self._bars(entry):
+                if self._bars(folder, entry.name):
                     real = Path(os.path.realpath(entry.path))
                     if real.is_relative_to(self.root) and Path(entry.path).exists():
                         yield real
                 elif entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)
 
-    def _bars(self, entry: os.DirEntry[str]) -> bool:
-        return _is_secret(entry.name) or (entry.path + os.sep).lower().startswith(self._outside)
+    def _judge(self, real: str, shown: str) -> None:
+        # Linux adds this to the path of a file that was removed after it was opened.
+        for path in {real, real.removesuffix(" (deleted)")}:
+            if not self.allows(path):
+                raise ToolError((_WITHHELD if Path(path).is_relative_to(self.root) else _OUTSIDE).format(shown))
 
-    def _shows(self, entry: os.DirEntry[str]) -> bool:
-        if self._bars(entry):
-            return False
-        return not entry.is_symlink() or (self.allows(os.path.realpath(entry.path)) and Path(entry.path).exists())
+    def _bars(self, folder: str, name: str) -> bool:
+        protected = self._protected_in.get(folder.lower())
+        return is_secret(folder, name) or (protected is not None and not protected.isdisjoint(originals(name)))
+
+    def _is_protected(self, facts: os.stat_result) -> bool:
+        """A hard link is the same file under another name."""
+        for path in (*self.protected, self.root / ".env"):
+            with contextlib.suppress(OSError):
+                if os.path.samestat(facts, path.stat()):
+                    return True
+        return False
+
+    def _entry(self, folder: str, found: os.DirEntry[str], sizes: bool) -> FolderEntry:
+        path = folder + os.sep + found.name
+        is_link = found.is_symlink()
+        try:
+            in_reach = not self._bars(folder, found.name) and (not is_link or self.allows(os.path.realpath(path)))
+            size = found.stat().st_size if sizes and in_reach and found.is_file() else None
+            return FolderEntry(found.name, path, found.is_dir(), found.is_file(), is_link, in_reach, size)
+        except OSError:  # It has gone since it was listed, or is a loop of links.
+            return FolderEntry(found.name, path, False, False, is_link, False, None)
