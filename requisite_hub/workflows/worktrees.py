@@ -7,6 +7,7 @@ import functools
 import os
 import re
 import secrets
+import shutil
 import subprocess
 import threading
 from collections.abc import Callable, Iterable
@@ -33,6 +34,7 @@ from requisite_hub.workflows.steps import Branch
 
 _ROOTED = ("filesystem", "git", "shell")
 _SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "commit.gpgSign=false")
+_MOST_NAMED = 20
 _listing = threading.Lock()
 """Git's commands on worktrees read each other's half-written entries."""
 
@@ -41,12 +43,19 @@ class Worktree(Flow):
     """Runs the agent with `filesystem` and `git`, and `shell` if it requires that, rooted in a new worktree."""
 
     def __init__(
-        self, agent: Agent, repository: str | Path = ".", *, base: str = "HEAD", name: str = "", **options: Any
+        self,
+        agent: Agent,
+        repository: str | Path = ".",
+        *,
+        base: str = "HEAD",
+        sandbox: bool = True,
+        name: str = "",
+        **options: Any,
     ) -> None:
         if not isinstance(agent, Agent):
             raise ConfigError(f"A Worktree takes an agent, and {agent!r} is none.")
         super().__init__(name or f"{agent.name}_worktree", **options)
-        self._node = _Isolated(agent, Path(repository).expanduser().resolve(), base)
+        self._node = _Isolated(agent, Path(repository).expanduser().resolve(), base, sandbox)
         self.binding = agent.binding
 
     def parts(self) -> Iterable[Node]:
@@ -58,7 +67,7 @@ class Worktree(Flow):
 
 
 class _Isolated(Node):
-    def __init__(self, agent: Agent, repository: Path, base: str) -> None:
+    def __init__(self, agent: Agent, repository: Path, base: str, sandbox: bool) -> None:
         given = agent.toolbox
         borrowed = [name for item in given.given if isinstance(item, ToolHandle) for name in item.capabilities]
         if shared := [name for name in borrowed if _is_rooted(name)] + ["*"] * ("*" in given.requires):
@@ -67,7 +76,9 @@ class _Isolated(Node):
         self._servers = (
             _ROOTED if any(name.startswith("shell") and _is_rooted(name) for name in given.requires) else _ROOTED[:2]
         )
-        self._repository, self._base = repository, base
+        self._repository = repository
+        self._base = base
+        self._sandbox = sandbox
 
     def scopes(self, runner: Runner) -> list[Scope]:
         return [Scope(own=(WRITES,), members=(self.agent.scope(runner),))]
@@ -96,11 +107,11 @@ class _Isolated(Node):
                     await portal.in_thread(keep)
             raise
         except Exception as error:
-            if kept_on := (await step("commit", keep))["branch"]:
-                raise WorkflowError(f"{describe(error)} Its changes so far are on the branch {kept_on}.") from error
+            if where := _where(await step("commit", keep), "Its changes so far"):
+                raise WorkflowError(f"{describe(error)} {where}") from error
             raise
         kept = await step("commit", keep)
-        note = f"Its changes are on the branch {kept['branch']}." if kept["branch"] else "It changed no files."
+        note = _where(kept, "Its changes") or "It changed no files."
         return {"answer": f"{result.content}\n\n{note}", **kept}
 
     def _choose(self) -> Json:
@@ -122,11 +133,14 @@ class _Isolated(Node):
                 (tree.path / ".git").unlink()
                 tree.path.rmdir()
         inside = [path.resolve() for path in own_files(config) if path.resolve().is_relative_to(tree.top)]
-        protected = tuple(tree.path / path.relative_to(tree.top) for path in inside)
+        copies = [tree.path / path.relative_to(tree.top) for path in inside]
+        # The hub's stores are not in use here, so no sandbox need leave empty ones on the branch.
+        protected = tuple(path for path in copies if path.exists() or path.suffix in (".py", ".yaml", ".yml", ".json"))
         tools = []
         for server in self._servers:
             setup = BuiltinSetup(server, tree.path, config.state, protected, True, config.variables)
-            for built in plugins.registered("servers")[server].load()(setup, root=".", write=server != "git"):
+            options = {"sandbox": self._sandbox} if server == "shell" else {"write": server != "git"}
+            for built in plugins.registered("servers")[server].load()(setup, root=".", **options):
                 tool = copy.copy(built)
                 name = built.name if built.name.startswith(server) else f"{server}_{built.name}"
                 tool.definition = {**built.definition, "name": name}
@@ -141,7 +155,12 @@ class _Tree:
     """Each method may be repeated after a crash."""
 
     def __init__(self, folder: Path, top: str, base: str, id: str) -> None:
-        self.top, self.path, self._base, self._branch = Path(top), folder / id, base, f"requisite-hub/{id}"
+        self.top = Path(top)
+        self.path = folder / id
+        self._base = base
+        self._branch = f"requisite-hub/{id}"
+        self._sorting = folder / f"{id}-sorting"
+        self._kept = folder / f"{id}-kept"
 
     def add(self) -> Json:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -152,18 +171,50 @@ class _Tree:
         return {}
 
     def keep(self, prompt: str) -> Json:
-        """Commit what changed and remove the worktree. If the commit fails, the worktree stays."""
+        """Commit what changed, set aside what git does not take, and remove the worktree.
+
+        If the commit fails, the worktree stays.
+        """
         with _listing:
             if self.path.exists():
                 self._commit(prompt)
-                _git(self.top, "worktree", "remove", "--force", str(self.path))
+                # Moved away first, so that a repeat never commits the deletions below.
+                self.path.rename(self._sorting)
+            if self._sorting.exists():
+                with contextlib.suppress(WorkflowError):  # It was done before a crash.
+                    _git(self.top, "worktree", "remove", "--force", str(self.path))
+                self._set_aside()
             tip = _git(self.top, "for-each-ref", "--format=%(objectname)", f"refs/heads/{self._branch}")
             if tip == self._base:
                 _git(self.top, "branch", "-D", self._branch)
+        left = [path for path in self._kept.rglob("*") if path.is_symlink() or not path.is_dir()]
+        ignored = sorted(path.relative_to(self._kept).as_posix() for path in left)
+        aside = {"ignored": ignored, "ignored_in": str(self._kept) if ignored else None}
         if tip in ("", self._base):
-            return {"branch": None, "files": []}
+            return {"branch": None, "files": [], **aside}
         files = _git(self.top, "diff", "--name-only", "--no-renames", "-z", self._base, tip).split("\0")
-        return {"branch": self._branch, "files": [name for name in files if name]}
+        return {"branch": self._branch, "files": [name for name in files if name], **aside}
+
+    def _set_aside(self) -> None:
+        """Delete what is on the branch. What remains is ignored, or inside another repository."""
+        committed = _git(self.top, "ls-tree", "-r", "-z", "--name-only", f"refs/heads/{self._branch}").split("\0")
+        safe = {".git", *committed}
+        anything_left = False
+        for folder, folders, files in os.walk(self._sorting, topdown=False):
+            for path in (Path(folder, name) for name in (*folders, *files)):
+                if path.is_dir() and not path.is_symlink():
+                    continue
+                if path.relative_to(self._sorting).as_posix() in safe:
+                    path.unlink()
+                else:
+                    anything_left = True
+            if folder != str(self._sorting) and ".git" not in Path(folder).relative_to(self._sorting).parts:
+                with contextlib.suppress(OSError):  # It is not empty.
+                    Path(folder).rmdir()
+        if anything_left:
+            self._sorting.rename(self._kept)
+        else:
+            shutil.rmtree(self._sorting)
 
     def _commit(self, prompt: str) -> None:
         # The worktree's own `.git` file is within the agent's reach if its shell has no sandbox.
@@ -174,6 +225,18 @@ class _Tree:
             subject = " ".join(prompt.replace("\0", "").split())[:72] or "Work in a worktree"
             author = "-c", "user.name=requisite-hub", "-c", "user.email=requisite-hub@localhost"
             _git(self.path, *here, *author, "commit", f"--message={subject}")
+
+
+def _where(kept: Json, changes: str) -> str:
+    """Say where the agent's work is. It is empty if there is none."""
+    sentences = [f"{changes} are on the branch {kept['branch']}."] if kept["branch"] else []
+    if ignored := kept.get("ignored"):
+        # What lies nearest the top comes first, since the depths of a folder are mostly packages and caches.
+        named = ", ".join(sorted(ignored, key=lambda name: name.count("/"))[:_MOST_NAMED])
+        if len(ignored) > _MOST_NAMED:
+            named += f" and {len(ignored) - _MOST_NAMED} more"
+        sentences.append(f"What it wrote that git does not take is kept in {kept['ignored_in']}: {named}.")
+    return " ".join(sentences)
 
 
 def _is_rooted(name: str) -> bool:
