@@ -1,156 +1,137 @@
-"""Arithmetic."""
+"""Arithmetic. This file reads an expression, and `support/arithmetic.py` works out its parts."""
 
 import ast
-import math
-import operator
-from collections.abc import Callable
+import re
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
+from itertools import pairwise
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from requisite_hub import BuiltinSetup, Permission, Tool, ToolError
-from requisite_hub_servers.support.tools import offer
+from requisite_hub_servers.support.arithmetic import DIGITS, MOST_DIGITS, Arithmetic, Undecided, bounded
+from requisite_hub_servers.support.tools import offer, with_notice
 
-MOST_DIGITS = 4000
-_TOO_LARGE = 10**MOST_DIGITS
-_SIGNS = str.maketrans({"^": "**", "×": "*", "·": "*", "÷": "/", "−": "-", "π": "pi", "\n": " "})
-_NAMES = {"pi": math.pi, "e": math.e, "tau": math.tau}
+_SIGNS = str.maketrans({"^": "**", "×": "*", "·": "*", "÷": "/", "−": "-", "π": "(pi)", "\n": " "})
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
+_PERCENT = re.compile(r"%\s*(?:[-+*/),]|of\b|$)|\S%[\s(]")
+_LITERAL = re.compile(r"[\d_.]+(?:[eE][-+]?[\d_]+)?").fullmatch
+_FEWEST_ARGUMENTS = {"log": 1, "round": 1, "min": 2, "max": 2, "gcd": 2, "lcm": 2, "hypot": 2}
+"""For the functions that would still make sense if a comma belonged to a number."""
+_PRECISIONS = (60, 600)
+"""Digits to work with. The second is tried if the first leaves the answer open."""
 
 
 @dataclass
-class Answer:
+class Calculated:
     result: int | float | None
+    """The nearest double. JSON readers hold numbers so, and so a larger one is given as text alone."""
     text: str
+    exact: bool
 
     def as_text(self) -> str:
-        return self.text
+        return with_notice(self.text, None if self.exact else f"Rounded to {DIGITS} digits.")
 
 
-def _power(base: Any, exponent: Any) -> Any:
-    if abs(base) > 1 and exponent * math.log10(abs(base)) > MOST_DIGITS:
-        raise OverflowError
-    if isinstance(base, int | Fraction) and isinstance(exponent, int):
-        digits = abs(exponent) * math.log10(max(abs(base.numerator), base.denominator))
-        return (Fraction(base) if digits <= MOST_DIGITS else float(base)) ** exponent
-    return base**exponent
-
-
-def _divide(top: Any, bottom: Any) -> Any:
-    return (Fraction(top) if isinstance(top, int) else top) / bottom
-
-
-def _exact(number: Any) -> Any:
-    """A decimal as it was written: in binary, 100.1 - 100 is wrong from the 14th digit and 0.3 // 0.1 is 2."""
-    return Fraction(repr(number)) if isinstance(number, float) and math.isfinite(number) else number
-
-
-def _round(number: Any, places: int = 0) -> Fraction:
-    """Halves go away from zero, as on paper: Python's own gives 2 for 2.5, and 2.67 for 2.675."""
-    if abs(operator.index(places)) > MOST_DIGITS:
-        raise OverflowError
-    step = Fraction(10) ** -places
-    steps: int = math.floor(abs(_exact(number)) / step + Fraction(1, 2))
-    return step * (-steps if number < 0 else steps)
-
-
-def _counting(function: Callable[..., int]) -> Callable[..., int]:
-    def bounded(*numbers: int) -> int:
-        # The last argument is how many factors the product has.
-        if numbers and numbers[-1] > MOST_DIGITS:
-            raise OverflowError
-        if len(numbers) == 2 and numbers[0] > 1 and numbers[1] * math.log10(numbers[0]) > 10 * MOST_DIGITS:
-            raise OverflowError
-        return function(*numbers)
-
-    return bounded
-
-
-def _real(function: Callable[..., Any]) -> Callable[..., Any]:
-    def checked(*arguments: Any) -> Any:
-        value = function(*arguments)
-        if isinstance(value, complex):
-            raise ValueError("the result is not a real number")
-        if not abs(value) < _TOO_LARGE:
-            raise OverflowError
-        if isinstance(value, Fraction):
-            return int(value) if value.denominator == 1 else value if value.denominator < _TOO_LARGE else float(value)
-        return value
-
-    return checked
-
-
-_FROM_MATH = "sqrt cbrt exp log log2 log10 sin cos tan asin acos atan atan2 sinh cosh tanh degrees radians floor ceil"
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(math, name) for name in (*_FROM_MATH.split(), "hypot", "gcd", "lcm")},
-    **{name: _counting(getattr(math, name)) for name in ("factorial", "comb", "perm")},
-    "ln": math.log,
-    "abs": abs,
-    "min": min,
-    "max": max,
-    "round": _round,
-    "pow": _power,
-}
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: _divide,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Pow: _power,
-}
-_SYNTAX = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.Call, ast.Name, ast.Load, *_OPERATORS)
-
-
-def _evaluate(expression: str) -> int | float:
-    import simpleeval  # type: ignore[import-untyped]
-
-    tree = ast.parse(expression.translate(_SIGNS).strip(), mode="eval")
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Tuple):
-            raise ToolError("Write numbers with a decimal point and no commas, such as 1234.5.")
-        if not isinstance(node, _SYNTAX) and not (isinstance(node, ast.Constant) and type(node.value) in (int, float)):
+class _Expression:
+    def __init__(self, written: str) -> None:
+        self._text = written.translate(_SIGNS).strip()
+        if _PERCENT.search(self._text):
+            raise ToolError("% could be a percentage or a remainder. Write 15% as 15 / 100, and a remainder as 7 % 2.")
+        if "#" in self._text or not self._text.isascii():
             raise SyntaxError
-    evaluator = simpleeval.SimpleEval(
-        {kind: _real(function) for kind, function in _OPERATORS.items()},
-        {name: _real(function) for name, function in _FUNCTIONS.items()},
-        _NAMES,
+        self._tree = ast.parse(self._text, mode="eval").body
+
+    def value(self, arithmetic: Arithmetic, node: ast.expr | None = None) -> Any:
+        match node := node or self._tree:
+            case ast.Constant(value) if type(value) in (int, float):
+                return self._literal(node)
+            case ast.Name(name):
+                return arithmetic.constant(name)
+            case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+                return self.value(arithmetic, operand) * (-1 if isinstance(sign, ast.USub) else 1)
+            case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
+                return arithmetic.apply(_OPERATORS[type(sign)], [self.value(arithmetic, one) for one in (left, right)])
+            case ast.Call(ast.Name(name), arguments, []):
+                self._check_commas(name, arguments)
+                return arithmetic.apply(name, [self.value(arithmetic, one) for one in arguments])
+            case ast.Tuple():
+                raise ToolError("Write numbers with a decimal point and no commas, such as 1234.5.")
+        raise SyntaxError
+
+    def _literal(self, node: ast.Constant) -> Fraction:
+        """Python's own reading of a decimal has lost its digits after the 17th."""
+        text = self._text[node.col_offset : node.end_col_offset]
+        if not _LITERAL(text):
+            return bounded(Fraction(int(text, 0)))
+        if abs(Decimal(text).adjusted()) > MOST_DIGITS:
+            raise OverflowError
+        return bounded(Fraction(Decimal(text)))
+
+    def _check_commas(self, function: str, arguments: list[ast.expr]) -> None:
+        if len(arguments) <= _FEWEST_ARGUMENTS.get(function, len(arguments)):
+            return
+        spaced = any(self._text[left.end_col_offset : right.col_offset] != "," for left, right in pairwise(arguments))
+        for left, right in pairwise(arguments):
+            before = re.search(r"(?<![\w.])\d+$", self._text[: left.end_col_offset])
+            after = re.match(r",(\d+)", self._text[left.end_col_offset :])
+            if not (before and after):
+                continue
+            thousands = len(before[0]) <= 3 and len(after[1]) == 3
+            # Nobody rounds a whole number to decimal places.
+            decimal_comma = spaced or (
+                function == "round" and isinstance(left, ast.Constant) and right is arguments[-1]
+            )
+            if thousands or decimal_comma:
+                raise ToolError(
+                    f"{before[0]}{after[0]} could be one number or two. Write numbers with no commas, "
+                    "and put a space after each comma between arguments."
+                )
+
+
+def _calculate(written: str) -> Calculated:
+    expression = _Expression(written)
+    for precision in _PRECISIONS:
+        arithmetic = Arithmetic(precision)
+        try:
+            text, exact = arithmetic.written(expression.value(arithmetic), last_try=precision == _PRECISIONS[-1])
+        except Undecided:
+            continue
+        number = Decimal(text)
+        if exact and number.copy_abs() > 2**53:
+            return Calculated(None, text, exact)
+        if exact and "." not in text and "e" not in text:
+            return Calculated(int(text), text, exact)
+        return Calculated(float(number) if abs(number.adjusted()) < 308 else None, text, exact)
+    raise ToolError(
+        "A part of it cannot be worked out exactly, and lies too near an edge (a whole number, a half, or where a "
+        "function has no value) to tell the answer. Simplify that part."
     )
-    evaluator.nodes[ast.Constant] = _real(lambda node: _exact(node.value))
-    try:
-        value = _real(evaluator.eval)(expression, tree.body)
-    except simpleeval.InvalidExpression as error:
-        raise ToolError(f"A name in it is unknown. There are: {', '.join([*_NAMES, *_FUNCTIONS])}.") from error
-    return value if isinstance(value, int) else float(value)
 
 
 def build(setup: BuiltinSetup) -> list[Tool]:
     @offer(Permission.READ_ONLY)
-    def calculator(expression: Annotated[str, Field(max_length=2000)]) -> Answer:
-        """Work out an arithmetic expression. Whole numbers are exact, and others have 15 digits.
+    def calculator(expression: Annotated[str, Field(max_length=2000)]) -> Calculated:
+        """Work out an arithmetic expression. The answer is exact unless it says that it is rounded.
 
         Args:
-            expression: With + - * / // % ^, pi, e, and functions such as sqrt, ln, log10, sin (radians) and round.
+            expression: With + - * / // ^, % (remainder), pi, e, and such as sqrt, ln, log10, sin (radians) and round.
         """
         try:
-            value = _evaluate(expression)
+            return _calculate(expression)
         except ZeroDivisionError as error:
             raise ToolError("It divides by zero.") from error
         except ArithmeticError as error:
-            raise ToolError(f"A number is too large: over {MOST_DIGITS} digits if whole, else over 1e308.") from error
+            raise ToolError(f"A number is too large: over {MOST_DIGITS} digits.") from error
         except (RecursionError, MemoryError) as error:
             raise ToolError("It has too many terms or brackets. Work it out in parts.") from error
         except SyntaxError as error:
-            raise ToolError("That is not arithmetic. Write it like 2 * (3 + sqrt(16)) ^ 2.") from error
-        except (ValueError, TypeError) as error:
+            raise ToolError("That is not arithmetic. Write it like 2 * (3 + sqrt(16)) ^ 2, with no commas.") from error
+        except TypeError as error:
+            raise ToolError("It cannot be worked out: a function has too few or too many arguments.") from error
+        except ValueError as error:
             raise ToolError(f"It cannot be worked out: {error}.") from error
-        text = str(value) if isinstance(value, int) else f"{value:.15g}"
-        # JSON readers hold numbers as doubles, so a larger one is given as text alone.
-        number = float(text) if isinstance(value, float) else value if abs(value) <= 2**53 else None
-        return Answer(number, text)
 
     return [calculator]

@@ -1,23 +1,22 @@
 """Queries on the CSV and JSON files under one folder."""
 
 import functools
+import os
 import re
-import unicodedata
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePath
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from requisite_hub import BuiltinSetup, Confinement, Permission, Tool, ToolError
-from requisite_hub_servers.support.columns import Kind
+from requisite_hub_servers.support.columns import Kind, Reading
 from requisite_hub_servers.support.documents import from_json, outline, select, within
-from requisite_hub_servers.support.sql import Database
-from requisite_hub_servers.support.tables import Reading, Table, from_csv, from_records
-from requisite_hub_servers.support.text import decode, plain_breaks, read_bytes
+from requisite_hub_servers.support.sql import Rows, SqlTable
+from requisite_hub_servers.support.tables import DataTable, from_csv, from_records
+from requisite_hub_servers.support.text import composed, open_file, read_text, version_of
 from requisite_hub_servers.support.tools import LONGEST_TEXT, offer
 
-LARGEST = 100 * 2**20
 Expression = Annotated[str, Field(min_length=1, max_length=10_000)]
 _BY_LINE = (".jsonl", ".ndjson")
 
@@ -40,28 +39,20 @@ class Description:
 
 
 @dataclass
-class Rows:
-    columns: list[str]
-    rows: list[list[Any]]
-    truncated: bool
-    notes: list[str]
-
-
-@dataclass
 class Selected:
     result: Any
     truncated: bool
     notes: list[str]
 
 
-class _File:
+class _DataFile:
     """A file as it was read, with each form of it made when a query first needs it."""
 
-    def __init__(self, file: Path, shown: str, reading: Reading, rows: str | None) -> None:
-        text = plain_breaks(decode(read_bytes(file, shown, LARGEST), shown, reading.encoding))
+    def __init__(self, text: str, shown: str, reading: Reading, rows: str | None) -> None:
         if opening := re.match(r"\s*```.*", text):  # Copied from a chat or a README.
             text = text[opening.end() :].rstrip().removesuffix("```")
-        text, suffix = _composed(text), file.suffix.lower()
+        text = composed(text)
+        suffix = PurePath(shown).suffix.lower()
         looks_like_json = suffix not in (".csv", ".tsv") and re.match(r"\s*[\[{]", text)
         self.is_json = bool(suffix in (".json", ".jsonc", *_BY_LINE) or looks_like_json)
         self._reading = reading
@@ -75,17 +66,20 @@ class _File:
         if rows and not self.is_json:
             raise ToolError("`rows` is for JSON files. Leave it out.")
         if rows:
-            self._parsed = select(rows, self._parsed)
-        self.notes: list[str] = [] if self.is_json else self._parsed.notes
+            self._parsed = select(rows, self._parsed, [])
+
+    @property
+    def notes(self) -> list[str]:
+        return [] if self.is_json else [*self.table.notes, *(note for one in self.table.columns for note in one.notes)]
 
     @functools.cached_property
-    def table(self) -> Table:
-        table: Table = from_records(self._parsed, self._reading) if self.is_json else self._parsed
+    def table(self) -> DataTable:
+        table: DataTable = from_records(self._parsed, self._reading) if self.is_json else self._parsed
         return table
 
     @functools.cached_property
-    def database(self) -> Database:
-        return Database(self.table)
+    def database(self) -> SqlTable:
+        return SqlTable(self.table)
 
     @functools.cached_property
     def document(self) -> Any:
@@ -97,23 +91,17 @@ class _File:
         return [dict(zip(names, row, strict=True)) for row in self.table.rows()]
 
 
-def _composed(text: str) -> str:
-    """macOS may store é as two characters, which would not equal the one in a query."""
-    return unicodedata.normalize("NFC", text)
-
-
 def build(setup: BuiltinSetup, *, root: str | None = None) -> list[Tool]:
     confinement = Confinement.for_server(setup, root)
 
     @functools.lru_cache(maxsize=2)
-    def cached(file: Path, shown: str, reading: Reading, rows: str | None, _version: object) -> _File:
-        return _File(file, shown, reading, rows)
+    def cached(path: str, reading: Reading, rows: str | None, _version: object) -> _DataFile:
+        return _DataFile(read_text(confinement, path, reading.encoding), path, reading, rows)
 
-    def load(path: str, reading: Reading | None, rows: str | None = None) -> _File:
-        file = confinement.resolve(path)
-        found = file.stat() if file.exists() else None
-        version = found and (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
-        return cached(file, path, reading or Reading(), rows, version)
+    def load(path: str, reading: Reading | None, rows: str | None = None) -> _DataFile:
+        with open_file(confinement, path) as file:
+            version = version_of(os.fstat(file.fileno()))
+        return cached(path, reading or Reading(), rows, version)
 
     @offer(Permission.READ_ONLY)
     def describe(path: str, reading: Reading | None = None) -> Description:
@@ -138,12 +126,11 @@ def build(setup: BuiltinSetup, *, root: str | None = None) -> list[Tool]:
         """Run a SQLite SELECT on a CSV file, or on a list of objects in a JSON file. The table is called data.
 
         Args:
-            query: Such as SELECT city, sum(amount) FROM data GROUP BY city. Dates are like '2024-01-31'.
-                Whole numbers divide without a remainder: write 1.0 * a / b.
+            query: Such as SELECT city, sum(amount) FROM data GROUP BY city. Dates are like '2024-01-31',
+                and 12% is 0.12. To divide whole numbers, write 1.0 * a / b.
             rows: For JSON, a JMESPath expression that says where the list is.
         """
-        file = load(path, reading, rows)
-        return Rows(*file.database.query(_composed(query), limit, LONGEST_TEXT), file.notes)
+        return load(path, reading, rows).database.query(composed(query), limit, LONGEST_TEXT)
 
     @offer(Permission.READ_ONLY)
     def query(path: str, expression: Expression, reading: Reading | None = None) -> Selected:
@@ -153,7 +140,8 @@ def build(setup: BuiltinSetup, *, root: str | None = None) -> list[Tool]:
             expression: Such as people[?age > `30`].name
         """
         file = load(path, reading)
-        return Selected(*within(select(_composed(expression), file.document), LONGEST_TEXT), file.notes)
+        notes = file.notes
+        return Selected(*within(select(composed(expression), file.document, notes), LONGEST_TEXT), notes)
 
     return [describe, sql, query]
 

@@ -1,34 +1,25 @@
 """Files under one folder. Read-only unless `write` is set."""
 
 import contextlib
-import os
 import re
-import secrets
-import shutil
-import threading
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from requisite_hub import BuiltinSetup, Confinement, Permission, Tool, ToolError
-from requisite_hub_servers.support.finding import Search
-from requisite_hub_servers.support.text import LINE_BREAK, decode, encode_like, plain_breaks, printable, read_bytes
+from requisite_hub_servers.support.finding import FileSearch, Unsearched
+from requisite_hub_servers.support.replacing import replace_file
+from requisite_hub_servers.support.text import LINE_BREAK, decode, encode_like, printable, read_text
 from requisite_hub_servers.support.tools import LONGEST_TEXT, offer, with_notice
 
-LARGEST = 100 * 2**20
-LONGEST_LINE = 500
 Limit = Annotated[int, Field(ge=1, le=10_000)]
 Pattern = Annotated[str, Field(min_length=1, max_length=2000)]
 
-_changing = threading.Lock()
-"""An edit reads and then writes, so two at once would lose one."""
-
 
 @dataclass
-class Text:
+class FilePart:
     text: str
     lines: int
     next_line: int | None
@@ -42,44 +33,49 @@ class Text:
 
 
 @dataclass
-class Entry:
+class ListedName:
     name: str
     kind: Literal["file", "folder"]
     bytes: int | None
 
 
 @dataclass
-class Listing:
-    entries: list[Entry]
+class FolderListing:
+    entries: list[ListedName]
     truncated: bool
+    out_of_reach: int
 
     def as_text(self) -> str:
-        return _listed([entry.name + "/" * (entry.kind == "folder") for entry in self.entries], self.truncated)
+        text = _listed([entry.name + "/" * (entry.kind == "folder") for entry in self.entries], self.truncated, [])
+        return with_notice(text, f"Out of reach, and left out: {self.out_of_reach}." if self.out_of_reach else None)
 
 
 @dataclass
 class Paths:
     paths: list[str]
     truncated: bool
+    skipped: list[Unsearched]
 
     def as_text(self) -> str:
-        return _listed(self.paths, self.truncated)
+        return _listed(self.paths, self.truncated, self.skipped)
 
 
 @dataclass
-class Match:
+class MatchingLine:
     path: str
     line: int
     text: str
 
 
 @dataclass
-class Matches:
-    matches: list[Match]
+class MatchingLines:
+    matches: list[MatchingLine]
     truncated: bool
+    skipped: list[Unsearched]
 
     def as_text(self) -> str:
-        return _listed([f"{match.path}:{match.line}:{match.text}" for match in self.matches], self.truncated)
+        lines = [f"{match.path}:{match.line}:{match.text}" for match in self.matches]
+        return _listed(lines, self.truncated, self.skipped)
 
 
 @dataclass
@@ -88,9 +84,10 @@ class Written:
     bytes: int
 
 
-def _listed(lines: list[str], truncated: bool) -> str:
-    notice = "There are more. Narrow it down, or raise `limit`." if truncated else None
-    return with_notice("\n".join(lines) or "[Nothing found.]", notice)
+def _listed(lines: list[str], truncated: bool, skipped: list[Unsearched]) -> str:
+    text = "\n".join(lines) or ("[Nothing found in what was searched.]" if skipped else "[Nothing found.]")
+    text = with_notice(text, "There are more. Narrow it down, or raise `limit`." if truncated else None)
+    return with_notice(text, "Not searched: " + "; ".join(map(str, skipped)) + "." if skipped else None)
 
 
 def build(setup: BuiltinSetup, *, root: str | None = None, write: bool = False) -> list[Tool]:
@@ -105,7 +102,7 @@ def _reading(confinement: Confinement) -> list[Tool]:
         line: Annotated[int, Field(ge=1)] = 1,
         limit: Annotated[int, Field(ge=1)] | None = None,
         encoding: str | None = None,
-    ) -> Text:
+    ) -> FilePart:
         """Read a text file. A long one comes in parts.
 
         Args:
@@ -114,7 +111,7 @@ def _reading(confinement: Confinement) -> list[Tool]:
             limit: The most lines to read.
             encoding: Only for a file that is not Unicode, such as cp1252.
         """
-        text = plain_breaks(decode(read_bytes(confinement.resolve(path), path, LARGEST), path, encoding))
+        text = read_text(confinement, path, encoding)
         total = _count_lines(text)
         if line > max(total, 1):
             raise ToolError(f"'{path}' has only {total} lines.")
@@ -125,20 +122,27 @@ def _reading(confinement: Confinement) -> list[Tool]:
         if len(part) > LONGEST_TEXT:
             part = part[: LONGEST_TEXT if cut else part.rindex("\n", 0, LONGEST_TEXT) + 1]
         following = line + _count_lines(part)
-        return Text(part, total, following if following <= total else None, cut)
+        return FilePart(part, total, following if following <= total else None, cut)
 
     @offer(Permission.READ_ONLY, name="list")
-    def list_folder(path: str = ".", limit: Limit = 1000) -> Listing:
+    def list_folder(path: str = ".", limit: Limit = 1000) -> FolderListing:
         """List a folder. In the text, the names of folders end in a slash.
 
         Args:
             path: The folder, from the root folder.
         """
-        folder = confinement.resolve(path)
-        if not folder.is_dir():
-            raise ToolError(f"There is no folder '{path}'. List '.' to see what is there.")
-        found = confinement.entries(folder)
-        return Listing([_entry(entry) for entry in found[:limit]], len(found) > limit)
+        try:
+            everything = confinement.entries(confinement.resolve(path), sizes=True)
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise ToolError(f"There is no folder '{path}'. List '.' to see what is there.") from error
+        except OSError as error:
+            raise ToolError(f"'{path}' cannot be listed: {error.strerror}.") from error
+        found = [entry for entry in everything if entry.in_reach]
+        names = [
+            ListedName(printable(entry.name), "folder" if entry.is_folder else "file", entry.size)
+            for entry in found[:limit]
+        ]
+        return FolderListing(names, len(found) > limit, len(everything) - len(found))
 
     @offer(Permission.READ_ONLY)
     def glob(pattern: Pattern, path: str = ".", ignored: bool = False, limit: Limit = 1000) -> Paths:
@@ -149,8 +153,9 @@ def _reading(confinement: Confinement) -> list[Tool]:
             path: The folder to search.
             ignored: Include what .gitignore leaves out.
         """
-        found = sorted(Search(confinement, path, pattern, ignored).files())
-        return Paths(list(map(printable, found[:limit])), len(found) > limit)
+        search = FileSearch(confinement, path, pattern, ignored)
+        found = sorted(search.files())
+        return Paths(list(map(printable, found[:limit])), len(found) > limit, search.skipped())
 
     @offer(Permission.READ_ONLY)
     def grep(
@@ -161,21 +166,21 @@ def _reading(confinement: Confinement) -> list[Tool]:
         literal: bool = False,
         ignored: bool = False,
         limit: Limit = 200,
-    ) -> Matches:
-        """Find the lines of text files that match a regular expression.
+        encoding: str | None = None,
+    ) -> MatchingLines:
+        """Find the lines of text files that match a regular expression, in Python's syntax.
 
         Args:
             path: The folder or file to search.
             glob: Search only these files, such as *.py.
             literal: Take the pattern as plain text.
             ignored: Include what .gitignore leaves out.
+            encoding: For files that are not Unicode, such as cp1252.
         """
-        with contextlib.closing(Search(confinement, path, glob, ignored).lines(pattern, ignore_case, literal)) as lines:
-            found = sorted(
-                (printable(name), number, text[:LONGEST_LINE] + "…" * (len(text) > LONGEST_LINE))
-                for name, number, text in islice(lines, limit + 1)
-            )
-        return Matches([Match(*match) for match in found[:limit]], len(found) > limit)
+        search = FileSearch(confinement, path, glob, ignored)
+        with contextlib.closing(search.lines(pattern, ignore_case, literal, encoding)) as lines:
+            found = [MatchingLine(printable(name), number, text) for name, number, text in islice(lines, limit + 1)]
+        return MatchingLines(found[:limit], len(found) > limit, search.skipped())
 
     return [read, list_folder, glob, grep]
 
@@ -184,11 +189,7 @@ def _writing(confinement: Confinement) -> list[Tool]:
     @offer(Permission.DANGEROUS, idempotent=True)
     def write(path: str, text: str) -> Written:
         """Write a text file, replacing any that is there. Missing folders are made."""
-        file = confinement.resolve(path)
-        if path.endswith("/") or (file.exists() and not file.is_file()):
-            raise ToolError(f"'{path}' is not a plain file. Give the path of a file.")
-        with _changing:
-            return _replace(file, path, text.encode())
+        return Written(path, replace_file(confinement, path, text.encode()))
 
     @offer(Permission.DANGEROUS)
     def edit(
@@ -201,10 +202,9 @@ def _writing(confinement: Confinement) -> list[Tool]:
             every: Replace every occurrence.
             encoding: Only for a file that is not Unicode, such as cp1252.
         """
-        file = confinement.resolve(path)
         passage = re.compile(r"(?>\r\n?|\n)".join(map(re.escape, LINE_BREAK.split(old))))
-        with _changing:
-            data = read_bytes(file, path, LARGEST)
+
+        def edited(data: bytes) -> bytes:
             text = decode(data, path, encoding)
             first_break = LINE_BREAK.search(text)
             replacement = LINE_BREAK.sub(first_break[0], new) if first_break else new
@@ -214,42 +214,14 @@ def _writing(confinement: Confinement) -> list[Tool]:
             if count > 1 and not every:
                 raise ToolError(f"`old` occurs {count} times in '{path}'. Give more of the passage, or set `every`.")
             try:
-                return _replace(file, path, encode_like(text, data, encoding))
+                return encode_like(text, data, encoding)
             except UnicodeEncodeError as error:
                 raise ToolError(f"{error.object[error.start]!r} cannot be written in {error.encoding}.") from error
+
+        return Written(path, replace_file(confinement, path, edited))
 
     return [write, edit]
 
 
 def _count_lines(text: str) -> int:
     return text.count("\n") + (text[-1:] not in ("", "\n"))
-
-
-def _entry(found: os.DirEntry[str]) -> Entry:
-    name = printable(found.name)
-    return Entry(name, "folder", None) if found.is_dir() else Entry(name, "file", found.stat().st_size)
-
-
-def _replace(file: Path, shown: str, data: bytes) -> Written:
-    """In one step, so that a reader or a crash finds the old file or the new, whole."""
-    existed = file.exists()
-    # Renaming over a file needs no right to write to it.
-    if existed and not (os.access(file, os.W_OK) and file.stat().st_mode & 0o222):
-        raise ToolError(f"'{shown}' is read-only.")
-    temporary = file.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with temporary.open("xb") as opened:
-            if existed:
-                shutil.copymode(file, temporary)
-                with contextlib.suppress(OSError, AttributeError):
-                    os.chown(temporary, file.stat().st_uid, file.stat().st_gid)
-            opened.write(data)
-            opened.flush()
-            os.fsync(opened.fileno())
-        temporary.replace(file)
-    except OSError as error:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
-        raise ToolError(f"'{shown}' could not be written, and is unchanged: {error.strerror}.") from error
-    return Written(shown, len(data))

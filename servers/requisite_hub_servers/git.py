@@ -1,34 +1,38 @@
 """One git repository. Read-only unless `write` is set."""
 
-import os
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field
 
 from requisite_hub import BuiltinSetup, Confinement, Permission, Tool, ToolError
-from requisite_hub_servers.support.repository import NO_SUBMODULES, PATCH, Repository
+from requisite_hub_servers.support.committing import commit_paths, commit_staged, hook_notes
+from requisite_hub_servers.support.repository import PATCH, Repository
 from requisite_hub_servers.support.text import decode, plain_breaks, printable
 from requisite_hub_servers.support.tools import LONGEST_TEXT, offer, with_notice
 
 MOST_CHANGES = 2000
 _FORMAT = ("-z", "--no-notes", "--format=%H%x00%an%x00%aI%x00%B")
+_COMMIT_CHECKS = ("pre-commit", "prepare-commit-msg", "commit-msg", "reference-transaction")
+_FALSE = ("false", "no", "off", "0")
 _STATES = {"M": "modified", "A": "added", "D": "deleted", "T": "type changed", "U": "conflicted", "?": "untracked"}
 
 
 @dataclass
-class Change:
+class ChangedFile:
     path: str
     staged: str | None
     unstaged: str | None
 
 
 @dataclass
-class Status:
+class GitStatus:
     branch: str | None
-    changes: list[Change]
+    changes: list[ChangedFile]
     out_of_reach: int
     truncated: bool
+    notes: list[str]
 
 
 @dataclass
@@ -40,9 +44,15 @@ class Commit:
 
 
 @dataclass
-class Log:
+class NewCommit(Commit):
+    notes: list[str]
+
+
+@dataclass
+class GitLog:
     commits: list[Commit]
     truncated: bool
+    notes: list[str]
 
 
 @dataclass
@@ -51,10 +61,13 @@ class Diff:
     files: list[str]
     out_of_reach: int
     truncated: bool
+    notes: list[str]
 
     def as_text(self) -> str:
-        text = with_notice(self.text or "[No changes.]", "It is cut here. Name a path." if self.truncated else None)
-        return with_notice(text, f"Files out of reach, left out: {self.out_of_reach}." if self.out_of_reach else None)
+        text = self.text or ("[No changes in reach.]" if self.out_of_reach else "[No changes.]")
+        text = with_notice(text, "It is cut here. Name a path." if self.truncated else None)
+        text = with_notice(text, f"Files out of reach, left out: {self.out_of_reach}." if self.out_of_reach else None)
+        return with_notice(text, " ".join(self.notes))
 
 
 @dataclass
@@ -79,24 +92,29 @@ class Contents:
 class Branches:
     current: str | None
     branches: list[str]
+    remote_branches: list[str]
+    notes: list[str]
 
 
-def build(setup: BuiltinSetup, *, root: str | None = None, write: bool = False) -> list[Tool]:
+def build(setup: BuiltinSetup, *, root: str | None = None, write: bool = False, skip_hooks: bool = False) -> list[Tool]:
     repository = Repository(Confinement.for_server(setup, root))
-    return _reading(repository) + (_writing(repository) if write else [])
+    return _reading(repository) + (_writing(repository, skip_hooks) if write else [])
 
 
 def _reading(repository: Repository) -> list[Tool]:
     @offer(Permission.READ_ONLY)
-    async def status() -> Status:
+    async def status() -> GitStatus:
         """The current branch, and each file that differs from the last commit."""
-        changes = await _changes(repository, ["."])
+        changes = await repository.changes(["."])
         found = [(code, path) for code, _, path in changes if path is not None]
         shown = [
-            Change(printable(path), None if code == "??" else _STATES.get(code[0]), _STATES.get(code[1]))
+            ChangedFile(printable(path), None if code == "??" else _STATES.get(code[0]), _STATES.get(code[1]))
             for code, path in found[:MOST_CHANGES]
         ]
-        return Status(await _branch(repository), shown, len(changes) - len(found), len(found) > MOST_CHANGES)
+        notes = [*await repository.departures(), *_in_part(repository)]
+        if under_way := await repository.under_way():
+            notes.append(f"A {under_way} is under way.")
+        return GitStatus(await _branch(repository), shown, len(changes) - len(found), len(found) > MOST_CHANGES, notes)
 
     @offer(Permission.READ_ONLY)
     async def diff(path: str = ".", staged: bool = False, since: str | None = None, until: str | None = None) -> Diff:
@@ -111,8 +129,15 @@ def _reading(repository: Repository) -> list[Tool]:
         if until and (staged or not since):
             raise ToolError("`until` goes with `since`, and not with `staged`.")
         commits = [await repository.commit_id(revision) for revision in (since, until) if revision]
+        begun = time.time()
         patch = await repository.run("diff", *PATCH, *["--cached"] * staged, *commits, "--", repository.path(path))
-        return _diff(repository, patch)
+        if not patch:
+            await repository.check_known(path, *commits)
+        shown = await _diff(repository, patch)
+        if not (staged or until):
+            await repository.check_read_in_reach(patch, begun)
+            shown.notes += await repository.departures()
+        return shown
 
     @offer(Permission.READ_ONLY)
     async def log(
@@ -120,7 +145,7 @@ def _reading(repository: Repository) -> list[Tool]:
         path: str = ".",
         limit: Annotated[int, Field(ge=1, le=1000)] = 20,
         skip: Annotated[int, Field(ge=0, le=10**9)] = 0,
-    ) -> Log:
+    ) -> GitLog:
         """Commits, newest first, with the first line of each message.
 
         Args:
@@ -128,15 +153,17 @@ def _reading(repository: Repository) -> list[Tool]:
             path: Only commits that change this file or folder.
         """
         if revision == "HEAD" and not await repository.succeeds("rev-parse", "--verify", "--quiet", "HEAD"):
-            return Log([], False)
+            return GitLog([], False, [])
         ends = [await repository.commit_id(end or "HEAD") for end in revision.split("..", 1)]
         inside = repository.path(path)
         whole = inside == "." and repository.top == repository.confinement.root
         options = (f"--max-count={limit + 1}", f"--skip={skip}", "..".join(ends), "--", *[inside] * (not whole))
         commits = await _commits(repository, *options)
+        if not commits:
+            await repository.check_known(path, *ends)
         for commit in commits:
             commit.message = commit.message.partition("\n")[0]
-        return Log(commits[:limit], len(commits) > limit)
+        return GitLog(commits[:limit], len(commits) > limit, _in_part(repository))
 
     @offer(Permission.READ_ONLY)
     async def show(revision: str = "HEAD", path: str = ".") -> Shown:
@@ -149,7 +176,12 @@ def _reading(repository: Repository) -> list[Tool]:
         patch = await repository.query(
             "show", *PATCH, "--diff-merges=first-parent", "--format=", "--no-notes", commit, "--", repository.path(path)
         )
-        return Shown(**vars(_diff(repository, patch)), commit=(await _commits(repository, "-1", commit, "--"))[0])
+        if not patch:
+            await repository.check_known(path, commit)
+        shown = await _diff(repository, patch)
+        if await repository.succeeds("rev-parse", "--verify", "--quiet", f"{commit}^2"):
+            shown.notes.append("This is a merge, compared with its first parent.")
+        return Shown(**vars(shown), commit=(await _commits(repository, "-1", commit, "--"))[0])
 
     @offer(Permission.READ_ONLY)
     async def read(path: str, revision: str = "HEAD", encoding: str | None = None) -> Contents:
@@ -166,39 +198,37 @@ def _reading(repository: Repository) -> list[Tool]:
 
     @offer(Permission.READ_ONLY)
     async def branches() -> Branches:
-        """The local branches."""
+        """The local branches, and those of remotes as they were last fetched."""
         return await _branches(repository)
 
     return [status, diff, log, show, read, branches]
 
 
-def _writing(repository: Repository) -> list[Tool]:
+def _writing(repository: Repository, skip_hooks: bool) -> list[Tool]:
     @offer(Permission.MUTATING)
-    async def commit(message: Annotated[str, Field(pattern=r"\S")], paths: list[str] | None = None) -> Commit:
-        """Make a commit. Hooks do not run, and it is not signed.
+    async def commit(message: Annotated[str, Field(pattern=r"\S")], paths: list[str] | None = None) -> NewCommit:
+        """Make a commit. It is refused where a hook would check it, since no hook is run, and it is not signed.
 
         Args:
             paths: Files and folders to commit as they are now, new ones included. Without it, what is staged.
         """
-        if paths:
-            options, given = ["--only"], await _prepare(repository, paths)
-            options += ["--pathspec-from-file=-", "--pathspec-file-nul"]
-        else:
-            staged = [path for code, _, path in await _changes(repository, []) if code[0] not in " ?"]
-            if not staged:
-                raise ToolError("Nothing is staged. Name the files to commit in `paths`.")
-            if None in staged:
-                raise ToolError("A file that is out of reach is staged. Name the files to commit in `paths`.")
-            options, given = [], b""
-        await repository.run("commit", "--quiet", f"--message={message}", *options, given=given, writing=True)
-        return (await _commits(repository, "-1", "HEAD", "--"))[0]
+        notes = await hook_notes(repository, _COMMIT_CHECKS, ("post-commit",), skip_hooks)
+        if (await repository.settings(r"^commit\.gpgsign$")).get("commit.gpgsign", "no").lower() not in _FALSE:
+            notes.append("It is not signed, though git is set to sign commits.")
+        if not paths:
+            await commit_staged(repository, message)
+        elif left_out := await commit_paths(repository, message, paths):
+            notes.append(f"Changed files that are out of reach or other repositories, and were left out: {left_out}.")
+        if not await _branch(repository):
+            notes.append("It is on no branch. Make one to keep it.")
+        return NewCommit(**vars((await _commits(repository, "-1", "HEAD", "--"))[0]), notes=notes)
 
     @offer(Permission.MUTATING)
     async def branch(name: str, start: str | None = None, switch: bool = True) -> Branches:
         """Make a branch if there is none of this name, and switch to it. Uncommitted work is never overwritten.
 
         Args:
-            start: Where a new branch starts. By default, the current commit.
+            start: Where a new branch starts. By default, a remote's branch of this name, or the current commit.
         """
         reference = f"refs/heads/{name}"
         if (
@@ -210,47 +240,37 @@ def _writing(repository: Repository) -> list[Tool]:
         exists = await repository.succeeds("show-ref", "--verify", "--quiet", reference)
         if exists and start:
             raise ToolError(f"There is a branch '{name}' already. Leave out `start`, or choose another name.")
-        target = await repository.commit_id(reference if exists else start or "HEAD")
+        origin = reference if exists else await _start_of(repository, name, start)
+        target = await repository.commit_id(origin)
+        notes = await hook_notes(repository, ("reference-transaction",), ("post-checkout",) * switch, skip_hooks)
+        # Given a remote's branch by name, git makes the new one track it.
+        begin = origin if origin.startswith("refs/remotes/") else target
         if switch:
             changed = await repository.query("diff-tree", "-r", "-z", "--name-only", "--no-renames", "HEAD", target)
             if None in map(repository.from_top, changed.split(b"\0")[:-1]):
                 raise ToolError(f"Switching to '{name}' would change a file that is out of reach. Use git itself.")
-            where = [name] if exists else [f"--create={name}", target]
+            where = [name] if exists else [f"--create={name}", begin]
             await repository.run("switch", "--quiet", "--no-guess", "--no-overwrite-ignore", *where, writing=True)
         elif not exists:
-            await repository.run("branch", name, target)
-        return await _branches(repository)
+            await repository.run("branch", name, begin)
+        if not exists:
+            notes.append(f"'{name}' is new, and starts from {origin.removeprefix('refs/remotes/')}.")
+        return replace(await _branches(repository), notes=notes)
 
     return [commit, branch]
 
 
-async def _prepare(repository: Repository, paths: list[str]) -> bytes:
-    """Lists the changed files in reach under these paths, and tells git of the new ones."""
-    wanted = [repository.path(path) for path in paths]
-    changes = await _changes(repository, wanted)
-    # A name that ends in a slash is another repository.
-    chosen = {path: code for code, name, path in changes if path is not None and not name.endswith(b"/")}
-    for path in wanted:
-        if not any(path in (".", name) or name.startswith(f"{path}/") for name in chosen):
-            raise ToolError(f"'{path}' has no changes to commit, or git ignores it. See the status.")
-    # To git a name stands for all beneath it too, which matters when a file and a folder change places.
-    root = repository.confinement.root
-    above_hidden = {
-        up for _, name, path in changes if path is None for up in (repository.top / os.fsdecode(name)).parents
-    }
-    if clash := next((path for path in chosen if root / path in above_hidden), None):
-        raise ToolError(f"Committing '{clash}' would take in a file that is out of reach. Use git itself.")
-    if new := b"\0".join(os.fsencode(path) for path, code in chosen.items() if code == "??"):
-        await repository.run(
-            "add", "--intent-to-add", "--pathspec-from-file=-", "--pathspec-file-nul", given=new, writing=True
-        )
-    return b"\0".join(map(os.fsencode, chosen))
-
-
-async def _changes(repository: Repository, paths: list[str]) -> list[tuple[str, bytes, str | None]]:
-    """Git's two letters, its name for the file, and the path if that is in reach."""
-    listed = await repository.run("status", "--porcelain", "-z", "--no-renames", "-uall", NO_SUBMODULES, "--", *paths)
-    return [(entry[:2].decode(), entry[3:], repository.from_top(entry[3:])) for entry in listed.split(b"\0")[:-1]]
+async def _start_of(repository: Repository, name: str, start: str | None) -> str:
+    """A new branch starts from a remote's branch of the same name, as it does in git."""
+    remote = (await _branches(repository)).remote_branches
+    if name in remote:
+        raise ToolError(f"'{name}' is a remote's branch. To work on it, give the name '{name.partition('/')[2]}'.")
+    namesakes = [branch for branch in remote if branch.partition("/")[2] == name]
+    if start or not namesakes:
+        return f"refs/remotes/{start}" if start in remote else start or "HEAD"
+    if len(namesakes) > 1:
+        raise ToolError(f"Several remotes have this branch. Give one as `start`: {', '.join(namesakes)}.")
+    return f"refs/remotes/{namesakes[0]}"
 
 
 async def _branch(repository: Repository) -> str | None:
@@ -258,8 +278,11 @@ async def _branch(repository: Repository) -> str | None:
 
 
 async def _branches(repository: Repository) -> Branches:
-    names = await repository.query("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-    return Branches(await _branch(repository), names.decode(errors="replace").splitlines())
+    listed = await repository.query("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes")
+    names = [name.split("/", 2)[1:] for name in listed.decode(errors="replace").splitlines()]
+    local = [name for kind, name in names if kind == "heads"]
+    remote = [name for kind, name in names if kind == "remotes" and not name.endswith("/HEAD")]
+    return Branches(await _branch(repository), local, remote, [])
 
 
 async def _commits(repository: Repository, *options: str) -> list[Commit]:
@@ -267,9 +290,18 @@ async def _commits(repository: Repository, *options: str) -> list[Commit]:
     return [Commit(*map(str.strip, fields[start : start + 4])) for start in range(0, len(fields) - 1, 4)]
 
 
-def _diff(repository: Repository, patch: bytes) -> Diff:
+def _in_part(repository: Repository) -> list[str]:
+    whole = repository.top == repository.confinement.root
+    return [] if whole else ["The root is one folder of the repository, and what is outside it is left out."]
+
+
+async def _diff(repository: Repository, patch: bytes) -> Diff:
     sections = list(repository.sections(patch))
     shown = [(path, section) for path, section in sections if section is not None]
     text = b"".join(section for _, section in shown).decode(errors="replace")
     files = list(dict.fromkeys(printable(path) for path, _ in shown))
-    return Diff(text[:LONGEST_TEXT], files[:MOST_CHANGES], len(sections) - len(shown), len(text) > LONGEST_TEXT)
+    notes = _in_part(repository)
+    if files and await repository.settings(r"^diff\.(external|.+\.(command|textconv))$"):
+        notes.append("The diff programs that git is set to use were not run.")
+    left_out = len(sections) - len(shown)
+    return Diff(text[:LONGEST_TEXT], files[:MOST_CHANGES], left_out, len(text) > LONGEST_TEXT, notes)

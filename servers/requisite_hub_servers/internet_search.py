@@ -2,8 +2,10 @@
 
 import asyncio
 import html
+import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Annotated, Any
 
@@ -15,16 +17,17 @@ from requisite_hub_servers.support.tools import offer
 
 
 @dataclass
-class Hit:
+class WebHit:
     title: str
     url: str
     snippet: str
 
 
 @dataclass
-class Hits:
-    results: list[Hit]
+class WebHits:
+    results: list[WebHit]
     engine: str
+    notes: list[str] = field(default_factory=list)
 
 
 def build(
@@ -43,38 +46,67 @@ def build(
     @offer(Permission.READ_ONLY, open_world=True)
     async def internet_search(
         query: Annotated[str, Field(pattern=r"\S", max_length=400)], limit: Annotated[int, Field(ge=1, le=20)] = 8
-    ) -> Hits:
+    ) -> WebHits:
         """Search the web. Gives the title, address and a snippet of each page."""
         if brave_key:
-            return Hits((await _brave(brave_url, brave_key, query, limit))[:limit], "brave")
+            return WebHits((await _brave(brave_url, brave_key, query, limit))[:limit], "brave")
         if searxng_url:
-            return Hits((await _searxng(searxng_url, query))[:limit], "searxng")
-        return Hits((await asyncio.to_thread(_keyless, backend, query, limit))[:limit], backend)
+            return await _searxng(searxng_url, query, limit)
+        return WebHits((await asyncio.to_thread(_keyless, backend, query, limit))[:limit], backend)
 
     return [internet_search]
 
 
-async def _brave(url: str, key: str, query: str, limit: int) -> list[Hit]:
+async def _brave(url: str, key: str, query: str, limit: int) -> list[WebHit]:
     advice = dict.fromkeys((401, 403, 422), "Check brave_key, and keep the query under 50 words.")
-    answer = await ask_service("Brave Search", url, {"q": query, "count": limit}, {"X-Subscription-Token": key}, advice)
+    # Left to itself, Brave searches for its own spelling of the query.
+    asked: dict[str, str | int] = {"q": query, "count": limit, "spellcheck": "false"}
+    answer = await ask_service("Brave Search", url, asked, {"X-Subscription-Token": key}, advice, key)
+    if (altered := (answer.get("query") or {}).get("altered")) and altered != query:
+        raise ToolError(f"Brave searched for '{altered}' in place of these words. Search for that if it is meant.")
     hits = _hits((answer.get("web") or {}).get("results") or [], "url", "description")
-    return [Hit(_unmarked(hit.title), hit.url, _unmarked(hit.snippet)) for hit in hits]
+    return [WebHit(_unmarked(hit.title), hit.url, _unmarked(hit.snippet)) for hit in hits]
 
 
 def _unmarked(text: str) -> str:
     return html.unescape(re.sub("</?strong>", "", text))
 
 
-async def _searxng(url: str, query: str) -> list[Hit]:
-    advice = {403: "Add json to search.formats in its settings.yml."}
+async def _searxng(url: str, query: str, limit: int) -> WebHits:
+    if bang := re.search(r"(?<!\S)!!\S*", query):
+        raise ToolError(f"SearXNG takes '{bang[0]}' as an order to go to another site. Put it in quotes, or drop it.")
+    advice = {
+        403: "Add json to search.formats in its settings.yml.",
+        429: "If its limiter is on, that holds scripts back: add this machine to pass_ip in its limiter.toml.",
+    }
     address = url.rstrip("/").removesuffix("/search") + "/search"
-    answer = await ask_service("SearXNG", address, {"q": query, "format": "json"}, advice=advice)
-    if not answer.get("results") and (failed := answer.get("unresponsive_engines")):
+    # Its limiter turns away a request that lacks either of these.
+    headers = {"Accept": "application/json, text/html;q=0.1", "Accept-Language": "*"}
+    answer = await ask_service("SearXNG", address, {"q": query, "format": "json"}, headers, advice)
+    hits = [*_direct_answers(answer), *_hits(answer.get("results") or [], "url", "content")]
+    failed = answer.get("unresponsive_engines")
+    if failed and not hits:
         raise ToolError(f"SearXNG found nothing, and these of its engines failed: {failed}. Try again later.")
-    return _hits(answer.get("results") or [], "url", "content")
+    return WebHits(
+        hits[:limit], "searxng", [f"These engines failed, so pages may be missing: {failed}."] * bool(failed)
+    )
 
 
-def _keyless(backend: str, query: str, limit: int) -> list[Hit]:
+def _direct_answers(answer: dict[str, Any]) -> Iterator[WebHit]:
+    """Calculations, conversions and Wikipedia's articles come beside the results, and not among them."""
+    for item in answer.get("answers") or []:
+        # Older versions give plain text, and some kinds of answer have fields of their own.
+        fields = item if isinstance(item, dict) else {"answer": item}
+        text = fields.get("answer") or json.dumps(fields, ensure_ascii=False)[:2000]
+        yield WebHit("Answer", fields.get("url") or "", str(text))
+    for box in answer.get("infoboxes") or []:
+        links = [link.get("url") for link in box.get("urls") or []]
+        facts = [f"{fact.get('label')}: {fact.get('value')}." for fact in box.get("attributes") or []]
+        text = " ".join(filter(None, (box.get("content"), *facts)))
+        yield WebHit(box.get("infobox") or "", box.get("id") or next(filter(None, links), ""), text)
+
+
+def _keyless(backend: str, query: str, limit: int) -> list[WebHit]:
     from ddgs import DDGS
     from ddgs.engines import ENGINES
     from ddgs.exceptions import DDGSException
@@ -91,5 +123,5 @@ def _keyless(backend: str, query: str, limit: int) -> list[Hit]:
         ) from error
 
 
-def _hits(results: list[dict[str, Any]], url: str, snippet: str) -> list[Hit]:
-    return [Hit(item.get("title") or "", item[url], item.get(snippet) or "") for item in results if item.get(url)]
+def _hits(results: list[dict[str, Any]], url: str, snippet: str) -> list[WebHit]:
+    return [WebHit(item.get("title") or "", item[url], item.get(snippet) or "") for item in results if item.get(url)]

@@ -3,18 +3,14 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-from urllib.parse import quote
+from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from requisite_hub import BuiltinSetup, ConfigError, Permission, Tool, ToolContext, ToolError
-from requisite_hub_servers.support.memories import Memory, MemoryFile
+from requisite_hub import BuiltinSetup, Permission, Tool, ToolContext, ToolError
+from requisite_hub_servers.support.memories import Memory
+from requisite_hub_servers.support.memory_home import MemoryHome, erase
 from requisite_hub_servers.support.tools import offer, with_notice
-
-if TYPE_CHECKING:
-    from requisite_hub_servers.support.shared_memories import MemoryDatabase
 
 INDEX_LINES = 40
 INDEX_WIDTH = 80
@@ -39,14 +35,14 @@ class Forgotten:
 
 
 @dataclass
-class Line:
+class IndexLine:
     id: str
     summary: str
 
 
 @dataclass
 class Index:
-    newest: list[Line]
+    newest: list[IndexLine]
     total: int
 
     def as_text(self) -> str:
@@ -55,21 +51,8 @@ class Index:
         return with_notice(text, f"And {older} older ones, which a search finds." if older else None)
 
 
-def _store_for(setup: BuiltinSetup) -> "MemoryFile | MemoryDatabase":
-    url, folder = setup.store(), setup.state / "memory"
-    if url and url.startswith("postgres"):
-        from requisite_hub_servers.support.shared_memories import MemoryDatabase
-
-        return MemoryDatabase(url, setup.project, setup.name)
-    if url and not url.startswith("sqlite"):
-        raise ConfigError("`store` is neither sqlite:///FILE nor postgresql://USER@HOST/NAME.")
-    if url and (file := url.partition(":///")[2]) not in ("", ":memory:"):
-        folder = Path(f"{setup.path(file)}-memory", setup.project)
-    return MemoryFile(folder / f"{quote(setup.name, safe='')}.sqlite")
-
-
-def build(setup: BuiltinSetup, *, consolidate: bool = False) -> list[Tool]:
-    store = _store_for(setup)
+def build(setup: BuiltinSetup, *, consolidate: bool = False, stored_as: str | None = None) -> list[Tool]:
+    store = MemoryHome(setup, stored_as)
 
     @offer(Permission.MUTATING, idempotent=True)
     def remember(context: ToolContext, text: Fact, topic: Topic = "") -> Remembered:
@@ -108,7 +91,7 @@ def build(setup: BuiltinSetup, *, consolidate: bool = False) -> list[Tool]:
     def index(context: ToolContext) -> Index:
         """One short line for each of the newest memories."""
         with store.of(context.caller.id) as memories:
-            return Index([Line(one.id, _summary(one)) for one in memories.newest(INDEX_LINES)], memories.count())
+            return Index([IndexLine(one.id, _summary(one)) for one in memories.newest(INDEX_LINES)], memories.count())
 
     @offer(Permission.MUTATING, name="consolidate")
     def merge(context: ToolContext, ids: Ids | None = None, text: Fact | None = None, topic: Topic = "") -> Found:
@@ -130,6 +113,9 @@ def build(setup: BuiltinSetup, *, consolidate: bool = False) -> list[Tool]:
             return Found([memories.merge([one.id for one in group], group[0].topic, group[0].text) for group in groups])
 
     return [remember, recall, search, forget, index, *[merge] * consolidate]
+
+
+build.erase = erase  # type: ignore[attr-defined]
 
 
 def _summary(memory: Memory) -> str:

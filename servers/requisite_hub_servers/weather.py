@@ -42,8 +42,9 @@ _WMO_CODES = {
     85: "light snow showers",
     86: "heavy snow showers",
     95: "thunderstorm",
-    96: "thunderstorm with hail",
-    99: "thunderstorm with heavy hail",
+    # The WMO's table has hail for these two, but the service mostly works them out from the chance of thunder alone.
+    96: "strong thunderstorm",
+    99: "severe thunderstorm",
 }
 
 
@@ -96,6 +97,9 @@ def build(
     forecasts = forecast_url or f"{start}api.open-meteo.com/v1/forecast"
     places = geocoding_url or f"{start}geocoding-api.open-meteo.com/v1/search"
 
+    async def ask(url: str, parameters: dict[str, Any]) -> dict[str, Any]:
+        return await ask_service("Open-Meteo", url, parameters | key, key=api_key)
+
     @offer(Permission.READ_ONLY, open_world=True)
     async def weather(
         city: Annotated[str, Field(max_length=200)], days: Annotated[int, Field(ge=1, le=16)] = 1
@@ -108,7 +112,7 @@ def build(
         """
         # The service matches names alone, so what follows a comma is matched here.
         name, *regions = (part.strip() for part in city.split(","))
-        found = await ask_service("Open-Meteo", places, {"name": name, "count": 100 if regions else 1, **key})
+        found = await ask(places, {"name": name, "count": 100 if regions else 1})
         place = _choose(city, found.get("results") or [], regions)
         wanted = {
             "latitude": place["latitude"],
@@ -118,7 +122,7 @@ def build(
             "forecast_days": days,
             "timezone": "auto",
         }
-        answer = await ask_service("Open-Meteo", forecasts, wanted | key | (_IMPERIAL if units == "imperial" else {}))
+        answer = await ask(forecasts, wanted | (_IMPERIAL if units == "imperial" else {}))
         try:
             now, daily = answer["current"], answer["daily"]
             rows = zip(*(daily[field] for field in ("time", "weather_code", *_DAILY)), strict=True)

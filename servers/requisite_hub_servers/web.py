@@ -37,7 +37,7 @@ class Page:
 
 
 @dataclass
-class Response:
+class HttpAnswer:
     url: str
     status: int
     headers: dict[str, str]
@@ -76,14 +76,14 @@ def build(setup: BuiltinSetup, *, allow_private: list[str] | str | None = None) 
     @offer(Permission.READ_ONLY, open_world=True)
     async def get(
         url: str, headers: dict[str, str] | None = None, start: Start = 0, length: Length = 20_000
-    ) -> Response:
+    ) -> HttpAnswer:
         """Send a GET request, and get the status, headers and body as they are."""
         return _response(await send("GET", url, headers), start, length)
 
     @offer(Permission.DANGEROUS, open_world=True)
     async def post(
         url: str, json: Any = None, body: str | None = None, headers: dict[str, str] | None = None
-    ) -> Response:
+    ) -> HttpAnswer:
         """Send a POST request, and get the status, headers and body as they are.
 
         Args:
@@ -104,12 +104,12 @@ def _part(text: str, start: int, length: int) -> tuple[str, int | None]:
     return text[start : start + length], start + length if start + length < len(text) else None
 
 
-def _response(fetched: "Fetched", start: int, length: int) -> Response:
+def _response(fetched: "Fetched", start: int, length: int) -> HttpAnswer:
     text = _text_of(fetched)
     if text is None:
         text = f"[{len(fetched.body)} bytes of {fetched.content_type or 'binary data'}, which is not text]"
     headers = {name: printable(value) for name, value in fetched.headers.items()}
-    return Response(fetched.url, fetched.status, headers, *_part(text, start, length))
+    return HttpAnswer(fetched.url, fetched.status, headers, *_part(text, start, length))
 
 
 def _text_of(fetched: "Fetched") -> str | None:

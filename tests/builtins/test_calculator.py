@@ -1,3 +1,6 @@
+import math
+import random
+
 import pytest
 
 from tests.support.builtins import builtin
@@ -21,13 +24,20 @@ def test_answers(make_hub):
         "round(1.15 * 3, 1) - round(-0.5)": "4.5",
         "round(1000 * 1.05^30, 2) + 2^-1": "4322.44",
         "round(1.000001^1000000, 4)": "2.7183",
-        "2^0.5 * 0.5^100000": "0",
-        "comb(52, 5)": "2598960",
+        "2^0.5 * 0.5^100000": "1.41562622567271e-30103",
+        "comb(52, 5) + comb(52,5) + max(1,2)": "5197922",
+        "floor(log(1000, 10)) + ceil(log10(0.001)) + log(8, 4)": "1.5",
+        "12345678901234567890.5 - 12345678901234567890": "0.5",
+        "99999999999999999.99 * 100": "9999999999999999999",
+        "floor(sqrt(2) * 10^20)": "141421356237309504880",
+        "floor(cbrt(-27)) + floor(1000^(1/3)) + floor(hypot(3, 4))": "12",
+        "sqrt(10^40 + 1) - 10^20": "5e-21",
+        "10 % (-3) + 10%3": "-1",
+        "sin(pi)": "0",
+        "degrees(asin(1)) + degrees(acos(-1)) + tanh(0) + max(pi, 4)": "274",
         "2**100": "1267650600228229401496703205376",
     }
-    assert {
-        expression: calculator.result("calculator", expression=expression).text for expression in answers
-    } == answers
+    assert {expression: calculator("calculator", expression=expression)["text"] for expression in answers} == answers
     assert calculator("calculator", expression="1 / 8")["result"] == 0.125
     assert calculator("calculator", expression="2**100")["result"] is None
 
@@ -37,11 +47,15 @@ def test_answers(make_hub):
     [
         (
             "too large",
-            ["9**9**9", "999999**400000", "factorial(10**9)", "perm(10**3000, 4000)", "exp(709) * 10", "1e999"],
+            ["9**9**9", "999999**400000", "factorial(10**9)", "perm(10**3000, 4000)", "exp(10^9)", "1e999999999"],
         ),
         ("too large", ["pow(9, 10**9)", "round(1, 10**9)", "10**3000 * 10**3000"]),
-        ("not arithmetic", ["pi.__class__", "'a' * 9", "1 << 99", "2 +", "", "True", "lambda: 1", "2pi"]),
-        ("divides by zero", ["1 / 0"]),
+        ("not arithmetic", ["pi.__class__", "'a' * 9", "1 << 99", "2 +", "", "True", "lambda: 1", "2pi", "2 # 3"]),
+        ("divides by zero", ["1 / 0", "0 ^ -1", "log(2, 1)"]),
+        ("percentage", ["200 * 15% + 10", "100 + 10% - 5", "15% * 200", "15% of 200", "15%(200)", "10 % -3", "5%"]),
+        ("one number or two", ["max(1,200, 950)", "log(1,000)", "min(1,5, 2,5)", "round(2,5)", "round(1234 + 1,500)"]),
+        ("base e or 10", ["log(100)"]),
+        ("too near an edge", ["floor(sqrt(2)^2)", "tan(pi / 2)", "1 / sin(pi)"]),
         ("no commas", ["1,000 + 1"]),
         ("unknown", ["x + 1", "open(1)"]),
         ("cannot be worked out", ["sqrt(-1)", "(-8) ^ 0.5", "sqrt(1, 2)", "sqrt"]),
@@ -51,3 +65,24 @@ def test_refusals(make_hub, words, expressions):
     calculator = builtin(make_hub, "calculator")
     for expression in expressions:
         assert words in calculator.error("calculator", expression=expression), expression
+
+
+def test_only_what_is_exact_is_given_as_exact(make_hub):
+    calculator = builtin(make_hub, "calculator")
+    for expression in ("1 / 3", "sqrt(2) * 10^20", "round(1 / 3, 200) * 3", "sin(pi)", "1 + 10^-200"):
+        result = calculator.result("calculator", expression=expression)
+        assert not result.structured["exact"] and "Rounded" in result.text, expression
+    assert (
+        calculator.result("calculator", expression="1.23456789012 * 1.00000000001").text == "1.2345678901323456789012"
+    )
+
+
+def test_functions_agree_with_the_math_library(make_hub):
+    calculator, pick = builtin(make_hub, "calculator"), random.Random(19)
+    names = "sqrt cbrt exp log2 log10 sin cos tan asin acos atan sinh cosh tanh degrees radians"
+    for name in names.split() * 3:
+        x = round(pick.uniform(0.01 if name[:3] in ("sqr", "log") else -0.99, 0.99), 3)
+        result = calculator("calculator", expression=f"{name}({x})")["result"]
+        assert result == pytest.approx(getattr(math, name)(x), rel=1e-13), (name, x)
+    for y, x in ((1, -2), (-1, -2), (0, -1), (3, 0)):
+        assert calculator("calculator", expression=f"atan2({y}, {x})")["result"] == pytest.approx(math.atan2(y, x))

@@ -16,7 +16,7 @@ SAVED = {
     "UTF-16": CLEAN.encode("utf-16"),
     "old Mac": CLEAN.replace("\n", "\r").replace("é", "e\u0301"),
     "German": "name;joined;amount\nChloé;15.03.2024;1.234,50 €\nBo, Jr.;02.01.2024;-20,25 €\nAda;31.12.2023;\n",
-    "American": 'name,joined,amount\nChloé,3/15/24,"$1,234.50"\n"Bo, Jr.",1/2/24,($20.25)\nAda,12/31/23,N/A\n',
+    "American": 'name,joined,amount\nChloé,3/15/2024,"$1,234.50"\n"Bo, Jr.",1/2/2024,($20.25)\nAda,12/31/2023,N/A\n',
     "tabs": "name\tjoined\tamount\nChloé\t15 Mar 2024\t1\u202f234,5\nBo, Jr.\tJan 2, 2024\t20,25-\nAda\t2023/12/31\n",
     "padded": CLEAN.replace(",2", ", 2").replace("\n", " ,\n") + ",,,\n  \n",
     "sep line": f"sep=,\n{CLEAN}",
@@ -60,6 +60,12 @@ def test_a_table_reads_alike_however_it_was_saved(data, how):
         ("a,b\nTotal,5\nShell,4\n", "reading.totals", {"totals": "keep"}, [["Total", 5], ["Shell", 4]]),
         ("a\né\n".encode("cp1252"), "not UTF-8 text (line 2)", {"encoding": "cp1252"}, [["é"]]),
         ("a,b\nx,y\nx,y,z\n", "line 3 has 3 fields", {"skip_lines": [3]}, [["x", "y"]]),
+        ("a\n3/15/29\n", "'3/15/29' (line 2)", {"earliest_year": 1900}, [["1929-03-15"]]),
+        ("a\n1.9\n1.10\n", "may be a version", {"typed_columns": ["a"]}, [[1.9], [1.1]]),
+        ("a\n12%\n0.15\n", "another unit", {"text_columns": ["a"]}, [["12%"], ["0.15"]]),
+        ("a\n2 kg\n500\n", "another unit", {"skip_lines": [3]}, [[2]]),
+        ("a\n2.1 M\n900000\n", "'2.1 M' (line 2)", {"skip_lines": [2]}, [[900000]]),
+        ("2024-01-02,x\n2024-01-03,y\n", "begins with a date", {"header_line": 1}, [["2024-01-03", "y"]]),
         ("a\n1,5\n2,5\n", "line", {"separator": ";"}, [[1.5], [2.5]]),
     ],
 )
@@ -71,7 +77,7 @@ def test_what_is_unclear_is_named_and_an_option_settles_it(data, content, words,
 def test_types(data):
     row = "01234,10.0.0.1,TRUE,12%,1.234,1/13/2024 1:05 PM,NA"
     assert data.select(f"zip,ip,on,share,x,at,ZIP\n{row}\n") == [
-        ["01234", "10.0.0.1", 1, 12, 1.234, "2024-01-13 13:05", "NA"]
+        ["01234", "10.0.0.1", 1, 0.12, 1.234, "2024-01-13 13:05", "NA"]
     ]
     columns = data("describe", path="t.csv")["columns"]
     assert (columns[3]["unit"], columns[6]["name"]) == ("%", "ZIP_2")
@@ -127,7 +133,9 @@ def test_json(data, tmp_path):
     put(tmp_path, {"p.json": text.encode("utf-8-sig"), "p.jsonl": '{"a": 1}\r\n\r\n{"a": 2}', "one.jsonl": '{"a": 1}'})
     assert data("query", path="p.json", expression="[people[0].name, n]")["result"] == ["A, ]//", None]
     assert data("describe", path="p.json")["outline"]["people"][1] == "2 items in all"
-    assert data("sql", path="p.json", rows="people", query="SELECT sum(age) FROM data")["rows"] == [[40]]
+    total = {"path": "p.json", "rows": "people", "query": "SELECT sum(age) FROM data"}
+    assert "'4' (record 2)" in data.error("sql", **total)
+    assert data("sql", **total, reading={"typed_columns": ["age"]})["rows"] == [[40]]
     assert data("sql", path="p.json", rows="people", query="SELECT value FROM data, json_each(tags)")["rows"] == [["x"]]
     assert data("query", path="p.jsonl", expression="[].a")["result"] == [1, 2]
     assert data("query", path="one.jsonl", expression="[].a")["result"] == [1]

@@ -45,6 +45,7 @@ def files(make_hub, root):
 def searching(request, files, monkeypatch):
     if request.param == "ripgrep":
         needs(shutil.which("rg"), "needs ripgrep on PATH")
+        monkeypatch.setattr(finding, "FEWEST_FOR_RIPGREP", 0)
     else:
         monkeypatch.setenv("PATH", "")
     return files
@@ -98,7 +99,9 @@ def test_what_is_not_unicode_text_is_named(files, root):
 
 
 def test_a_list_leaves_out_what_is_out_of_reach(files):
-    assert files.result("list").text.split() == [".env.example", ".gitignore", "a.txt", "build/", "image.bin", "src/"]
+    *names, notice = files.result("list").text.splitlines()
+    assert names == [".env.example", ".gitignore", "a.txt", "build/", "image.bin", "src/"]
+    assert notice == "[Out of reach, and left out: 6.]"
     assert files("list", limit=1)["truncated"]
 
 
@@ -237,3 +240,37 @@ def test_every_database_that_the_config_names_is_out_of_reach(make_hub, tmp_path
     )
     for path in ("chats.db", "chats.db-wal", "notes.db", "hub.db-memory/any/memory.sqlite"):
         assert "out of reach" in hub.requires("files").call("files_write", path=path, text="").text
+
+
+def test_what_was_not_searched_is_counted(searching, root, monkeypatch):
+    monkeypatch.setattr(finding, "LARGEST_FILE", 1000)
+    old = "Müller owes 5\n".encode("cp1252")
+    put(root, {"old.csv": old, "app.txt": b"start\n\0\0\nERROR\n", "big.txt": "x" * 2000})
+    put(root, {"wide.txt": "found\n".encode("utf-16-le"), "mac.txt": "one\rcafe\u0301\r"})
+    result = searching.result("grep", pattern="ERROR|Müller")
+    assert result.text.startswith("[Nothing found in what was searched.]\n[Not searched: ")
+    assert {one["reason"].split()[0]: (one["count"], one["examples"]) for one in result.structured["skipped"]} == {
+        "left": (2, ["build/", "src/run.log"]),
+        "not": (1, ["old.csv"]),
+        "out": (6, []),
+        "over": (1, ["big.txt"]),
+        "with": (2, ["app.txt", "image.bin"]),
+    }
+    assert "Give the `encoding`" in searching.error("grep", pattern="Müller", path="old.csv")
+    assert "binary" in searching.error("grep", pattern="ERROR", path="app.txt")
+    assert found(searching, pattern="Müller", encoding="cp1252") == [("old.csv", 1, "Müller owes 5")]
+    assert found(searching, pattern="found|café") == [("mac.txt", 2, "café"), ("wide.txt", 1, "found")]
+    assert "src/run.log" in searching.result("glob", pattern="*.log").text.partition("Not searched")[2]
+    assert "No file in 'src/deep' fits" in searching.error("grep", pattern="x", path="src/deep", glob="*.pyy")
+
+
+def test_there_is_one_syntax(searching, root):
+    lines = ['print(f"row{i}")', "row = 2", "color", "colour", "ab ab", "A1", "x" * 900 + "far"]
+    put(root, {"only/f.txt": "\n".join(lines)})
+    patterns = {"row{i}": [1], "colou?r": [3, 4], "colou{0}r": [3], r"(\w+) \1": [5], r"row(?!\{)": [2], r"\x411": [6]}
+    patterns |= {r"\Arow": [2], "zzz|[A]1": [6], r"zzz|\p{Lu}\d": [6], "(?i)COLOR": [3], "zzz|ab ab": [5]}
+    for pattern, numbers in patterns.items():
+        assert [line for _, line, _ in found(searching, pattern=pattern, path="only")] == numbers, pattern
+    assert found(searching, pattern="far")[0][2].endswith("xfar")
+    assert "two readings" in searching.error("grep", pattern=r"\<row")
+    assert "within one line" in searching.error("grep", pattern=r"a\nb")

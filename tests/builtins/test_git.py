@@ -71,7 +71,7 @@ def test_history_gives_no_secret_away(git, root):
         assert "not a commit" in git.error("diff", since=revision)
     for path in (".env", "sub/../.env", ".git/config"):
         assert "out of reach" in git.error("read", path=path)
-    assert git("show", path="*env")["files"] == git("show", path=":(glob)**")["files"] == []
+    assert all("never a pattern" in git.error("show", path=path) for path in ("*env", ":(glob)**"))
     commit(root, "Grow", {".env": "a\nb\nc\nd\ne\nf\ng\nh\nhush\n"})
     (root / ".env").unlink()
     commit(root, "Rename", {"plain.txt": "a\nb\nc\nd\ne\nf\ng\nh\n"})
@@ -103,7 +103,7 @@ def test_arguments_never_become_options(git, root, tmp_path):
     option = f"--output={tmp_path / 'written'}"
     for tool, key in (("log", "revision"), ("show", "revision"), ("diff", "since")):
         assert "not a commit" in git.error(tool, **{key: option})
-        git(tool, path=option)
+        assert "no file or folder" in git.error(tool, path=option)
     assert "cannot name a branch" in git.error("branch", name="-D")
     assert "not a commit" in git.error("branch", name="x", start="--force")
     put(root, {"--amend": "x"})
@@ -112,7 +112,8 @@ def test_arguments_never_become_options(git, root, tmp_path):
     assert not (tmp_path / "written").exists()
 
 
-def test_the_repository_cannot_make_git_run_a_program(git, root, tmp_path):
+def test_the_repository_cannot_make_git_run_a_program(make_hub, root, tmp_path):
+    git = builtin(make_hub, "git", root=root, write=True, skip_hooks=True)
     script = f"#!/bin/sh\necho $0 >> {tmp_path}/ran\nexit 1\n"
     hooks = ("pre-commit", "post-commit", "post-checkout", "reference-transaction", "post-index-change")
     for name in ("program", *(f"repo/.git/hooks/{hook}" for hook in hooks)):
@@ -124,11 +125,13 @@ def test_the_repository_cannot_make_git_run_a_program(git, root, tmp_path):
     put(root, {".gitattributes": "*.txt diff=d filter=f=x\nsub/* filter=g\n", "a.txt": "owt\n", "sub/b é.txt": "eeb\n"})
     for tool in ("status", "log", "show"):
         git(tool)
-    assert "+owt" in git("diff")["text"]
+    diff = git.result("diff").text
+    assert "+owt" in diff and "filters were not run" in diff and "diff programs" in diff
     assert "never run" in git.error("commit", message="Filtered", paths=["a.txt"])
     put(root, {".gitattributes": "*.txt diff=d\n"})
-    git("commit", message="Plain", paths=["a.txt"])
-    git("branch", name="next")
+    notes = " ".join(git("commit", message="Plain", paths=["a.txt"])["notes"])
+    assert "pre-commit hook was not run" in notes and "not signed" in notes
+    assert "post-checkout hook was not run" in git.result("branch", name="next").text
     assert not (tmp_path / "ran").exists()
     run(root, "status")
     assert (tmp_path / "ran").exists()
@@ -154,7 +157,8 @@ def test_a_commit_takes_what_is_named_and_no_secret(git, root):
 
 
 def test_branches(git, root):
-    assert git("branch", name="work/one") == {"current": "work/one", "branches": ["main", "work/one"]}
+    made = git("branch", name="work/one")
+    assert (made["current"], made["branches"]) == ("work/one", ["main", "work/one"])
     put(root, {"a.txt": "work\n"})
     git("commit", message="Work", paths=["a.txt"])
     put(root, {"a.txt": "unsaved\n"})
@@ -172,3 +176,47 @@ def test_a_new_repository_and_none(make_hub, root, tmp_path):
     assert git("log")["commits"] == []
     assert git("commit", message="Start", paths=["a"])["message"] == "Start"
     assert "git_commit" not in builtin(make_hub, "git", root=root).tools
+
+
+def test_a_path_that_names_nothing_is_refused(git, root):
+    (root / "sub/b é.txt").unlink()
+    commit(root, "Remove", {})
+    put(root, {"new.txt": "n\n"})
+    for tool in ("diff", "log", "show"):
+        assert all("no file or folder" in git.error(tool, path=path) for path in ("*.txt", "a.txtt"))
+        assert "does not track" in git.error(tool, path="new.txt")
+    assert git.result("diff", path="a.txt").text == git.result("diff", path="sub").text == "[No changes.]"
+
+
+@pytest.mark.parametrize("hook", [".git/hooks/pre-commit", ".git/hooks/commit-msg", ".husky/pre-commit"])
+def test_no_commit_goes_past_a_hook(git, root, hook):
+    (put(root, {hook: "#!/bin/sh\nexit 1\n", "a.txt": "three\n"}) / hook).chmod(0o755)
+    if "husky" in hook:
+        run(root, "config", "core.hooksPath", ".husky")
+    run(root, "add", "a.txt")
+    for more in ({}, {"paths": ["a.txt"]}):
+        assert f"{hook.rpartition('/')[2]} hook" in git.error("commit", message="Third", **more)
+    assert run(root, "rev-list", "--count", "HEAD") == "2"
+
+
+def test_a_branch_starts_from_the_remotes(git, root):
+    commit(root, "Third", {"a.txt": "three\n"})
+    for remote in ("origin", "fork"):
+        run(root, "remote", "add", remote, ".")
+        run(root, "update-ref", f"refs/remotes/{remote}/both", "HEAD")
+    run(root, "update-ref", "refs/remotes/origin/feature", "HEAD~1")
+    assert "starts from origin/feature" in git.result("branch", name="feature").text
+    assert (root / "a.txt").read_text() == "two\n"
+    assert run(root, "rev-parse", "--abbrev-ref", "@{upstream}") == "origin/feature"
+    assert "fork/both, origin/both" in git.error("branch", name="both")
+    assert "a remote's branch" in git.error("branch", name="origin/both")
+
+
+def test_a_merge_is_named_and_not_spoilt(git, root):
+    run(root, "switch", "-c", "other", "HEAD~1")
+    commit(root, "Other", {"c.txt": "sea\n"})
+    run(root, "merge", "--no-commit", "main")
+    assert git("status")["notes"] == ["A merge is under way."]
+    assert "merge is under way" in git.error("commit", message="Part", paths=["a.txt"])
+    run(root, "commit", "-m", "Merge")
+    assert "first parent" in git.result("show").text

@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from requisite_hub import Agent, CapabilityError
+from requisite_hub.config.loading import Config
 from requisite_hub.testing import ScriptedModel, call
+from requisite_hub.tools.builtins import erase_caller
 from tests.support.builtins import Builtin, builtin
 from tests.support.hubs import free_port
 
@@ -138,3 +140,41 @@ def test_a_store_that_cannot_be_used_costs_only_the_memory(make_hub):
         hub.requires("memory")
     down = Builtin(make_hub(store=f"postgresql://hub:swordfish@127.0.0.1:{free_port()}/hub"), "memory")
     assert "Check `store`" in (message := down.error("index")) and "swordfish" not in message
+
+
+@pytest.mark.parametrize("kind", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def test_memories_follow_a_change_of_store(kind, request, make_hub, home):
+    first = Builtin(make_hub(mcpServers=SERVERS).as_caller("ada"), "memory")
+    ids = [first("remember", text=text)["id"] for text in ("Allergic to penicillin.", "No penicillin.")]
+    [merged] = first("consolidate", ids=ids, text="Avoid it.")["memories"]
+    store = "sqlite:///hub.db" if kind == "sqlite" else request.getfixturevalue("postgres")
+    second = Builtin(make_hub(mcpServers=SERVERS, store=store).as_caller("ada"), "memory")
+    assert second("search", query="penicillin")["memories"] == [merged]
+    assert not list(home.rglob("memory.sqlite"))
+    back = Builtin(make_hub(mcpServers=SERVERS).as_caller("ada"), "memory")
+    if kind == "sqlite":
+        assert texts(back, "penicillin") == ["Avoid it."]
+    else:
+        assert "The memories are in postgresql://" in back.error("index")
+
+
+@pytest.mark.parametrize("kind", ["file", pytest.param("postgres", marks=pytest.mark.slow)])
+def test_a_renamed_server_says_where_its_memories_are(kind, request, make_hub):
+    store = None if kind == "file" else request.getfixturevalue("postgres")
+
+    def notes(others, **options):
+        return Builtin(make_hub(store=store, mcpServers={"notes": {"builtin": "memory", **options}, **others}), "notes")
+
+    Builtin(make_hub(store=store, mcpServers=SERVERS), "memory")("remember", text="Allergic to penicillin.")
+    assert "stored_as: memory" in notes({}).error("index")
+    assert notes({}, stored_as="memory")("index")["total"] == 1
+    assert notes(SERVERS)("index")["total"] == 0
+
+
+def test_erasing_a_caller_leaves_nothing_of_theirs(hub, home, tmp_path):
+    ada, bo = (Builtin(hub.as_caller(name), "memory") for name in ("ada", "bo"))
+    ada("remember", text="zebracorn")
+    bo("remember", text="kept")
+    erase_caller(Config.load(tmp_path / "hub.json"), "ada")
+    assert (ada("index")["total"], texts(ada, "zebracorn"), texts(bo, "kept")) == (0, [], ["kept"])
+    assert not any(b"zebracorn" in file.read_bytes() for file in home.rglob("memory.sqlite*"))

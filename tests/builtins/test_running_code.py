@@ -1,6 +1,7 @@
 import asyncio
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -75,7 +76,9 @@ def test_the_sandbox_shows_the_root_less_its_secrets(bwrap, make_hub, root, tmp_
     put(tmp_path, {"outside.txt": "hush\n", "tools/t.txt": "tool\n", "tools/.env": "hush\n"})
     shell = builtin(make_hub, "shell", root=root, readable=["tools"])
     ran = shell("shell", command="cat .env .ssh/id ../outside.txt ../hub.json ../tools/.env ../tools/t.txt .git/HEAD")
-    assert (ran["stdout"], ran["sandboxed"]) == ("tool\nhead\n", True)
+    assert (ran["stdout"], ran["sandboxed"]) == ("tool\n", True)
+    with_git = builtin(make_hub, "shell", root=root, git=True)
+    assert with_git("shell", command="cat .git/HEAD; touch .git/hook || echo refused")["stdout"] == "head\nrefused\n"
     for command in ("touch .git/hook", "mv .env open", "touch ../tools/new"):
         assert shell("shell", command=command)["exit_code"]
     assert builtin(make_hub, "shell", root=root, write=False)("shell", command="touch new")["exit_code"]
@@ -88,6 +91,33 @@ def test_the_sandbox_keeps_the_hubs_own_files_in_place(bwrap, make_hub, tmp_path
     assert not ran["stdout"] and (tmp_path / "code").is_dir()
 
 
+def test_a_command_cannot_create_what_the_hub_would_read(bwrap, make_hub, tmp_path):
+    hub = make_hub(mcpServers={"shell": {"builtin": "shell", "root": "."}}, store="sqlite:///data/hub.db")
+    names = (".env", "hub.yaml", ".mcp.json", ".git", "data/hub.db", "data/hub.db-wal")
+    plant = f"for f in {' '.join(names)}; do rm -rf $f; mv data moved; echo planted > $f; done"
+    shell = hub.requires("shell")
+    with ThreadPoolExecutor(2) as threads:
+        # The first command goes on after the second has ended, and has taken its own covers away.
+        slow = threads.submit(
+            shell.call, "shell", command=f"touch begun; until [ -e go ]; do sleep 0.02; done; {plant}"
+        )
+        until((tmp_path / "begun").exists)
+        shell.call("shell", command=plant)
+        (tmp_path / "go").touch()
+        assert slow.result().structured["sandboxed"]
+    assert not any((tmp_path / name).exists() for name in (*names[:4], "moved"))
+    assert not any(b"planted" in (tmp_path / name).read_bytes() for name in names[4:])
+    (tmp_path / ".env").symlink_to("elsewhere")
+    assert "through the link" in shell.call("shell", command=":").text
+
+
+def test_a_secret_cannot_be_moved_from_under_its_cover(bwrap, make_hub, root):
+    put(root, {".config/gh/hosts.yml": "hush\n", "inner/.git/config": "hush\n"})
+    shell = builtin(make_hub, "shell", root=root)
+    shell("shell", command="mv .config open; mv inner/.git inner/open")
+    assert "hush" not in shell("shell", command="grep -r hush .")["stdout"]
+
+
 def test_the_sandbox_has_no_network_unless_asked(bwrap, make_hub, root):
     with site({}) as own:
         command = f"exec 3<>/dev/tcp/127.0.0.1/{own.port}"
@@ -97,10 +127,10 @@ def test_the_sandbox_has_no_network_unless_asked(bwrap, make_hub, root):
 
 def test_a_missing_or_broken_sandbox_is_never_passed_over(make_hub, root, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    for option in ({"sandbox": True}, {"write": False}, {"network": False}):
+    for option in ({}, {"sandbox": True}, {"write": False}, {"network": False}):
         with pytest.raises(CapabilityError, match="Install bwrap"):
             builtin(make_hub, "shell", root=root, **option)
-    assert builtin(make_hub, "shell", root=root)("shell", command=":")["sandboxed"] is False
+    assert builtin(make_hub, "shell", root=root, sandbox=False)("shell", command=":")["sandboxed"] is False
     (put(tmp_path, {"bwrap": "#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1\n"}) / "bwrap").chmod(0o755)
     assert "nothing was run" in builtin(make_hub, "shell", root=root).error("shell", command=":")
 

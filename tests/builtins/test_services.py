@@ -64,6 +64,8 @@ def test_the_services_faults_are_named_without_the_key(make_hub, meteo):
     faults = {"Latitude must": (400, {}, {"error": True, "reason": "Latitude must be in range"})}
     faults |= {
         "rate limit": (429, {}, ""),
+        "try again tomorrow": (429, {}, {"error": True, "reason": "Daily limit of hush exceeded, try again tomorrow."}),
+        "redirects to": (302, {"Location": f"{meteo.url}/moved?apikey=hush"}, ""),
         "not answer with JSON": (200, {}, "<p>"),
         "not an Open-Meteo": (200, {}, {}),
     }
@@ -87,12 +89,46 @@ def test_searxng(make_hub):
     with site({"/x/search": (200, {}, {"results": results})}) as own:
         search = builtin(make_hub, "internet_search", searxng_url=f"{own.url}/x/")
         answer = search("internet_search", query="a&b é", limit=1)
-        assert answer == {"results": [{"title": "T", "url": "https://0.example/", "snippet": "C"}], "engine": "searxng"}
+        assert answer["results"] == [{"title": "T", "url": "https://0.example/", "snippet": "C"}]
         assert own.requests[0].query == {"q": "a&b é", "format": "json"}
         own.routes["/x/search"] = 403, {}, "Forbidden"
         assert "search.formats" in search.error("internet_search", query="a")
         own.routes["/x/search"] = 200, {}, {"results": [], "unresponsive_engines": [["one", "timeout"]]}
         assert "engines failed" in search.error("internet_search", query="a")
+
+
+def test_searxng_with_its_limiter_its_boxes_and_its_bangs(make_hub):
+    def searxng(request):
+        if "text/html" not in request.headers["Accept"] or not request.headers["Accept-Language"]:
+            return 429, {}, ""
+        box = {"infobox": "Oslo", "id": "https://wiki.example/Oslo", "content": "Capital of Norway."}
+        answers = ["709,000", {"answer": "59.9 N", "url": None}]
+        return 200, {}, {"results": [], "answers": answers, "infoboxes": [box], "unresponsive_engines": [["a", "b"]]}
+
+    with site({"/search": searxng}) as own:
+        search = builtin(make_hub, "internet_search", searxng_url=own.url)
+        answer = search("internet_search", query="Oslo")
+        assert [hit["snippet"] for hit in answer["results"]] == ["709,000", "59.9 N", "Capital of Norway."]
+        assert "pages may be missing" in answer["notes"][0]
+        assert "another site" in search.error("internet_search", query="Oslo !!g") and len(own.requests) == 1
+
+
+def test_brave_searches_for_the_words_as_they_are(make_hub):
+    def brave(request):
+        altered = {} if request.query.get("spellcheck") == "false" else {"altered": "kafka"}
+        return 200, {}, {"query": {"original": request.query["q"], **altered}}
+
+    with site({"/": brave}) as own:
+        search = builtin(make_hub, "internet_search", brave_key="hush", brave_url=own.url)
+        assert search("internet_search", query="kafak")["results"] == []
+        own.routes["/"] = 200, {}, {"query": {"altered": "kafka"}}
+        assert "searched for 'kafka'" in search.error("internet_search", query="kafak")
+
+
+def test_a_strong_thunderstorm_is_not_called_hail(make_hub, meteo, monkeypatch):
+    monkeypatch.setitem(FIGURES, "weather_code", 96)
+    answer = builtin(make_hub, "weather", **meteo.options)("weather", city="Paris")
+    assert answer["now"]["conditions"] == "strong thunderstorm"
 
 
 def test_brave(make_hub):

@@ -3,14 +3,17 @@
 import json
 import re
 from collections import Counter
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 from typing import Any
 
 from requisite_hub import ToolError
+from requisite_hub_servers.support.cells import fits_a_double
 
 MOST_COPIES = 400
 _STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?'
 _COMMENT = re.compile(rf"({_STRING})|//.*|/\*(?s:.*?)(?:\*/|\Z)")
 _LAST_COMMA = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
+_WIDE = Context(1000, Emin=MIN_EMIN, Emax=MAX_EMAX)
 _BETWEEN = re.compile(r"[\s,]*")
 
 
@@ -26,7 +29,7 @@ def from_json(text: str, *, by_line: bool) -> Any:
             values = _values(text)
     except json.JSONDecodeError as error:
         raise ToolError(f"it is not JSON at line {error.lineno}, column {error.colno}: {error.msg}.") from error
-    except (RecursionError, ValueError) as error:
+    except (RecursionError, ValueError, ArithmeticError) as error:
         raise ToolError("it is nested too deeply, or holds a number of thousands of digits.") from error
     if not values:
         raise ToolError("it is empty.")
@@ -34,12 +37,26 @@ def from_json(text: str, *, by_line: bool) -> Any:
 
 
 def _values(text: str) -> list[Any]:
-    decoder = json.JSONDecoder(object_pairs_hook=_object, parse_constant=lambda _: None, strict=False)
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_object,
+        parse_float=_float,
+        parse_constant=lambda word: None if word == "NaN" else word,
+        strict=False,
+    )
     values, at = [], 0
     while (gap := _BETWEEN.match(text, at)) and gap.end() < len(text):
         value, at = decoder.raw_decode(text, gap.end())
         values.append(value)
     return values
+
+
+def _float(text: str) -> float | str:
+    """A number that a double would round stays as its text."""
+    return (
+        float(text)
+        if (len(text) < 16 and "e" not in text.lower()) or fits_a_double(Decimal(text).normalize(_WIDE))
+        else text
+    )
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -51,15 +68,20 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return made
 
 
-def select(expression: str, document: Any) -> Any:
+def select(expression: str, document: Any, notes: list[str]) -> Any:
     import jmespath
     from jmespath.exceptions import JMESPathError
+
+    from requisite_hub_servers.support.selecting import StrictInterpreter
 
     try:
         parsed = jmespath.compile(expression)
         if _copies(parsed.parsed) > MOST_COPIES:
             raise ToolError("The expression multiplies the data too many times. Select fewer fields in each step.")
-        return parsed.search(document)
+        interpreter = StrictInterpreter()
+        selected = interpreter.visit(parsed.parsed, document)
+        notes += [f"Nothing that was looked at has the key '{key}'." for key in interpreter.keys_not_found()]
+        return selected
     except JMESPathError as error:
         raise ToolError(f"The JMESPath expression failed: {str(error)[:1000]}") from error
     except TypeError as error:

@@ -11,7 +11,7 @@ from yarl import URL
 
 from requisite_hub import ToolError
 from requisite_hub_servers.support.addresses import Address, AddressGuard
-from requisite_hub_servers.support.services import USER_AGENT, read_body
+from requisite_hub_servers.support.services import USER_AGENT, read_body, trust_for
 
 MOST_REDIRECTS = 10
 SECONDS = 30
@@ -76,7 +76,7 @@ async def _follow(guard: AddressGuard, method: str, url: URL, headers: dict[str,
         if url.scheme not in ("http", "https") or not url.raw_host or not url.port:
             raise ToolError(f"'{url}' is not a web address. Start it with https:// or http://.")
         checked = _Checked(await guard.addresses(url.raw_host, url.port))
-        connector = aiohttp.TCPConnector(resolver=checked, socket_factory=checked.open)
+        connector = aiohttp.TCPConnector(resolver=checked, socket_factory=checked.open, ssl=await trust_for(str(url)))
         async with (
             aiohttp.ClientSession(
                 connector=connector, cookie_jar=cookies, headers={"User-Agent": USER_AGENT}

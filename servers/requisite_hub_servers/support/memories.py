@@ -12,9 +12,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from requisite_hub import ToolError
+from requisite_hub import BuiltinSetup, HubError, ToolError
 
-FORMAT = 1
 MOST_MEMORIES = 50_000
 _SCHEMA = (
     """CREATE TABLE hub_memories (
@@ -23,11 +22,12 @@ _SCHEMA = (
     "CREATE INDEX by_age ON hub_memories (caller, merged_into, number)",
     "CREATE INDEX by_text ON hub_memories (caller, substr(text, 1, 60))",
     "CREATE VIRTUAL TABLE words USING fts5(text, content='', tokenize='porter unicode61 remove_diacritics 2')",
-    f"PRAGMA user_version = {FORMAT}",
 )
 # Scripts that put no spaces between words: kana, Chinese, Korean and Thai.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\u0e00-\u0e7f"
 _FIELDS = "id, topic, text, saved"
+StoredRow = tuple[str, str, str, str, str | None]
+"""Those fields, and the id of the memory that it was merged into."""
 
 
 @dataclass
@@ -95,6 +95,21 @@ class Memories:
         self._unindex(texts)
         return [one.id for one in (memory, *memory.originals)]
 
+    def forget_all(self) -> None:
+        rows = self._run("DELETE FROM hub_memories WHERE caller = ? RETURNING number, topic, text", (self._caller,))
+        self._unindex({number: f"{topic} {text}" for number, topic, text in rows.fetchall()})
+
+    def rows(self) -> list[StoredRow]:
+        """Give all that is stored, oldest first, for another store to `take`."""
+        query = f"SELECT {_FIELDS}, merged_into FROM hub_memories WHERE caller = ? ORDER BY number"
+        return list(self._run(query, (self._caller,)))
+
+    def take(self, rows: list[StoredRow]) -> None:
+        known = {row[0] for row in self.rows()}
+        for row in rows:
+            if row[0] not in known:
+                self._insert(row)
+
     def search(self, query: str, limit: int) -> list[Memory]:
         """A match in an original finds the memory that it became part of."""
         if not terms(query):
@@ -113,12 +128,15 @@ class Memories:
     def _add(self, topic: str, text: str) -> Memory:
         # The letter keeps an id from being read as a number on its way back.
         memory = Memory(f"m{secrets.token_hex(5)}", topic, text, datetime.now(UTC).isoformat(timespec="seconds"))
-        [(number,)] = self._run(
-            "INSERT INTO hub_memories (caller, id, topic, text, saved) VALUES (?, ?, ?, ?, ?) RETURNING number",
-            (self._caller, memory.id, topic, text, memory.saved),
-        )
-        self._index(number, f"{topic} {text}")
+        self._insert((memory.id, topic, text, memory.saved, None))
         return memory
+
+    def _insert(self, row: StoredRow) -> None:
+        [(number,)] = self._run(
+            f"INSERT INTO hub_memories (caller, {_FIELDS}, merged_into) VALUES (?, ?, ?, ?, ?, ?) RETURNING number",
+            (self._caller, *row),
+        )
+        self._index(number, f"{row[1]} {row[2]}")
 
     def _index(self, number: int, text: str) -> None:
         self._run("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, spaced(text)))
@@ -145,43 +163,41 @@ class Memories:
 
 
 class MemoryFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, setup: BuiltinSetup, path: Path) -> None:
+        self._setup = setup
         self._path = path
+        self.place = str(path)
         # SQLite waits for a lock by sleeping, which is slow and unfair among many threads.
         self._writer = threading.Lock()
 
     @contextlib.contextmanager
     def of(self, caller: str, *, writing: bool = False) -> Iterator[Memories]:
+        with self._transaction(writing) as connection:
+            yield Memories(connection.execute, caller)
+
+    def callers(self) -> list[str]:
+        """Tell who has memories here."""
+        if not self._path.exists():
+            return []
+        with self._transaction(False) as connection:
+            return [caller for (caller,) in connection.execute("SELECT DISTINCT caller FROM hub_memories")]
+
+    @contextlib.contextmanager
+    def _transaction(self, writing: bool) -> Iterator[sqlite3.Connection]:
         try:
-            with self._writer if writing else contextlib.nullcontext(), contextlib.closing(self._open()) as connection:
+            with (
+                self._writer if writing else contextlib.nullcontext(),
+                contextlib.closing(self._setup.open_sqlite(self._path, [_SCHEMA])) as connection,
+            ):
                 connection.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-                yield Memories(connection.execute, caller)
+                yield connection
                 connection.execute("COMMIT")
         except sqlite3.DatabaseError as error:
             raise ToolError(f"The memory file {self._path} cannot be used, and is unchanged: {error}.") from error
-
-    def _open(self) -> sqlite3.Connection:
-        if not self._path.exists():
-            for folder in [folder for folder in self._path.parents if not folder.exists()][::-1]:
-                folder.mkdir(mode=0o700, exist_ok=True)
-            self._path.touch(mode=0o600)
-        with contextlib.ExitStack() as on_failure:
-            connection = sqlite3.connect(self._path, timeout=30, isolation_level=None)
-            on_failure.callback(connection.close)
-            connection.execute("PRAGMA secure_delete = ON")
-            if _version(connection) == 0:
-                connection.execute("BEGIN IMMEDIATE")
-                for statement in _SCHEMA if _version(connection) == 0 else ():
-                    connection.execute(statement)
-                connection.execute("COMMIT")
-            if _version(connection) > FORMAT:
-                raise ToolError(f"{self._path} was written by a newer requisite-hub. Upgrade to use it.")
-            on_failure.pop_all()
-        return connection
-
-
-def _version(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+        except ToolError:
+            raise
+        except HubError as error:
+            raise ToolError(f"The memory cannot be used. {error}") from error
 
 
 def spaced(text: str) -> str:

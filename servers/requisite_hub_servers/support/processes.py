@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,7 +20,7 @@ def bare_environment(*also: str) -> dict[str, str]:
 
 
 @dataclass
-class Finished:
+class Exited:
     code: int | None = None
     """None if it ran out of time."""
     output: bytearray = field(default_factory=bytearray)
@@ -30,7 +30,7 @@ class Finished:
 
 class _Collector(asyncio.SubprocessProtocol):
     def __init__(self, largest: int) -> None:
-        self.finished, self._largest = Finished(), largest
+        self.finished, self._largest = Exited(), largest
         self.exited, self.drained = asyncio.Event(), asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
@@ -46,6 +46,31 @@ class _Collector(asyncio.SubprocessProtocol):
         self.drained.set()
 
 
+@contextlib.contextmanager
+def _ending_all_under(pid: int) -> Iterator[None]:
+    """End a program on leaving, with all that it started."""
+    if sys.platform == "win32":
+        import pywintypes  # type: ignore[import-untyped]
+        import win32api  # type: ignore[import-untyped]
+        import win32con  # type: ignore[import-untyped]
+        import win32job  # type: ignore[import-untyped]
+
+        job = win32job.CreateJobObject(None, "")
+        with contextlib.suppress(pywintypes.error):  # It has ended already.
+            rights = win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE
+            win32job.AssignProcessToJobObject(job, win32api.OpenProcess(rights, False, pid))
+        try:
+            yield
+        finally:
+            win32job.TerminateJobObject(job, 1)
+    else:
+        try:
+            yield
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(pid, signal.SIGKILL)
+
+
 async def run_program(
     command: Sequence[str],
     *,
@@ -54,7 +79,7 @@ async def run_program(
     seconds: float,
     largest: int,
     given: bytes = b"",
-) -> Finished:
+) -> Exited:
     """Keeps the first `largest` bytes of each stream."""
     if any("\0" in word for word in command):
         raise ToolError("An argument holds a NUL character. Remove it.")
@@ -67,15 +92,11 @@ async def run_program(
             lambda: collector, *command, stdin=source, cwd=folder, env=dict(environment), start_new_session=True
         )
     try:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(collector.exited.wait(), seconds)
-        collector.finished.code = process.get_returncode()
+        with _ending_all_under(process.get_pid()):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(collector.exited.wait(), seconds)
+            collector.finished.code = process.get_returncode()
     finally:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            if sys.platform == "win32":
-                process.kill()
-            else:
-                os.killpg(process.get_pid(), signal.SIGKILL)
         # A child that left the group may hold the pipes open for good.
         with contextlib.closing(process), contextlib.suppress(TimeoutError):
             await asyncio.wait_for(collector.drained.wait(), 2)

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from requisite_hub import ConfigError, Confinement, ToolError
-from requisite_hub_servers.support.processes import Finished, bare_environment, run_program
+from requisite_hub_servers.support.processes import Exited, bare_environment, run_program
 
 SECONDS = 50
 LARGEST = 50 * 2**20
+_CLOCK_SLACK = 1.0
+"""Seconds by which a file system's times may be behind."""
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
@@ -38,6 +40,13 @@ _PASSED_ON = (
     *("HOME", "USERPROFILE", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM"),
     *("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"),
 )
+_UNFINISHED = {
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+}
 # A submodule has a config of its own, so git must not look inside one.
 NO_SUBMODULES = "--ignore-submodules=dirty"
 PATCH = (
@@ -55,16 +64,16 @@ class Repository:
         if not program:
             raise ConfigError("git is not installed, or not on PATH. Install version 2.31 or later.")
         # Left to search, git would also take ordinary files in the root for a repository, config and all.
-        top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), None)
+        top = next((folder for folder in (root, *root.parents) if _has_repository(folder)), None)
         if top is None:
             raise ConfigError(f"its root {root} is not in a git repository. Correct the root, or run git init there.")
         self.top = top
         self._top_prefix, self._root_prefix = (os.fspath(path).rstrip(os.sep) + os.sep for path in (top, root))
         self._command = [program, "--no-pager", f"--git-dir={top / '.git'}", f"--work-tree={top}"]
 
-    async def run(self, *arguments: str, given: bytes = b"", writing: bool = False) -> bytes:
+    async def run(self, *arguments: str, given: bytes = b"", writing: bool = False, index: str | None = None) -> bytes:
         """For a command that reads the working tree or changes anything, and so may run filters or hooks."""
-        return self._output(await self._start(arguments, await self._without_programs(writing), given))
+        return self._output(await self._start(arguments, await self._without_programs(writing), given, index))
 
     async def query(self, *arguments: str) -> bytes:
         """For a command that reads only what is committed."""
@@ -72,6 +81,89 @@ class Repository:
 
     async def succeeds(self, *arguments: str) -> bool:
         return (await self._start(arguments)).code == 0
+
+    async def settings(self, pattern: str) -> dict[str, str]:
+        """Give the user's and the repository's own settings whose names match, without those that are set here."""
+        listed = await self._start(("config", "-z", "--show-scope", "--get-regexp", pattern))
+        fields = os.fsdecode(bytes(listed.output)).split("\0")
+        entries = [entry for scope, entry in zip(fields[0::2], fields[1::2], strict=False) if scope != "command"]
+        return {name: value for name, _, value in (entry.partition("\n") for entry in entries)}
+
+    async def own_path(self, name: str) -> Path:
+        """Give the place of one of git's own files, such as MERGE_HEAD."""
+        return Path(os.fsdecode(await self.query("rev-parse", "--path-format=absolute", "--git-path", name))[:-1])
+
+    async def under_way(self) -> str | None:
+        """Name the merge, or the like, that was begun and is not finished."""
+        folder = (await self.own_path("HEAD")).parent
+        return next((what for name, what in _UNFINISHED.items() if (folder / name).exists()), None)
+
+    async def changes(self, paths: list[str]) -> list[tuple[str, bytes, str | None]]:
+        """For each changed file, give git's two letters, its name for the file, and the path if that is in reach."""
+        listed = await self.run("status", "--porcelain", "-z", "--no-renames", "-uall", NO_SUBMODULES, "--", *paths)
+        return [(entry[:2].decode(), entry[3:], self.from_top(entry[3:])) for entry in listed.split(b"\0")[:-1]]
+
+    async def hooks(self, *events: str) -> list[str]:
+        """Tell at which of these events git itself would run a hook."""
+        settings = await self.settings(r"^(core\.hookspath|hook\..+\.event)$")
+        if chosen := settings.pop("core.hookspath", None):
+            folder = self.top / Path(chosen).expanduser()
+        else:
+            folder = (await self.own_path("config")).with_name("hooks")
+        return [event for event in events if event in settings.values() or os.access(folder / event, os.X_OK)]
+
+    async def check_known(self, written: str, *commits: str) -> None:
+        """Refuse a path that names nothing, of which git would say only that it has no changes."""
+        path = self.path(written)
+        if path == "." or await self.query("ls-files", "-z", "--", path):
+            return
+        born = ["HEAD"] if await self.succeeds("rev-parse", "--verify", "--quiet", "HEAD") else []
+        if (born or commits) and await self.query("rev-list", "-1", *born, *commits, "--", path):
+            return
+        if os.path.lexists(self.confinement.root / path):
+            raise ToolError(f"git does not track '{written}', so it has no history and no diff. See the status.")
+        raise ToolError(f"There is no file or folder '{written}', now or in the history. A path is never a pattern.")
+
+    async def check_read_in_reach(self, patch: bytes, begun: float) -> None:
+        """Refuse a patch with lines that git may have read through a link that was swapped in while it worked.
+
+        A swap changes a folder. Where one has changed lately, the added lines must be in the file as it opens here.
+        """
+        root = self.confinement.root
+        for name, section in self.sections(patch):
+            added = re.findall(rb"(?m)^\+(.*?)\r?$", (section or b"").partition(b"\n@@")[2])
+            if not added or not any(_changed_since(root / folder, begun) for folder in Path(name).parents):
+                continue
+            mode = re.search(rb"(?m)^(?:new file mode|index \S+|new mode) (1[26])0000$", section or b"")
+            if mode:  # Git shows where a link or a submodule leads, and no content.
+                continue
+            try:
+                with self.confinement.open(name) as file:
+                    lines = {line.removesuffix(b"\r") for line in file.read(LARGEST).split(b"\n")}
+            except (OSError, ToolError):
+                lines = set()
+            # In the patch of a conflict, each line has a second sign.
+            if all(line in lines or line[1:] in lines for line in added):
+                continue
+            if not (lines and await self.rewritten([name], ("filter", "working-tree-encoding", "ident"))):
+                raise ToolError(f"'{name}' may have changed while git read it. Try again in a few seconds.")
+
+    async def rewritten(self, paths: list[str], attributes: tuple[str, ...]) -> list[str]:
+        """Tell which of these files have one of these attributes, by which git would turn them into other text."""
+        given = b"\0".join(map(os.fsencode, paths))
+        listed = await self._start(("check-attr", "-z", "--stdin", *attributes), given=given)
+        fields = os.fsdecode(self._output(listed)).split("\0")
+        values = zip(fields[0::3], fields[2::3], strict=False)
+        return list(dict.fromkeys(path for path, value in values if value not in ("unspecified", "unset")))
+
+    async def departures(self) -> list[str]:
+        """Say how what is shown of the working tree may differ from what git itself shows."""
+        notes = []
+        if any(key.startswith("filter.") for key in await self._without_programs(False)):
+            notes.append("The repository's own filters were not run, so files that use one may seem changed.")
+        if (self.top / ".gitmodules").exists():
+            notes.append("Uncommitted changes inside submodules are not shown.")
+        return notes
 
     async def commit_id(self, revision: str) -> str:
         """Only a commit will do: `HEAD:.env`, or a blob's id, would name contents with no path to judge."""
@@ -132,9 +224,15 @@ class Repository:
         return settings
 
     async def _start(
-        self, arguments: tuple[str, ...], settings: dict[str, str] | None = None, given: bytes = b""
-    ) -> Finished:
+        self,
+        arguments: tuple[str, ...],
+        settings: dict[str, str] | None = None,
+        given: bytes = b"",
+        index: str | None = None,
+    ) -> Exited:
         environment = bare_environment(*_PASSED_ON) | _ENVIRONMENT
+        if index:
+            environment["GIT_INDEX_FILE"] = index
         for number, (key, value) in enumerate((_SETTINGS | (settings or {})).items()):
             environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
             environment["GIT_CONFIG_COUNT"] = str(number + 1)
@@ -147,7 +245,7 @@ class Repository:
             given=given,
         )
 
-    def _output(self, finished: Finished) -> bytes:
+    def _output(self, finished: Exited) -> bytes:
         if finished.code is None or finished.truncated:
             raise ToolError(f"git took more than {SECONDS} s or gave more than {LARGEST // 2**20} MB. Name a path.")
         if finished.code:
@@ -155,6 +253,17 @@ class Repository:
             hint = " Filters from the repository's own config are never run: use git itself." * ("filter" in said)
             raise ToolError(f"git failed: {said}{hint}")
         return bytes(finished.output)
+
+
+def _has_repository(folder: Path) -> bool:
+    return (folder / ".git").is_file() or (folder / ".git/HEAD").exists()
+
+
+def _changed_since(folder: Path, begun: float) -> bool:
+    try:
+        return folder.lstat().st_ctime > begun - _CLOCK_SLACK
+    except OSError:
+        return True
 
 
 def _names_in(section: bytes) -> list[bytes]:

@@ -1,13 +1,17 @@
 """The bubblewrap command line that shows a program one folder, less its secrets, and the system's programs."""
 
+import asyncio
+import contextlib
 import os
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 
-from requisite_hub import Confinement, ToolError
+from requisite_hub import ConfigError, Confinement, ToolError
+from requisite_hub_servers.support.placeholders import Placeholders
 
-MOST_MOUNTS = 2500
-"""Bubblewrap takes 9,000 arguments."""
+MOST_MOUNTS = 1800
+"""Bubblewrap takes 9,000 arguments, and a mount takes up to five."""
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"),
@@ -16,34 +20,68 @@ _SYSTEM = (
 )
 # Without --cap-drop, a hub that runs as root could unmount what hides the secrets.
 _APART = ("--unshare-all", "--cap-drop", "ALL", "--new-session", "--die-with-parent")
+_PACKAGES = frozenset({"node_modules", "site-packages"})
+"""Installers move the folders in these about, and what looks secret in them is public."""
 
 
-def bubblewrap(
-    program: str, root: Confinement, readable: Sequence[Confinement], scratch: str, *, write: bool, network: bool
-) -> list[str]:
-    mounts = [("--ro-bind-try", path, path) for path in _SYSTEM]
-    words = [program, *_APART, *["--share-net"] * network, "--proc", "/proc", "--dev", "/dev"]
-    words += ["--bind", scratch, "/tmp"]
-    shown = [*((folder, "--ro-bind") for folder in readable), (root, "--bind" if write else "--ro-bind")]
-    # In order of depth, so that an outer mount does not cover an inner one.
-    binds = sorted([(folder.root, bind) for folder, bind in shown] + list(_pins(root) if write else ()))
-    covers = sorted({path for folder, _ in shown for path in folder.hidden()})
-    if len(covers) > MOST_MOUNTS:
-        raise ToolError(f"More than {MOST_MOUNTS} files under the root look like secrets. Choose a narrower root.")
-    mounts += [(bind, str(path), str(path)) for path, bind in binds]
-    words += [word for mount in mounts for word in mount]
-    for path in covers:
-        if path.name == ".git":
-            # Git works, but nobody can plant a hook for it to run outside.
-            words += ["--ro-bind", str(path), str(path)]
-        else:
-            words += ["--perms", "0", "--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
-    return [*words, "--chdir", str(root.root), "--"]
+class Bubblewrap:
+    def __init__(
+        self, root: Confinement, readable: Sequence[Confinement], *, write: bool, network: bool, git: bool
+    ) -> None:
+        program = shutil.which("bwrap")
+        if not program:
+            raise ConfigError(
+                "it has no sandbox. Install bwrap (bubblewrap, on Linux), or set sandbox: false to let "
+                "commands do all that the hub's user can."
+            )
+        self._command = [program, *_APART, *["--share-net"] * network, "--proc", "/proc", "--dev", "/dev"]
+        self._root = root
+        self._readable = readable
+        self._write = write
+        self._git = git
 
+    @contextlib.asynccontextmanager
+    async def around(self, scratch: str) -> AsyncIterator[list[str]]:
+        """Give the words to put before one command. They hold good until the block is left."""
+        with contextlib.closing(Placeholders(self._root)) as placeholders:
+            if self._write:
+                placeholders.hold()
+            yield await asyncio.to_thread(self._words, scratch, placeholders.held)
 
-def _pins(root: Confinement) -> Iterator[tuple[Path, str]]:
-    """A mount point cannot be renamed, so these keep a protected path from being moved to where it is not."""
-    for protected in root.protected:
-        for folder in protected.parents:
-            if folder != root.root and root.allows(folder) and folder.is_dir():
-                yield folder, "--bind"
+    def _words(self, scratch: str, placeholders: Sequence[Path]) -> list[str]:
+        root = self._root
+        covers = sorted({path for folder in (*self._readable, root) for path in folder.hidden()})
+        binds = {folder.root: "--ro-bind" for folder in self._readable}
+        binds[root.root] = "--bind" if self._write else "--ro-bind"
+        if self._write:
+            binds = dict.fromkeys(self._pins(covers), "--bind") | binds
+        if len(covers) + len(binds) > MOST_MOUNTS:
+            raise ToolError("Too many files under the root look like secrets to cover them. Choose a narrower root.")
+        words = [*self._command, "--bind", scratch, "/tmp"]
+        for system in _SYSTEM:
+            words += ["--ro-bind-try", system, system]
+        # In order of depth, so that an outer mount does not cover an inner one.
+        for path, bind in sorted(binds.items()):
+            words += [bind, str(path), str(path)]
+        for path in covers:
+            if path.name == ".git" and self._git:
+                # Git works, but nobody can plant a hook for it to run outside.
+                words += ["--ro-bind", str(path), str(path)]
+            elif not path.is_dir():
+                words += ["--ro-bind", os.devnull, str(path)]
+            elif path.name == ".git" or path in placeholders:
+                # Nearly every root has these, and `find` or `grep -r` would fail on a folder that it cannot enter.
+                words += ["--tmpfs", str(path), "--remount-ro", str(path)]
+            else:
+                words += ["--perms", "0", "--tmpfs", str(path)]
+        return [*words, "--chdir", str(root.root), "--"]
+
+    def _pins(self, covers: Sequence[Path]) -> Iterator[Path]:
+        """A mount point cannot be renamed, so these keep a secret from being moved to where it is not covered."""
+        root = self._root.root
+        for path in covers:
+            if not path.is_relative_to(root) or any(path.is_relative_to(shown.root) for shown in self._readable):
+                continue
+            inside = path.relative_to(root)
+            if _PACKAGES.isdisjoint(inside.parts):
+                yield from (root / folder for folder in inside.parents)

@@ -6,22 +6,25 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlsplit
 
 import psycopg
 
-from requisite_hub import ToolError
-from requisite_hub_servers.support.memories import FORMAT, Memories, spaced, terms
+from requisite_hub import BuiltinSetup, HubError, ToolError
+from requisite_hub_servers.support.memories import Memories, spaced, terms
 
-_SCHEMA = f"""
-CREATE TABLE hub_memories_format AS SELECT {FORMAT} AS version;
-CREATE TABLE hub_memories (
-    number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, caller text NOT NULL, id text NOT NULL,
-    topic text NOT NULL, text text NOT NULL, saved text NOT NULL, merged_into text, words tsvector,
-    UNIQUE (caller, id));
-CREATE INDEX ON hub_memories (caller, merged_into, number);
-CREATE INDEX ON hub_memories (caller, substr(text, 1, 60));
-CREATE INDEX ON hub_memories USING gin (words);
-"""
+# Format 1 may be there already, from before migrations were counted.
+_SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS hub_memories_format AS SELECT 1 AS version",
+    """CREATE TABLE IF NOT EXISTS hub_memories (
+        number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, caller text NOT NULL, id text NOT NULL,
+        topic text NOT NULL, text text NOT NULL, saved text NOT NULL, merged_into text, words tsvector,
+        UNIQUE (caller, id))""",
+    "CREATE INDEX IF NOT EXISTS hub_memories_caller_merged_into_number_idx"
+    " ON hub_memories (caller, merged_into, number)",
+    "CREATE INDEX IF NOT EXISTS hub_memories_caller_substr_idx ON hub_memories (caller, substr(text, 1, 60))",
+    "CREATE INDEX IF NOT EXISTS hub_memories_words_idx ON hub_memories USING gin (words)",
+)
 # Postgres' own ranking does not know that a rare word says more.
 _MATCHES = """
 SELECT id, merged_into FROM (
@@ -54,37 +57,48 @@ class _InPostgres(Memories):
 
 
 class MemoryDatabase:
-    def __init__(self, url: str, project: str, server: str) -> None:
-        self._url, self._owner = re.sub(r"^\w+\+\w+:", "postgresql:", url), (project, server)
+    """A row's `caller` is the project, the server and the caller, as a JSON list."""
+
+    def __init__(self, setup: BuiltinSetup, url: str, server: str) -> None:
+        self._tables = setup.open_postgres(url, "memories", [_SCHEMA])
+        self._project = setup.project
+        self._server = server
+        address = urlsplit(url)
+        self.place = f"postgresql://{address.netloc.rpartition('@')[2]}{address.path}"
 
     @contextlib.contextmanager
     def of(self, caller: str, *, writing: bool = False) -> Iterator[Memories]:
-        key = json.dumps([*self._owner, caller])
+        key = json.dumps([self._project, self._server, caller])
+        with self._transaction() as connection:
+            if writing:
+                connection.execute(_LOCK, [key])
+            else:
+                connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield _InPostgres(lambda query, values: connection.execute(query.replace("?", "%s"), values), key)
+
+    def callers(self) -> list[str]:
+        """Tell who has memories here."""
+        return [caller for server, caller in self.owners() if server == self._server]
+
+    def owners(self) -> list[tuple[str, str]]:
+        """Give each server of the project that has memories in the database, with each of its callers."""
+        query = "SELECT DISTINCT caller FROM hub_memories WHERE starts_with(caller, %s)"
+        with self._transaction() as connection:
+            keys = connection.execute(query, [json.dumps([self._project]).removesuffix("]")]).fetchall()
+        return [tuple(json.loads(key)[1:]) for (key,) in keys]
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[psycopg.Connection[Any]]:
         try:
-            with psycopg.connect(self._url, connect_timeout=10) as connection:
-                _prepare(connection)
-                if writing:
-                    connection.execute(_LOCK, [key])
-                else:
-                    connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
-                yield _InPostgres(lambda query, values: connection.execute(query.replace("?", "%s"), values), key)
+            with self._tables.transaction() as connection:
+                yield connection
         except psycopg.DataError as error:
             raise ToolError(f"Postgres cannot hold this text: {error}.") from error
         except psycopg.Error as error:
             # The library's own words may quote the URL, with its password.
             cause = error.diag.message_primary or "it cannot be reached"
             raise ToolError(f"The memory in Postgres cannot be used: {cause}. Check `store` in the config.") from error
-
-
-def _prepare(connection: psycopg.Connection[Any]) -> None:
-    def absent() -> bool:
-        query = "SELECT FROM pg_tables WHERE tablename = 'hub_memories' AND schemaname = current_schema()"
-        return not connection.execute(query).fetchall()
-
-    if absent():
-        connection.execute(_LOCK, [""])
-        if absent():
-            connection.execute(_SCHEMA)
-    if connection.execute("SELECT version FROM hub_memories_format").fetchall()[0][0] > FORMAT:
-        raise ToolError("The memory in Postgres was written by a newer requisite-hub. Upgrade to use it.")
-    connection.commit()
+        except ToolError:
+            raise
+        except HubError as error:
+            raise ToolError(f"The memory cannot be used. {error}") from error

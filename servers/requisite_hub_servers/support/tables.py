@@ -3,54 +3,39 @@
 import csv
 import io
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
-from typing import Annotated, Any, Literal
-
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Any
 
 from requisite_hub import ToolError
-from requisite_hub_servers.support.columns import Column, Kind, Mark, Typing, as_text, number_in
+from requisite_hub_servers.support import totals
+from requisite_hub_servers.support.cells import Mark, date_in, number_in
+from requisite_hub_servers.support.columns import Column, Reading, Typing, as_text
 
 MOST_COLUMNS = 2000
 """SQLite's limit."""
 
-_TOTAL = re.compile(r"(?i)((grand|sub)[- ]?)?(totals?|totale|totaal|summe|gesamt|итого|合计|合計):?|sum:?").fullmatch
 _YEAR = re.compile(r"(19|20)\d\d").fullmatch
-Row = tuple[int, tuple[str, ...]]
+CsvRow = tuple[int, tuple[str, ...]]
 """With the number of its first line. The garbage collector skips tuples of text, unlike lists."""
-
-
-class Reading(BaseModel):
-    """Leave this out unless an error asks for it."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    encoding: str | None = None
-    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
-    header_line: Annotated[int, Field(ge=0)] | None = None
-    skip_lines: tuple[int, ...] = ()
-    totals: Literal["keep", "drop"] | None = None
-    decimal: Mark | None = None
-    day_first: bool | None = None
-    missing: tuple[str, ...] = ()
-    text_columns: tuple[str, ...] = ()
+Place = Callable[[int], str]
+"""Says where the row at an index is in the file."""
 
 
 @dataclass
-class Table:
+class DataTable:
     columns: list[Column]
+    place: Place
     notes: list[str] = field(default_factory=list)
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
         return zip(*(column.values for column in self.columns), strict=True)
 
 
-def from_csv(text: str, reading: Reading) -> Table:
+def from_csv(text: str, reading: Reading) -> DataTable:
     separator = reading.separator
     if declared := re.match(r'(?i)\s*"?sep=(.)"?[,;\t]*$', text[:100], re.MULTILINE):
         separator, text = separator or declared[1], "\n" * declared[0].count("\n") + text[declared.end() :]
@@ -70,43 +55,107 @@ def from_csv(text: str, reading: Reading) -> Table:
             )
     # A comma that separates fields is seldom a decimal mark too, and one that does not very often is.
     likely: Mark | None = None if separator == ";" else "."
-    rows = _without_totals(rows, reading.totals, notes)
+    if short := next((line for line, cells in rows if len(cells) < len(header) and any(header[len(cells) :])), None):
+        notes.append(f"Some rows have too few fields, the first on line {short}. The last columns were taken as empty.")
     by_column = list(zip_longest(*(cells for _, cells in rows), fillvalue=""))
     blank = ("",) * len(rows)
     columns = [by_column[index] if index < len(by_column) else blank for index in range(len(header))]
     kept = [index for index, name in enumerate(header) if name or any(columns[index])]
     names = _distinct([header[index] or f"column_{index + 1}" for index in kept])
-    named: dict[str, Sequence[str]] = {name: columns[index] for name, index in zip(names, kept, strict=True)}
-    return Table(_typed(named, reading, likely, lambda index: f"line {rows[index][0]}"), notes)
+    named: dict[str, Sequence[Any]] = {name: columns[index] for name, index in zip(names, kept, strict=True)}
+    lines = [line for line, _ in rows]
+    return _table(named, "line", lines, reading, notes, lambda named, place: _typed(named, reading, likely, place))
 
 
-def from_records(records: object, reading: Reading) -> Table:
+def from_records(records: object, reading: Reading) -> DataTable:
     if not isinstance(records, list) or not records or not all(isinstance(record, dict) for record in records):
         raise ToolError("SQL needs a list of objects. Give `rows`, a JMESPath expression that selects one.")
     keys = list(dict.fromkeys(key for record in records for key in record))
-    columns = []
-    for name, key in zip(_distinct(keys), keys, strict=True):
-        values = [record.get(key) for record in records]
-        types = set(map(type, values)) - {type(None)}
-        if types <= {bool} or (types <= {int, float} and all(abs(value or 0) < 2**63 for value in values)):
-            kind: Kind = "boolean" if bool in types else "number"
-            columns.append(Column(name, kind, values))
-        else:
-            cells = [
-                "" if v is None else v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for v in values
-            ]
-            columns += _typed({name: cells}, reading, ".", lambda index: f"record {index + 1}")
-    return Table(columns)
+    if not keys:
+        raise ToolError("The objects in the list are empty.")
+    skipped = set(reading.skip_lines)
+    numbers = [number for number in range(1, len(records) + 1) if number not in skipped]
+    named: dict[str, Sequence[Any]] = {
+        name: [_flat(records[number - 1].get(key), reading) for number in numbers]
+        for name, key in zip(_distinct(keys), keys, strict=True)
+    }
+
+    def columns(named: dict[str, Sequence[Any]], place: Place) -> list[Column]:
+        return [_json_column(name, values, reading, place) for name, values in named.items()]
+
+    return _table(named, "record", numbers, reading, [], columns)
 
 
-def _typed(
-    named: dict[str, Sequence[str]], reading: Reading, likely: Mark | None, place: Callable[[int], str]
-) -> list[Column]:
+def _flat(value: Any, reading: Reading) -> Any:
+    if isinstance(value, dict | list) or (type(value) is int and abs(value) >= 2**63):
+        return json.dumps(value, ensure_ascii=False)
+    return None if value in reading.missing else value
+
+
+def _json_column(name: str, values: Sequence[Any], reading: Reading, place: Place) -> Column:
+    """JSON says what is a number, so text stays text unless the caller asks."""
+    types = set(map(type, values)) - {type(None)}
+    if name in reading.text_columns or (name in reading.typed_columns and str in types):
+        cells = ["" if value is None else value if isinstance(value, str) else json.dumps(value) for value in values]
+        return _typed({name: cells}, reading, ".", place)[0]
+    if types == {bool}:
+        return Column(name, "boolean", values)
+    if types and types <= {int, float}:
+        return Column(name, "number", values)
+    why = "JSON text stays text. To read the column as numbers or dates, list it in reading.typed_columns."
+    return Column(name, "text", [json.dumps(value) if type(value) is bool else value for value in values], why_text=why)
+
+
+def _table(
+    named: dict[str, Sequence[Any]],
+    row_word: str,
+    numbers: list[int],
+    reading: Reading,
+    notes: list[str],
+    typed: Callable[[dict[str, Sequence[Any]], Place], list[Column]],
+) -> DataTable:
+    """Type the columns, and deal with rows that may be totals. `numbers` are those of the rows in the file."""
+    if unknown := [name for name in (*reading.text_columns, *reading.typed_columns) if name not in named]:
+        raise ToolError(f"`reading` names a column '{unknown[0]}', and there are only: {', '.join(named)[:2000]}.")
+
+    def without(dropped: set[int]) -> tuple[DataTable, list[int]]:
+        kept = [index for index in range(len(numbers)) if index not in dropped]
+        cells = {name: [values[index] for index in kept] for name, values in named.items()} if dropped else named
+
+        def place(index: int) -> str:
+            return f"{row_word} {numbers[kept[index]]}"
+
+        return DataTable(typed(cells, place), place, notes), kept
+
+    if reading.totals == "keep":
+        return without(set())[0]
+    labelled = totals.labelled(list(named.values()))
+    table, kept = without(labelled)
+    adding_up = {kept[index] for index in totals.adding_up(table.columns)}
+    if not (suspects := sorted(labelled | adding_up)):
+        return table
+    listed = ", ".join(str(numbers[index]) for index in suspects[:20])
+    if len(suspects) > 20:
+        listed += f" and {len(suspects) - 20} more"
+    first = [values[suspects[0]] for values in named.values()]
+    plain = suspects == [len(numbers) - 1] and totals.is_plain_total(first) and totals.sums(first, table.columns)
+    if reading.totals is None and not plain:
+        shown = ", ".join(str(cell) for cell in first if cell not in ("", None))[:120]
+        raise ToolError(
+            f"{row_word} {numbers[suspects[0]]} ({shown}) may be a total, which would count twice. The {row_word}s in "
+            f"doubt are: {listed}. Set reading.totals to drop to leave them all out, or to keep if they are data. If "
+            "only some are totals, keep, and list those in reading.skip_lines."
+        )
+    notes.append(f"Totals were left out, at {row_word}s: {listed}.")
+    return without(set(suspects))[0] if adding_up else table
+
+
+def _typed(named: dict[str, Sequence[Any]], reading: Reading, likely: Mark | None, place: Place) -> list[Column]:
     def typed(name: str, likely: Mark | None) -> Column:
         cells = ["" if cell in reading.missing else cell for cell in named[name]] if reading.missing else named[name]
         if name in reading.text_columns:
             return as_text(name, cells)
-        return Typing(name, cells, place).column(reading.decimal, likely, reading.day_first)
+        return Typing(name, cells, place, reading).column(likely)
 
     columns = [typed(name, None) for name in named]
     # Columns that leave no doubt about the decimal mark settle it for those that do.
@@ -118,7 +167,7 @@ def _typed(
     return columns
 
 
-def _rows(text: str, separator: str, *, strict: bool) -> Iterator[Row]:
+def _rows(text: str, separator: str, *, strict: bool) -> Iterator[CsvRow]:
     """Those that are not blank."""
     csv.field_size_limit(max(csv.field_size_limit(), 2**27))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != " ", strict=strict)
@@ -148,7 +197,7 @@ def _separator_of(start: str) -> str:
     return max(fits, key=fits.__getitem__) if any(count for count, _ in fits.values()) else ","
 
 
-def _split_header(rows: list[Row], line: int | None, notes: list[str]) -> tuple[Sequence[str], list[Row]]:
+def _split_header(rows: list[CsvRow], line: int | None, notes: list[str]) -> tuple[Sequence[str], list[CsvRow]]:
     if line == 0:
         return [""] * max(len(cells) for _, cells in rows), rows
     if line:
@@ -169,44 +218,31 @@ def _split_header(rows: list[Row], line: int | None, notes: list[str]) -> tuple[
                 f"line {rows[at][0]} holds the number {number}, so it may be data and not column names. "
                 "Set reading.header_line to the line of the names, or to 0 if there are none."
             )
+        if any(date_in(rows[at][1][0], day_first, 2000) for day_first in (True, False)):
+            raise ToolError(
+                f"line {rows[at][0]} begins with a date, so it may be data and not column names. "
+                "Set reading.header_line to the line of the names, or to 0 if there are none."
+            )
         if at:
             notes.append(f"The column names are on line {rows[at][0]}. What is above them was left out.")
     header = rows[at][1]
     # Files that were joined repeat their header.
-    return header, [row for row in rows[at + 1 :] if row[1] != header or len(header) == 1]
+    data = [row for row in rows[at + 1 :] if row[1] != header or len(header) == 1]
+    if len(data) < len(rows) - at - 1:
+        notes.append("Rows that repeat the column names were left out.")
+    return header, data
 
 
-def _drop_footer(rows: list[Row], width: int, notes: list[str]) -> None:
+def _drop_footer(rows: list[CsvRow], width: int, notes: list[str]) -> None:
     """Remarks under the table, after an empty line."""
     start = len(rows)
     while start > 1 and width > 1 and not any(rows[start - 1][1][1:]):
         start -= 1
+        if number_in(rows[start][1][0], "."):  # A figure is no remark.
+            return
         if rows[start][0] > rows[start - 1][0] + 1 and not any("\n" in cell for cell in rows[start - 1][1]):
             notes.append(f"The remarks from line {rows[start][0]} on were left out.")
             del rows[start:]
-
-
-def _without_totals(rows: list[Row], choice: str | None, notes: list[str]) -> list[Row]:
-    totals = [row for row in rows if _TOTAL(row[1][0] or next(filter(None, row[1])))]
-    if not totals or choice == "keep":
-        return rows
-    lines = {line for line, _ in totals}
-    data = [row for row in rows if row[0] not in lines]
-    if choice is None and not (totals == rows[-1:] and _adds_up(totals[0][1], data)):
-        raise ToolError(f"line {totals[0][0]} may be a total, which would count twice. Set reading.totals.")
-    notes.append(f"Totals were left out, the first on line {totals[0][0]}.")
-    return data
-
-
-def _adds_up(total: Sequence[str], rows: list[Row]) -> bool:
-    marks: tuple[Mark, ...] = (".", ",")
-    for index, cell in enumerate(total):
-        for mark in marks:
-            if (stated := number_in(cell, mark)) and stated[0] and len(rows) > 1:
-                numbers = (number_in(cells[index], mark) for _, cells in rows if index < len(cells))
-                if math.isclose(math.fsum(number[0] for number in numbers if number), stated[0], rel_tol=1e-6):
-                    return True
-    return False
 
 
 def _distinct(names: list[str]) -> list[str]:

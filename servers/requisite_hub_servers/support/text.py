@@ -4,22 +4,47 @@ import codecs
 import json
 import os
 import re
-from pathlib import Path
+import unicodedata
+from typing import BinaryIO
 
-from requisite_hub import ToolError
+from requisite_hub import Confinement, ToolError
 
+LARGEST_FILE = 100 * 2**20
 LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
-def read_bytes(file: Path, shown: str, largest: int) -> bytes:
-    # A pipe or device would block the reader for good, so only regular files are opened.
-    if not file.is_file():
-        if file.is_dir():
-            raise ToolError(f"'{shown}' is a folder. Name a file in it.")
-        raise ToolError(f"There is no file '{shown}'. List its folder to see what is there.")
-    if file.stat().st_size > largest:
-        raise ToolError(f"'{shown}' is larger than {largest // 2**20} MB, which is the most that this tool reads.")
-    return file.read_bytes()
+def open_file(confinement: Confinement, path: str) -> BinaryIO:
+    """Open a file that a caller named. What goes wrong is a `ToolError`."""
+    try:
+        return confinement.open(path)
+    except IsADirectoryError as error:
+        raise ToolError(f"'{path}' is a folder. Name a file in it.") from error
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise ToolError(f"There is no file '{path}'. List its folder to see what is there.") from error
+    except OSError as error:
+        raise ToolError(f"'{path}' cannot be read: {error.strerror}.") from error
+
+
+def read_bytes(file: BinaryIO, shown: str) -> bytes:
+    if os.fstat(file.fileno()).st_size > LARGEST_FILE:
+        raise ToolError(f"'{shown}' is larger than {LARGEST_FILE // 2**20} MB, which is the most that this tool reads.")
+    return file.read()
+
+
+def read_text(confinement: Confinement, path: str, encoding: str | None) -> str:
+    """Read a file that a caller named, with plain line breaks."""
+    with open_file(confinement, path) as file:
+        return plain_breaks(decode(read_bytes(file, path), path, encoding))
+
+
+def version_of(facts: os.stat_result | None) -> tuple[int, ...] | None:
+    """Give what changes whenever a file does."""
+    return facts and (facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+
+
+def composed(text: str) -> str:
+    """Join letters and their accents: macOS may store é as two characters, which do not equal the one in a query."""
+    return unicodedata.normalize("NFC", text)
 
 
 def encoding_of(data: bytes, given: str | None = None) -> str:

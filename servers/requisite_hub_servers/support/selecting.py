@@ -1,0 +1,68 @@
+"""JMESPath that adds exactly, and that refuses to treat text as a number where the library would quietly do so."""
+
+from decimal import Decimal
+from typing import Any
+
+from jmespath import Options, functions, visitor
+
+from requisite_hub import ToolError
+from requisite_hub_servers.support.cells import fits_a_double
+from requisite_hub_servers.support.columns import misordered
+from requisite_hub_servers.support.exact import CONTEXT, NUMBER_TEXT, exact_sum
+
+_BY_KEY = ("sort_by", "min_by", "max_by")
+
+
+def _check_order(values: list[Any]) -> None:
+    if all(isinstance(value, str) for value in values) and (text := misordered(values)):
+        raise ToolError(
+            f"'{text[:80]}' is text, and text sorts letter by letter: '10' comes before '9'. Use to_number() on it."
+        )
+
+
+class _Functions(functions.Functions):
+    def call_function(self, function_name: str, resolved_args: list[Any]) -> Any:
+        result = super().call_function(function_name, resolved_args)  # It checks the arguments.
+        first = resolved_args[0] if resolved_args else None
+        if function_name in ("sum", "avg") and first and isinstance(result, float):
+            return float(CONTEXT.divide(exact_sum(first), len(first) if function_name == "avg" else 1))
+        if function_name in ("sort", "min", "max"):
+            _check_order(resolved_args[0])
+        if function_name in _BY_KEY:
+            items, key = resolved_args
+            _check_order([key.visit(key.expression, item) for item in items])
+        if function_name == "to_number" and isinstance(first, str) and first.strip():
+            plain = NUMBER_TEXT(first) is not None
+            if not plain or not (isinstance(result, int) or fits_a_double(Decimal(first).normalize(CONTEXT))):
+                raise ToolError(f"'{first[:80]}' is not plainly a number, or has more digits than a number keeps.")
+        return result
+
+
+class StrictInterpreter(visitor.TreeInterpreter):
+    def __init__(self) -> None:
+        super().__init__(Options(custom_functions=_Functions()))
+        self._found: dict[str, bool] = {}
+
+    def keys_not_found(self) -> list[str]:
+        """A misspelt key gives null, and a sum of nothing is 0."""
+        return [key for key, found in self._found.items() if not found]
+
+    def visit_field(self, node: Any, value: Any) -> Any:
+        key = node["value"]
+        found = isinstance(value, dict) and key in value
+        self._found[key] = found or self._found.get(key, False)
+        return value[key] if found else None
+
+    def visit_comparator(self, node: Any, value: Any) -> Any:
+        sides = [self.visit(child, value) for child in node["children"]]
+        texts = [side for side in sides if isinstance(side, str)]
+        ordering = node["value"] not in ("eq", "ne")
+        if texts and any(type(side) in (int, float) for side in sides) and (ordering or NUMBER_TEXT(texts[0])):
+            raise ToolError(
+                f"It compares a number with the text '{texts[0][:80]}'. Write numbers as `5` and text as '5', "
+                "and use to_number() on text."
+            )
+        if ordering:
+            _check_order(sides)
+        known = {**node, "children": [{"type": "literal", "value": side, "children": []} for side in sides]}
+        return super().visit_comparator(known, value)

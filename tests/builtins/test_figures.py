@@ -1,0 +1,194 @@
+"""`data` gives the right figure, or an error that says where the doubt is."""
+
+import csv
+import io
+import json
+import random
+from fractions import Fraction
+
+import pytest
+
+from tests.support.builtins import builtin, put
+
+SHOP = """\
+item,price,size,day,zip,n,paid,x
+a,0.1,2.1 M,2024-01-31,01234,7,true,kr 1200
+b,0.2,900 k,2024-02-01,00501,2,false,kr 99
+c,1.005,5 M,2025-03-01,10001,4,true,
+"""
+
+
+@pytest.fixture
+def ask(make_hub, tmp_path):
+    data = builtin(make_hub, "data", root=tmp_path)
+
+    def ask(content, query, name="t.csv", **more):
+        put(tmp_path, {name: content})
+        if query.upper().startswith(("SELECT", "WITH")):
+            result = data.result("sql", path=name, query=query, **more)
+        else:
+            result = data.result("query", path=name, expression=query, **more)
+        ask.answer = result.structured
+        return result.text if result.is_error else ask.answer.get("rows", ask.answer.get("result"))
+
+    return ask
+
+
+def test_queries_are_worked_exactly(ask):
+    answers = {
+        "SELECT sum(price), sum(x), avg(n * 3), total(n) FROM data": [[1.305, 1299, 13, 13]],
+        "SELECT count(*) FROM data WHERE price + 0.2 = 0.3": [[1]],
+        "SELECT round(price, 2), round(1250, -2), 1 + 7.5 % 2 * 2, -n - -1 FROM data WHERE n = '4'": [
+            [1.01, 1300, 4, -3]
+        ],
+        "SELECT 1.0 * n / 2, CAST(n / 2 AS INTEGER), 14 / n, n / 0 FROM data LIMIT 1": [[3.5, 3, 2, None]],
+        "SELECT sum(price) OVER (ORDER BY day) FROM data": [[0.1], [0.3], [1.305]],
+        "SELECT avg(n) OVER (ORDER BY day ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING) FROM data": [[None], [7], [4.5]],
+        "SELECT sum(DISTINCT paid), sum(price) FILTER (WHERE paid), sum(n > 3) FROM data;": [[1, 1.105, 2]],
+        "SELECT count(*) FROM data WHERE strftime('%Y', day) = 2024 AND n <> '' -- Why not": [[2]],
+        "SELECT strftime('%Y', day) y, count(*) FROM data GROUP BY y HAVING y > 2024": [["2025", 1]],
+        "SELECT sum(CAST(zip AS INTEGER)), max(zip), min(day) FROM data": [[11736, "10001", "2024-01-31"]],
+        "SELECT item FROM data ORDER BY size COLLATE BINARY DESC LIMIT 1": [["b"]],
+        "SELECT group_concat(item || '!', ', ') FROM data WHERE n IN (SELECT n FROM data WHERE x IS NULL)": [["c!"]],
+        "SELECT iif(n > 3, 'big', 'small'), printf('%.1f', price), substr(day, 1, 7) FROM data WHERE item LIKE 'B'": [
+            ["small", "0.2", "2024-02"]
+        ],
+        "SELECT item FROM data WHERE n = 2 UNION SELECT 'z' ORDER BY 1 DESC": [["z"], ["b"]],
+        "SELECT a.item FROM data a JOIN data b ON a.n = b.n * 2 WHERE a.item NOT IN ('x')": [["c"]],
+        "SELECT CASE WHEN x IS NOT NULL THEN x ELSE 0 END * 2 FROM data": [[2400], [198], [0]],
+        "SELECT sum(n), total(price) FROM data WHERE 0": [[None, 0]],
+        "WITH RECURSIVE c(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM c WHERE i < 4) SELECT sum(i) FROM c": [[10]],
+    }
+    assert {query: ask(SHOP, query) for query in answers} == answers
+    ask(SHOP, "SELECT sum(x), n + 1 AS m, n, n FROM data")
+    assert ask.answer["columns"] == ["sum(x)", "m", "n", "n"]
+    assert ask.answer["notes"] == ["Column 'x' was read as numbers: 'kr 1200' is 1200."]
+
+
+@pytest.mark.parametrize(
+    ("words", "queries"),
+    [
+        ("'2.1 M' (line 2)", ["sum(size)", "avg(size)", "size * 2", "-size", "abs(size)", "CAST(size AS REAL)"]),
+        ("'2.1 M' (line 2)", ["size > 5", "size IN (1, 2)", "size BETWEEN 1 AND 9", "n < size", "sum(trim(size))"]),
+        ("'2.1 M' (line 2)", ["CASE size WHEN 1 THEN 2 END", "sum(size) OVER ()", "NOT size", "date(size)"]),
+        ("'2.1 M' (line 2)", ["(SELECT sum(s) FROM (SELECT size AS s FROM data))", "1 IN (SELECT size FROM data)"]),
+        ("letter by letter", ["max(size)", "size > '5'", "rank() OVER (ORDER BY size)", "min(lower(size))"]),
+        ("begins with a zero", ["zip = 501", "sum(zip)"]),
+        ("julianday", ["day + 1", "day > 2024"]),
+        ("like '2024-01-31'", ["day > '1/31/2024'"]),
+        ("'true' is text", ["paid = 'true'"]),
+        ("two readings", ["n / 2", "sum(n) / count(*)"]),
+        ("too large", ["n * 9223372036854775807"]),
+    ],
+)
+def test_text_is_never_taken_for_a_number(ask, words, queries):
+    for query in queries:
+        assert words in ask(SHOP, f"SELECT {query} FROM data"), query
+
+
+def test_amounts_are_never_sorted_as_text(ask):
+    for query in ("* FROM data ORDER BY 3", "size AS s FROM data ORDER BY s", "item FROM data ORDER BY data.size DESC"):
+        assert "letter by letter" in ask(SHOP, f"SELECT {query}")
+    for values in (["9", "10"], ["9:30", "10:15"], ["01/02/2024", "15/01/2025"], [9, "10"], ["May 2024", "June 2024"]):
+        records = json.dumps([{"v": value} for value in values])
+        assert "letter by letter" in ask(records, "SELECT max(v) FROM data", "t.json"), values
+    assert "letter by letter" in ask('[{"v": "9"}, {"v": "10"}]', "max_by(@, &v)", "t.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("a", ["12 Oak", "14 Oak"]),
+        ("a", ["1E5", "12E3"]),
+        ("a", ["9007199254740993", "12"]),
+        ("a", ["0.12345678901234567891", "1.5"]),
+        ("a", ["09.30", "10.15"]),
+        ("a", ["9:30", "10:15"]),
+        ("a", ["4711-3-2", "4712-1-9"]),
+        ("a", ["1.2.10", "1.2.9"]),
+        ("a", ["10²", "10³"]),
+        ("a", ["5 m", "6 m"]),
+        ("a", ["2024-01-01T10:00Z", "2024-01-01T10:30+02:00"]),
+        ("app_version", ["3.10", "3.11"]),
+        ("Phone", ["555 123 456", "555 123 457"]),
+    ],
+)
+def test_a_column_that_would_lose_something_stays_as_written(ask, name, cells):
+    assert ask("\n".join([name, *cells]), "SELECT * FROM data") == [[cell] for cell in cells]
+
+
+def test_json_keeps_its_types_and_digits(ask):
+    record = {"a": "1.10", "b": "12%", "c": "1/2/24", "d": "true", "e": "", "f": "NA", "g": 2**62 + 1, "h": 0.1 + 0.2}
+    assert ask(json.dumps([record]), "SELECT * FROM data", "t.json") == [list(record.values())]
+    assert ask('[{"a": 1.123456789012345678}]', "[0].a", "t.json") == "1.123456789012345678"
+    assert ask(SHOP, "sum([:2].price)") == 0.3
+    assert "compares a number" in ask(SHOP, "[?zip == `501`]")
+    assert "not plainly a number" in ask(SHOP, "sum([].to_number(size))")
+    assert ask(SHOP, "sum([].prise)") == 0 and "has the key 'prise'" in ask.answer["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        *(f"North,100\nSouth,250\n{label},350" for label in ("Total revenue", "North Total", "Gesamtsumme", "", "Σ")),
+        "World,350\nNorth,100\nSouth,250",
+        "North,100\nSouth,250\nAverage,175",
+        "North,100\nSouth,250\n,351",
+        "a,100\nb,50\nNorth Total,150\nc,200\nSouth Total,200\nGrand Total,350",
+        "a,100\nb,50\nNorth,150\nc,120\nd,80\nSouth,200\nWorld,350",
+        "a,100\nb,50\n,150\nc,120\nd,80",
+    ],
+)
+def test_a_row_that_may_be_a_total_is_asked_about(ask, rows):
+    query = "SELECT sum(amount) FROM data"
+    records = [{"region": row[0], "amount": int(row[1])} for row in csv.reader(rows.splitlines())]
+    for content, name in ((f"region,amount\n{rows}\n", "t.csv"), (json.dumps(records).replace('""', "null"), "t.json")):
+        assert "reading.totals" in ask(content, query, name)
+        assert ask(content, query, name, reading={"totals": "drop"}) == [[350]]
+
+
+def spelled(amount, style):
+    """An amount with two decimal places, as one spreadsheet or another shows it."""
+    group, mark, positive, negative = style
+    cents = abs(int(amount * 100))
+    digits = f"{cents // 100:,}".replace(",", group) + f"{mark}{cents % 100:02}"
+    return (negative if amount < 0 else positive).format(digits)
+
+
+def test_every_figure_equals_exact_arithmetic(ask):
+    styles = [
+        ("", ".", "{}", "-{}"),
+        (",", ".", "${}", "(${})"),
+        (".", ",", "{} €", "-{} €"),
+        ("'", ".", "CHF {}", "CHF -{}"),
+    ]
+    styles += [(" ", ",", "kr {}", "kr {}-"), ("\u202f", ",", "{} kg", "−{} kg"), (",", ".", "$ {}", "$ ({})")]
+    queries = {
+        "sum(amount)": lambda rows: sum(amount for amount, _, _ in rows),
+        "avg(amount)": lambda rows: sum(amount for amount, _, _ in rows) / len(rows),
+        "max(amount) - min(amount)": lambda rows: max(rows)[0] - min(rows)[0],
+        "sum(amount * (1 - rate) * n)": lambda rows: sum(amount * (1 - rate) * n for amount, rate, n in rows),
+        "sum(amount + rate > 0.3)": lambda rows: sum(amount + rate > Fraction(3, 10) for amount, rate, _ in rows),
+    }
+    pick, answered = random.Random(19), 0
+    for _ in range(150):
+        size, style = 10 ** pick.randint(2, 9), pick.choice(styles)
+        rows = [
+            (Fraction(pick.randint(-size, size), 100), Fraction(pick.randint(0, 1000), 1000), pick.randint(1, 99))
+            for _ in range(pick.randint(2, 30))
+        ]
+        lines = [
+            (f"item {'abcdefg'[n % 7]}", spelled(amount, style), f"{float(rate * 100):.1f}%".replace(".", style[1]), n)
+            for amount, rate, n in rows
+        ]
+        if label := pick.choice([None, None, None, "Total", "Totale 2024", "Όλα", " "]):
+            lines.append((label, spelled(queries["sum(amount)"](rows), style), "", ""))
+        written = io.StringIO()
+        csv.writer(written, delimiter=pick.choice(",;\t")).writerows([("item", "amount", "rate", "n"), *lines])
+        answer = ask(written.getvalue(), f"SELECT {', '.join(queries)} FROM data")
+        if isinstance(answer, str):
+            assert "line " in answer, answer
+            continue
+        answered += 1
+        assert answer == [[float(exact(rows)) for exact in queries.values()]], written.getvalue()
+    assert answered > 70
