@@ -38,7 +38,8 @@ _SOURCE = re.compile(
 ).fullmatch
 _COPY_WORD = r"(?:copy(?: \d+)?|kopie|copie|copia|bak|backup|bkp|old|orig|original|save|saved|\d{4}[\d_t.-]*)"
 _COPY_MARK = re.compile(
-    rf"^(?:copy of |backup[-_ ]|old[-_]|\.#|#)|[~#]+(?=\.|$)|[-_ .]+{_COPY_WORD}\d*(?=\.|$| \()| ?\([^)]*\)| \d+(?=\.|$)"
+    rf"^(?:copy of |backup[-_ ]|old[-_]|\.#|#)|[~#]+(?=\.|$)"
+    rf"|[-_ .]+{_COPY_WORD}\d*(?=\.|$| \()| ?\([^)]*\)| \d+(?=\.|$)"
 )
 
 
