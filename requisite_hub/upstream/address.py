@@ -120,7 +120,10 @@ class Address:
         advice = f"Run `requisite-hub login {self._name}`."
         if self._oauth.get("per_caller"):
             advice = "Call its sign_in tool."
-        return Account(self._record, self._oauth, self._environment, ca_file=self._ca_file, advice=advice)
+        config = self._environment.config
+        return Account(
+            self._record, self._oauth, config, self._environment.secret(), ca_file=self._ca_file, advice=advice
+        )
 
     @property
     def _words(self) -> list[str]:

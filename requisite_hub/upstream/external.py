@@ -4,35 +4,30 @@ import asyncio
 import contextlib
 import weakref
 from collections.abc import Callable
-from time import monotonic
 from typing import TYPE_CHECKING
 
 from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
-from requisite_hub._runtime.deadlines import Deadline, Expired
 from requisite_hub._runtime.redaction import redact
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.variables import names_in
 from requisite_hub.core.context import NOBODY, CallContext, Caller, Host
 from requisite_hub.core.results import Result
-from requisite_hub.core.tools import Permission
 from requisite_hub.errors import HubError, OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.upstream import sign_in
 from requisite_hub.upstream.capacity import Capacity
 from requisite_hub.upstream.catalog import Catalog
-from requisite_hub.upstream.connection import Connection
-from requisite_hub.upstream.conversation import converse
 from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.instance import GRACE
 from requisite_hub.upstream.link import Link
 from requisite_hub.upstream.links import Links
 from requisite_hub.upstream.listing import KINDS
-from requisite_hub.upstream.lost_state import LostState
 from requisite_hub.upstream.pins import Pins
 from requisite_hub.upstream.problems import problem_of, shown_to
+from requisite_hub.upstream.sender import Sender
 from requisite_hub.upstream.server import Server, State
 from requisite_hub.upstream.subscriptions import Listener
-from requisite_hub.upstream.transport import HeadersRefused, SessionLost, SignInNeeded
+from requisite_hub.upstream.transport import SignInNeeded
 from requisite_hub.wire import protocol
 
 if TYPE_CHECKING:
@@ -45,23 +40,20 @@ _NOTHING: list[Json] = []
 
 class ExternalServer(Server):
     def __init__(self, name: str, settings: ServerSettings, environment: Environment, capacity: Capacity) -> None:
-        self.pins = Pins.of(environment.config, name, settings)
+        self.pins = Pins(environment.config, name, settings)
         self._is_pinned = settings.pin
         super().__init__(name, settings, environment)
         self.signs_in_callers = bool(settings.oauth and settings.oauth.per_caller)
         variables = names_in(settings.definition)
         self.personal = self.signs_in_callers or any(variable.startswith("caller.") for variable in variables)
         self.links = Links(self, capacity, self._review)
-        self._capacity = capacity
-        self._is_remote = settings.is_remote
-        self._in_flight = 0
-        self._lost_state = LostState(name)
+        self._sender = Sender(self, self.links, capacity)
         self._reviewed: weakref.WeakSet[Catalog] = weakref.WeakSet()
         self._last_with_sign_in: tuple[dict[str, Json], dict[str, Json]] = {}, {}
 
     def configure(self, settings: ServerSettings) -> None:
         if settings.pin != self._is_pinned:
-            self.pins = Pins.of(self.environment.config, self.name, settings)
+            self.pins = Pins(self.environment.config, self.name, settings)
             self._is_pinned = settings.pin
             self._reviewed.clear()
         super().configure(settings)
@@ -198,7 +190,7 @@ class ExternalServer(Server):
     def _starts_on_use(self) -> bool:
         if self.settings.lazy is not None:
             return self.settings.lazy
-        return not self._is_remote and self.environment.sole_host is not None
+        return not self.settings.is_remote and self.environment.sole_host is not None
 
     def start(self, context: CallContext) -> None:
         link = self.links.supervisor(context.caller)
@@ -236,7 +228,7 @@ class ExternalServer(Server):
 
     def succeed(self, earlier: "ExternalServer") -> None:
         """Takes over from the server that a reload has replaced: its subscribers, and who is to hear of the restart."""
-        self._lost_state = earlier._lost_state
+        self._sender.lost_state = earlier._sender.lost_state
         self.restarts = earlier.restarts
         for old in earlier.links.values():
             if old.subscriptions:
@@ -247,11 +239,11 @@ class ExternalServer(Server):
 
     def forget(self, session: Host) -> None:
         self.links.forget(session)
-        self._lost_state.forget(session)
+        self._sender.lost_state.forget(session)
 
     async def disconnect(self, caller_id: str) -> None:
         await self.links.disconnect(caller_id)
-        self._lost_state.forget(caller_id)
+        self._sender.lost_state.forget(caller_id)
 
     def account_of(self, caller_id: str) -> "Account | None":
         """Returns a caller's own standing with the server, if each caller has one."""
@@ -268,7 +260,7 @@ class ExternalServer(Server):
         try:
             if not method.startswith("tasks/") and (admission := self.environment.admit(self.name)):
                 await admission
-            result = await self.request(method, params, context)
+            result = await self._sender.request(method, params, context)
         except (Unavailable, OutcomeUnknown) as error:
             raise self._failed(error, context) from error
         result.answered_by = self.name
@@ -284,12 +276,12 @@ class ExternalServer(Server):
             await self._sign_in(context)
             return Result.of_text(f"Signed in to {self.name}. Its tools are listed now.")
         try:
-            return await self.request("tools/call", params, context, wait_for_start=wait_for_start, tool=tool)
+            return await self._sender.request("tools/call", params, context, wait_for_start=wait_for_start, tool=tool)
         except Unavailable as error:
             if not (self.signs_in_callers and (isinstance(error, SignInNeeded) or self.needs_sign_in(context))):
                 raise
         await self._sign_in(context)
-        return await self.request("tools/call", params, context, tool=tool)
+        return await self._sender.request("tools/call", params, context, tool=tool)
 
     async def _sign_in(self, context: CallContext) -> None:
         link = self.links.supervisor(context.caller)
@@ -301,81 +293,3 @@ class ExternalServer(Server):
             await link.connected()
         except Unavailable as error:
             raise Unavailable(shown_to(context, problem_of(error))) from error
-
-    async def request(
-        self, method: str, params: Json, context: CallContext, *, wait_for_start: bool = True, tool: Json | None = None
-    ) -> Result:
-        link = self.links.own(context)
-        instance = link.instance
-        if instance.held_until:
-            instance.check_hold()
-        if self._in_flight:
-            self._capacity.check_calls(self.name, self._in_flight)
-        if self._is_remote:
-            self._capacity.take_socket(self.name, context.caller)
-        self._in_flight += 1
-        instance.calls += 1
-        link.was_called = True
-        try:
-            for last_try in (False, True):
-                connection = instance.connection
-                if connection is None or instance.state != "ready" or connection.ending.done():
-                    connection = await link.connected(wait_for_start=wait_for_start or last_try)
-                    self._check_still_allowed(tool, context)
-                try:
-                    with Deadline(self.timeout, context.pauses):
-                        result = await converse(connection, method, params, context, tool)
-                    break
-                except (SessionLost, HeadersRefused) as error:  # Either way, the server did not run it.
-                    if last_try:
-                        raise
-                    if isinstance(error, HeadersRefused):
-                        link.lists.outdate("tools")
-                        await link.renew_tools(self.timeout)
-                        self._check_still_allowed(tool, context)
-        except ProtocolError:
-            instance.answered()
-            raise
-        except Expired as error:
-            instance.went_unanswered(self.timeout)
-            raise OutcomeUnknown(str(error)) from error
-        except (Unavailable, OutcomeUnknown) as error:
-            if error.retry_after:
-                instance.hold(error.retry_after)
-            error.args = (shown_to(context, problem_of(error)),)
-            raise
-        finally:
-            self._in_flight -= 1
-            instance.calls -= 1
-            instance.used_at = monotonic()
-            if self._is_remote:
-                self._capacity.give_back_socket(self.name, context.caller)
-        instance.answered()
-        result.server = self
-        if tool is not None:
-            self._note_connection(link, connection, result, context)
-        return result
-
-    def _check_still_allowed(self, tool: Json | None, context: CallContext) -> None:
-        """The rules were applied to the tool as it was listed before, and a list has just been fetched."""
-        if tool is None:
-            return
-        if tool["name"] in self.withheld(context):
-            raise Unavailable(f"it has changed, and is withheld until `requisite-hub trust {self.name}`")
-        now = (self.tools(context) or {}).get(tool["name"])
-        if now is not None and _rank(now) > _rank(tool):
-            raise Unavailable("it now says that it does more than it did when it was listed. Call it again.")
-
-    def _note_connection(self, link: Link, connection: Connection, result: Result, context: CallContext) -> None:
-        """Whoever may rely on the server's state is the session, or else the run, or else the caller."""
-        user: object = context.host.lasting_session
-        if user is None and context.run is not None:
-            user = ("run", context.run.id)
-        elif user is None:
-            user = link.key if self.personal else context.caller.id
-        if self._lost_state.last_answered_by.get(user) != connection.serial:
-            self._lost_state.note(user, connection, result, context)
-
-
-def _rank(tool: Json) -> int:
-    return list(Permission).index(Permission.of(tool))

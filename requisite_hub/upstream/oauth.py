@@ -26,9 +26,9 @@ from mcp.client.oauth import (
 from requisite_hub._runtime import redaction
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.seal import Seal
+from requisite_hub.config.loading import Config
 from requisite_hub.errors import Unavailable
 from requisite_hub.upstream import oauth_advice, token_store
-from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.network import proxy_for, trusted_certificates
 from requisite_hub.upstream.sign_in_record import SignInRecord, folder_of
 from requisite_hub.upstream.transport import SignInNeeded
@@ -42,19 +42,18 @@ class Account:
     """One user's standing with one server."""
 
     def __init__(
-        self, record: SignInRecord, options: Json, environment: Environment, *, ca_file: Path | None, advice: str
+        self, record: SignInRecord, options: Json, config: Config, secret: str, *, ca_file: Path | None, advice: str
     ) -> None:
         """`options` are the server's `oauth` keys. Raises `Unavailable`."""
         self._record = record
-        self._seal = Seal(environment.secret)
+        self._seal = Seal(lambda: secret)
         self._ca_file = ca_file
         self._advice = advice
-        self.is_personal = bool(options.get("per_caller"))
         try:
             self.settings = _settings(options)
             app = OAuthApp(
                 CLIENT_NAME,
-                store=token_store.of(environment, is_personal=self.is_personal),
+                store=token_store.of(config, secret, is_personal=bool(options.get("per_caller"))),
                 client_metadata_url=options.get("client_metadata_url"),
                 server_settings={record.url: self.settings},
                 steps=FreshSteps(),
@@ -160,16 +159,16 @@ class Account:
         return is_revoked if had_tokens else None
 
 
-async def erase(user: str, accounts: list[Account], environment: Environment) -> None:
+async def erase(user: str, accounts: list[Account], config: Config, secret: str) -> None:
     """Signs a caller out of these accounts, and of those with servers that have since left the config."""
     for account in accounts:
         await account.sign_out()
-    seal = Seal(environment.secret)
+    seal = Seal(lambda: secret)
     for path in folder_of(user).glob("*.signed-in"):
         if place := seal.open(path.read_text("utf-8", "replace"), "sign-in"):
             record = SignInRecord(user, place["url"], place["client_id"])
-            await Account(record, {"per_caller": True}, environment, ca_file=None, advice="").sign_out()
-    await token_store.erase(environment, user)
+            await Account(record, {"per_caller": True}, config, secret, ca_file=None, advice="").sign_out()
+    await token_store.erase(config, user)
     with contextlib.suppress(FileNotFoundError):
         shutil.rmtree(folder_of(user))
 

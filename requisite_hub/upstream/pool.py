@@ -149,7 +149,7 @@ class Pool:
             from requisite_hub.upstream import oauth
 
             accounts = [account for server in self.external if (account := server.account_of(caller_id))]
-            await oauth.erase(user, accounts, self.environment)
+            await oauth.erase(user, accounts, config, self.environment.secret())
         if (folder := folder_of(config, caller_id)).exists():
             await portal.in_thread(shutil.rmtree, folder)
         self.environment.changed("tools")

@@ -87,13 +87,15 @@ class Process(Transport):
 
     def send(self, message: Json, pending: Pending | None = None) -> None:
         if self._stdin.is_closing() or self._output_ended.is_set():
+            if self.version is None:
+                return  # It is on its way out, and its exit will say why.
             raise Unavailable("it has closed its pipes")
         if self._stdin.get_write_buffer_size() > 4 * self._limit:
             raise Unavailable("it has stopped reading its input")
         *parts, last = pieces(message)
         for part in parts:
             self._stdin.write(part)
-        self._stdin.write(b"%b\n" % last)
+        self._stdin.write(bytes(last) + b"\n")
 
     def _read(self, line: Line) -> None:
         if len(line) > LARGE and self._child and self._child.stdout:

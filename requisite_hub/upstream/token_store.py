@@ -7,9 +7,9 @@ from mcp.client.oauth import FileOAuthStore, OAuthStore, StoreKey
 
 from requisite_hub._runtime import files, portal
 from requisite_hub._runtime.seal import Seal
+from requisite_hub.config.loading import Config
 from requisite_hub.store.database import Database, Schema, statements
 from requisite_hub.store.health import shared_store
-from requisite_hub.upstream.environment import Environment
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -20,29 +20,28 @@ _SCHEMA = Schema(
 _SELECT = "SELECT sealed FROM hub_sign_ins WHERE key = %(key)s AND (ends IS NULL OR ends > %(now)s)"
 
 
-def of(environment: Environment, *, is_personal: bool) -> OAuthStore:
+def of(config: Config, secret: str, *, is_personal: bool) -> OAuthStore:
     """Either store lets hubs in several processes refresh a token once between them."""
-    secret = environment.secret()
     key = files.fingerprint("oauth", secret) + files.fingerprint(secret, "oauth")
     folder = files.private_folder(files.state_folder() / "oauth" / files.fingerprint(key)[:8])
     local = FileOAuthStore(folder, encryption_key=key)
-    if is_personal and (database := _postgres(environment)):
+    if is_personal and (database := _postgres(config)):
         return _SharedStore(database, Seal(lambda: secret), local)
     return local
 
 
-async def erase(environment: Environment, user: str) -> None:
+async def erase(config: Config, user: str) -> None:
     """Deletes whatever any replica has kept in the store for a user."""
-    if database := _postgres(environment):
+    if database := _postgres(config):
         delete = "DELETE FROM hub_sign_ins WHERE starts_with(key, :prefix)"
         await database.execute(_SCHEMA, delete, prefix=StoreKey.user_prefix(user))
 
 
-def _postgres(environment: Environment) -> Database | None:
-    config = environment.config
+def _postgres(config: Config) -> Database | None:
     if not config.settings.store or (url := config.store_url()).startswith("sqlite"):
         return None
-    return shared_store(url, portal.loop())
+    store = shared_store(url, portal.loop())
+    return store if isinstance(store, Database) else None
 
 
 class _SharedStore:
