@@ -21,6 +21,7 @@ _GROUPS = {
     "Look": {
         **dict.fromkeys(("tools", "capabilities", "agents", "explain"), "namespace"),
         "providers": "providers",
+        "suggest": "suggest",
     },
     "Use": {"call": "call", "run": "run", "chat": "chat", "runs": "runs", "index": "index"},
     "Look after servers": {

@@ -1,6 +1,5 @@
 """What `check` finds in a hub whose servers have been tried."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,10 +7,9 @@ from typing import Any, Literal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import redact
 from requisite_hub.agents.agent import Agent
+from requisite_hub.cli.capability_findings import capability_findings
 from requisite_hub.cli.common import OTHER_HOST_NAMES
 from requisite_hub.cli.host_findings import HostView, host_findings, tokens_of
-from requisite_hub.cli.mapping_check import mapping_faults
-from requisite_hub.config.capabilities import SourceSettings
 from requisite_hub.config.hosts import HOSTS
 from requisite_hub.config.section import Where
 from requisite_hub.config.settings import NAME
@@ -21,10 +19,8 @@ from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.runs import Runnable
 from requisite_hub.errors import HubError, did_you_mean
 from requisite_hub.hub.engine import HubEngine
-from requisite_hub.namespace.entry import Entry
+from requisite_hub.namespace.diagnosis import is_unannotated, some
 from requisite_hub.namespace.sources import Source
-
-_VERBS = frozenset({"get", "fetch", "current"})
 
 
 @dataclass(frozen=True)
@@ -32,10 +28,6 @@ class Finding:
     level: Literal["fault", "advice"]
     message: str
     """One line: where, what, and the fix."""
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 class Examination:
@@ -60,12 +52,10 @@ class Examination:
     async def findings(self, views: list[HostView]) -> list[Finding]:
         found = [Finding("fault", redact(problem)) for problem in self._status["problems"]]
         found += [*self._servers(), *self._variables()]
-        for name, capability in self._config.settings.capabilities.items():
-            for index, written in enumerate(capability.sources or ()):
-                found += await self._source(name, ("capabilities", name, "sources", index), written)
         found += [*self._runnables(), *self._names(), *self._settings()]
         found += [Finding(level, redact(line)) for view in views for level, line in host_findings(self._engine, view)]
-        found += [*self._failover(), *self._look_alikes()]
+        for level, where, message in await capability_findings(self._engine, self._context):
+            found.append(self._at(where, message, level) if where else Finding(level, message))
         return sorted(dict.fromkeys(found), key=lambda finding: finding.level != "fault")
 
     def _at(self, where: Where, message: str, level: Literal["fault", "advice"] = "fault") -> Finding:
@@ -114,25 +104,6 @@ class Examination:
             except Unset as error:
                 yield self._at(where, str(error))
 
-    async def _source(self, name: str, where: Where, written: SourceSettings) -> list[Finding]:
-        sources = self._table.sources_of.get(name, [])
-        if written.is_family:
-            server = (written.split(self._engine.pool.servers) or (None,))[0]
-            if not any(source.server and source.server.name == server for source in sources):
-                return [self._at(where, f"'{written.tool}' matches no tool. Correct the server's name or the pattern.")]
-            return []
-        source = next((source for source in sources if source.label == written.tool), None)
-        if source is None or (source.server and source.server.catalog(self._context) is None):
-            return []  # A server that is down has its own line.
-        if source.definition is None:
-            known = (source.server.tools(self._context) or {}) if source.server else self._table.entries
-            hint = did_you_mean(written.tool.rpartition(".")[2], known) or " Correct its name, or remove it."
-            return [self._at(where, f"{await source.problem(self._context)}.{hint}")]
-        if (entry := self._table.entries.get(name)) is None:
-            return []
-        faults = mapping_faults(written, entry.definition["inputSchema"], source.definition)
-        return [self._at((*where, *inner), message) for inner, message in faults]
-
     def _runnables(self) -> Iterator[Finding]:
         runner = self._engine.runner
         for kind in ("agent", "workflow"):
@@ -152,7 +123,7 @@ class Examination:
         unannotated: list[Source] = []
         for wanted in runnable.scope(self._engine.runner).requires:
             entries = self._table.matching(wanted)
-            unannotated += [source for entry in entries for source in entry.sources if _is_unannotated(source)]
+            unannotated += [source for entry in entries for source in entry.sources if is_unannotated(source)]
             if not entries and wanted not in (*self._table.sources_of, *self._status["servers"]):
                 builtin = self._engine.pool.builtin(wanted)
                 known = [entry.capability for entry in self._table.entries.values()]
@@ -161,7 +132,7 @@ class Examination:
                 yield self._at((*where, "requires"), f"nothing supplies '{wanted}'. {fix}")
         if labels := [source.label for source in unannotated]:
             message = (
-                f"it may call {_some(labels)} without approval, and nothing says what they do. "
+                f"it may call {some(labels)} without approval, and nothing says what they do. "
                 "List them under their server's read_only, mutating or dangerous."
             )
             yield self._at(where, message, "advice")
@@ -177,7 +148,7 @@ class Examination:
         """Yields what the config asks for that does less, or more, than its writer may think."""
         settings = self._config.settings
         for name, workflow in settings.workflows.items():
-            if getattr(workflow, "schedule", None):
+            if workflow.schedule:
                 message = "it fires only while a hub is serving. Keep `requisite-hub serve --http` running."
                 yield self._at(("workflows", name, "schedule"), message, "advice")
         enabled = {name: server for name, server in settings.servers.items() if not server.disabled}
@@ -195,53 +166,6 @@ class Examination:
         if apart and settings.auth:
             yield Finding(
                 "advice",
-                f"Over HTTP, each session starts its own process of {_some(apart)}. "
+                f"Over HTTP, each session starts its own process of {some(apart)}. "
                 "If your clients open a session for each call, set isolation: caller on those servers.",
             )
-
-    def _failover(self) -> Iterator[Finding]:
-        for name, settings in self._config.settings.capabilities.items():
-            entries = [entry for entry in self._table.matching(name) if len(entry.sources) > 1]
-            stuck = [entry.name for entry in entries if not entry.safe_to_repeat and _may_only_read(entry)]
-            if stuck and settings.safe_to_repeat is None:
-                message = (
-                    f"a call to {_some(stuck)} will not go to the next source after a crash, time-out or error, as "
-                    "nothing says that it is safe to repeat. Set safe_to_repeat, or the servers' read_only."
-                )
-                yield self._at(("capabilities", name), message, "advice")
-
-    def _look_alikes(self) -> Iterator[Finding]:
-        groups: dict[frozenset[str], dict[str, str]] = {}
-        for entry in self._entries:
-            if not entry.declared and (server := entry.sources[0].server):
-                tool = entry.sources[0].label.removeprefix(f"{server.name}.")
-                words = frozenset(word.lower() for word in re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+", tool)) - _VERBS
-                arguments = frozenset(entry.definition["inputSchema"].get("properties") or ())
-                # One word, such as "search", says too little unless the arguments agree as well.
-                alike = words if len(words) > 1 or words != {tool.lower()} else words | {f"({a})" for a in arguments}
-                if words:
-                    groups.setdefault(alike, {})[server.name] = tool
-        by_servers: dict[tuple[str, ...], list[dict[str, str]]] = {}
-        for group in groups.values():
-            if len(group) > 1:
-                by_servers.setdefault(tuple(group), []).append(group)
-        for servers, shared in by_servers.items():
-            family = len(shared) > 2 and all(len(set(group.values())) == 1 for group in shared)
-            for group in [dict.fromkeys(servers, "*")] if family else shared:
-                sources = ", ".join(f'"{server}.{tool}"' for server, tool in group.items())
-                yield Finding(
-                    "advice",
-                    f"These look like sources of one capability. For failover, declare it with sources: [{sources}].",
-                )
-
-
-def _is_unannotated(source: Source) -> bool:
-    if source.server is None or source.definition is None:
-        return False
-    return {"readOnlyHint", "destructiveHint"}.isdisjoint(source.definition.get("annotations") or ())
-
-
-def _may_only_read(entry: Entry) -> bool:
-    """No source says that it writes."""
-    stated = (source for source in entry.sources if source.server and source.definition and not _is_unannotated(source))
-    return all((source.definition or {})["annotations"].get("readOnlyHint") for source in stated)

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from requisite_hub.config.access import AccessKeys
 from requisite_hub.config.agents import AgentKeys
-from requisite_hub.config.capabilities import BUILTIN, CapabilitySettings
+from requisite_hub.config.capabilities import AUTO, BUILTIN, CapabilitySettings
 from requisite_hub.config.knowledge import KnowledgeKeys
 from requisite_hub.config.limits import Limits
 from requisite_hub.config.observing import ObservingKeys
@@ -96,7 +96,7 @@ class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, Acces
                 where = "capabilities", name, "sources", index
                 if source.tool == BUILTIN:
                     continue
-                if source.tool in self.servers:
+                if source.tool in self.servers and source.tool != AUTO:
                     raise Fault(f'name a tool as {source.tool}.TOOL, or all of them as "{source.tool}.*".', *where)
                 if source.is_family != next(s for s in sources if s.tool != BUILTIN).is_family:
                     raise Fault("a capability is one tool or a family. Do not mix server.tool with server.*.", *where)

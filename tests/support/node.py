@@ -62,15 +62,14 @@ def node_env():
     return os.environ | {"PATH": f"{npm() / '.bin'}{os.pathsep}{os.environ['PATH']}"}
 
 
-def python_program(name):
-    """`mcp-server-git` or `mcp-server-time`, in an environment of their own."""
-    packages = ["mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19"]
+def python_program(name, folder="python", packages=("mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19")):
+    """A program from PyPI, in an environment of its own. By default, `mcp-server-git` or `mcp-server-time`."""
 
-    def install(folder):
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "pip", "install", "-q", *packages], check=True)
+    def install(place):
+        subprocess.run([sys.executable, "-m", "venv", place], check=True)
+        subprocess.run([place / "bin" / "pip", "install", "-q", *packages], check=True)
 
-    return str(_once("python", packages, install) / "bin" / name)
+    return str(_once(folder, packages, install) / "bin" / name)
 
 
 @functools.cache

@@ -82,7 +82,7 @@ def environment(home):
     return _ENVIRONMENT | {"HOME": str(home), "TMPDIR": str(home / "tmp"), "PATH": path}
 
 
-def call(host, server, tool, **arguments):
+def call(host, server, tool, /, **arguments):
     """The step with which a model calls this tool in this host."""
     if host == "codex":
         return {"namespace": f"mcp__{server}".replace("-", "_"), "name": tool.replace("-", "_"), "arguments": arguments}

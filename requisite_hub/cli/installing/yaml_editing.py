@@ -20,9 +20,13 @@ def library_for(text: str) -> YAML:
     yaml = YAML()
     yaml.preserve_quotes = True
     yaml.width = 10_000
-    step = min((len(found) for found in re.findall(r"^( +)[^\s#]", text, re.MULTILINE)), default=2)
+    step = _step(text)
     yaml.indent(mapping=step, sequence=step + 2, offset=step)
     return yaml
+
+
+def _step(text: str) -> int:
+    return min((len(found) for found in re.findall(r"^( +)[^\s#]", text, re.MULTILINE)), default=2)
 
 
 def in_place(path: Path, text: str, where: Where, value: Any, expected: Any, *, remove: bool) -> str | None:
@@ -129,7 +133,7 @@ def _block(text: str, key: str | int, value: Any, indent: int) -> str:
     start = f"{' ' * indent}{_inline(key)}:"
     if not isinstance(value, dict) or not value:
         return f"{start} {_inline(value)}"
-    inner = indent + library_for(text).map_indent
+    inner = indent + _step(text)
     return "\n".join([start, *(_block(text, name, item, inner) for name, item in value.items())])
 
 

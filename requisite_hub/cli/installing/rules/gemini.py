@@ -76,7 +76,7 @@ def _add_name(write: Callable[[str], None], server: str, tool: str) -> None:
 def _users_policies(files: RuleFiles, folders: Sequence[Path]) -> RuleList:
     """New rules go into a file of the hub's own, so all the user's policy files are one list."""
     own = GEMINI.file().with_name("policies") / "requisite-hub.toml"
-    rules = []
+    rules: list[Rule] = []
     for path in dict.fromkeys([*gemini_policy_files(), own]):
         rules += _policy_rules(files, path, own)
     for folder in (None, *folders):
