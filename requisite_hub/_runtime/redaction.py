@@ -49,7 +49,8 @@ def secrets_in(text: str, label: str = "") -> Iterator[str]:
         user, _, password = (found[1] or found[2]).partition(":")
         yield password or user
     for found in _LABEL.finditer(text):
-        if looks_secret(found[1]) and (written := _VALUE.match(text, found.end())):
+        # In a DSN, PWD is the password and not the working folder.
+        if (looks_secret(found[1]) or found[1].lower() == "pwd") and (written := _VALUE.match(text, found.end())):
             value = "".join(written.groups(""))
             if not (_NO_VALUE.fullmatch(value) or value.startswith("/") or value in ("Bearer", "Basic", "token")):
                 yield _SCHEME.sub("", value)

@@ -15,6 +15,7 @@ from requisite_hub.core.events import Events
 from requisite_hub.errors import HubError, ProtocolError
 
 APPROVAL_KEY = "requisite-hub/approval"
+NO_APPROVALS_KEY = "requisite-hub/no-approvals"
 
 Hold = Callable[[Approval, CallContext], Awaitable[Verdict | None]]
 
@@ -80,7 +81,7 @@ class Approvals:
                     return await (self._hold(approval, context) if self._hold else self._post(approval))
                 if self.callback:
                     return await self._call_back(self.callback, approval)
-                if context.host.can("elicitation/create"):
+                if context.host.can("elicitation/create") and not _declines_approvals(context):
                     return await _elicit(approval, context, restartable)
                 return await self._post(approval) if self.watched(approval.caller) else None
         except (TimeoutError, ProtocolError):
@@ -121,6 +122,11 @@ class Approvals:
         raise HubError("No such approval waits for you. It may have been answered, or have timed out.")
 
 
+def _declines_approvals(context: CallContext) -> bool:
+    """A program that answers a run's questions is not thereby a person who approves its calls."""
+    return bool(context.relay and context.relay.get("_meta", {}).get(NO_APPROVALS_KEY))
+
+
 async def _elicit(approval: Approval, context: CallContext, restartable: bool) -> Decision:
     fields = {"rest_of_run": REST_OF_RUN} if approval.run_id else {}
     form: Json = {
@@ -133,9 +139,11 @@ async def _elicit(approval: Approval, context: CallContext, restartable: bool) -
         answer = await context.host.confirm(form)
     else:
         answer = await context.host.ask("elicitation/create", form)
-    content, by = answer.get("content"), context.caller.id
+    by = context.caller.id
     if answer.get("action") != "accept":
-        return Decision(False, by=by)
+        reason = answer.get("reason")
+        return Decision(False, reason if isinstance(reason, str) else None, by)
+    content = answer.get("content")
     if content is None:
         return Decision(True, by=by)
     if not isinstance(content, dict) or not content.keys() <= {"rest_of_run"}:

@@ -11,8 +11,9 @@ from requisite_hub.core.context import Approval, CallContext
 from requisite_hub.core.results import ERROR_KEY, Result
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import CapabilityError, ProtocolError, did_you_mean
-from requisite_hub.namespace.entry import Entry, MonotonicProgress
+from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.namespace import Namespace
+from requisite_hub.namespace.progress import MonotonicProgress
 from requisite_hub.namespace.sources import Source
 from requisite_hub.namespace.table import Table
 from requisite_hub.policy.approvals import Approvals
@@ -61,13 +62,14 @@ class Guard:
         self.view = Views(namespace).of
 
     async def tools(self, context: CallContext) -> Sequence[Json]:
+        await self.namespace.pool.refresh_lists(context)
         if context.run:
             self._callers.renew(context)
         if not self.view(context).complete and context.scope is None:
             await self.namespace.wait_for_catalogs(context)
         return self.view(context).definitions
 
-    def call(self, name: str, arguments: Any, context: CallContext) -> Coroutine[Any, Any, Result]:
+    def call(self, name: str, arguments: Arguments, context: CallContext) -> Coroutine[Any, Any, Result]:
         # Not async, so that a plain call pays for no further coroutine.
         if not (context.run or context.needs_approval or context.profile.approve):
             # The request has only just been given its profile, and nothing will wait for a person.
@@ -80,6 +82,8 @@ class Guard:
         """Applies the rules in force at the moment of sending, however long the call has waited."""
         consent = Consent(self._approvals, arguments, restartable=context.direct or context.restartable)
         context.restartable = False  # What the tool goes on to call is not the host's whole request.
+        if context.direct and name not in self.view(context).entries:
+            name = self.namespace.table(context).page_names.get(name, name)
         while True:
             self._callers.renew(context)
             entry = self.view(context).entries.get(name)
@@ -91,7 +95,12 @@ class Guard:
                 continue
 
     async def _send(
-        self, entry: Entry, arguments: Any, context: CallContext, consent: Consent, tried: dict[str, str] | None = None
+        self,
+        entry: Entry,
+        arguments: Arguments,
+        context: CallContext,
+        consent: Consent,
+        tried: dict[str, str] | None = None,
     ) -> Result:
         profile = context.profile
 
@@ -113,12 +122,7 @@ class Guard:
                 confirm_route()
             return None
 
-        for source in entry.sources:  # Until Entry.call takes `check`.
-            if needs_approval(entry, source, context) and (denial := await check(source, arguments)):
-                return denial
-            if needs_approval(entry, source, context):
-                break
-        return await entry.call(arguments, context, tried)
+        return await entry.call(arguments, context, tried, check)
 
     async def _call_while_starting(
         self, name: str, arguments: Arguments, context: CallContext, consent: Consent

@@ -120,7 +120,8 @@ def test_a_server_that_demands_a_person_gets_one_where_the_host_cannot_see_the_c
 
 def test_under_approved_by_a_plain_call_waits_for_a_second_pair_of_eyes(make_hub, tmp_path, config):
     profiles = {"staff": {"approve": ["drop"], "approved_by": "staff"}, "boss": {"admin": True}}
-    hub = make_hub(**config, profiles=profiles, approve=lambda approval: True, audit={"path": "audit.jsonl"})
+    config |= {"profiles": profiles, "audit": {"path": "audit.jsonl"}, "limits": {"question_timeout": 20}}
+    hub = make_hub(**config, approve=lambda approval: True)
     ada, sam = (hub.as_caller(name, profile="staff") for name in ("ada", "sam"))
     with ThreadPoolExecutor(1) as thread, hub:
         calling = thread.submit(ada.requires().call, "drop", text="orders")

@@ -84,7 +84,10 @@ def team(tmp_path_factory):
     }
     capabilities = {
         "renamed": {"sources": [{"tool": "vault.change", "keep": True}]},
-        "fallback": {"sources": [{"tool": "open.echo", "keep": True}, {"tool": "vault.echo", "keep": True}]},
+        "fallback": {
+            "sources": [{"tool": "open.echo", "keep": True}, {"tool": "vault.echo", "keep": True}],
+            "on_error": "next",
+        },
         "family": {"sources": [{"tool": "vault.*", "keep": True}]},
     }
     auth = {"tokens": {name: {"token": f"token-{name}", "profile": name} for name in PROFILES}}

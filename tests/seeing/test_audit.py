@@ -87,7 +87,7 @@ def test_arguments_on_request_and_never_a_secret(make_hub, tmp_path, monkeypatch
 
 
 def test_a_failover_does_not_quote_the_arguments(make_hub, tmp_path):
-    capability = {"weather": {"sources": ["a.reply", "b.reply"]}}
+    capability = {"weather": {"sources": ["a.reply", "b.reply"], "on_error": "next"}}
     servers = {"a": server("a"), "b": server("b")}
     with make_hub(mcpServers=servers, capabilities=capability, audit={"path": "audit.jsonl"}) as hub:
         hub.requires().call("weather", result={"content": [{"type": "text", "text": "private words"}], "isError": True})
