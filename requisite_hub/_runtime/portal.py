@@ -207,7 +207,7 @@ async def call_tool_function(function: Callable[..., Any], tool: str, caller: st
         work = await _in_tool_thread(functools.partial(function, *args, **kwargs), tool, caller)
         if not inspect.isawaitable(work):
             return work
-    if (getattr(function, "__module__", None) or "").startswith("requisite_hub"):
+    if (getattr(function, "__module__", None) or "").startswith(("requisite_hub.", "requisite_hub_servers.")):
         return await work  # Our own code does not block, and its connections belong to this loop.
     origin = _users_loop.get()
     return await cross(work, origin if origin and origin.is_running() else _tools_loop())

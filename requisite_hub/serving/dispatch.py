@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any
 
-from requisite_hub._runtime.arguments import parsed
 from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub._runtime.redaction import log, redact
 from requisite_hub._runtime.seal import Seal
@@ -67,8 +66,6 @@ class Dispatcher:
         if len(data) > 2 * limit and message.params and messages.deeper_than(limit, message.params):
             text = f"The request is nested more than {limit} levels deep. Flatten it, or raise limits.nesting."
             raise messages.Unreadable(protocol.LIMIT_REACHED, text, b"", known=message)
-        if message.params and type(message.params.get("arguments")) is Raw:
-            message.params["arguments"] = parsed(message.params["arguments"])
         return message
 
     def accept(self, session: Session, message: RpcMessage) -> None:

@@ -49,7 +49,7 @@ class ToolMethods:
         client = client_of(context)
         needs_room = _needs_room_for_notice(client)
         lists = self._encoded.setdefault(view, {})
-        key = context.host.modern, kind_of(client), needs_room
+        key = context.host.modern, context.host.has_extension(protocol.APPS_EXTENSION), kind_of(client), needs_room
         if key not in lists or lists[key][0] is not definitions:
             shown = for_host(definitions, view, client)
             if not context.host.modern:

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import os
 import re
 from decimal import Decimal
 from typing import Any
@@ -71,8 +72,9 @@ _EMPTY_LIST = re.compile(rb"\[\s*\]")
 _OPEN_BRACE = ord("{")
 _CONTAINERS = 200_000
 """Objects and arrays in a field that the hub parses by itself. Each costs twenty times its bytes."""
-_MASKED_ESCAPE = b"\\/\xff"
-"""Stands for the start of a Unicode escape. Its last byte is in no UTF-8."""
+_SURROGATE_ESCAPE = re.compile(rb"\\u(?=[dD][89a-fA-F])")
+_MASKED_ESCAPE = rb"\n" + os.urandom(8).hex().encode()
+"""Stands for the start of a surrogate's escape."""
 
 
 def parse(data: bytes | bytearray | memoryview) -> RpcMessage:
@@ -135,7 +137,7 @@ def _mended(data: bytes) -> _Frame:
 
     Half of a surrogate pair comes here too. It is valid JSON that msgspec refuses even to skip, so escapes are masked.
     """
-    fields = _decode_fields(data.replace(b"\\u", _MASKED_ESCAPE))
+    fields = _decode_fields(_SURROGATE_ESCAPE.sub(lambda _: _MASKED_ESCAPE, data))
     if isinstance(fields, tuple):
         (fields,) = fields
     mended: Json = {}
@@ -147,14 +149,16 @@ def _mended(data: bytes) -> _Frame:
     frame = msgspec.convert(mended, _Frame)
     for key in fields.keys() & {"params", "result", "error"}:
         inner = {} if _EMPTY_LIST.fullmatch(fields[key]) else msgspec.json.decode(fields[key], type=_Fields)
-        setattr(frame, key, inner and {name: _unmasked(value) for name, value in inner.items()})
+        setattr(
+            frame, key, inner and {decode(_unmasked(encode(name))): _unmasked(value) for name, value in inner.items()}
+        )
     return frame
 
 
 _Fields: Any = dict[str, Raw] | None
 
 
-def _unmasked(raw: Raw) -> Raw:
+def _unmasked(raw: Raw | bytes) -> Raw:
     return Raw(bytes(raw).replace(_MASKED_ESCAPE, b"\\u"))
 
 

@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
+from requisite_hub import Permission
 from tests.support.hubs import cli, free_port, listening, server, until, write_config
 
 TEXT = {"type": "string"}
@@ -109,7 +110,7 @@ def test_a_real_frameworks_document_is_served_and_takes_over_from_an_mcp_server(
 
     @app.delete("/orders/{number}", operation_id="drop_order", status_code=204)
     def drop_order(number: int):
-        pass
+        get_order(number)
 
     port = free_port()
     web = uvicorn.Server(uvicorn.Config(app, port=port, log_level="error"))
@@ -127,15 +128,15 @@ def test_a_real_frameworks_document_is_served_and_takes_over_from_an_mcp_server(
             },
         )
         tools = hub.requires("shop", "say")
-        assert {tool.name: tool.permission.value for tool in tools if tool.name != "say"} == {
-            "shop_get_order": "read_only",
+        assert {tool.name: Permission.of(tool.definition).value for tool in tools} == {
+            "say": "read_only",
             "shop_add_order": "mutating",
             "shop_drop_order": "dangerous",
         }
         order = {"item": "tea", "note": None, "parts": [{"item": "cup", "note": "é", "parts": []}]}
         assert tools.call("shop_add_order", body=order).structured == order
         assert tools.call("shop_drop_order", number=7).text.startswith("HTTP 204 No Content")
-        missing = tools.call("shop_get_order", number=8)
+        missing = tools.call("shop_drop_order", number=8)
         assert missing.is_error and missing.text == 'HTTP 404 Not Found: {"detail":"No such order"}'
         assert tools.call("say", text="hello").source == "a.echo"
         answer = tools.call("say", text="die")

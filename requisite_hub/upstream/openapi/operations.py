@@ -194,11 +194,13 @@ class Api:
             return own
         if self._stated_url is None:
             return self._given_url
-        if own.startswith(self._stated_url.rstrip("/") + "/"):
+        stated = urlsplit(self._stated_url.rstrip("/"))
+        ours = urlsplit(own)
+        if ours.netloc == stated.netloc and ours.path.startswith(stated.path):
             base, mark, query = self._given_url.partition("?")
-            return base.rstrip("/") + own.removeprefix(self._stated_url.rstrip("/")) + mark + query
+            return base.rstrip("/") + ours.path.removeprefix(stated.path) + mark + query
         # The headers were meant for base_url.
-        raise Unservable(f"it is served at {urlsplit(own).netloc or own}, apart from the rest of the API")
+        raise Unservable(f"it is served at {ours.netloc or own}, apart from the rest of the API")
 
     def _server_of(self, part: Json) -> str | None:
         try:
