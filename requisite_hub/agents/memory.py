@@ -28,11 +28,9 @@ _LATE_SAVE_SECONDS = 3600
 
 
 class Conversation:
-    def __init__(
-        self, store: Conversations, project: str, caller: str = "", agent: str = "", session: str = ""
-    ) -> None:
+    def __init__(self, store: Conversations, project: str, caller: str, agent: str, session: str) -> None:
         self.store = store
-        self.key = files.fingerprint(project, caller, agent, session) if caller else project
+        self.key = files.fingerprint(project, caller, agent, session)
         self._index = ConversationIndex(store, project, caller)
         self._agent = agent
         self._session = session

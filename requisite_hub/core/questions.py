@@ -4,14 +4,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from requisite_hub._runtime.codec import Json, to_text
-from requisite_hub.core.context import Approval
+from requisite_hub.core.context import REST_OF_RUN, Approval, Decision
 from requisite_hub.core.schemas import Checker
 from requisite_hub.errors import HubError
 
 NO: Json = {"action": "decline"}
 _SHOWN = 2000
 _NO_FIELDS: Json = {"type": "object", "properties": {}}
-_REST_OF_RUN = {"type": "boolean", "title": "Also for the rest of this run", "default": False}
 
 
 class RunError(HubError):
@@ -36,16 +35,29 @@ class Question:
     schema: Json = field(default_factory=lambda: _NO_FIELDS)
     """The form to fill in, as JSON Schema."""
     arguments: Json | None = None
-    """The arguments of the call that waits for approval."""
+    """What the source would get, for a call that waits for approval."""
     id: str = field(default="", compare=False)
     """Tells the open questions of one run apart."""
+    source: str | None = None
+    """Who would get the call that waits for approval."""
+    approved_by: str | None = None
+    """The profile whose callers may answer, if the one who asked may not."""
+    key: str | None = field(default=None, repr=False)
+    """A fingerprint of all that a yes to an approval covers."""
 
     @classmethod
     def of_approval(cls, approval: Approval) -> "Question":
         """Asks whether a call may be made."""
-        message = f"Allow a call to {approval.tool} with these arguments?\n{to_text(approval.arguments)}"
-        schema = {"type": "object", "properties": {"rest_of_run": _REST_OF_RUN}}
-        return cls("approval", approval.tool, message, schema, approval.arguments)
+        return cls(
+            "approval",
+            approval.tool,
+            approval.message,
+            {"type": "object", "properties": {"rest_of_run": REST_OF_RUN}},
+            approval.arguments if approval.final_arguments is None else approval.final_arguments,
+            source=approval.source,
+            approved_by=approval.approved_by,
+            key=approval.key,
+        )
 
     @classmethod
     def of_unknown_outcome(cls, name: str, given: object) -> "Question":
@@ -85,6 +97,10 @@ class Question:
         """Turns what was given to `resume` into a checked MCP elicitation result."""
         if answer is None:
             return NO
+        if isinstance(answer, Decision):
+            if not answer:
+                return self.checked({**NO, "reason": answer.reason})
+            answer = "run" if answer.rest_of_run else True
         if isinstance(answer, dict):
             return self.checked(yes(answer))
         if self.kind == "question":
@@ -104,11 +120,21 @@ class Question:
     def checked(self, answer: Json) -> Json:
         """Returns an elicitation result as it is stored. Raises `RunError` if it does not fit the form."""
         if answer.get("action") == "decline":
-            return NO
-        content = answer.get("content") or {}
+            reason = answer.get("reason")
+            return {**NO, "reason": reason} if reason and isinstance(reason, str) else NO
+        content = {} if answer.get("content") is None else answer["content"]
         if answer.get("action") != "accept" or not isinstance(content, dict):
             raise RunError("An answer must accept, with an object as its content, or decline.")
-        if faults := Checker({"additionalProperties": False, **self.schema}).faults(content):
+        faults = Checker({"additionalProperties": False, **self.schema}).faults(content)
+        for name in self.schema.get("required") or ():
+            if isinstance(content.get(name), str) and not content[name].strip():
+                faults = [*faults, f"'{name}' is required, and is blank"]
+        if faults and self.kind == "approval":
+            raise RunError(
+                "An approval is a yes or a no to the call as it is shown, and its only field is rest_of_run. "
+                "To change the call, deny it and give a reason."
+            )
+        if faults:
             fields = ", ".join(self.schema.get("properties") or ()) or "none"
             raise RunError(f"The answer does not fit the form: {'; '.join(faults)}. Its fields are: {fields}.")
         return yes(content)

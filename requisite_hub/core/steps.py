@@ -21,7 +21,7 @@ class Steps:
 
     durable = False
     safe_to_repeat: Callable[[str], Awaitable[bool]] | None = None
-    """Whether the config lets a tool that writes be called again on a guess. The runner sets this."""
+    """Says whether the config lets a tool that writes be called again on a guess. The runner sets this."""
     note: Callable[[Json], None] | None = None
     """Is told of each step: its `kind`, `name`, `started`, `seconds`, and `outcome` or `raised`."""
 
@@ -35,8 +35,13 @@ class Steps:
         """Whether the next step has been run, and paid for, before."""
         return False
 
+    @property
+    def confirmed_at(self) -> float:
+        """When someone last vouched for the run's caller. A plain run's caller is still there."""
+        return time.time()
+
     async def step(self, kind: StepKind, name: str, action: Action, *, repeatable: bool, given: object = None) -> Json:
-        """`repeatable` says whether the action may run again when a crash hid its outcome.
+        """Takes a step. `repeatable` says whether the action may run again when a crash hid its outcome.
 
         If not, a person has to find out, and is shown `given`, such as a call's arguments.
         """
@@ -54,27 +59,38 @@ class Steps:
             self.note(record)
 
     def checking(self, kind: StepKind, name: str) -> AbstractAsyncContextManager[None]:
-        """For a check that may refuse what comes next, and might not on another day. A replay is refused again."""
+        """Encloses a check that may refuse what comes next, and might not on another day. A replay is refused again."""
         return nullcontext()
 
+    async def admit(self, name: str, check: Callable[[], Awaitable[None]]) -> None:
+        """Checks that the run `name`, whose steps these are, may begin. One that has begun is not checked again."""
+        await check()
+
     def preparing(self) -> AbstractContextManager[None]:
-        """For a slow wait between steps, during which another branch's question must not put the run to rest."""
+        """Encloses a slow wait between steps, during which another branch's question must not put the run to rest."""
         return nullcontext()
 
     async def try_again(self, name: str, lack: str, attempt: int) -> bool:
-        """The run lacks something that it requires. One that has been resumed waits for a person to mend that."""
+        """Says whether to look again for something that the run requires. A resumed run waits for a person first."""
+        return False
+
+    async def wait_for_rights(self, name: str, why: str, attempt: int) -> bool:
+        """Says whether to look up the caller's rights again. A durable run waits for a person first."""
         return False
 
     def branch(self, key: str) -> "Steps":
-        """The steps of one of several concurrent strands. `key` is the same on every replay, and used once."""
+        """Returns the steps of one of several concurrent branches. `key` is the same on every replay, and used once."""
         return self
 
-    def inside(self, name: str) -> "AbstractAsyncContextManager[Steps]":
-        """The steps of the run `name`, which the step in progress has started by calling it as a tool."""
+    def inside(self, name: str, given: object, *, by_name: bool) -> "AbstractAsyncContextManager[Steps]":
+        """Gives the steps of the run `name`, which the step in progress has started with `given`.
+
+        `by_name` says that it was called as a tool, which may be all that the step does.
+        """
         return nullcontext(self)
 
     async def ask(self, name: str, message: str, schema: Json, context: CallContext) -> Json | None:
-        """Wait for a person to fill in a form. None means that they declined.
+        """Waits for a person to fill in a form. None means that they declined.
 
         Directly, that takes a host which can be asked (see `Host.can`), and otherwise raises `ProtocolError`.
         """

@@ -1,45 +1,35 @@
-"""Finished steps, kept by DBOS.
+"""What DBOS keeps for a project: its runs' finished steps, and the tickets of those that are ready.
 
-Each stretch of a run between two waits or crashes is a segment: one DBOS workflow, `<run>.<n>`, with a DBOS step for
-each step that finished in it. DBOS numbers steps by start order, which parallel strands do not repeat, so a replay
-finds them by name. A run goes on in a new segment, never by DBOS's own recovery, whose queue would hand it to any
-process on the store, of whatever project.
+DBOS numbers steps by start order, which parallel branches do not repeat, so a replay finds them by name. That is why a
+run goes on in a new segment, `<run>.<n>`, and not in a recovered one.
 """
 
 import asyncio
 import contextlib
-import contextvars
-import secrets
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, SetWorkflowID
+import sqlalchemy as sa
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 
-from requisite_hub._runtime import portal
+from requisite_hub._runtime import files, portal
 from requisite_hub._runtime.codec import Json, decode
-from requisite_hub.errors import LimitError
-from requisite_hub.runs.questions import RunError
-from requisite_hub.runs.records import Claim
+from requisite_hub.runs import dbos_process
+from requisite_hub.runs.transitions import Claim, Row
 from requisite_hub.store.database import Database, translated
+from requisite_hub.store.errors import until_it_works
 
+T = TypeVar("T")
 Keep = Callable[[str, str], "asyncio.Task[str]"]
 """Takes a step's key and its record as JSON text. The task fails if the segment is no longer this hub's."""
 
-_SCHEMA = "hub_dbos"
-_VERSION = "1"
-"""Pinned: by default it is a hash of the source and of DBOS's own version."""
-TURN_SECONDS = 300
-_opening: dict[str, tuple[asyncio.Future[contextvars.Context], asyncio.Event]] = {}
+_DELETED_AT_ONCE = 1000
 
 
-@DBOS.workflow(name="requisite_hub.segment")
-async def _segment(name: str) -> None:
-    """Lends its DBOS context to the checkpoints. Users' code runs outside it, and so steps can nest."""
-    opened, closed = _opening.pop(name)
-    opened.set_result(contextvars.copy_context())
-    await closed.wait()
+class Checkpoint(NamedTuple):
+    segment: int
+    key: str
+    record: Json
 
 
 def _given(record: str) -> str:
@@ -47,168 +37,118 @@ def _given(record: str) -> str:
     return record
 
 
-class _Process:
-    """DBOS is one per process and has one database. Hubs with different ones take turns."""
-
-    def __init__(self) -> None:
-        self.url: str | None = None
-        self.users = 0
-        self.changed = asyncio.Condition()
-
-    async def enter(self, url: str) -> None:
-        async with self.changed:
-            try:
-                async with asyncio.timeout(TURN_SECONDS):
-                    await self.changed.wait_for(lambda: self.url == url or not self.users)
-            except TimeoutError:
-                raise LimitError(
-                    f"Another hub in this process has had durable runs going on another store for {TURN_SECONDS} s. "
-                    "Give both hubs the same `store`, or a process each."
-                ) from None
-            if self.url != url:
-                await self._stop()
-                with translated(url):
-                    await _prepare(url)
-                    await portal.in_thread(_launch, url)
-                self.url = url
-            self.users += 1
-
-    async def leave(self) -> None:
-        async with self.changed:
-            self.users -= 1
-            self.changed.notify_all()
-
-    async def close(self, url: str) -> None:
-        async with self.changed:
-            if self.url == url and not self.users:
-                await self._stop()
-
-    async def _stop(self) -> None:
-        if self.url:
-            self.url = None
-            # DBOS has made its own threads the loop's default ones, and is about to end them.
-            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
-            await portal.in_thread(DBOS.destroy)
-
-
-_process = _Process()
-
-
-async def _prepare(url: str) -> None:
-    """Make an SQLite file private and switch it to WAL, before DBOS opens it."""
-    database = Database(url)
-    if database.is_sqlite:
-        await database.open("checkpoints", ())
-        await database.close()
-
-
-def _launch(url: str) -> None:
-    executor = secrets.token_hex(8)  # A new one, so that DBOS recovers nothing by itself.
-    DBOS(
-        config={
-            "name": "requisite-hub",
-            "system_database_url": url,
-            "dbos_system_schema": _SCHEMA,
-            "application_version": _VERSION,
-            "executor_id": executor,
-            "serializer": DBOSPortableJSONSerializer(),
-            "log_level": "CRITICAL",  # It logs a traceback for each takeover. Real faults are raised to us.
-            "notification_listener_polling_interval_sec": 0.1,  # It polls for nothing, and closing waits for it.
-            "sys_db_pool_size": 8,
-            "max_executor_threads": 32,
-        }
-    )
-    if DBOS.executor_id != executor:
-        raise RunError("This program uses DBOS itself, and a process has only one. Serve durable runs from another.")
-    try:
-        DBOS.launch()
-    except BaseException:
-        DBOS.destroy()
-        raise
-
-
-def _names(run: str, segments: int) -> list[str]:
-    return [f"{run}.{number}" for number in range(1, segments + 1)]
+def _ticket_id(run: str, number: int) -> str:
+    return f"{run}.ticket{number}"
 
 
 class Checkpoints:
     def __init__(self, url: str) -> None:
-        self._url = url
+        self._database = Database(url)
+        self.url = self._database.url
+        self._client: DBOSClient | None = None
 
-    @cached_property
-    def _client(self) -> DBOSClient:
-        """Unlike DBOS itself, there may be many."""
+    async def _with_client(self, work: Callable[[DBOSClient], T], otherwise: T) -> T:
+        """A client needs no turn. `otherwise` is the answer if DBOS has yet to make its tables."""
+
+        def use_client() -> T:
+            client = self._client = self._client or self._make_client()
+            return work(client) if client else otherwise
+
+        with translated(self.url):
+            return await portal.in_thread(use_client)
+
+    def _make_client(self) -> DBOSClient | None:
+        schema = None if self._database.is_sqlite else dbos_process.SCHEMA
+        if not sa.inspect(self._database.engine).has_table("workflow_status", schema):
+            return None
         return DBOSClient(
-            system_database_url=self._url,
-            dbos_system_schema=_SCHEMA,
+            system_database_engine=self._database.engine,
+            dbos_system_schema=dbos_process.SCHEMA,
+            application_name=dbos_process.APPLICATION,
             serializer=DBOSPortableJSONSerializer(),
-            system_database_pool_size=2,
             retry_connection_errors=False,
             lazy=True,
         )
 
-    async def _with_client(self, work: Callable[[DBOSClient], Any]) -> Any:
-        with translated(self._url):
-            return await portal.in_thread(work, self._client)
-
-    @contextlib.asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """DBOS is running on this database inside the block."""
-        await _process.enter(self._url)
-        try:
-            yield
-        finally:
-            await _process.leave()
+    def turn(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return dbos_process.process.turn(self.url)
 
     @contextlib.asynccontextmanager
     async def segment(self, claim: Claim) -> AsyncIterator[Keep]:
-        """Needs a `turn`."""
-        name, loop = f"{claim.run}.{claim.segment}", asyncio.get_running_loop()
-        opened, closed = _opening[name] = loop.create_future(), asyncio.Event()
-        ended = portal.spawn(self._hold(name, opened))
-        try:
-            context = await asyncio.shield(opened)
+        """Opens a segment. It needs a `turn`."""
+
+        async def record_step(key: str, record: str) -> str:
+            with translated(self.url):
+                step: Coroutine[Any, Any, str] = DBOS.run_step_async({"name": key}, _given, record)
+                return await step
+
+        async with dbos_process.open_segment(f"{claim.run}.{claim.segment}") as context:
 
             def keep(key: str, record: str) -> "asyncio.Task[str]":
-                step: Coroutine[Any, Any, str] = DBOS.run_step_async({"name": key}, _given, record)
-                return loop.create_task(step, context=context.copy())
+                return asyncio.create_task(until_it_works(lambda: record_step(key, record)), context=context.copy())
 
             yield keep
-        finally:
-            closed.set()
-            await asyncio.wait([ended])
-
-    async def _hold(self, name: str, opened: asyncio.Future[contextvars.Context]) -> None:
-        try:
-            with SetWorkflowID(name):
-                await _segment(name)
-        except Exception as error:  # Once it has opened, this only says that another hub has taken over.
-            if not opened.done():
-                opened.set_exception(error)
-        finally:
-            _opening.pop(name, None)
-            opened.cancel()
 
     async def fence(self, claim: Claim) -> None:
-        """See that the segment before this one keeps nothing more, should its hub be alive after all."""
-        await self._with_client(lambda client: client.cancel_workflow(f"{claim.run}.{claim.segment - 1}"))
+        """Sees that the segment before this one keeps nothing more, should its hub be alive after all."""
+        await self._with_client(lambda client: client.cancel_workflow(f"{claim.run}.{claim.segment - 1}"), None)
 
-    async def read(self, run: str, segments: int) -> dict[str, Json]:
-        """The finished steps by key, in the order in which they finished."""
+    async def read(self, run: str, segments: int) -> list[Checkpoint]:
+        """Returns the finished steps, in the order in which they finished."""
 
-        def read(client: DBOSClient) -> dict[str, Json]:
-            steps = (step for name in _names(run, segments) for step in client.list_workflow_steps(name))
-            return {step["function_name"]: decode(str(step["output"])) for step in steps}
+        def read(client: DBOSClient) -> list[Checkpoint]:
+            return [
+                Checkpoint(number, step["function_name"], decode(str(step["output"])))
+                for number in range(1, segments + 1)
+                for step in client.list_workflow_steps(f"{run}.{number}")
+            ]
 
-        return await self._with_client(read) if segments else {}
+        return await self._with_client(read, []) if segments else []
 
-    async def delete(self, runs: Iterable[tuple[str, int]]) -> None:
-        names = [name for run, segments in runs for name in _names(run, segments)]
-        await self._with_client(lambda client: client.delete_workflows(names))
+    async def enqueue(self, rows: Sequence[Row], queue: str) -> None:
+        """Puts the latest ticket of each run on a queue, in its caller's partition. It needs a `turn`."""
 
-    def disconnect(self) -> None:
-        if client := vars(self).pop("_client", None):
-            client.destroy()
+        def enqueue(client: DBOSClient) -> None:
+            with self._database.engine.begin() as connection:
+                for row in rows:
+                    options: EnqueueOptions = {
+                        "workflow_name": dbos_process.TICKET,
+                        "workflow_id": _ticket_id(row.id, row.tickets),
+                        "queue_name": queue,
+                        "queue_partition_key": files.fingerprint(row.caller),
+                        "app_version": dbos_process.VERSION,
+                    }
+                    client.enqueue_in_transaction(connection, options, queue, row.id)
 
-    async def close(self) -> None:
-        await _process.close(self._url)
+        await self._with_client(enqueue, None)
+
+    async def still_queued(self, rows: Sequence[Row]) -> set[str]:
+        """Returns the ids of the runs whose latest ticket no hub has drawn."""
+        runs = {_ticket_id(row.id, row.tickets): row.id for row in rows}
+
+        def look(client: DBOSClient) -> set[str]:
+            found = client.list_workflows(
+                workflow_ids=list(runs), status="ENQUEUED", load_input=False, load_output=False
+            )
+            return {runs[ticket.workflow_id] for ticket in found}
+
+        return await self._with_client(look, set())
+
+    async def delete(self, rows: Iterable[Row]) -> None:
+        names = []
+        for row in rows:
+            names += [f"{row.id}.{number}" for number in range(1, row.segment + 1)]
+            names += [_ticket_id(row.id, number) for number in range(1, row.tickets + 1)]
+
+        def delete(client: DBOSClient) -> None:
+            for start in range(0, len(names), _DELETED_AT_ONCE):
+                client.delete_workflows(names[start : start + _DELETED_AT_ONCE])
+
+        await self._with_client(delete, None)
+
+    async def delete_segment(self, claim: Claim) -> None:
+        await self._with_client(lambda client: client.delete_workflow(f"{claim.run}.{claim.segment}"), None)
+
+    async def disconnect(self) -> None:
+        """Drops the connections. The next use makes new ones."""
+        await self._database.close()

@@ -1,7 +1,5 @@
 """Finds the version of an agent or workflow that a run began with."""
 
-from typing import TYPE_CHECKING
-
 from pydantic import ValidationError
 
 from requisite_hub._runtime import files
@@ -9,9 +7,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.config.settings import Settings
 from requisite_hub.core.runs import Runnable
 from requisite_hub.errors import HubError
-
-if TYPE_CHECKING:
-    from requisite_hub.runs.service import Runs
+from requisite_hub.runs.needs import RunNeeds
 
 
 def fingerprint(runnable: Runnable) -> str:
@@ -19,39 +15,52 @@ def fingerprint(runnable: Runnable) -> str:
 
 
 class Definitions:
-    def __init__(self, part: "Runs") -> None:
-        self._part = part
+    def __init__(self, needs: RunNeeds) -> None:
+        self._needs = needs
+        self.offered: dict[str, Runnable] = {}
+        """The durable agents and workflows that are published."""
         self._used: dict[str, Runnable] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self.offered or self._used)
+
     def remember(self, runnable: Runnable) -> str:
-        self._used[mark := fingerprint(runnable)] = runnable
+        mark = fingerprint(runnable)
+        self._used[mark] = runnable
         return mark
 
-    def known(self) -> set[str]:
-        return {fingerprint(runnable) for runnable in (*self._used.values(), *self._part.offered.values())}
-
-    def find(self, name: str, mark: str, written: Json) -> Runnable | None:
-        """The version with this fingerprint, or failing that the present one."""
-        present, used = self._part.offered.get(name), self._used.get(mark)
-        for found in (present, used):
+    def find(self, name: str, mark: str) -> Runnable | None:
+        """Returns the version with this fingerprint, if this hub has it."""
+        for found in (self.offered.get(name), self._used.get(mark)):
             if found and fingerprint(found) == mark:
                 return found
-        if (built := self._built(name, written)) and fingerprint(built) == mark:
-            self._used[mark] = built
-            return built
-        return present or used
+        return None
+
+    def rebuild(self, name: str, mark: str, written: Json) -> Runnable | None:
+        """Returns the version with this fingerprint, if it can be made from what the config said at the time."""
+        built = self._built(name, written)
+        if built is None or fingerprint(built) != mark:
+            return None
+        self._used[mark] = built
+        return built
+
+    def present(self, name: str, mark: str) -> Runnable | None:
+        """Returns what has taken the place of a version that is gone."""
+        return self.offered.get(name) or self._used.get(mark)
 
     def written(self, name: str) -> Json:
-        """What the config says of this and its members. It is kept with a run, which can then outlast an edit."""
-        settings = self._part.needs.config.settings
+        """Returns what the config says of this and its members. A run keeps that, and so can outlast an edit."""
+        settings = self._needs.config.settings
         kept: Json = {"agents": {}, "workflows": {}}
         wanted = [name]
         while wanted:
             name = wanted.pop()
             for section, entries in kept.items():
-                if name not in entries and (entry := getattr(settings, section).get(name)):
+                entry = getattr(settings, section).get(name)
+                if entry and name not in entries:
                     entries[name] = entry.model_dump(mode="json", by_alias=True, exclude_unset=True)
-                    wanted += [member for _, member in entry.members()] if section == "workflows" else []
+                    if section == "workflows":
+                        wanted += [member for _, member in entry.members()]
         return kept
 
     def _built(self, name: str, written: Json) -> Runnable | None:
@@ -61,7 +70,7 @@ class Definitions:
         built: dict[str, Runnable] = {}
 
         def member(name: str) -> Runnable | None:
-            published = self._part.needs.local.tools.get(name)
+            published = self._needs.local.tools.get(name)
             return built.get(name) or getattr(published, "runnable", None)
 
         try:

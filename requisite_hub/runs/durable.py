@@ -1,290 +1,295 @@
-"""Starts durable runs, takes up those that have no hub, and stores how each segment ends."""
+"""Runs the segments that this hub has claimed, and stores how each one ends."""
 
 import asyncio
 import contextlib
 import contextvars
 import functools
-import itertools
-import secrets
-import time
-from collections.abc import Coroutine
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from time import monotonic
 
-from requisite_hub._runtime import files, portal
+from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
-from requisite_hub.core.context import Approval, CallContext, Progress
-from requisite_hub.core.runs import Run, RunResult
-from requisite_hub.errors import ConfigError, HubError, LimitError, describe
-from requisite_hub.runs import failures, starts
+from requisite_hub.core.context import Approval, CallContext, Decision
+from requisite_hub.core.questions import Question, RunError
+from requisite_hub.core.runs import Run, Runnable, RunResult
+from requisite_hub.errors import HubError, describe
+from requisite_hub.runs import failures, transitions
+from requisite_hub.runs.absent_host import AbsentHost
+from requisite_hub.runs.answers import Answers
 from requisite_hub.runs.checkpoints import Checkpoints
-from requisite_hub.runs.definitions import Definitions, fingerprint
-from requisite_hub.runs.questions import Question, RunError, answer_of, held_id, verdict_of
-from requisite_hub.runs.records import RUNNING, STRANDED, Claim, Row
+from requisite_hub.runs.definitions import fingerprint
+from requisite_hub.runs.execution import RunExecutor
+from requisite_hub.runs.live import LiveRun, LiveRuns
+from requisite_hub.runs.needs import RunNeeds
+from requisite_hub.runs.questions import answer_of, held_id, is_held
+from requisite_hub.runs.records import Records
 from requisite_hub.runs.segment import Segment
 from requisite_hub.runs.starts import Start
-from requisite_hub.runs.steps import AbsentHost, DurableSteps
-from requisite_hub.runs.supervisor import Live
-from requisite_hub.runs.waits import Waits
-
-if TYPE_CHECKING:
-    from requisite_hub.runs.supervisor import Supervisor
+from requisite_hub.runs.steps import DurableSteps
+from requisite_hub.runs.tables import STRANDED
+from requisite_hub.runs.transitions import Claim, Row
+from requisite_hub.store.errors import StoreOutage, outlasts_outages, until_it_works
 
 CRASHES = 50
 """In a row. A run that kills its hub every time must not do so for ever."""
-DRAIN_SECONDS = 5
-_PUT_OFF = 10
+DRAIN_SECONDS = 30
+"""How long a closing hub waits for a write in flight, which is as long as it waits for any call."""
+_DRAIN_READS = 5
+_LETTING_GO = 3
 
 
 @dataclass
-class Audience:
-    """Who waits for a run in this process."""
+class Assignment:
+    """A segment that this hub has claimed, with all that it takes to run it."""
 
-    start: Start | None = None
-    progress: list[Progress] = field(default_factory=list)
-    outcome: "asyncio.Task[RunResult] | None" = None
-    """Has what the store cannot: the objects of the result, and the very exception."""
+    row: Row
+    claim: Claim
+    root: Runnable
+    """The agent or workflow that the run is of. For an item, `start` has the part of it to run."""
+    start: Start
+    within: contextvars.Context
+    changed: bool = False
+    """This hub has only another version than the one that the run began with."""
+
+
+@dataclass
+class Going:
+    assignment: Assignment
+    segment: Segment[RunResult]
+    run: Run | None = None
+    told: tuple[float | None, int] = (0.0, 0)
+    """The cost and tokens that the store has."""
 
 
 class Durable:
-    def __init__(self, supervisor: "Supervisor") -> None:
-        self._supervisor, self._needs, self._records = supervisor, supervisor.needs, supervisor.records
-        # DBOS has one database per process. With one file for all of a user's projects, a notebook's hubs share it.
-        own = self._needs.config.settings.store is not None
-        url = self._records.database.url if own else f"sqlite:///{files.state_folder() / 'checkpoints.db'}"
-        if url.endswith(":memory:"):
-            raise ConfigError(
-                "A run cannot be durable in a store that is in memory. Give `store` a file, or remove it."
-            )
-        self.checkpoints, self.definitions = Checkpoints(url), Definitions(supervisor.part)
-        self.audiences: dict[str, Audience] = {}
-        self.consulting: dict[tuple[str, str], asyncio.Task[None]] = {}
-        """The approvals that the hub's callback is deciding, by run and question."""
-        self._segments: dict[asyncio.Task[None], Segment[RunResult]] = {}
-        self._claiming: list[str] = []
-        self.retry_at: dict[str, float] = {}
-        """When to try again the runs that this hub could not go on with."""
-
-    @staticmethod
-    def new_id() -> str:
-        return secrets.token_hex(8)
-
-    async def start(self, run: str, start: Start) -> None:
-        """Returns once the run is in the store, after which it goes on whatever becomes of the caller."""
-        if self._supervisor.closing:
-            raise RunError("The hub is closing, so the run was not started. Try again.")
-        if self._is_full:
-            raise LimitError(
-                f"{len(self._segments)} durable runs are going on. Try again later, or raise runs.at_once."
-            )
-        stored = starts.to_json(start, run, self._needs) | {"written": self.definitions.written(start.runnable.name)}
-        now, runnable = time.time(), start.runnable
-        row = {"id": run, "name": runnable.name, "caller": start.context.caller.id, "started": now, "updated": now}
-        row |= {"state": RUNNING, "owner": self._supervisor.presence.id, "segment": 1, "start": stored}
-        row["definition"] = self.definitions.remember(runnable)
-        segment = self._segment(Claim(run, 1))
-        added: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-
-        async def begin() -> None:
-            try:
-                async with self.checkpoints.turn():
-                    self._supervisor.presence.arrive()
-                    await self._records.add([row])
-                    added.set_result(None)
-                    await self._run(segment, start)
-            except Exception as error:
-                if added.done():
-                    raise
-                added.set_exception(error)
-
-        self._launch(segment, begin(), start.within.copy())
-        await asyncio.shield(added)
-
-    async def take(self, brief: Row) -> bool:
-        """Go on with a run that has no live hub. False if it is not this hub's to take, or another was quicker."""
-        run, supervisor = brief.id, self._supervisor
-        audience = self.audiences.get(run)
-        start = audience.start if audience else None
-        if supervisor.closing or self._is_full or self._is_busy_with(brief):
-            return False
-        if (row := await self._records.get(run)) is None:
-            return False
-        runnable = start.runnable if start else self.definitions.find(row.name, row.definition, row.start["written"])
-        if runnable is None:
-            self._put_off(run)
-            return False
-        try:
-            start = start or starts.from_json(row.start, run, row.caller, runnable, self._needs)
-        except RunError as error:
-            self._put_off(run)
-            log.warning("Run %s is left to another hub: %s", run, error)
-            return False
-        supervisor.presence.arrive()
-        self._claiming.append(run)
-        try:
-            claim = await self._records.claim(brief, supervisor.presence.id)
-        finally:
-            self._claiming.remove(run)
-        if claim is None:
-            return False
-        segment = self._segment(claim)
-        self._launch(segment, self._resume(segment, start, brief), start.within.copy())
-        return True
-
-    def _put_off(self, run: str) -> None:
-        now = time.monotonic()
-        self.retry_at = {other: when for other, when in self.retry_at.items() if when > now} | {run: now + _PUT_OFF}
-
-    @property
-    def _is_full(self) -> bool:
-        return len(self._segments) >= self._needs.config.settings.runs.at_once
-
-    def _is_busy_with(self, row: Row) -> bool:
-        """Whether a segment is being set up or is running. The store shows either as this hub's."""
-        mine = row.owner == self._supervisor.presence.id
-        return mine and (row.id in self._claiming or any(s.claim.run == row.id for s in self._segments.values()))
-
-    async def _resume(self, segment: Segment[RunResult], start: Start, before: Row) -> None:
-        claim, records = segment.claim, self._records
-        if before.owner:
-            await self.checkpoints.fence(claim)
-        if (present := fingerprint(start.runnable)) != before.definition:
-            await records.ask(claim.run, id := held_id(), Question.of_change(before.name, present))
-            if not await records.park(claim, [id], STRANDED):
-                segment.halt("released")
-        elif before.owner and before.crashes >= CRASHES:
-            await self._fail(claim, RunError(f"The run was cut short {CRASHES} times in a row, so it was given up."))
-        else:
-            async with self.checkpoints.turn():
-                segment.finished = await self.checkpoints.read(claim.run, claim.segment - 1)
-                segment.marks = await records.marks(claim.run)
-                for row in await records.questions([claim.run], answered=True):
-                    segment.waits.take(row.id, row.answer)
-                    if row.question["kind"] == "approval" and verdict_of(row.answer) == "run":
-                        segment.granted.add(row.question["name"])
-                await self._run(segment, start)
-
-    def _segment(self, claim: Claim) -> Segment[RunResult]:
-        waits = Waits(claim.run, self._records, lambda id, question: self._posted(segment, id, question))
-        segment = Segment[RunResult](claim, self._records, waits)
-        return segment
-
-    def _launch(
-        self, segment: Segment[RunResult], work: Coroutine[Any, Any, None], within: contextvars.Context
+    def __init__(
+        self,
+        needs: RunNeeds,
+        executor: RunExecutor,
+        records: Records,
+        checkpoints: Checkpoints,
+        live: LiveRuns,
+        answers: Answers,
+        *,
+        on_end: Callable[[Row, Sequence[Row]], None],
     ) -> None:
-        run = segment.claim.run
+        """`on_end` is told of each segment that is over, and of the runs that are ready because of that."""
+        self._needs = needs
+        self._executor = executor
+        self._records = records
+        self._checkpoints = checkpoints
+        self._live = live
+        self._answers = answers
+        self._on_end = on_end
+        self.going: dict[Claim, Going] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
 
-        async def guarded() -> None:
-            try:
-                await work
-            except Exception as error:  # The run is still this hub's in the store, so a later tick takes it up.
-                log.error("Run %s was interrupted: %s", run, describe(error), exc_info=not isinstance(error, HubError))
-                self._put_off(run)
-            finally:
-                del self._segments[task]
-                self._let_go(segment)
-            if segment.stop == "released" and not self._supervisor.closing:
-                with contextlib.suppress(HubError):
-                    await self._supervisor.resume(run)
-
-        task = asyncio.create_task(guarded(), context=within)
-        self._segments[task] = segment
-        self._supervisor.wake()
-
-    def _let_go(self, segment: Segment[RunResult]) -> None:
-        live = self._supervisor.live.get(segment.claim.run)
-        if live and live.claim == segment.claim:
-            del self._supervisor.live[segment.claim.run]
-        self._supervisor.changed(segment.claim.run)
-
-    async def _run(self, segment: Segment[RunResult], start: Start) -> None:
-        claim, needs = segment.claim, self._needs
-        self._supervisor.live[claim.run] = Live(claim, segment.waits, lambda: segment.halt("lost"))
-        host = AbsentHost(segment, needs.config.settings.limits.question_timeout)
-        outer = start.context
-        context = CallContext(
-            outer.caller, outer.profile, host, functools.partial(self._report, claim.run), outer.relay
+    def launch(self, assignment: Assignment) -> None:
+        row, claim = assignment.row, assignment.claim
+        segment = Segment[RunResult](
+            row, claim, self._records, lambda id, question: self._posted(segment, id, question)
         )
-        context.depth, context.approver = outer.depth, host.approve
-        segment.revoked = functools.partial(starts.revoked, start, needs)
-        run = self._supervisor.part.runner.prepare(start.runnable, context, DurableSteps(segment), claim.run)
-        async with self.checkpoints.segment(claim) as keep:
+        if row.parent:  # Nobody has vouched for the caller by starting an item.
+            segment.confirmed_at = row.start["confirmed_at"]
+        going = self.going[claim] = Going(assignment, segment, told=(row.cost_usd or 0.0, row.tokens or 0))
+        self._live.here[row.id] = LiveRun(claim, segment.waits, lambda: segment.halt("lost"))
+        if self._live.closing:
+            segment.drain()
+        task = asyncio.create_task(self._see_through(going), context=assignment.within)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _see_through(self, going: Going) -> None:
+        row, claim = going.assignment.row, going.assignment.claim
+        outlasts_outages.set(True)
+        try:
+            await self._take_up(going)
+        except Exception as error:
+            log.error("Run %s was interrupted: %s", row.id, describe(error), exc_info=not isinstance(error, HubError))
+            if claim.segment == 1 and isinstance(error, HubError) and not isinstance(error, StoreOutage):
+                self._let_go(going, await self._fail(going, error, {}))
+            else:  # It is offered again at a later tick, and so not in a tight loop.
+                await self._change(transitions.release, claim, {"crashes": row.crashes + 1})
+        finally:
+            self._let_go(going, ())
+
+    def _let_go(self, going: Going, ready: Sequence[Row]) -> None:
+        row, claim = going.assignment.row, going.assignment.claim
+        if self.going.pop(claim, None):
+            if row.id in self._live.here and self._live.here[row.id].claim == claim:
+                del self._live.here[row.id]
+            self._on_end(row, ready)
+            if not (row.parent and ready):
+                self._live.changed(row.root)
+
+    async def _change(self, transition: Callable[..., list[Row]], *arguments: object) -> list[Row]:
+        return await until_it_works(lambda: self._records.change(transition, *arguments))
+
+    async def _take_up(self, going: Going) -> None:
+        row, claim = going.assignment.row, going.assignment.claim
+        async with self._checkpoints.turn():
+            if row.crashes:
+                await until_it_works(lambda: self._checkpoints.fence(claim))
+            if going.assignment.changed:
+                self._let_go(going, await self._strand(going))
+            elif row.crashes > CRASHES:
+                error = RunError(f"The run was cut short {CRASHES} times in a row, so it was given up.")
+                self._let_go(going, await self._fail(going, error, {}))
+            else:
+                if claim.segment > 1:
+                    await until_it_works(lambda: self._load(going.segment))
+                await self._run(going)
+
+    async def _strand(self, going: Going) -> list[Row]:
+        row, id = going.assignment.row, held_id()
+        question = Question.of_change(row.name, fingerprint(going.assignment.root))
+        await until_it_works(lambda: self._records.ask(row.root, row.id, id, question))
+        return await self._change(transitions.park, going.assignment.claim, row.root, [id], {"state": STRANDED})
+
+    async def _load(self, segment: Segment[RunResult]) -> None:
+        run = segment.claim.run
+        checkpoints = await self._checkpoints.read(run, segment.claim.segment - 1)
+        marks = await self._records.marks(run)
+        segment.load(checkpoints, segment.row.retried or {}, marks, await self._records.answers([run]))
+
+    async def _run(self, going: Going) -> None:
+        segment, start = going.segment, going.assignment.start
+        row, outer = segment.row, start.context
+        host = AbsentHost(segment, self._needs.config.settings.limits.question_timeout)
+        context = self._needs.callers.context(outer.caller).but(
+            profile=outer.profile,
+            host=host,
+            progress=functools.partial(self._live.report, row.root),
+            relay=outer.relay,
+            depth=outer.depth,
+            approver=host.approve,
+        )
+        run = going.run = self._executor.prepare(start.runnable, context, DurableSteps(segment), row.id, row.parent)
+        async with self._checkpoints.segment(segment.claim) as keep:
             body = await segment.run(self._execute(segment, start, run), keep)
-            await self._end(segment, body, run)
-            self._let_go(segment)
+            ready = await self._end(going, body, run)
+            self._let_go(going, ready)
+        if row.parent in self._live.here and not ready:  # Its batch may be over.
+            with contextlib.suppress(StoreOutage):
+                await self._answers.fetch([row.parent])
 
     async def _execute(self, segment: Segment[RunResult], start: Start, run: Run) -> RunResult:
-        asking, attempts = run.steps.branch("caller"), itertools.count()
-        while why := segment.revoked():
-            if not await asking.try_again(run.name, why, next(attempts)):
-                raise RunError(f"'{run.name}' cannot go on. {why}")
-        result = await self._supervisor.part.runner.execute(start.runnable, start.prompt, run, start.options)
+        if segment.claim.segment > 1 or segment.row.parent:
+            # An item goes on only while its caller may still have the run that it is part of.
+            whole = replace(run, name=segment.row.name, steps=run.steps.branch("caller"), context=run.context.but())
+            whole.context.run = whole
+            await self._executor.admit_step(whole)
+            self._needs.callers.renew(run.context)
+        result = await self._executor.execute(start.runnable, start.prompt, run, start.options, admitted=start.admitted)
         if segment.fault:
             raise segment.fault
         return result
 
-    async def _end(self, segment: Segment[RunResult], body: "asyncio.Task[RunResult]", run: Run) -> None:
-        claim, records = segment.claim, self._records
+    async def _end(self, going: Going, body: "asyncio.Task[RunResult]", run: Run) -> list[Row]:
+        segment, claim = going.segment, going.segment.claim
         error = None if body.cancelled() else body.exception()
-        spent: Json = {"cost_usd": run.ledger.cost_usd, "ending": {"artifacts": run.ledger.artifacts}}
-        if segment.finished and not run.ledger.trace:  # It was held before its replay, so the record knows better.
-            spent = {}
+        so_far = self._spent(going)
+        if run.ledger.trace or not segment.finished:  # If it was held before its replay, the record knows better.
+            so_far["ending"] = run.result("").to_json()
         if segment.stop == "parked":
-            if not await records.park(claim, segment.waits.open, **spent):
-                segment.stop = "released"
-        elif segment.stop == "released":
-            await records.update(claim, owner=None, **spent)
-        elif segment.stop or body.cancelled():
-            return
-        else:
-            if audience := self.audiences.get(claim.run):
-                audience.outcome = body
-            if error:
-                await self._fail(claim, error, **spent)
-            else:
-                result = replace(body.result(), messages=[]).to_json()  # The checkpoints have those.
-                await records.update(claim, state="done", owner=None, ended=time.time(), **spent | {"ending": result})
+            return await self._change(transitions.park, claim, segment.row.root, list(segment.waits.open), so_far)
+        if segment.stop == "released":
+            return await self._change(transitions.release, claim, so_far | {"crashes": 0})
+        if segment.stop or body.cancelled():
+            await self._after_loss(going, so_far)
+            return []
+        if audience := self._live.audiences.get(claim.run):
+            audience.outcome = body
+        if error:
+            return await self._fail(going, error, so_far)
+        result = replace(body.result(), messages=[]).to_json()  # The checkpoints have the messages.
+        return await self._change(
+            transitions.end, claim, segment.row.root, so_far | {"state": "done", "ending": result}
+        )
 
-    async def _fail(self, claim: Claim, error: BaseException, ending: Json | None = None, **more: object) -> None:
+    async def _after_loss(self, going: Going, so_far: Json) -> None:
+        """The run has been cancelled, erased or taken over, or a step could not be kept."""
+        row, claim = going.assignment.row, going.assignment.claim
+        await until_it_works(lambda: self._records.update_cancelled(claim, so_far))
+        await self._change(transitions.release, claim, {"crashes": row.crashes + 1})
+        if await until_it_works(lambda: self._records.get(row.id, brief=True)) is None:
+            await self._checkpoints.delete_segment(claim)
+
+    async def _fail(self, going: Going, error: BaseException, so_far: Json) -> list[Row]:
+        row = going.assignment.row
         if not isinstance(error, HubError):
-            log.error("Run %s failed", claim.run, exc_info=error)
-        ending = {**(ending or {}), "error": failures.to_json(error)}
-        await self._records.update(claim, state="failed", owner=None, ended=time.time(), ending=ending, **more)
+            log.error("Run %s failed", row.root, exc_info=error)
+        ending = {**so_far.get("ending", {}), "error": failures.to_json(error)}
+        values = so_far | {"state": "failed", "ending": ending}
+        return await self._change(transitions.end, going.assignment.claim, row.root, values)
 
-    def _report(self, run: str, done: float, total: float | None, message: str | None) -> None:
-        for progress in self.audiences[run].progress if run in self.audiences else ():
-            progress(done, total, message)
+    @staticmethod
+    def _spent(going: Going) -> Json:
+        """Returns what the run itself has spent, unless its replay has yet to reach what the store has."""
+        if going.run is None:
+            return {}
+        ledger, of_items = going.run.ledger, going.segment.of_items
+        cost = None if ledger.cost_usd is None else round(ledger.priced_usd - of_items.priced_usd, 10)
+        tokens = ledger.usage.total_tokens - of_items.usage.total_tokens
+        if tokens < going.told[1] or (cost is not None and cost < (going.told[0] or 0)):
+            return {}
+        return {"cost_usd": cost, "tokens": tokens}
+
+    async def tell_spending(self) -> None:
+        """Brings the store's costs up to date for the runs that are going on here."""
+        changed = []
+        for going in self.going.values():
+            spent = self._spent(going)
+            if spent and (spent["cost_usd"], spent["tokens"]) != going.told:
+                changed.append((going, spent))
+        await self._records.update([(going.segment.claim, spent) for going, spent in changed])
+        for going, spent in changed:
+            going.told = spent["cost_usd"], spent["tokens"]
 
     def _posted(self, segment: Segment[RunResult], id: str, question: Question) -> None:
-        run = segment.claim.run
-        self._needs.environment.events.emit(
-            "run_waiting", run=run, question=id, reason=question.kind, name=question.name
-        )
-        if question.kind == "approval" and self._needs.approvals.callback and (run, id) not in self.consulting:
-            self.consulting[run, id] = asyncio.create_task(self._consult(segment, id, question))
-        self._supervisor.changed(run)
+        root = segment.row.root
+        events = self._needs.environment.events
+        events.emit("run_waiting", run=root, question=id, reason=question.kind, name=question.name)
+        if question.kind == "approval" and not question.approved_by and self._needs.approvals.callback:
+            shown = Answers.shown_id(root, segment.row.id, id)
+            if (root, shown) not in self._live.consulting:
+                asked = replace(question, id=shown)
+                self._live.consulting[root, shown] = asyncio.create_task(self._consult(segment, asked))
+        self._live.changed(root)
 
-    async def _consult(self, segment: Segment[RunResult], id: str, question: Question) -> None:
-        run = segment.claim.run
+    async def _consult(self, segment: Segment[RunResult], question: Question) -> None:
+        row = segment.row
+        approval = Approval(question.name, question.arguments or {}, row.caller, row.root, question.source)
         try:
-            row = await self._supervisor.find(run, None)
-            approval = Approval(question.name, question.arguments or {}, row.caller, run)
             with segment.busy():  # The answer is near, so the run stays in memory.
-                if (verdict := await self._needs.approvals.ask(approval, CallContext())) is not None:
-                    await self._supervisor.answer(run, id, question, answer_of(verdict))
-        except HubError as error:
-            log.error("The approval for run %s was not kept: %s", run, error)
+                verdict = await self._needs.approvals.ask(approval, CallContext())
+                if verdict is not None:
+                    await until_it_works(lambda: self._answers.keep(row, question, answer_of(Decision.of(verdict))))
         finally:
-            del self.consulting[run, id]
-            self._supervisor.changed(run)
+            del self._live.consulting[row.root, question.id]
+            self._live.changed(row.root)
 
-    async def drain(self) -> None:
-        """Let the steps in flight finish, and leave their runs for another hub."""
-        await portal.stop(*self.consulting.values())
-        for stop in (Segment.drain, lambda segment: segment.halt("released")):
-            for segment in self._segments.values():
-                stop(segment)
-            if self._segments:
-                await asyncio.wait(self._segments, timeout=DRAIN_SECONDS)
-        await portal.stop(*self._segments)
+    async def drain(self) -> bool:
+        """Lets the steps in flight finish, and leaves their runs for another hub. False if the store did not let it."""
+        await portal.stop(*self._live.consulting.values())
+        for going in self.going.values():
+            going.segment.drain()
+        began = monotonic()
+        others_until = began + _DRAIN_READS
+        while self._tasks and monotonic() < min(began + DRAIN_SECONDS, others_until):
+            await asyncio.wait(self._tasks, timeout=0.25)
+            if self._is_writing():  # Its checkpoint has yet to be kept after it.
+                others_until = max(others_until, monotonic() + _LETTING_GO)
+        for going in self.going.values():
+            going.segment.halt("released")
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_LETTING_GO)
+        for task in self._tasks:
+            task.cancel()
+        return not self._tasks
+
+    def _is_writing(self) -> bool:
+        """A write that waits for a person in its middle is not about to finish."""
+        return any(going.segment.writing > sum(map(is_held, going.segment.waits.open)) for going in self.going.values())

@@ -6,7 +6,11 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import redact, redact_json
 from requisite_hub.errors import HubError, describe
 
-_MOVED = {"requisite_hub.core.errors": "requisite_hub.errors"}
+_MOVED = {
+    "requisite_hub.core.errors": "requisite_hub.errors",
+    "requisite_hub.runs.questions": "requisite_hub.core.questions",
+    "requisite_hub.store.database": "requisite_hub.store.errors",
+}
 """Where the errors of stored runs now live, by the module that a run recorded."""
 
 

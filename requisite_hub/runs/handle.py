@@ -1,176 +1,253 @@
-"""`hub.runs`."""
+"""`hub.runs`: a caller's runs, from Python."""
 
+import asyncio
+import builtins
 import math
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Literal, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.context import LOCAL
+from requisite_hub.core.questions import NO, Question, RunError
 from requisite_hub.core.runs import Binding, RunResult
-from requisite_hub.runs import views
-from requisite_hub.runs.questions import NO, RunError, question_of, yes
-from requisite_hub.runs.service import Runs as Service
+from requisite_hub.runs.service import Runs
+from requisite_hub.runs.views import RunDetails, RunRecord, RunState, ScheduleRecord
 
 if TYPE_CHECKING:
-    from requisite_hub.runs.supervisor import Supervisor
+    from requisite_hub.runs.desk import Desk
 
 T = TypeVar("T")
-Runs = list[Json]
-Status = Literal["running", "waiting", "done", "failed", "cancelled"]
+RunRecords = list[RunRecord]
 
 
 class RunsHandle:
-    """A caller's runs. The hub's own user, and a caller with an `admin` profile, have everyone's."""
+    """A caller's runs. The hub's own user, and a caller with an `admin` profile, have everyone's.
 
-    def __init__(self, service: Service, binding: Binding, *, resumes: bool = True) -> None:
+    Each method has an async twin whose name begins with `a`.
+    """
+
+    def __init__(self, service: Runs, binding: Binding, *, resumes: bool = True) -> None:
         """Without `resumes`, a run that has been answered is left for a serving hub to go on with."""
-        self._part = service
-        self._needs = service.needs
+        self._service = service
         self._binding = binding
         self._resumes = resumes
 
-    @property
-    def _caller(self) -> str | None:
+    async def _at_desk(self, work: Callable[["Desk"], Awaitable[T]]) -> T:
         context = self._binding.context()
-        return None if context.caller is LOCAL or context.profile.admin else context.caller.id
 
-    async def _on_hub(self, work: Callable[["Supervisor"], Awaitable[T]]) -> T:
         async def there() -> T:
-            supervisor = await self._part.supervisor()
-            await supervisor.refresh()
+            desk = await self._service.desk(context)
             try:
-                return await work(supervisor)
+                await desk.supervisor.refresh()
+                return await work(desk)
             finally:
-                if not self._needs.started():  # Then nothing else will close it.
-                    await supervisor.disconnect()
+                if not self._service.needs.started():  # Then nothing else will close it.
+                    await desk.supervisor.disconnect()
 
         return await portal.hop(there())
 
-    async def alist(self, limit: int = 50, *, status: Status | None = None) -> Runs:
-        """The latest runs first."""
-        if limit < 0 or status not in (None, "running", "waiting", "done", "failed", "cancelled"):
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        if asyncio._get_running_loop() is self._service.applications_loop:
+            self._service.applications_loop = None  # It is blocked by this very call, so no tool can run on it.
+        return portal.run(work)
+
+    def list(
+        self,
+        limit: int = 50,
+        *,
+        status: RunState | None = None,
+        caller: str | None = None,
+        name: str | None = None,
+        before: str | float | datetime | None = None,
+    ) -> RunRecords:
+        """Returns the latest runs first. `before` takes a time or, for the next page, the last run's id."""
+        return portal.run(self.alist(limit, status=status, caller=caller, name=name, before=before))
+
+    async def alist(
+        self,
+        limit: int = 50,
+        *,
+        status: RunState | None = None,
+        caller: str | None = None,
+        name: str | None = None,
+        before: str | float | datetime | None = None,
+    ) -> RunRecords:
+        """Does what `list` does, in async code."""
+        if limit < 0 or status not in (None, *get_args(RunState)):
             raise RunError("Give a limit of 0 or more, and a status of running, waiting, done, failed or cancelled.")
 
-        async def listing(supervisor: "Supervisor") -> Runs:
-            return await supervisor.described(await supervisor.records.latest(limit, self._caller, status))
+        async def listing(desk: "Desk") -> RunRecords:
+            bound: tuple[float, str] | None = None
+            if isinstance(before, str):
+                bound = (await desk.find(before, as_approver=True)).started, before
+            elif before is not None:
+                bound = before.timestamp() if isinstance(before, datetime) else before, ""
+            return await desk.latest(limit, status, caller, name, bound)
 
-        return await self._on_hub(listing)
+        return await self._at_desk(listing)
 
-    async def ashow(self, id: str) -> Json:
-        """The run with its `prompt`, `steps`, `artifacts`, and its `content` or `error`."""
+    def show(self, id: str) -> RunDetails:
+        """Returns a run, or an item of one, with its prompt, steps, items, answers, and its `content` or `error`."""
+        return portal.run(self.ashow(id))
 
-        async def show(supervisor: "Supervisor") -> Json:
-            row = await supervisor.find(id, self._caller)
-            (run,), ending = await supervisor.described([row]), row.ending or {}
-            steps = ending.get("steps", [])
-            if row.definition:
-                records = await (await supervisor.durable()).checkpoints.read(row.id, row.segment)
-                steps = [views.of_step(record) for record in records.values()]
-            return run | {
-                # The record has the cost as of the run's last rest or its end.
-                "cost_usd": views.cost_of(steps) if row.state in ("running", "cancelled") else row.cost_usd,
-                "prompt": row.start["prompt"],
-                "content": ending.get("content"),
-                "error": ending["error"]["message"] if "error" in ending else None,
-                "steps": sorted(steps, key=lambda step: step["started"]),
-                "artifacts": ending.get("artifacts", {}),
-            }
+    async def ashow(self, id: str) -> RunDetails:
+        """Does what `show` does, in async code."""
+        return await self._at_desk(lambda desk: desk.details(id))
 
-        return await self._on_hub(show)
-
-    async def aapprove(self, id: str, answer: Json | None = None, *, question: str | None = None) -> Json:
-        """Say yes to what the run waits for. `answer` fills in a form, and `question` picks one of several.
+    def approve(self, id: str, answer: Json | None = None, *, question: str | None = None) -> RunRecord:
+        """Says yes to what a run waits for. `answer` fills in a form, and `question` picks one of several.
 
         For a step whose outcome is unknown, yes means that it is run again.
         """
-        return await self._answer(id, question, lambda kind: yes({**_RETRY.get(kind, {}), **(answer or {})}))
+        return self._wait_for(self.aapprove(id, answer, question=question))
 
-    async def adeny(self, id: str, *, question: str | None = None) -> Json:
-        """Say no. For a step whose outcome is unknown, that means that it is skipped."""
-        return await self._answer(id, question, lambda _: NO)
+    async def aapprove(self, id: str, answer: Json | None = None, *, question: str | None = None) -> RunRecord:
+        """Does what `approve` does, in async code."""
+        if answer is not None and not isinstance(answer, dict):
+            raise RunError(f"`approve` takes a dictionary of fields, not {answer!r:.80}. To say no, use `deny`.")
 
-    async def _answer(self, id: str, question: str | None, answer_for: Callable[[str], Json]) -> Json:
-        async def answer(supervisor: "Supervisor") -> Json:
-            run = await self._current(supervisor, id)
-            waiting = [asked for asked in run["waiting_for"] if question in (None, asked["id"])]
+        def reply(asked: Question) -> Json:
+            return asked.reply(True if not answer and asked.kind != "question" else answer or {})
+
+        return await self._answer(id, question, reply, None)
+
+    def deny(self, id: str, *, question: str | None = None, reason: str | None = None) -> RunRecord:
+        """Says no, with a `reason` that the model is told. A step whose outcome is unknown is then skipped."""
+        return self._wait_for(self.adeny(id, question=question, reason=reason))
+
+    async def adeny(self, id: str, *, question: str | None = None, reason: str | None = None) -> RunRecord:
+        """Does what `deny` does, in async code."""
+        return await self._answer(id, question, lambda _: NO, reason)
+
+    async def _answer(
+        self, id: str, question: str | None, reply: Callable[[Question], Json], reason: str | None
+    ) -> RunRecord:
+        async def answer(desk: "Desk") -> RunRecord:
+            row = await desk.find(id, as_approver=True)
+            run = await desk.described(row)
             if not run["waiting_for"]:
                 raise RunError(f"Run {id} waits for nothing: its status is {run['status']}.")
-            if len(waiting) != 1:
+            meant = [Question(**asked) for asked in run["waiting_for"] if question in (None, asked["id"])]
+            if len(meant) != 1:
                 listed = "".join(f"\n- {asked['id']}: {asked['message']}" for asked in run["waiting_for"])
                 raise RunError(f"Say which question of run {id} this answers, with `question`:{listed}")
-            asked = question_of(waiting[0])
-            if self._resumes and run["durable"]:
-                await self._needs.start()
-            if not await supervisor.answer(id, waiting[0]["id"], asked, answer_for(asked.kind), resume=self._resumes):
+            if not await desk.answer(row, meant[0], reply(meant[0]), reason):
                 raise RunError(f"Someone else has just answered or cancelled run {id}. Look at it again.")
-            return await self._current(supervisor, id)
+            return await self._go_on(desk, id)
 
-        return await self._on_hub(answer)
+        return await self._at_desk(answer)
 
-    async def acancel(self, id: str) -> Json:
-        """Stop the run for good. What it has done stays done."""
+    async def _go_on(self, desk: "Desk", id: str) -> RunRecord:
+        row = await desk.supervisor.records.get(id, brief=True)
+        if row is None:
+            raise RunError(f"Run {id} has just been deleted.")
+        if self._resumes and row.definition and not row.ended:
+            await self._service.needs.start()
+            await desk.resume(row)
+        return await desk.described(row)
 
-        async def cancel(supervisor: "Supervisor") -> Json:
-            row = await supervisor.find(id, self._caller)
-            cancelled, run = await supervisor.cancel(row.id), await self._current(supervisor, id)
-            if not cancelled and run["status"] != "cancelled":
+    def retry(self, id: str) -> RunRecord:
+        """Takes a durable run that has failed on from its checkpoints. Only the steps that it failed of run again."""
+        return self._wait_for(self.aretry(id))
+
+    async def aretry(self, id: str) -> RunRecord:
+        """Does what `retry` does, in async code."""
+
+        async def retry(desk: "Desk") -> RunRecord:
+            await desk.retry(await desk.find(id))
+            return await self._go_on(desk, id)
+
+        return await self._at_desk(retry)
+
+    def cancel(self, id: str) -> RunRecord:
+        """Stops a run and its items for good. What they have done stays done."""
+        return portal.run(self.acancel(id))
+
+    async def acancel(self, id: str) -> RunRecord:
+        """Does what `cancel` does, in async code."""
+
+        async def cancel(desk: "Desk") -> RunRecord:
+            await desk.supervisor.answers.cancel((await desk.find(id)).id)
+            run = await desk.described(await desk.find(id))
+            if run["status"] != "cancelled":
                 raise RunError(f"Run {id} cannot be cancelled: its status is {run['status']}.")
             return run
 
-        return await self._on_hub(cancel)
+        return await self._at_desk(cancel)
 
-    async def aresult(self, id: str, timeout: float | None = None) -> RunResult:
-        """Wait until a durable run ends or waits for a person. If it has no live hub, this one goes on with it."""
+    def delete(self, id: str) -> None:
+        """Deletes a run that has ended, with its checkpoints. Its `key` can then start another."""
+        portal.run(self.adelete(id))
 
-        async def result(supervisor: "Supervisor") -> RunResult:
-            row = await supervisor.find(id, self._caller)
-            if row.definition is None:
-                raise RunError(f"Run {id} is not durable, so its result went to its caller. `show` has its content.")
-            await self._needs.start()
-            waiter = await self._part.waiter(row.id, self._binding.context())
-            return waiter.result(await waiter.follow(math.inf if timeout is None else timeout))
+    async def adelete(self, id: str) -> None:
+        """Does what `delete` does, in async code."""
 
-        return await self._on_hub(result)
+        async def delete(desk: "Desk") -> None:
+            row = await desk.find(id)
+            if not row.ended:
+                raise RunError(f"Run {id} has not ended. Cancel it first.")
+            await desk.supervisor.delete([row.id])
 
-    async def aresume(self) -> Runs:
-        """Go on with the durable runs that have no live hub, as a serving hub does by itself."""
+        await self._at_desk(delete)
 
-        async def resume(supervisor: "Supervisor") -> Runs:
-            await self._needs.start()
-            ours = [row for row in await supervisor.records.running() if self._caller in (None, row.caller)]
-            return await supervisor.described([row for row in ours if await supervisor.resume(row.id)])
+    def erase(self) -> None:
+        """Cancels and deletes all of this caller's own runs, and leaves none of their text in SQLite's files."""
+        portal.run(self.aerase())
 
-        return await self._on_hub(resume)
+    async def aerase(self) -> None:
+        """Does what `erase` does, in async code."""
 
-    async def _current(self, supervisor: "Supervisor", id: str) -> Json:
-        return (await supervisor.described([await supervisor.find(id, self._caller)]))[0]
+        async def erase(desk: "Desk") -> None:
+            await desk.supervisor.plain.erase(desk.context.caller.id)
+            await desk.erase()
 
-    def anyone_serving(self) -> bool:
-        """Whether a live hub of this project is there to take up its durable runs."""
-        timeout = self._needs.config.settings.runs.takeover
-        return portal.run(self._on_hub(lambda supervisor: supervisor.presence.anyone_serving(timeout)))
-
-    def list(self, limit: int = 50, *, status: Status | None = None) -> Runs:
-        return portal.run(self.alist(limit, status=status))
-
-    def show(self, id: str) -> Json:
-        return portal.run(self.ashow(id))
-
-    def approve(self, id: str, answer: Json | None = None, *, question: str | None = None) -> Json:
-        return portal.run(self.aapprove(id, answer, question=question))
-
-    def deny(self, id: str, *, question: str | None = None) -> Json:
-        return portal.run(self.adeny(id, question=question))
-
-    def cancel(self, id: str) -> Json:
-        return portal.run(self.acancel(id))
+        await self._at_desk(erase)
 
     def result(self, id: str, timeout: float | None = None) -> RunResult:
-        return portal.run(self.aresult(id, timeout))
+        """Waits until a durable run ends or waits for a person. If it has no live hub, this one goes on with it."""
+        return self._wait_for(self.aresult(id, timeout))
 
-    def resume(self) -> Runs:
-        return portal.run(self.aresume())
+    async def aresult(self, id: str, timeout: float | None = None) -> RunResult:
+        """Does what `result` does, in async code."""
 
+        async def result(desk: "Desk") -> RunResult:
+            row = await desk.find(id)
+            if row.definition is None:
+                raise RunError(f"Run {id} is not durable, so its result went to its caller. `show` has its content.")
+            waiter = await self._service.waiter(row.id, row.name, desk.context)
+            if timeout is None:
+                await desk.check_that_it_can_go_on(row, self._service.needs.config.settings.runs.takeover)
+            return waiter.outcome(await waiter.follow(math.inf if timeout is None else timeout))
 
-_RETRY: dict[str, Json] = {"outcome_unknown": {"then": "retry"}}
+        return await self._at_desk(result)
+
+    def resume(self) -> RunRecords:
+        """Goes on with the durable runs that have no live hub, as a serving hub does by itself, and returns them."""
+        return self._wait_for(self.aresume())
+
+    async def aresume(self) -> RunRecords:
+        """Does what `resume` does, in async code."""
+
+        async def resume(desk: "Desk") -> RunRecords:
+            await self._service.needs.start()
+            return await desk.resume_all()
+
+        return await self._at_desk(resume)
+
+    def schedules(self) -> builtins.list[ScheduleRecord]:
+        """Returns the agents and workflows that start by themselves as this caller, or all of them for an admin."""
+        return portal.run(self.aschedules())
+
+    async def aschedules(self) -> builtins.list[ScheduleRecord]:
+        """Does what `schedules` does, in async code."""
+
+        async def listing(desk: "Desk") -> list[ScheduleRecord]:
+            return [one for one in await desk.supervisor.schedules.listed() if desk.has(one["caller"])]
+
+        return await self._at_desk(listing)
+
+    def anyone_serving(self) -> bool:
+        """Returns whether a live hub of this project is there to take up its durable runs."""
+        timeout = self._service.needs.config.settings.runs.takeover
+        return portal.run(self._at_desk(lambda desk: desk.supervisor.presence.anyone_serving(timeout)))

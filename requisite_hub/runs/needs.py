@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from requisite_hub._runtime.seal import Seal
 from requisite_hub.config.loading import Config
@@ -27,3 +28,8 @@ class RunNeeds:
     @property
     def config(self) -> Config:
         return self.environment.config
+
+    @property
+    def schedules_marker(self) -> Path:
+        """A file that says that the store has schedules. A hub whose config has lost them all then deletes them."""
+        return self.config.state / "schedules"

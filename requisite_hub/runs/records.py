@@ -1,203 +1,244 @@
-"""One project's runs in the store. Each change of hands is one conditional statement, so only one hub can win it."""
+"""One project's runs in the store."""
 
-import contextlib
 import time
-from collections.abc import AsyncIterator, Collection, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.ext.asyncio import AsyncConnection
 
-from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub.runs.questions import HELD, Question
-from requisite_hub.runs.tables import MIGRATIONS, hubs, marks, questions, runs
-from requisite_hub.store.database import BUSY_SECONDS, Database, translated
+from requisite_hub.core.questions import Question
+from requisite_hub.runs.tables import BRIEF, ENDED, RUNNING, SCHEMA, STRANDED, marks, questions, runs
+from requisite_hub.runs.transitions import Claim, Row, holds, insert, is_ready, withdrawal
+from requisite_hub.store.database import Database
 
-RUNNING = "running"
-"""With no owner, it is there for a hub to take."""
-PARKED = "parked"
-"""It waits for an answer, and no hub spends anything on it."""
-STRANDED = "stranded"
-"""It waits for its definition to come back."""
-ENDED = ("done", "failed", "cancelled")
+P = ParamSpec("P")
+T = TypeVar("T")
 
-Row = sa.Row[Any]
-_MARK = "INSERT INTO run_marks (run, key) SELECT id, ? FROM runs WHERE id = ? AND segment = ? AND state = ?"
-_BRIEF = [column for column in runs.c if column.name not in ("start", "ending")]
-
-
-class Claim(NamedTuple):
-    """One hub's hold on a run. It lapses when the run ends or another segment begins."""
-
-    run: str
-    segment: int
+_BULK_SECONDS = 120
+"""For a statement whose time grows with the items of a run."""
+_CHUNK = 5000
+"""Statements take 32,766 values."""
+_MARK = """INSERT INTO run_marks (run, key)
+SELECT id, ? FROM runs WHERE id = ? AND segment = ? AND state = 'running' AND owner IS NOT NULL {lock}
+ON CONFLICT (run, key) DO UPDATE SET key = excluded.key"""
 
 
-def _holds(claim: Claim) -> sa.ColumnElement[bool]:
-    return sa.and_(runs.c.id == claim.run, runs.c.segment == claim.segment, runs.c.state == RUNNING)
+@dataclass(frozen=True)
+class RunFilter:
+    """Which runs to list. A field that is None does not narrow them."""
 
-
-def _withdrawal(run: str, which: sa.ColumnElement[bool]) -> sa.Delete:
-    return questions.delete().where(questions.c.run == run, questions.c.answer.is_(None), which)
+    viewer: str | None = None
+    """Their own runs, and those that wait for an approval by `viewers_profile`."""
+    viewers_profile: str | None = None
+    status: str | None = None
+    caller: str | None = None
+    name: str | None = None
+    before: tuple[float, str] | None = None
+    """A time of starting, and the id that breaks a tie."""
 
 
 class Records:
     def __init__(self, database: Database, project: str) -> None:
-        self.database, self.project = database, project
+        self.database = database
+        self.project = project
         self._ours = runs.c.project == project
-        self._insert = sqlite.insert if database.is_sqlite else postgresql.insert
-        self._mark = _MARK if database.is_sqlite else f"{_MARK.replace('?', '%s')} FOR SHARE"
+        self._mark = _MARK.format(lock="") if database.is_sqlite else _MARK.format(lock="FOR SHARE").replace("?", "%s")
 
-    @contextlib.asynccontextmanager
-    async def _begin(self) -> AsyncIterator[AsyncConnection]:
-        engine = await self.database.open("runs", MIGRATIONS)
-        with translated(self.database.url):
-            async with engine.begin() as connection:
-                yield connection
+    async def change(self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs a function, such as one of `transitions`, in a transaction."""
+        return await self.database.run(SCHEMA, lambda connection: work(connection, *args, **kwargs))
 
-    async def _rows(self, statement: sa.Executable, values: Json | None = None) -> Sequence[Row]:
-        async with self._begin() as connection:
-            result = await connection.execute(statement, values)
-            return result.all() if result.returns_rows else ()
+    async def change_many(
+        self, work: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Does what `change` does, with time for all the items of a run."""
+        return await self.database.run(
+            SCHEMA, lambda connection: work(connection, *args, **kwargs), seconds=_BULK_SECONDS
+        )
+
+    async def rows(self, statement: sa.Executable) -> Sequence[Row]:
+        return await self.change(_rows, statement)
 
     async def add(self, rows: list[Json]) -> None:
-        async with self._begin() as connection:
-            statement = self._insert(runs).on_conflict_do_nothing()
-            await connection.execute(statement, [{**row, "project": self.project} for row in rows])
+        """Stores the runs that are not there already."""
+        new = [self.new_row(row) for row in rows]
+        await self.change(lambda connection: connection.execute(insert(connection, runs).on_conflict_do_nothing(), new))
+
+    async def add_one(self, values: Json) -> Row:
+        """Stores a run unless one has its id, and returns the one that is stored."""
+
+        def add(connection: sa.Connection) -> Row:
+            statement = insert(connection, runs).on_conflict_do_nothing().returning(*BRIEF)
+            added = connection.execute(statement, self.new_row(values)).first()
+            return added or connection.execute(sa.select(runs).where(runs.c.id == values["id"])).one()
+
+        return await self.change(add)
+
+    async def take_back(self, run: str, started: float) -> None:
+        await self.rows(runs.delete().where(runs.c.id == run, runs.c.started == started))
+
+    def new_row(self, values: Json) -> Json:
+        """Returns the values of a run that is ready and has spent nothing, unless they say otherwise."""
+        now = time.time()
+        usual = {"project": self.project, "root": values["id"], "state": RUNNING, "cost_usd": 0.0}
+        return {**usual, "started": now, "updated": now, **values}
 
     async def get(self, run: str, *, brief: bool = False) -> Row | None:
-        found = await self._rows(sa.select(*(_BRIEF if brief else runs.c)).where(self._ours, runs.c.id == run))
+        found = await self.rows(sa.select(*(BRIEF if brief else runs.c)).where(self._ours, runs.c.id == run))
         return found[0] if found else None
 
-    async def latest(self, limit: int, caller: str | None, status: str | None) -> Sequence[Row]:
-        query = sa.select(*_BRIEF).where(self._ours).order_by(runs.c.started.desc()).limit(limit)
-        if caller is not None:
-            query = query.where(runs.c.caller == caller)
-        if status in ENDED:
-            query = query.where(runs.c.state == status)
-        elif status:
-            asks = sa.exists().where(questions.c.run == runs.c.id, questions.c.answer.is_(None))
-            query = query.where(runs.c.ended.is_(None), asks if status == "waiting" else ~asks)
-        return await self._rows(query)
+    async def latest(self, limit: int, which: RunFilter) -> Sequence[Row]:
+        asks = sa.exists().where(questions.c.root == runs.c.id, questions.c.answer.is_(None))
+        query = sa.select(*BRIEF).where(self._ours, runs.c.parent.is_(None))
+        if which.viewer is not None:
+            theirs: sa.ColumnElement[bool] = runs.c.caller == which.viewer
+            if which.viewers_profile:
+                theirs |= runs.c.ended.is_(None) & asks.where(questions.c.approved_by == which.viewers_profile)
+            query = query.where(theirs)
+        if which.caller is not None:
+            query = query.where(runs.c.caller == which.caller)
+        if which.name is not None:
+            query = query.where(runs.c.name == which.name)
+        if which.before:
+            query = query.where(sa.tuple_(runs.c.started, runs.c.id) < which.before)
+        if which.status in ENDED:
+            query = query.where(runs.c.state == which.status)
+        elif which.status:
+            query = query.where(runs.c.ended.is_(None), asks if which.status == "waiting" else ~asks)
+        return await self.rows(query.order_by(runs.c.started.desc(), runs.c.id.desc()).limit(limit))
 
     async def running(self) -> Sequence[Row]:
-        return await self._rows(sa.select(*_BRIEF).where(self._ours, runs.c.state == RUNNING))
+        """Returns the runs and items that a hub has or that are ready for one, those that came first first."""
+        return await self.rows(sa.select(*BRIEF).where(self._ours, runs.c.state == RUNNING).order_by(runs.c.updated))
+
+    async def running_plain(self) -> Sequence[Row]:
+        return await self.rows(
+            sa.select(*BRIEF).where(self._ours, runs.c.state == RUNNING, runs.c.definition.is_(None))
+        )
+
+    async def running_in(self, root: str) -> Sequence[Row]:
+        return await self.rows(sa.select(*BRIEF).where(runs.c.root == root, runs.c.state == RUNNING))
 
     async def stranded(self) -> Sequence[Row]:
-        return await self._rows(sa.select(*_BRIEF).where(self._ours, runs.c.state == STRANDED))
+        return await self.rows(sa.select(*BRIEF).where(self._ours, runs.c.state == STRANDED))
 
-    async def claim(self, row: Row, owner: str) -> Claim | None:
-        """Begin the next segment, unless the run has moved on since `row` was read."""
-        same = [runs.c[key] == getattr(row, key) for key in ("id", "segment", "state", "definition", "owner")]
-        crashes = row.crashes + 1 if row.owner else 0
-        change = {"state": RUNNING, "owner": owner, "segment": row.segment + 1, "crashes": crashes}
-        async with self._begin() as connection:
-            if not (await connection.execute(runs.update().where(*same).values(change))).rowcount:
-                return None
-            # The other questions stay open, since the replay is about to ask them again.
-            await connection.execute(_withdrawal(row.id, questions.c.id.startswith(HELD)))
-        return Claim(row.id, row.segment + 1)
+    async def tree(self, root: str, *, brief: bool = False) -> Sequence[Row]:
+        """Returns a run and its items, each batch in order."""
+        query = sa.select(*(BRIEF if brief else runs.c)).where(runs.c.root == root)
+        return await self.change_many(_rows, query.order_by(runs.c.started, runs.c.batch, runs.c.position))
 
-    async def update(self, claim: Claim, **values: object) -> bool:
-        statement = runs.update().where(_holds(claim)).values({"updated": time.time(), **values})
-        return bool(await self._rows(statement.returning(runs.c.id)))
+    async def outcomes(self, batch: str) -> Sequence[Row]:
+        query = sa.select(runs.c.id, runs.c.state, runs.c.ending).where(runs.c.batch == batch)
+        return await self.change_many(_rows, query.order_by(runs.c.position))
 
-    async def park(self, claim: Claim, awaited: Collection[str], state: str = PARKED, **values: object) -> bool:
-        """Let go of a run that waits. False if an answer has just come, so that it is there to be taken again."""
-        change = {"state": state, "owner": None, "updated": time.time(), **values}
-        answered = questions.c.run == claim.run, questions.c.id.in_(list(awaited)), questions.c.answer.is_not(None)
-        async with self._begin() as connection:
-            # This locks the run's row, as `answer` does, so neither can miss the other.
-            held = (await connection.execute(runs.update().where(_holds(claim)).values(change))).rowcount
-            if held and await connection.scalar(sa.select(sa.exists().where(*answered))):
-                await connection.execute(runs.update().where(runs.c.id == claim.run).values(state=RUNNING))
-                return False
-            if held:
-                await connection.execute(_withdrawal(claim.run, questions.c.id.not_in(list(awaited))))
-        return True
+    async def spent_by_items(self, roots: Collection[str]) -> dict[str, Row]:
+        """Returns the `items`, those that are `priced`, and their `cost_usd` and `tokens`, for runs that have any."""
+        sums = sa.select(
+            runs.c.root,
+            sa.func.count().label("items"),
+            sa.func.count(runs.c.cost_usd).label("priced"),
+            sa.func.sum(runs.c.cost_usd).label("cost_usd"),
+            sa.func.sum(runs.c.tokens).label("tokens"),
+        )
+        query = sums.where(runs.c.id != runs.c.root).group_by(runs.c.root)
+        return {row.root: row for row in await self._among(query, runs.c.root, roots)}
 
-    async def cancel(self, run: str) -> bool:
-        now = time.time()
-        statement = runs.update().where(self._ours, runs.c.id == run, runs.c.ended.is_(None))
-        change = {"state": "cancelled", "owner": None, "ended": now, "updated": now}
-        return bool(await self._rows(statement.values(change).returning(runs.c.id)))
+    async def _among(
+        self, query: "sa.Select[*tuple[Any, ...]]", column: sa.Column[str], ids: Collection[str]
+    ) -> list[Row]:
+        listed = list(ids)
+        found: list[Row] = []
+        for start in range(0, len(listed), _CHUNK):
+            found += await self.rows(query.where(column.in_(listed[start : start + _CHUNK])))
+        return found
+
+    async def update(self, changes: Sequence[tuple[Claim, Json]]) -> None:
+        """Changes the runs whose claims still hold."""
+
+        def update(connection: sa.Connection) -> None:
+            for claim, values in changes:
+                connection.execute(runs.update().where(holds(claim)).values({"updated": time.time(), **values}))
+
+        if changes:
+            await self.change(update)
+
+    async def update_cancelled(self, claim: Claim, values: Json) -> None:
+        """Records what a run had spent when it heard that it was cancelled."""
+        last = runs.c.id == claim.run, runs.c.segment == claim.segment, runs.c.state == "cancelled"
+        await self.rows(runs.update().where(*last).values(values))
+
+    async def release(self, hubs: Collection[str], *, crashed: bool) -> None:
+        """Makes the durable runs of these hubs ready for others."""
+        held = runs.c.state == RUNNING, runs.c.owner.in_(list(hubs)), runs.c.definition.is_not(None)
+        await self.rows(
+            runs.update().where(self._ours, *held).values(owner=None, crashes=runs.c.crashes + int(crashed))
+        )
+
+    async def issue_tickets(self, ready: Sequence[Row], queue: str) -> list[Row]:
+        """Notes a new ticket for each run that is as it was read, and returns those runs."""
+
+        def issue(connection: sa.Connection) -> list[Row]:
+            issued: list[Row] = []
+            for row in ready:
+                same = runs.update().where(runs.c.id == row.id, runs.c.tickets == row.tickets, is_ready())
+                issued += connection.execute(same.values(queue=queue, tickets=row.tickets + 1).returning(*BRIEF))
+            return issued
+
+        return await self.change(issue)
+
+    async def hand_back(self, run: str) -> None:
+        """Notes that a ready run's ticket is spent."""
+        await self.rows(runs.update().where(runs.c.id == run, is_ready()).values(queue=None))
 
     async def mark(self, claim: Claim, key: str) -> bool:
-        """False if the claim has lapsed: then the write must not be sent."""
-        engine = self._for_marks
-
-        def mark() -> bool:
-            with translated(self.database.url), engine.connect() as connection:
-                return connection.exec_driver_sql(self._mark, (key, *claim, RUNNING)).rowcount == 1
-
-        return await portal.in_thread(mark)
-
-    @cached_property
-    def _for_marks(self) -> sa.Engine:
-        """Every write waits for its mark. This makes one trip to a thread, where the async engine makes seven."""
-        url = self.database.url.replace("postgresql://", "postgresql+psycopg://", 1)
-        waits = {"timeout": BUSY_SECONDS} if self.database.is_sqlite else {}
-        return sa.create_engine(url, connect_args=waits, isolation_level="AUTOCOMMIT", pool_reset_on_return=None)
-
-    async def disconnect(self) -> None:
-        if engine := vars(self).pop("_for_marks", None):
-            engine.dispose()
-        await self.database.close()
+        """Returns False if the claim has lapsed: then the write must not be sent."""
+        return await self.change(lambda connection: connection.exec_driver_sql(self._mark, (key, *claim)).rowcount == 1)
 
     async def unmark(self, claim: Claim, key: str) -> None:
-        held = sa.select(runs.c.id).where(_holds(claim)).with_for_update(read=True)
-        await self._rows(marks.delete().where(marks.c.run.in_(held), marks.c.key == key))
+        held = sa.select(runs.c.id).where(holds(claim)).with_for_update(read=True)
+        await self.rows(marks.delete().where(marks.c.run.in_(held), marks.c.key == key))
 
     async def marks(self, run: str) -> set[str]:
-        return {row.key for row in await self._rows(sa.select(marks.c.key).where(marks.c.run == run))}
+        return {row.key for row in await self.rows(sa.select(marks.c.key).where(marks.c.run == run))}
 
-    async def ask(self, run: str, id: str, question: Question) -> None:
-        row = {"run": run, "id": id, "asked": time.time(), "question": vars(question)}
-        await self._rows(self._insert(questions).values(row).on_conflict_do_nothing())
+    async def ask(self, root: str, run: str, id: str, question: Question) -> None:
+        row = {"root": root, "run": run, "id": id, "asked": time.time(), "question": question.to_json()}
+        row["approved_by"] = question.approved_by
+        await self.change(
+            lambda connection: connection.execute(insert(connection, questions).values(row).on_conflict_do_nothing())
+        )
 
     async def withdraw(self, run: str, id: str) -> None:
-        await self._rows(_withdrawal(run, questions.c.id == id))
+        await self.rows(withdrawal(run, questions.c.id == id))
 
-    async def questions(self, of: Collection[str], *, answered: bool) -> list[Row]:
-        state = questions.c.answer.is_not(None) if answered else questions.c.answer.is_(None)
-        query, ids = sa.select(questions).where(state).order_by(questions.c.asked), list(of)
-        chunks = (ids[start : start + 5000] for start in range(0, len(ids), 5000))  # Statements take 32,766 values.
-        return [row for chunk in chunks for row in await self._rows(query.where(questions.c.run.in_(chunk)))]
+    async def answers(self, of: Collection[str]) -> list[Row]:
+        """Returns the answered questions and waits of these runs or items."""
+        return await self._among(sa.select(questions).where(questions.c.answer.is_not(None)), questions.c.run, of)
 
-    async def answer(self, run: str, id: str, answer: Json, **values: object) -> bool:
-        """Keep the first answer, and wake the run. False if it has ended, or the question is not open."""
-        asleep = runs.c.state.in_((PARKED, STRANDED))
-        change = {"state": sa.case((asleep, RUNNING), else_=runs.c.state), "updated": time.time(), **values}
-        still_open = questions.c.run == run, questions.c.id == id, questions.c.answer.is_(None)
-        async with self._begin() as connection:
-            woken = runs.update().where(runs.c.id == run, runs.c.ended.is_(None)).values(change)
-            for statement in (woken, questions.update().where(*still_open).values(answer=answer)):
-                if not (await connection.execute(statement)).rowcount:
-                    await connection.rollback()
-                    return False
-        return True
+    async def questions(self, roots: Collection[str], *, answered: bool) -> list[Row]:
+        """Returns what these runs and their items have asked people, in order."""
+        query = sa.select(questions).order_by(questions.c.asked)
+        if answered:
+            query = query.where(questions.c.answer.is_not(None))
+        else:
+            going = sa.exists().where(runs.c.id == questions.c.run, runs.c.ended.is_(None))
+            query = query.where(questions.c.answer.is_(None), going)
+        return await self._among(query, questions.c.root, roots)
 
     async def ended_before(self, when: float, limit: int) -> Sequence[Row]:
-        return await self._rows(sa.select(*_BRIEF).where(self._ours, runs.c.ended < when).limit(limit))
+        query = sa.select(*BRIEF).where(self._ours, runs.c.ended < when, runs.c.parent.is_(None))
+        return await self.rows(query.limit(limit))
 
-    async def delete(self, ids: Collection[str]) -> None:
-        await self._rows(runs.delete().where(runs.c.id.in_(ids)))
+    async def members(self, roots: Collection[str]) -> list[Row]:
+        """Returns these runs with their items."""
+        return await self._among(sa.select(*BRIEF), runs.c.root, roots)
 
-    async def beat(self, hub: str, *, serving: bool) -> None:
-        now = {"beat": time.time(), "serving": serving}
-        statement = self._insert(hubs).values(id=hub, project=self.project, **now)
-        await self._rows(statement.on_conflict_do_update(index_elements=["id"], set_=now))
+    async def delete(self, roots: Collection[str]) -> None:
+        await self.change_many(_rows, runs.delete().where(runs.c.root.in_(roots)))
 
-    async def hubs(self) -> Sequence[Row]:
-        return await self._rows(sa.select(hubs).where(hubs.c.project == self.project))
 
-    async def release(self, hub: str) -> None:
-        """Leave whatever durable runs the hub still has for others to take."""
-        held = runs.c.state == RUNNING, runs.c.owner == hub, runs.c.definition.is_not(None)
-        await self._rows(runs.update().where(self._ours, *held).values(owner=None))
-
-    async def forget_hub(self, hub: str) -> None:
-        await self._rows(hubs.delete().where(hubs.c.id == hub))
+def _rows(connection: sa.Connection, statement: sa.Executable) -> Sequence[Row]:
+    result = connection.execute(statement)
+    return result.all() if result.returns_rows else ()

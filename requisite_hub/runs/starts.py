@@ -1,17 +1,22 @@
 """What a durable run was started with, in a form that another process can start it from again."""
 
-import contextvars
 import json
-from dataclasses import dataclass, field
-from typing import Any
+import secrets
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
+from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.context import CallContext, Caller
+from requisite_hub.core.context import LOCAL, CallContext, Caller
 from requisite_hub.core.profiles import EVERYTHING
+from requisite_hub.core.questions import RunError
 from requisite_hub.core.runs import Runnable
 from requisite_hub.errors import ConfigError
+from requisite_hub.runs.definitions import Definitions
 from requisite_hub.runs.needs import RunNeeds
-from requisite_hub.runs.questions import RunError
+
+_LONGEST_KEY = 1000
 
 
 @dataclass
@@ -20,50 +25,57 @@ class Start:
     prompt: str
     context: CallContext
     options: dict[str, Any] = field(default_factory=dict)
-    within: contextvars.Context = field(default_factory=contextvars.Context)
-    """The caller's, which says on what loop their async functions run, and who listens."""
-    token: Json | None = None
-    """If the caller is one of `auth.tokens`, the `profile` that their token had when the run began."""
+    admitted: bool = True
+    """Whether it has passed the checks of a call by name. If not, it does so before its first step."""
 
 
-def token_of(caller: Caller, needs: RunNeeds) -> Json | None:
-    return {"profile": caller.profile} if needs.callers.configured(caller.id) == caller else None
+def run_id(start: Start, project: str, key: object) -> str:
+    """Returns a new id, or with a key the one id that this caller's run of this name can have."""
+    if key is None:
+        return secrets.token_hex(8)
+    if not isinstance(key, str) or not key.strip() or len(key) > _LONGEST_KEY:
+        raise ConfigError(f"A run's key must be text of 1 to {_LONGEST_KEY} characters, not {key!r:.80}.")
+    return files.fingerprint(project, start.context.caller.id, start.runnable.name, key)[:16]
 
 
-def revoked(start: Start, needs: RunNeeds) -> str | None:
-    """A run keeps its profile, so it has to stop when its caller has lost that."""
-    if start.token is None:
-        return None
-    name = start.context.caller.id
-    if (now := needs.callers.configured(name)) is None:
-        return f"The token of its caller '{name}' has been removed from auth.tokens."
-    if now.profile != start.token["profile"]:
-        began = f"'{start.token['profile']}'" if start.token["profile"] else "none"
-        return f"The token of its caller '{name}' has been given another profile. The run began with {began}."
-    return None
+def has_same_input(stored: Json, other: Json) -> bool:
+    marks = [files.fingerprint(start["prompt"], start["options"]) for start in (stored, other)]
+    return marks[0] == marks[1]
 
 
-def to_json(start: Start, run: str, needs: RunNeeds) -> Json:
-    caller, profile = start.context.caller, start.context.profile.name
-    # Those of the config are looked up again, so that a changed one is used. Any others are sealed.
-    configured = needs.callers.caller(caller.id, profile).secrets
-    given = {name: value for name, value in caller.secrets.items() if configured.get(name) != value}
+def new_run(id: str, start: Start, definitions: Definitions, needs: RunNeeds) -> Json:
+    """Returns the values that a run is stored with."""
+    name = start.runnable.name
     return {
-        "prompt": start.prompt,
-        "options": _kept_options(start),
-        "profile": profile,
-        "token": start.token,
-        "secrets": needs.seal.close(given, "run", run, caller.id) if given else None,
-        "depth": start.context.depth,
+        "id": id,
+        "name": name,
+        "caller": start.context.caller.id,
+        "definition": definitions.remember(start.runnable),
+        "started": time.time(),
+        "start": to_json(start, id, needs) | {"written": definitions.written(name)},
     }
 
 
-def _kept_options(start: Start) -> Json:
-    """Callbacks only watch, and are for the process that gave them."""
-    kept = {key: item for key, item in start.options.items() if isinstance(item, type) or not callable(item)}
-    for key, item in kept.items():
+def to_json(start: Start, root: str, needs: RunNeeds) -> Json:
+    caller = start.context.caller
+    profile = start.context.profile.name
+    # Those of the config are looked up again, so that a changed one is used. Any others are sealed.
+    configured = needs.callers.caller(caller.id, profile).secrets
+    given = {name: value for name, value in caller.secrets.items() if configured.get(name) != value}
+    kept: Json = {
+        "prompt": start.prompt,
+        # Callbacks only watch, and are for the process that gave them.
+        "options": {key: item for key, item in start.options.items() if isinstance(item, type) or not callable(item)},
+        "profile": profile,
+        "attributes": dict(caller.attributes),
+        "admitted_by": caller.admitted_by,
+        "secrets": needs.seal.close(given, "run", root, caller.id) if given else None,
+        "depth": start.context.depth,
+        "admitted": start.admitted,
+    }
+    for key, item in {**kept["options"], "attributes": kept["attributes"]}.items():
         try:
-            json.dumps(item)
+            json.dumps(item, allow_nan=False)
         except (TypeError, ValueError):
             raise ConfigError(
                 f"'{start.runnable.name}' is durable, and its option `{key}` is not JSON, so a restart would lose it. "
@@ -72,15 +84,34 @@ def _kept_options(start: Start) -> Json:
     return kept
 
 
-def from_json(data: Json, run: str, caller_id: str, runnable: Runnable, needs: RunNeeds) -> Start:
-    secrets = dict(needs.callers.caller(caller_id, data["profile"]).secrets)
+def from_json(data: Json, root: str, caller_id: str, runnable: Runnable, needs: RunNeeds) -> Start:
+    """Raises `RunError` if this hub cannot open the caller's secrets."""
+    known = needs.callers.caller(caller_id, data["profile"])
+    all_secrets = dict(known.secrets)
     if data["secrets"]:
-        given = needs.seal.open(data["secrets"], "run", run, caller_id)
+        given = needs.seal.open(data["secrets"], "run", root, caller_id)
         if given is None:
             raise RunError("its caller's secrets were sealed with another `secret`. Give all replicas the same one.")
-        secrets |= given
-    caller = Caller(caller_id, data["profile"], secrets)
+        all_secrets |= given
+    admitted_by = data["admitted_by"] if "admitted_by" in data else _admission_in_format_1(data, caller_id, needs)
+    caller = replace(known, secrets=all_secrets, attributes=data.get("attributes", {}), admitted_by=admitted_by)
     # With no profile then, it has none now, whatever this hub's default is.
     profile = needs.callers.profile_of(caller) if caller.profile else EVERYTHING
-    context = CallContext(caller, profile, depth=data["depth"])
-    return Start(runnable, data["prompt"], context, data["options"], token=data.get("token"))
+    if caller.id == LOCAL.id and not (admitted_by or all_secrets or caller.attributes):
+        caller = LOCAL
+    context = needs.callers.context(caller).but(profile=profile, depth=data["depth"])
+    return Start(runnable, data["prompt"], context, data["options"], data.get("admitted", True))
+
+
+def _admission_in_format_1(data: Json, caller_id: str, needs: RunNeeds) -> Literal["token", "oidc"] | None:
+    if data.get("token") is not None:
+        return "token"
+    return "oidc" if needs.callers.issuer_users and caller_id != LOCAL.id else None
+
+
+def stated_caller(name: str | None, profile: str | None, needs: RunNeeds) -> Caller:
+    """Returns the caller that a schedule names. One who has a token has that token's rights."""
+    if name is None:
+        return replace(LOCAL, profile=profile) if profile else LOCAL
+    configured = needs.callers.configured(name)
+    return configured if configured and profile is None else Caller(name, profile)

@@ -1,65 +1,96 @@
-"""Durable runs as hosts see them: a tool's result, `hub_run`, and the tasks extension."""
+"""Runs as hosts see them: a tool's result, `hub_run`, and the tasks extension."""
 
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.results import Result
-from requisite_hub.core.runs import Runnable
+from requisite_hub.core.runs import Runnable, RunResult
 from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import HubError, ProtocolError
-from requisite_hub.runs.questions import RunError, question_of
-from requisite_hub.runs.views import unfinished
+from requisite_hub.runs import views
+from requisite_hub.runs.service import Runs
+from requisite_hub.runs.starts import Start
+from requisite_hub.runs.views import RunRecord
+from requisite_hub.store.errors import StoreOutage
 from requisite_hub.wire import protocol
 
-if TYPE_CHECKING:
-    from requisite_hub.runs.service import Runs
-
 RUN_KEY = "requisite-hub/run"
+RESULT_KEY = "requisite-hub/result"
+WAIT_KEY = "requisite-hub/wait"
+_LONGEST_WAIT = 300
 _INPUT = {"type": "object", "properties": {"run_id": {"type": "string"}}, "required": ["run_id"]}
 _FAILED = "The run failed. `requisite-hub runs show` and the hub's log say why."
 _TASK_STATUS = {"running": "working", "waiting": "input_required", "cancelled": "cancelled"}
 
 
-async def call(part: "Runs", runnable: Runnable, prompt: str, context: CallContext, options: Json) -> Result:
+def _wait_asked_for(context: CallContext) -> float | None:
+    """Returns how long another hub wants this call to wait, if it has said."""
+    seconds = ((context.relay or {}).get("_meta") or {}).get(WAIT_KEY) if context.direct else None
+    return min(seconds, _LONGEST_WAIT) if isinstance(seconds, int | float) and seconds >= 0 else None
+
+
+async def call(runs: Runs, start: Start, key: object) -> Result:
+    """Starts a durable run for a host, and waits for as long as the tool says."""
+    context = start.context
     as_task = context.direct and context.host.modern and context.host.has_extension(protocol.TASKS_EXTENSION)
     # A task's questions go through `tasks/get`, not through this call.
-    waiter = await part.waiter(None, CallContext() if as_task else context)
-    run = await waiter.start(await part.checked(runnable, prompt, context, options), 0 if as_task else runnable.wait)
+    waiter, values = await runs.prepare(
+        start, key, CallContext(context.caller, context.profile) if as_task else context
+    )
+    asked = 0 if as_task else _wait_asked_for(context)
+    run = await waiter.start(values, start.runnable.wait if asked is None else asked)
     if as_task:
         # One that has ended already is fetched like any other.
-        return Result({"resultType": "task", **_task(part, run), "status": "working"})
+        return Result({"resultType": "task", **_task(runs, run), "status": "working"})
     return _result(run, waiter.ending)
 
 
-def answer(content: str, status: str | None) -> Result:
-    """An answer that was cut off or withheld must not pass for a whole one."""
-    if status in ("truncated", "refused"):
-        return Result.error(f"The answer is incomplete ({status}):\n{content}", "run_failed")
-    return Result.of_text(content)
-
-
-def _result(run: Json, ending: Json) -> Result:
-    if run["status"] == "done":
-        result = answer(ending["content"], ending.get("status"))
-    elif run["status"] == "failed":
-        expected = ending["error"]["expected"]
-        result = Result.error(ending["error"]["message"] if expected else _FAILED, "run_failed")
-    elif run["status"] == "cancelled":
-        result = Result.error(f"Run {run['id']} was cancelled.", "run_cancelled")
+def answer(result: RunResult) -> Result:
+    """Returns an ended run as its tool's result. An answer that was cut short must not pass for a whole one."""
+    if result.status in ("done", "stopped"):
+        answered = Result.of_text(result.content, result.structured)
     else:
-        text = f'{unfinished(run)}\nCall hub_run with {{"run_id": "{run["id"]}"}} to wait for its answer.'
-        result = Result.of_text(text, {"run_id": run["id"], "status": run["status"]})
-    return result.note(RUN_KEY, run["id"])
+        answered = Result.error(f"The answer is incomplete ({result.status}):\n{result.content}", "run_failed")
+    if result.caveat:
+        answered.content.append({"type": "text", "text": result.caveat})
+    return answered.note(RUN_KEY, result.run_id).note(RESULT_KEY, _summary(result))
+
+
+def _summary(result: RunResult) -> Json:
+    return {
+        "status": result.status,
+        "usage": result.usage.to_json(),
+        "cost_usd": result.cost_usd,
+        "tool_calls_executed": result.tool_calls_executed,
+    }
+
+
+def _result(run: RunRecord, ending: Json) -> Result:
+    id, so_far = run["id"], views.result_of(run["id"], ending)
+    summary = _summary(so_far) | {"status": run["status"], "cost_usd": run["cost_usd"]}
+    if run["status"] == "done":
+        return answer(so_far)
+    if run["status"] == "failed":
+        result = Result.error(ending["error"]["message"] if ending["error"]["expected"] else _FAILED, "run_failed")
+    elif run["status"] == "cancelled":
+        result = Result.error(f"Run {id} was cancelled.", "run_cancelled")
+        summary["status"] = "stopped"
+    else:
+        text = f'{views.unfinished(run)}\nCall hub_run with {{"run_id": "{id}"}} to wait for its answer.'
+        result = Result.of_text(text, {"run_id": id, "status": run["status"]})
+        summary["waiting_for"] = run["waiting_for"]
+    return result.note(RUN_KEY, id).note(RESULT_KEY, summary)
 
 
 class HubRun(Tool):
     """It only waits. Nothing that a model can call answers a run's question."""
 
-    def __init__(self, part: "Runs") -> None:
-        self._part, self.timeout = part, part.needs.config.settings.limits.run_timeout
+    def __init__(self, runs: Runs) -> None:
+        self._runs = runs
+        self.timeout = runs.needs.config.settings.limits.run_timeout
         self.definition = {
             "name": "hub_run",
             "description": "Wait for a run that returned a run_id in place of its answer, and get that answer.",
@@ -71,20 +102,24 @@ class HubRun(Tool):
         if faults := Checker(_INPUT).faults(arguments):
             return wrong_arguments(self.name, _INPUT, faults)
         try:
-            supervisor = await self._part.supervisor()
-            row = await supervisor.find(arguments["run_id"], context.caller.id)
-            waiter, offered = await self._part.waiter(row.id, context), self._part.offered.get(row.name)
-            run = await waiter.follow(max((offered or Runnable).wait, 1), through_waits=True)
+            row = await (await self._runs.desk(context)).find_own(arguments["run_id"])
+            waiter = await self._runs.waiter(row.id, row.name, context)
+            if (asked := _wait_asked_for(context)) is not None:
+                run = await waiter.follow(asked)
+            else:
+                run = await waiter.follow(max(self._runs.offered.get(row.name, Runnable).wait, 1), through_waits=True)
+        except StoreOutage as error:
+            return Result.error(f"The run cannot be looked at just now, and is not lost. {error}", "unavailable")
         except HubError as error:
             return Result.error(str(error), "run_unknown")
         return _result(run, waiter.ending)
 
 
-def _task(part: "Runs", run: Json) -> Json:
+def _task(runs: Runs, run: RunRecord) -> Json:
     def when(seconds: float) -> str:
         return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
-    kept = part.needs.config.settings.runs.keep_days * 86400
+    kept = runs.needs.config.settings.runs.keep_days * 86400
     return {
         "taskId": run["id"],
         "status": _TASK_STATUS.get(run["status"], "completed"),
@@ -95,32 +130,35 @@ def _task(part: "Runs", run: Json) -> Json:
     }
 
 
-async def answer_task(part: "Runs", method: str, params: Json, context: CallContext) -> Result:
-    supervisor = await part.supervisor()
+async def answer_task(runs: Runs, method: str, params: Json, context: CallContext) -> Result:
+    desk = await runs.desk(context)
     try:
-        row = await supervisor.find(params["taskId"] if context.host.modern else "", context.caller.id)
+        row = await desk.find_own(params["taskId"] if context.host.modern else "")
     except RunError:
         raise ProtocolError(protocol.INVALID_PARAMS, "There is no such task.") from None
     if method == "tasks/cancel":
-        await supervisor.cancel(row.id)
+        await desk.supervisor.answers.cancel(row.id)
         return Result({})
-    (run,) = await supervisor.described([row])
-    waiting = {question["id"]: question_of(question) for question in run["waiting_for"]}
+    run = await desk.described(row)
+    questions = [Question(**waiting) for waiting in run["waiting_for"]]
     if method == "tasks/update":
-        answers = params.get("inputResponses")
-        if not isinstance(answers, dict):
+        replies = params.get("inputResponses")
+        if not isinstance(replies, dict):
             raise ProtocolError(protocol.INVALID_PARAMS, "'inputResponses' must be an object.")
-        for id, answer in answers.items():
-            if id in waiting and isinstance(answer, dict) and answer.get("action") != "cancel":
+        for question in questions:
+            reply = replies.get(question.id)
+            if isinstance(reply, dict) and reply.get("action") != "cancel":
                 try:
-                    await supervisor.answer(row.id, id, waiting[id], answer)
+                    await desk.answer(row, question, reply)
                 except RunError as error:
                     raise ProtocolError(protocol.INVALID_PARAMS, str(error)) from error
+        await desk.resume(row)
         return Result({})
-    task = _task(part, run)
-    if waiting and context.host.can("elicitation/create"):
-        task["inputRequests"] = {id: {"method": "elicitation/create", "params": q.form} for id, q in waiting.items()}
-    elif waiting:  # This host cannot be asked, so for it the run is still at work.
+    task = _task(runs, run)
+    theirs = [question for question in questions if desk.may_answer(row, question)]
+    if theirs and context.host.can("elicitation/create"):
+        task["inputRequests"] = {one.id: {"method": "elicitation/create", "params": one.form} for one in theirs}
+    elif questions:  # This host cannot answer, so for it the run is still at work.
         task |= {"status": "working", "statusMessage": f"It waits for `requisite-hub runs approve {row.id}`."}
     elif run["status"] == "failed" and not row.ending["error"]["expected"]:
         task |= {"status": "failed", "error": {"code": protocol.INTERNAL_ERROR, "message": _FAILED}}

@@ -1,137 +1,200 @@
-"""Waits for a durable run on a caller's behalf, and puts its questions to their host."""
+"""Waits for a durable run on a caller's behalf, puts its questions to their host, and steers it for them."""
 
 import asyncio
 import contextlib
+import contextvars
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import replace
 from time import monotonic
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.context import CallContext
-from requisite_hub.core.ledger import TraceStep
-from requisite_hub.core.runs import RunResult
-from requisite_hub.core.usage import Usage
+from requisite_hub.core.questions import Question, RunError
+from requisite_hub.core.runs import Runnable, RunResult
+from requisite_hub.core.watch import WATCH
 from requisite_hub.errors import HubError
-from requisite_hub.runs import failures
-from requisite_hub.runs.durable import Audience, Durable
-from requisite_hub.runs.questions import Question, RunError, is_held, question_of
-from requisite_hub.runs.records import RUNNING, Row
+from requisite_hub.runs import starts, views
+from requisite_hub.runs.desk import Desk
+from requisite_hub.runs.live import Audience
+from requisite_hub.runs.questions import is_held
 from requisite_hub.runs.starts import Start
-from requisite_hub.runs.supervisor import TICK, Supervisor
-from requisite_hub.runs.views import unfinished
-from requisite_hub.workflows.watch import WATCH
+from requisite_hub.runs.supervisor import TICK
+from requisite_hub.runs.transitions import Row
+from requisite_hub.runs.views import RunRecord
+from requisite_hub.store.errors import StoreOutage
 
 
 class Waiter:
-    def __init__(self, supervisor: Supervisor, durable: Durable, run: str, context: CallContext) -> None:
-        self._supervisor, self._durable, self.run, self._context = supervisor, durable, run, context
+    """It is also the `RunControl` of the results that it gives."""
+
+    def __init__(
+        self,
+        open_desk: Callable[[], Awaitable[Desk]],
+        run: str,
+        runnable: Runnable | None,
+        start: Start | None = None,
+    ) -> None:
+        """`open_desk` is asked each time, since a result may be kept for longer than its hub stays open."""
+        self._open_desk = open_desk
+        self.run = run
+        self._runnable = runnable
+        self._start = start
         self._audience = Audience()
-        self.ending: Json = {}
         self._asked: set[str] = set()
+        self._stopped = False
+        self.ending: Json = {}
+        """The stored result, or as much of it as there was at the last look."""
 
-    async def start(self, start: Start, seconds: float = math.inf, *, through_waits: bool = False) -> Json:
-        with self._attending() as audience:
-            audience.start = start
-            try:
-                await self._durable.start(self.run, start)
-                return await self._follow(seconds, through_waits)
-            except asyncio.CancelledError:
-                # A caller who just leaves does not end the run. One who calls `job.stop()` does.
-                if (watch := WATCH.get()) and watch.stopped:
-                    await self._supervisor.cancel(self.run)
-                raise
-            finally:
-                audience.start = None
+    async def start(self, values: Json, seconds: float = math.inf, *, through_waits: bool = False) -> RunRecord:
+        """Stores the run, after which it goes on whatever becomes of the caller, and follows it."""
+        assert self._start
+        desk = await self._open_desk()
+        queue = await desk.supervisor.queue()
+        if desk.supervisor.live.closing:
+            raise RunError("The hub is closing, so the run was not started. Try again.")
+        with self._attending(desk) as changed:
+            row, is_new = await asyncio.shield(queue.start(values, self._start, contextvars.copy_context()))
+            if not is_new:
+                if self._audience.start is self._start:  # The earlier run goes on as it began.
+                    self._audience.start = None
+                self._start = None
+                if not starts.has_same_input(row.start, values["start"]):
+                    raise RunError(f"That key was used for run {row.id}, which had other input. Give each its own key.")
+                await desk.resume(row)
+            if watch := WATCH.get():
+                watch.begin(self.run, self)
+            return await self._follow(desk, row, changed, seconds, through_waits)
 
-    async def follow(self, seconds: float = math.inf, *, through_waits: bool = False) -> Json:
-        """The run as it stands after `seconds`, at its end, or when it waits for a person who is not here."""
-        with self._attending():
-            await self._supervisor.resume(self.run)
-            return await self._follow(seconds, through_waits)
+    async def follow(self, seconds: float = math.inf, *, through_waits: bool = False) -> RunRecord:
+        """Returns the run as it stands after `seconds`, at its end, or when it waits for a person who is not here."""
+        desk = await self._open_desk()
+        with self._attending(desk) as changed:
+            row = await desk.find(self.run)
+            if not row.ended:
+                await desk.resume(row)
+            return await self._follow(desk, row, changed, seconds, through_waits)
 
     @contextlib.contextmanager
-    def _attending(self) -> Iterator[Audience]:
-        self._audience = audience = self._durable.audiences.setdefault(self.run, self._audience)
-        outward, count = self._context.progress, itertools.count(1)
+    def _attending(self, desk: Desk) -> Iterator[asyncio.Event]:
+        outward = desk.context.progress
+        count = itertools.count(1)
 
         def report(_done: float, _total: float | None, message: str | None) -> None:
             if outward:
                 outward(next(count), None, message)  # Each segment counts from 1, and progress may never fall.
 
-        audience.progress.append(report)
-        try:
-            yield audience
-        finally:
-            audience.progress.remove(report)
-            if not audience.progress:
-                del self._durable.audiences[self.run]
+        with desk.supervisor.live.attending(self.run, report) as (audience, changed):
+            self._audience = audience
+            if audience.start is None:
+                audience.start = self._start
+                audience.within = contextvars.copy_context()
+            desk.supervisor.wake()
+            yield changed
 
-    async def _follow(self, seconds: float, through_waits: bool) -> Json:
-        supervisor, deadline = self._supervisor, monotonic() + seconds
+    async def _follow(
+        self, desk: Desk, row: Row, changed: asyncio.Event, seconds: float, through_waits: bool
+    ) -> RunRecord:
+        live = desk.supervisor.live
+        deadline = monotonic() + seconds
+        run = views.of_run(row, [])
         asking: tuple[str, asyncio.Task[None]] | None = None
-        with supervisor.following(self.run) as changed:
-            try:
-                while True:
+        # A run that has only just begun here has nothing to show, and says when that changes.
+        look = self.run not in live.here or row.segment > 1 or seconds <= 0 or self._start is None
+        try:
+            while True:
+                rests = False
+                if look:
                     changed.clear()
-                    row = await supervisor.find(self.run, None)
-                    self.ending = row.ending or {}
-                    (run,) = await supervisor.described([row])
-                    open_ids = [question["id"] for question in run["waiting_for"]]
-                    if asking and (asking[1].done() or asking[0] not in open_ids):
-                        await portal.stop(asking[1])
-                        asking = None
-                        continue
-                    if row.ended or supervisor.closing:
-                        return run
-                    asking = asking or self._ask_next(run)
-                    if asking is None and (monotonic() >= deadline or (not through_waits and self._rests(row, run))):
-                        return run
-                    # A run in this hub says when it changes.
-                    pause = 10 * TICK if self.run in supervisor.live and not open_ids else TICK
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(pause if asking else min(pause, deadline - monotonic())):
-                            await changed.wait()
-            finally:
-                if asking:
-                    asking[1].cancel()
+                    with contextlib.suppress(StoreOutage):  # That the hub cannot look is no outcome.
+                        row = await desk.find(self.run)
+                        run = await desk.described(row)
+                        self.ending = row.ending or {}
+                        rests = not through_waits and await self._rests(desk, run)
+                look = True
+                open_ids = [question["id"] for question in run["waiting_for"]]
+                if asking and (asking[1].done() or asking[0] not in open_ids):
+                    await portal.stop(asking[1])
+                    asking = None
+                    continue
+                if run["ended"] or live.closing:
+                    return run
+                asking = asking or self._ask_next(desk, row, run)
+                if asking is None and (rests or monotonic() >= deadline):
+                    return run
+                pause = 10 * TICK if self.run in live.here and not open_ids else TICK
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(pause if asking else min(pause, deadline - monotonic())):
+                        await changed.wait()
+        finally:
+            if asking:
+                asking[1].cancel()
 
-    def _rests(self, row: Row, run: Json) -> bool:
+    async def _rests(self, desk: Desk, run: RunRecord) -> bool:
         ids = [question["id"] for question in run["waiting_for"]]
-        consulted = any((self.run, id) in self._durable.consulting for id in ids)
-        return bool(ids) and not consulted and (row.state != RUNNING or any(map(is_held, ids)))
+        if not ids or any((self.run, id) in desk.supervisor.live.consulting for id in ids):
+            return False
+        if any(is_held(id.rpartition(":")[2]) for id in ids):
+            return True
+        records = desk.supervisor.records
+        if await records.running_in(self.run):
+            return False
+        # It may have come to rest, with other questions and more spent, since it was read.
+        row = await records.get(self.run, brief=True)
+        if row is None or row.updated != run["updated"]:
+            desk.supervisor.live.changed(self.run)
+            return False
+        return True
 
-    def _ask_next(self, run: Json) -> tuple[str, "asyncio.Task[None]"] | None:
-        if self._context.host.can("elicitation/create"):
+    def _ask_next(self, desk: Desk, row: Row, run: RunRecord) -> tuple[str, "asyncio.Task[None]"] | None:
+        if desk.context.host.can("elicitation/create"):
             for waiting in run["waiting_for"]:
-                id = waiting["id"]
-                if id not in self._asked and (self.run, id) not in self._durable.consulting:
-                    self._asked.add(id)
-                    return id, asyncio.create_task(self._ask(id, question_of(waiting)))
+                question = Question(**waiting)
+                is_taken = question.id in self._asked or (self.run, question.id) in desk.supervisor.live.consulting
+                if not is_taken and desk.may_answer(row, question):
+                    self._asked.add(question.id)
+                    return question.id, asyncio.create_task(self._ask(desk, row, question))
         return None
 
-    async def _ask(self, id: str, question: Question) -> None:
+    async def _ask(self, desk: Desk, row: Row, question: Question) -> None:
         """A form that is dismissed, fails or comes back wrong leaves the question open."""
-        with contextlib.suppress(HubError, TimeoutError):
-            answer = await self._context.ask("elicitation/create", question.form)
-            await asyncio.shield(self._supervisor.answer(self.run, id, question, answer))
-        self._supervisor.changed(self.run)
 
-    def result(self, run: Json) -> RunResult:
-        """What Python gets for the run as it was last seen. Raises if it failed or was cancelled."""
+        async def keep(reply: Json) -> None:
+            if await desk.answer(row, question, reply):
+                await desk.resume(row)
+
+        with contextlib.suppress(HubError, TimeoutError):
+            await asyncio.shield(keep(await desk.context.ask("elicitation/create", question.form)))
+        desk.supervisor.live.changed(self.run)
+
+    def outcome(self, run: RunRecord) -> RunResult:
+        """Returns what Python gets for the run as it was last seen. Raises if it failed or was cancelled."""
         if run["status"] in ("done", "failed") and self._audience.outcome:
             return self._audience.outcome.result()
-        return result_of(run, self.ending)
+        if run["status"] == "failed":
+            raise views.failure_of(run["id"], self.ending)
+        if run["status"] == "cancelled" and not self._stopped:
+            raise RunError(f"Run {run['id']} was cancelled.")
+        result = views.result_of(run["id"], self.ending)
+        if run["status"] == "done":
+            return self._runnable.restored(result) if self._runnable else result
+        result = replace(result, content="", output=None, cost_usd=run["cost_usd"])
+        if run["status"] == "cancelled":
+            return replace(result, status="stopped")
+        questions = [Question(**waiting) for waiting in run["waiting_for"]]
+        content = questions[0].message if questions else views.unfinished(run)
+        return replace(result, content=content, status=run["status"], waiting_for=questions, _control=self)
 
+    async def result(self) -> RunResult:
+        return self.outcome(await self.follow())
 
-def result_of(run: Json, ending: Json) -> RunResult:
-    if run["status"] == "failed":
-        raise failures.from_json(ending["error"])
-    if run["status"] == "cancelled":
-        raise RunError(f"Run {run['id']} was cancelled.")
-    if run["status"] != "done":
-        return RunResult(unfinished(run), cost_usd=run["cost_usd"], status=run["status"], run_id=run["id"])
-    kept = {key: ending[key] for key in ("content", "tool_calls_executed", "cost_usd", "artifacts", "output", "status")}
-    kept["trace"] = [TraceStep.from_json(step) for step in ending["trace"]]
-    return RunResult(**kept, usage=Usage.from_json(ending["usage"]), run_id=run["id"])
+    async def answer(self, question: Question, reply: Json) -> None:
+        desk = await self._open_desk()
+        row = await desk.find(self.run)
+        if not await desk.answer(row, question, reply):
+            raise RunError("This question is no longer open: it was answered, or its run has ended.")
+
+    async def stop(self) -> None:
+        self._stopped = True
+        await (await self._open_desk()).supervisor.answers.cancel(self.run)

@@ -1,18 +1,21 @@
-"""The questions that a run in this process is waiting on."""
+"""What a run in this process is waiting on: answers to its questions, and the ends of its batches."""
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub.runs.questions import Question
+from requisite_hub.core.questions import Question
 from requisite_hub.runs.records import Records
+from requisite_hub.store.errors import StoreOutage
 
 
 class Waits:
-    def __init__(self, run: str, records: Records, posted: Callable[[str, Question], None]) -> None:
-        self._run, self._records, self._posted = run, records, posted
+    def __init__(self, root: str, run: str, records: Records) -> None:
+        self._root = root
+        self._run = run
+        self._records = records
         self.answers: dict[str, Json] = {}
         self.open: dict[str, asyncio.Future[Json]] = {}
         self.keep_open = False
@@ -23,13 +26,15 @@ class Waits:
         if (waiting := self.open.pop(id, None)) and not waiting.done():
             waiting.set_result(answer)
 
-    async def post(self, id: str, question: Question) -> None:
-        """Put the question where people see it, unless it has been answered."""
-        if id not in self.answers:
+    def expect(self, id: str) -> None:
+        if id not in self.answers and id not in self.open:
             self.open[id] = asyncio.get_running_loop().create_future()
-            with self._withdrawn_if_cancelled(id):
-                await self._records.ask(self._run, id, question)
-            self._posted(id, question)
+
+    async def post(self, id: str, question: Question) -> None:
+        """Puts a question where people see it."""
+        self.expect(id)
+        with self._withdrawn_if_cancelled(id):
+            await self._records.ask(self._root, self._run, id, question)
 
     async def answer(self, id: str) -> Json:
         if id in self.answers:
@@ -44,5 +49,9 @@ class Waits:
         except asyncio.CancelledError:
             if not self.keep_open:
                 self.open.pop(id, None)
-                portal.spawn(self._records.withdraw(self._run, id))
+                portal.spawn(self._withdraw(id))
             raise
+
+    async def _withdraw(self, id: str) -> None:
+        with contextlib.suppress(StoreOutage):  # It goes when the run next rests or ends.
+            await self._records.withdraw(self._run, id)

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Migration = Callable[["Connection"], object]
 
-BUSY_SECONDS = 30
 _POSTGRES_CONNECTIONS = 8
 _SCRUB_SECONDS = 300
 _SCHEMES = {"sqlite": "sqlite", "postgresql": "postgresql", "postgres": "postgresql"}
@@ -170,16 +169,19 @@ class Database:
     def _postgres_engine(self) -> "Engine":
         from sqlalchemy import create_engine
 
-        from requisite_hub.store import postgres
-
         return create_engine(
             "postgresql+psycopg://",
-            creator=lambda: postgres.connect(self.url),
+            creator=self._connect_to_postgres,
             pool_size=_POSTGRES_CONNECTIONS,
             pool_timeout=DEADLINE,
             pool_pre_ping=True,
             hide_parameters=True,
         )
+
+    def _connect_to_postgres(self) -> object:
+        from requisite_hub.store import postgres
+
+        return postgres.connect(self.url)
 
     def _silent(self, seconds: float) -> StoreOutage:
         return StoreOutage(redact(f"The store at {self.url} gave no answer within {seconds:g} s. Check that it is up."))
@@ -206,14 +208,21 @@ class Database:
             upsert = "INSERT INTO hub_versions VALUES (:component, :version) ON CONFLICT (component) DO UPDATE"
             connection.execute(text(f"{upsert} SET version = :version"), row)
 
-    async def open(self, component: str, migrations: Sequence[Migration]) -> Any:
-        """Returns an async engine, for the users that have yet to move to `run`."""
-        from sqlalchemy import NullPool
-        from sqlalchemy.ext.asyncio import create_async_engine
 
-        await self.run(Schema(component, migrations), lambda _: None)
-        url = self.url.replace("://", "+aiosqlite://" if self.is_sqlite else "+psycopg://", 1)
-        return create_async_engine(url, poolclass=NullPool)
+class WaitingDatabase(Database):
+    """For DBOS, which retries for ever on threads that a process cannot exit without, and backs off up to a minute.
+
+    Here it gets a connection as soon as Postgres is back, and an error that it does not retry once `abandoned` is set.
+    """
+
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        self.abandoned = threading.Event()
+
+    def _connect_to_postgres(self) -> object:
+        from requisite_hub.store import postgres
+
+        return postgres.connect_when_it_is_back(self.url, self.abandoned)
 
 
 def driver_connection(connection: "Connection") -> Any:

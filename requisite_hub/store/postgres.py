@@ -1,5 +1,6 @@
 """Connections to Postgres that give up on a server that has fallen silent."""
 
+import threading
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -7,9 +8,10 @@ import psycopg
 from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
 
-from requisite_hub.store.errors import DEADLINE
+from requisite_hub.store.errors import DEADLINE, StoreOutage
 
 T = TypeVar("T")
+_SHORT_TRY = 4
 
 
 class PostgresConnection(psycopg.Connection[Any]):
@@ -17,6 +19,8 @@ class PostgresConnection(psycopg.Connection[Any]):
 
     seconds = DEADLINE
     """How long the answer to one statement may take."""
+    abandoned: threading.Event | None = None
+    """Once this is set, no answer is waited for."""
 
     def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
         try:
@@ -32,7 +36,7 @@ class PostgresConnection(psycopg.Connection[Any]):
             wanted = next(operation)
             while True:
                 ready = yield wanted
-                if not ready and monotonic() > deadline:
+                if not ready and (monotonic() > deadline or (self.abandoned and self.abandoned.is_set())):
                     raise TimeoutError
                 wanted = operation.send(ready)
         except StopIteration as end:
@@ -40,7 +44,20 @@ class PostgresConnection(psycopg.Connection[Any]):
             return result
 
 
-def connect(url: str) -> PostgresConnection:
+def connect(url: str, seconds: float = DEADLINE) -> PostgresConnection:
     """Connects within the deadline, unless the address sets a time-out of its own."""
-    options: dict[str, Any] = {"connect_timeout": int(DEADLINE)} | conninfo_to_dict(url)
+    options: dict[str, Any] = {"connect_timeout": int(seconds)} | conninfo_to_dict(url)
     return PostgresConnection.connect(**options)
+
+
+def connect_when_it_is_back(url: str, abandoned: threading.Event) -> PostgresConnection:
+    """Tries to connect twice a second, until that works or `abandoned` is set."""
+    while not abandoned.is_set():
+        try:
+            connection = connect(url, _SHORT_TRY)
+        except psycopg.OperationalError:
+            abandoned.wait(0.5)
+        else:
+            connection.abandoned = abandoned
+            return connection
+    raise StoreOutage("The hub closed while its store was away.")

@@ -3,6 +3,7 @@
 import pytest
 
 from requisite_hub import HubError
+from requisite_hub.core.runs import Binding
 from tests.support.durable import calls, config_of, runs_cli, step, write_job
 from tests.support.hubs import http_hub, until
 from tests.support.raw import RawHttp
@@ -17,15 +18,16 @@ def access(profile="writer", *, removed=False):
     return {"profiles": PROFILES, "auth": {"tokens": ada | ROOT}}
 
 
-@pytest.mark.parametrize(
-    ("now", "why"),
-    [(access("reader"), "another profile"), (access(None), "another profile"), (access(removed=True), "removed")],
-    ids=["fewer rights", "more rights", "removed"],
-)
+def ada_of(hub):
+    """As if she had come with her token."""
+    return Binding(hub.engine.runner, lambda: hub.engine.callers.context(hub.engine.callers.configured("ada")))
+
+
+@pytest.mark.parametrize(("now", "why"), [(access("reader"), "s_change"), (access(removed=True), "removed")])
 @pytest.mark.parametrize("mended", [True, False])
-def test_a_run_is_held_while_its_callers_token_is_not_as_it_was(make_hub, tmp_path, now, why, mended):
+def test_a_run_is_held_while_its_callers_token_lacks_the_right(make_hub, tmp_path, now, why, mended):
     with make_hub(**config_of(tmp_path, STEPS, **access())) as first:
-        run = first.as_caller("ada", profile="writer").workflows["job"].run("go").run_id
+        run = first.workflows["job"].bound(ada_of(first)).run("go").run_id
     with make_hub(**config_of(tmp_path, STEPS, **now)) as changed:
         for answer in ({"answer": "yes"}, None):  # Approving only has it look again.
             changed.runs.approve(run, answer)
@@ -37,7 +39,7 @@ def test_a_run_is_held_while_its_callers_token_is_not_as_it_was(make_hub, tmp_pa
                 changed.runs.result(run)
     assert calls(tmp_path) == []
     if mended:
-        restored = make_hub(**config_of(tmp_path, STEPS, **access()))
+        restored = make_hub(**config_of(tmp_path, STEPS, **access("other")))
         restored.runs.approve(run)
         assert (restored.runs.result(run).status, calls(tmp_path)) == ("done", ["late"])
 

@@ -81,14 +81,15 @@ def test_an_approval_waits_and_the_model_is_not_paid_again(make_hub, approved):
     assert [step["usage"]["input_tokens"] for step in second.runs.show(run)["steps"] if step["usage"]] == [10, 10]
 
 
-def test_approval_for_the_rest_of_the_run_outlasts_a_later_wait(make_hub, tmp_path):
-    hub = make_hub(**config_of(tmp_path, [step("change", "1"), ASK, step("change", "2")], server_settings=DANGEROUS))
+def test_approval_for_the_rest_of_the_run_outlasts_a_later_wait_and_covers_only_the_same_call(make_hub, tmp_path):
+    steps = [step("change", "1"), ASK, step("change", "1"), step("change", "2")]
+    hub = make_hub(**config_of(tmp_path, steps, server_settings=DANGEROUS))
     run = hub.workflows["job"].run("go").run_id
     hub.runs.approve(run, {"rest_of_run": True})
     assert hub.runs.result(run).status == "waiting"
     hub.runs.approve(run, {"word": "on"})
-    assert hub.runs.result(run).status == "done"
-    assert calls(tmp_path) == ["1", "2"]
+    assert hub.runs.result(run).waiting_for[0].arguments == {"text": "2"}
+    assert calls(tmp_path) == ["1", "1"]
 
 
 def test_the_hubs_callback_approves(make_hub):
@@ -302,8 +303,8 @@ def test_hubs_with_different_stores_share_a_process(tmp_path):
 
 def test_an_option_that_a_restart_would_lose_is_refused(make_hub):
     agent = make_hub().add(Agent("typed", model=ScriptedModel("1"), durable=True))
-    with pytest.raises(ConfigError, match=r"`output` is not JSON"):
-        agent.run("go", output=int)
+    with pytest.raises(ConfigError, match=r"`state` is not JSON"):
+        agent.run("go", state={"x": object()})
 
 
 def test_a_plain_run_imports_no_store_and_a_durable_script_exits_quietly():

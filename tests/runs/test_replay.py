@@ -1,12 +1,10 @@
 """What runs inside a durable run, and beside it, replays rightly."""
 
-import threading
-
 import pytest
 
 from requisite_hub import Agent, Graph, Permission, ToolContext, Workflow, tool
 from requisite_hub.agents.hooks import Hooks
-from requisite_hub.errors import ConfigError, LimitError
+from requisite_hub.errors import ConfigError
 from requisite_hub.testing import ScriptedModel, call
 from requisite_hub.workflows.graph import END, START
 from requisite_hub.workflows.steps import Ask
@@ -97,16 +95,6 @@ def test_a_plain_runs_hooks_hold_for_a_durable_run_inside_it(make_hub, tmp_path,
     assert boss("free") == "changed by s"
     assert caplog.text.count("'job' runs without checkpoints here: the plain run 'boss' around it has hooks") == 1
     assert (calls(tmp_path), [run["name"] for run in hub.runs.list()]) == (["free"], ["job"])
-
-
-def test_more_runs_than_at_once_are_refused(make_hub):
-    hub, go = make_hub(runs={"at_once": 1}), threading.Event()
-    flow = hub.add(Workflow("slow", durable=True, wait=0).add(lambda text: go.wait(30) and text, name="wait"))
-    run = hub.requires().call("slow", prompt="first").structured["run_id"]
-    with pytest.raises(LimitError, match=r"runs\.at_once"):
-        flow.run("second")
-    go.set()
-    assert hub.runs.result(run).content == "first"
 
 
 def test_a_store_in_memory_is_refused(make_hub):

@@ -6,9 +6,9 @@ import pytest
 
 from requisite_hub import Agent, Ask, HubError, Permission, ToolContext, Workflow, tool
 from requisite_hub._runtime import portal
+from requisite_hub.core.questions import yes
+from requisite_hub.runs import transitions
 from requisite_hub.runs.presence import Presence
-from requisite_hub.runs.questions import yes
-from requisite_hub.runs.records import Records
 from requisite_hub.runs.supervisor import Supervisor
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.durable import calls, config_of, step
@@ -87,8 +87,9 @@ def test_of_two_hubs_that_found_the_same_orphan_one_gets_it(make_hub, deaf):
     job, hub = Stuck(Permission.READ_ONLY), make_hub()
     run = job.start(hub)
     records = portal.run(hub.engine.runner.runs.supervisor()).records
+    portal.run(records.release([portal.run(records.get(run)).owner], crashed=True))
     found = portal.run(records.get(run))
-    claims = [portal.run(records.claim(found, owner)) for owner in ("one", "two")]
+    claims = [portal.run(records.change(transitions.claim, found, owner)) for owner in ("one", "two")]
     job.go.set()
     assert claims == [(run, 2), None]
 
@@ -116,13 +117,13 @@ def test_a_question_that_a_dead_hub_was_holding_is_withdrawn(make_hub, deaf, mon
 
 
 def test_an_answer_that_comes_as_the_run_lies_down_is_not_missed(make_hub, deaf, monkeypatch):
-    park = Records.park
+    park = transitions.park
 
-    async def answered_meanwhile(self, claim, awaited, *state, **values):
-        await self.answer(claim.run, *awaited, yes({"answer": "just now"}))
-        return await park(self, claim, awaited, *state, **values)
+    def answered_meanwhile(connection, claim, root, awaited, values):
+        transitions.answer(connection, root, claim.run, *awaited, yes({"answer": "just now"}))
+        return park(connection, claim, root, awaited, values)
 
-    monkeypatch.setattr(Records, "park", answered_meanwhile)
+    monkeypatch.setattr(transitions, "park", answered_meanwhile)
     hub = make_hub()
     hub.add(Workflow("job", durable=True, wait=0).add(Ask("Well?")))
     run = hub.requires().call("job", prompt="go").structured["run_id"]
