@@ -17,7 +17,8 @@ from requisite_hub.cli.common import config_option, examples, json_option, plain
 def index(name: str, paths: tuple[str, ...], rebuild: bool, config: str | None, as_json: bool) -> None:
     """Read text, Markdown, HTML and PDF files into a knowledge base.
 
-    It redoes what changed and drops what was deleted. With no PATH, it takes the base's `paths`.
+    It redoes what changed and drops what was deleted. With no PATH, it takes the base's `paths`, and drops
+    what has left them.
     """
     from dataclasses import asdict
 
@@ -54,7 +55,7 @@ def index(name: str, paths: tuple[str, ...], rebuild: bool, config: str | None, 
                     click.echo(f"{done}/{total} documents", err=True)
 
             try:
-                report = retriever.index(*places, progress=show, rebuild=rebuild)
+                report = retriever.index(*places, progress=show, rebuild=rebuild, prune=not paths)
             except KeyboardInterrupt:
                 click.echo("Stopped. What was finished is kept: run the command again to go on.", err=True)
                 raise

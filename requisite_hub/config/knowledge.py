@@ -48,6 +48,8 @@ class KnowledgeSettings(Section):
     paths: Names = Field(default_factory=list)
     """What `index NAME` reads when it is given no path."""
     root: Text | None = None
+    check_files: bool = True
+    """Whether a search leaves out documents whose files have changed, gone or left `paths`."""
     embeddings: EmbedderChoice = "auto"
     chunk_size: int = Field(default=1000, ge=20, le=8000)
     chunk_overlap: int | None = Field(default=None, ge=0)

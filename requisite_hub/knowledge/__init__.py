@@ -9,7 +9,11 @@ _HOME_OF = {
     "Embedder": "embedder",
     "KnowledgeError": "embedder",
     "Hit": "hits",
-    **dict.fromkeys(("MemoryStore", "PgVectorStore", "PineconeStore", "SQLiteStore", "WeaviateStore"), "stores"),
+    "Hits": "hits",
+    "IndexReport": "indexing",
+    **dict.fromkeys(
+        ("MemoryStore", "PgVectorStore", "PineconeStore", "SQLiteStore", "Store", "WeaviateStore"), "stores"
+    ),
 }
 
 if TYPE_CHECKING:
@@ -17,10 +21,13 @@ if TYPE_CHECKING:
     from requisite_hub.knowledge.embedder import Embedder as Embedder
     from requisite_hub.knowledge.embedder import KnowledgeError as KnowledgeError
     from requisite_hub.knowledge.hits import Hit as Hit
+    from requisite_hub.knowledge.hits import Hits as Hits
+    from requisite_hub.knowledge.indexing import IndexReport as IndexReport
     from requisite_hub.knowledge.stores import MemoryStore as MemoryStore
     from requisite_hub.knowledge.stores import PgVectorStore as PgVectorStore
     from requisite_hub.knowledge.stores import PineconeStore as PineconeStore
     from requisite_hub.knowledge.stores import SQLiteStore as SQLiteStore
+    from requisite_hub.knowledge.stores import Store as Store
     from requisite_hub.knowledge.stores import WeaviateStore as WeaviateStore
 else:
 

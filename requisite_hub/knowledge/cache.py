@@ -13,7 +13,10 @@ from requisite_hub._runtime import files, portal
 from requisite_hub._runtime.redaction import log
 from requisite_hub.knowledge.embedder import Embedder
 from requisite_hub.knowledge.ranking import Floats
+from requisite_hub.store.errors import StoreError
+from requisite_hub.store.sqlite import open_file
 
+_TABLE = "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)"
 _KEPT = 50_000
 _SAVE_EVERY = 256
 
@@ -52,13 +55,12 @@ class VectorCache:
     @contextlib.contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
         assert self._path
-        files.private_folder(self._path.parent)
-        with contextlib.closing(sqlite3.connect(self._path)) as database, database:
-            database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
+        with contextlib.closing(open_file(self._path, [[_TABLE]])) as database, database:
+            database.execute("BEGIN")
             yield database
 
     def _read(self, keys: list[bytes]) -> dict[bytes, bytes]:
-        with contextlib.suppress(sqlite3.Error, OSError), self._database() as database:
+        with contextlib.suppress(sqlite3.Error, StoreError), self._database() as database:
             return dict(database.execute(f"SELECT * FROM vectors WHERE key IN ({','.join('?' * len(keys))})", keys))
         return {}
 
@@ -66,5 +68,5 @@ class VectorCache:
         try:
             with self._database() as database:
                 database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", made.items())
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, StoreError) as error:
             log.warning("Vectors cannot be saved in %s (%s). Delete that file to start afresh.", self._path, error)

@@ -1,8 +1,9 @@
 """What a search finds, and how the two ways of finding are merged."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
+from requisite_hub.knowledge.metadata import Metadata
 from requisite_hub.knowledge.stores.store import Match
 
 _MEANING = 0.5
@@ -11,27 +12,40 @@ _MEANING = 0.5
 
 @dataclass(frozen=True)
 class Hit:
+    """A passage that a search found."""
+
     text: str
     source: str
-    """A file's path, or the name that the text was added under."""
+    """A file's absolute path, or the name that the text was added under. `remove` takes it."""
     place: str
     """Such as `lines 3-9` or `page 2`."""
     heading: str
     score: float
     """From 0 to 1. It compares the hits of one search only."""
+    metadata: Metadata = field(default_factory=dict, hash=False)
+    cited_as: str = ""
+    """The source as citations give it: a file's path is relative."""
 
     @property
     def citation(self) -> str:
-        return ", ".join(filter(None, (self.source, self.place, self.heading and f'under "{self.heading}"')))
+        """The source, the place and the heading, in one line."""
+        parts = self.cited_as or self.source, self.place, self.heading and f'under "{self.heading}"'
+        return ", ".join(filter(None, parts))
 
 
 class Hits(list[Hit]):
+    """The passages that a search found, best first."""
+
     notice: str | None = None
-    """Why the search went by keywords alone, though there is an embedder."""
+    """What the search could not do, such as use its embedder or cite a file that has changed."""
 
 
-def fuse(by_words: Sequence[Match], by_vector: Sequence[Match], limit: int, trust: float) -> Hits:
-    """Each list's scores are scaled to end at 1, and added by weight."""
+Rerank = Callable[[str, list[Hit]], Iterable[Hit] | Awaitable[Iterable[Hit]]]
+"""Given the query and the best hits, it returns those to keep, best first."""
+
+
+def fuse(by_words: Sequence[Match], by_vector: Sequence[Match], trust: float) -> list[tuple[Match, float]]:
+    """Order the matches of both lists. Each list's scores are scaled to end at 1, and added by weight."""
     share = 0.0 if not by_vector else _MEANING * trust if by_words else 1.0
     if by_words and trust < 0.5:  # An embedder that read little of the query may order what the words found, no more.
         matched = {(match.source, match.number) for match in by_words}
@@ -45,5 +59,4 @@ def fuse(by_words: Sequence[Match], by_vector: Sequence[Match], limit: int, trus
             key = match.source, match.number
             matches[key] = match
             scores[key] = scores.get(key, 0.0) + weight * (match.score - floor) / (highest - floor)
-    best = ((matches[key], scores[key]) for key in sorted(scores, key=lambda key: -scores[key])[:limit])
-    return Hits(Hit(m.chunk.text, m.source, m.chunk.place, m.chunk.heading, round(score, 4)) for m, score in best)
+    return [(matches[key], round(scores[key], 4)) for key in sorted(scores, key=lambda key: -scores[key])]

@@ -1,5 +1,6 @@
 """Embeddings from a provider, through its own SDK. Keys and addresses are found as for its chat models."""
 
+import re
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Generic, TypeVar
 
@@ -17,13 +18,19 @@ if TYPE_CHECKING:
 
 Client = TypeVar("Client")
 _LONGEST_WAIT = 120
+_PREFIXES = {
+    r"gemini-embedding-[2-9]|embeddinggemma": ("task: search result | query: ", "title: none | text: "),
+    r"nomic-embed-text": ("search_query: ", "search_document: "),
+    r"\be5-(small|base|large)(?!-instruct)": ("query: ", "passage: "),
+}
+"""What these models were trained to find before a query, and before a document."""
 
 
 def hosted_embedder(provider: str, model: str, config: Config) -> Embedder:
     adapter = Providers(config).settings(provider).adapter
     if adapter == "anthropic" or not model:
         raise ConfigError(f"'{provider}:{model}' makes no embeddings. Name such as openai:text-embedding-3-small.")
-    return (GeminiEmbedder if adapter == "gemini" else OpenAIEmbedder)(provider, model, config)
+    return (GeminiEmbedder if adapter == "gemini" or provider == "vertex" else OpenAIEmbedder)(provider, model, config)
 
 
 class _Hosted(Embedder, Generic[Client]):
@@ -36,6 +43,9 @@ class _Hosted(Embedder, Generic[Client]):
         if (entry := config.settings.providers.get(provider)) and entry.base_url:
             # Another host may mean another model by the same name.
             self.id += f"@{files.fingerprint(expand(entry.base_url, config.variables).rstrip('/'))[:8]}"
+        self._prefixes = next((pair for name, pair in _PREFIXES.items() if re.search(name, model.lower())), None)
+        if self._prefixes:
+            self.id += "+task"
 
     @abstractmethod
     def _connect(self, endpoint: Endpoint) -> Client: ...
@@ -48,6 +58,8 @@ class _Hosted(Embedder, Generic[Client]):
             endpoint = Endpoint.resolve(self._provider, self._model, self._settings, self._variables)
             client = await portal.in_thread(self._connect, endpoint)  # An SDK takes a second to import.
             self._client = self._client or client
+        if self._prefixes:
+            texts = [self._prefixes[0 if query else 1] + text for text in texts]
         return await portal.hop(self._ask(self._client, texts, query))
 
 
@@ -77,25 +89,26 @@ class OpenAIEmbedder(_Hosted["openai.AsyncOpenAI"]):
 
 class GeminiEmbedder(_Hosted["genai.Client"]):
     def _connect(self, endpoint: Endpoint) -> "genai.Client":
-        from google import genai
         from google.genai import types
 
-        options = types.HttpOptions(
-            base_url=endpoint.base_url,
-            headers=endpoint.headers,
-            timeout=round(self._timeout * 1000),
-            retry_options=types.HttpRetryOptions(attempts=self._settings.retries + 1),
-        )
-        return genai.Client(api_key=endpoint.api_key or "none", vertexai=False, http_options=options)
+        from requisite_hub.models.gemini_client import gemini_client
+
+        retries = types.HttpRetryOptions(attempts=self._settings.retries + 1)
+        return gemini_client(endpoint, timeout=round(self._timeout * 1000), retry_options=retries)
 
     async def _ask(self, client: "genai.Client", texts: list[str], query: bool) -> list[list[float]]:
         from google.genai import types
 
         # Given bare strings, the SDK makes one content of them all, and so gets one vector.
         contents: list[types.ContentUnion] = [types.Content(parts=[types.Part(text=text)]) for text in texts]
-        options = types.EmbedContentConfig(task_type="RETRIEVAL_QUERY" if query else "RETRIEVAL_DOCUMENT")
-        answer = await client.aio.models.embed_content(model=self._model, contents=contents, config=options)
-        return [row.values or [] for row in answer.embeddings or ()]
+        task = "RETRIEVAL_QUERY" if query else "RETRIEVAL_DOCUMENT"
+        options = types.EmbedContentConfig(task_type=None if self._prefixes else task)
+        rows: list[list[float]] = []
+        # On Vertex, Gemini's models take one text in a request.
+        for some in [[content] for content in contents] if client.vertexai and "gemini" in self._model else [contents]:
+            answer = await client.aio.models.embed_content(model=self._model, contents=some, config=options)
+            rows += [row.values or [] for row in answer.embeddings or ()]
+        return rows
 
     async def close(self) -> None:
         client, self._client = self._client, None

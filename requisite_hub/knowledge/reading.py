@@ -3,10 +3,12 @@
 import io
 import json
 import logging
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 from requisite_hub.errors import describe, needing_extra
 from requisite_hub.knowledge.chunker import TextSection
@@ -23,12 +25,10 @@ _SUPERSETS = {"iso-8859-1": "cp1252", "us-ascii": "cp1252", "gb2312": "gb18030",
 """What browsers take these names to mean."""
 
 
-def read(path: Path) -> bytes:
-    with path.open("rb") as file:
-        data = file.read(LARGEST_FILE + 1) if path.stat().st_size > 2**20 else file.read()
-    if len(data) > LARGEST_FILE:
+def read(file: BinaryIO) -> bytes:
+    if os.fstat(file.fileno()).st_size > LARGEST_FILE:
         raise KnowledgeError(f"it is over {LARGEST_FILE >> 20} MB. Split it.")
-    return data
+    return file.read()
 
 
 def sections(name: str, data: bytes) -> list[TextSection]:

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from requisite_hub._runtime import files, portal
 from requisite_hub.config.knowledge import KnowledgeSettings, StoreSettings
@@ -13,24 +13,35 @@ from requisite_hub.config.own_files import own_files
 from requisite_hub.config.settings import name_fault
 from requisite_hub.config.variables import expand
 from requisite_hub.core.tools import Tool
-from requisite_hub.errors import ConfigError, did_you_mean
+from requisite_hub.errors import ConfigError, describe, did_you_mean
 from requisite_hub.knowledge import reading, stores
 from requisite_hub.knowledge.chunker import Chunker
 from requisite_hub.knowledge.embedder import Embedder, KnowledgeError, whole
 from requisite_hub.knowledge.embedders import embedder_for
-from requisite_hub.knowledge.hits import Hits, fuse
-from requisite_hub.knowledge.indexing import ADDED, Indexing, IndexReport, save
-from requisite_hub.knowledge.ranking import Floats
-from requisite_hub.knowledge.stores.store import Document, Match, Record, Store, ask
-from requisite_hub.knowledge.tool import KnowledgeTool
+from requisite_hub.knowledge.finding import CANDIDATES, PassageSearch
+from requisite_hub.knowledge.hits import Hit, Hits, Rerank
+from requisite_hub.knowledge.indexing import Indexing, IndexReport, save
+from requisite_hub.knowledge.metadata import Metadata, TagFilter, checked, passes, tag_groups
+from requisite_hub.knowledge.originals import ADDED, Originals
+from requisite_hub.knowledge.stores.store import Document, Record, Store, ask
+from requisite_hub.knowledge.tool import KnowledgeTool, Where
 
 PathLike = str | os.PathLike[str]
-_CANDIDATES = 40
+_SPELLED_HERE = {
+    "add_texts": "add(text, source=, metadata=), once for each text",
+    "aadd_texts": "aadd(text, source=, metadata=), once for each text",
+    "add_documents": "add(text, source=, metadata=) for text, or index(path) for files",
+    "retrieve": "search(query, limit=, where=)",
+    "aretrieve": "asearch(query, limit=, where=)",
+    "delete": "remove(source)",
+}
 _EMBEDDING_WAIT = 20
 """Seconds that a search gives the embedder, before it goes by keywords."""
 
 
 class Retriever:
+    """A knowledge base: it cuts documents into passages, stores them, and finds those that fit a query."""
+
     def __init__(
         self,
         name: str = "knowledge_base",
@@ -39,23 +50,41 @@ class Retriever:
         embedder: Embedder | str | None = "auto",
         store: Store | None = None,
         root: PathLike | None = None,
+        rerank: Rerank | None = None,
+        check_files: bool = True,
         config: Config | None = None,
     ) -> None:
         """`embedder` is as `embeddings` in the config, or None for keywords alone. `root` confines `index`.
 
-        The default store is a SQLite file that belongs to this name and the working folder.
+        The default store is a SQLite file that belongs to this name and the working folder. Turn `check_files` off
+        only where the indexed files are on another machine.
         """
         if fault := name_fault(name):
             raise ConfigError(f"A knowledge base is published under its name, and {fault}")
-        self.name, self._config = name, config or Config.empty()
+        config = config or Config.empty()
+        self.name = name
         self.chunker = chunker or Chunker()
-        self.embedder = embedder_for(embedder, self._config)
-        self.store = store or _store_for(name, StoreSettings(), self._config)
-        self._root = None if root is None else self._config.resolve(os.fspath(root))
+        self.embedder = embedder_for(embedder, config)
+        self.store = store or _store_for(name, StoreSettings(), config)
+        self.rerank = rerank
+        self._check_files = check_files
+        declared = config.settings.knowledge.get(name)
+        self._originals = Originals(
+            config.folder,
+            None if root is None else config.resolve(os.fspath(root)),
+            own_files(config),
+            list(map(config.resolve, expand(declared.paths, config.variables))) if declared else None,
+        )
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            advice = f" Use {_SPELLED_HERE[name]}." if name in _SPELLED_HERE else ""
+            raise AttributeError(f"'Retriever' object has no attribute '{name}'.{advice}")
 
     @classmethod
     def from_config(cls, config: Config | PathLike, name: str = "knowledge_base") -> Self:
-        """One that is declared under `knowledge`."""
+        """Open a base that a config declares under `knowledge`."""
         config = config if isinstance(config, Config) else Config.load(config)
         settings: KnowledgeSettings | None = config.settings.knowledge.get(name)
         if settings is None:
@@ -67,28 +96,38 @@ class Retriever:
             embedder=settings.embeddings,
             store=_store_for(name, settings.store, config),
             root=expand(settings.root, config.variables),
+            check_files=settings.check_files,
             config=config,
         )
 
-    async def aadd(self, text: str, source: str | None = None) -> str:
+    async def aadd(self, text: str, source: str | None = None, *, metadata: Metadata | None = None) -> str:
         """Store text or Markdown, in place of what `source` had. Returns the source, which citations show."""
         text = whole(text).replace("\r\n", "\n")
-        source = whole(source) if source else f"text-{files.fingerprint(text)[:12]}"
+        facts = checked({} if metadata is None else metadata, "metadata")
+        # Two tenants may add the same text.
+        source = whole(source) if source else f"text-{files.fingerprint(text, *filter(None, [facts]))[:12]}"
         chunks = await portal.in_thread(lambda: [c for s in reading.markdown(text) for c in self.chunker.chunks(s)])
         if not chunks:
             raise KnowledgeError(f"The text for '{source}' is blank. To drop a source, use remove.")
-        await portal.hop(save([Document(Record(source, ADDED, ""), chunks)], self.embedder, self.store))
+        await portal.hop(save([Document(Record(source, ADDED, "", facts), chunks)], self.embedder, self.store))
         return source
 
-    def add(self, text: str, source: str | None = None) -> str:
-        return portal.run(self.aadd(text, source))
+    def add(self, text: str, source: str | None = None, *, metadata: Metadata | None = None) -> str:
+        """Store text or Markdown, in place of what `source` had. Returns the source, which citations show."""
+        return portal.run(self.aadd(text, source, metadata=metadata))
 
     async def aindex(
-        self, *paths: PathLike, progress: Callable[[int, int], Any] | None = None, rebuild: bool = False
+        self,
+        *paths: PathLike,
+        metadata: Metadata | None = None,
+        progress: Callable[[int, int], Any] | None = None,
+        rebuild: bool = False,
+        prune: bool = False,
     ) -> IndexReport:
         """Read what changed in these files and folders, and drop what has gone from them.
 
-        `progress` is told how many documents are done, and how many there are. `rebuild` redoes unchanged ones too.
+        Without `metadata`, each file keeps its own. `progress` is told how many documents are done, and how many there
+        are. `rebuild` redoes unchanged ones too, and `prune` drops those that have left the config's `paths`.
         """
 
         async def tell(done: int, total: int) -> None:
@@ -96,34 +135,65 @@ class Retriever:
                 await portal.call_user(progress, done, total)
 
         places = [Path(path).expanduser().absolute() for path in paths]
-        indexing = Indexing(self.chunker, self.embedder, self.store, rebuild=rebuild)
-        return await portal.hop(indexing.run(places, self._root, own_files(self._config), tell))
+        facts = None if metadata is None else checked(metadata, "metadata")
+        indexing = Indexing(self.chunker, self.embedder, self.store, self._originals, rebuild=rebuild, metadata=facts)
+        return await portal.hop(indexing.run(places, tell, prune=prune))
 
     def index(
-        self, *paths: PathLike, progress: Callable[[int, int], Any] | None = None, rebuild: bool = False
+        self,
+        *paths: PathLike,
+        metadata: Metadata | None = None,
+        progress: Callable[[int, int], Any] | None = None,
+        rebuild: bool = False,
+        prune: bool = False,
     ) -> IndexReport:
-        return portal.run(self.aindex(*paths, progress=progress, rebuild=rebuild))
+        """Read what changed in these files and folders, and drop what has gone from them. See `aindex`."""
+        return portal.run(self.aindex(*paths, metadata=metadata, progress=progress, rebuild=rebuild, prune=prune))
 
     async def aremove(self, *sources: str) -> None:
+        """Drop these documents."""
         await ask(self.store.remove, sources)
 
     def remove(self, *sources: str) -> None:
+        """Drop these documents."""
         portal.run(self.aremove(*sources))
 
-    async def asources(self) -> list[str]:
-        return sorted(record.source for record in await ask(self.store.records))
+    async def asources(self, *, where: Metadata | None = None) -> list[str]:
+        """List the documents, or those whose metadata fits `where`."""
+        groups = _tag_filter(where)
+        return sorted(record.source for record in await ask(self.store.records) if passes(record.metadata, groups))
 
-    def sources(self) -> list[str]:
-        return portal.run(self.asources())
+    def sources(self, *, where: Metadata | None = None) -> list[str]:
+        """List the documents, or those whose metadata fits `where`."""
+        return portal.run(self.asources(where=where))
 
-    async def asearch(self, query: str, limit: int = 5) -> Hits:
-        """The passages that fit best, best first."""
-        return await portal.hop(self._search(whole(query), limit)) if query.strip() and limit > 0 else Hits()
+    async def asearch(
+        self, query: str, limit: int = 5, *, where: Metadata | None = None, rerank: Rerank | None = None
+    ) -> Hits:
+        """Find the passages that fit best, best first, among the documents whose metadata fits `where`."""
+        groups = _tag_filter(where)
+        if not query.strip() or limit < 1 or not all(groups):
+            return Hits()
+        if not (rerank := rerank or self.rerank):
+            return await portal.hop(self._search(whole(query), limit, groups))
+        found = await portal.hop(self._search(whole(query), max(limit, CANDIDATES), groups))
+        if found:
+            try:
+                ordered = list(await portal.call_user(rerank, query, list(found)))
+            except Exception as error:
+                raise KnowledgeError(f"The rerank function failed: {describe(error)}") from error
+            if not all(isinstance(hit, Hit) for hit in ordered):
+                raise KnowledgeError("The rerank function must return hits, best first, and not scores.")
+            found[:] = ordered[:limit]
+        return found
 
-    def search(self, query: str, limit: int = 5) -> Hits:
-        return portal.run(self.asearch(query, limit))
+    def search(
+        self, query: str, limit: int = 5, *, where: Metadata | None = None, rerank: Rerank | None = None
+    ) -> Hits:
+        """Find the passages that fit best, best first, among the documents whose metadata fits `where`."""
+        return portal.run(self.asearch(query, limit, where=where, rerank=rerank))
 
-    async def _search(self, query: str, limit: int) -> Hits:
+    async def _search(self, query: str, limit: int, where: TagFilter) -> Hits:
         vector = problem = None
         if self.embedder and self.embedder.reads(query):  # Otherwise its vector would bring in passages at random.
             try:
@@ -133,30 +203,33 @@ class Retriever:
                 problem = str(error)
             except TimeoutError:
                 problem = f"The embedder {self.embedder.id} gave no answer in {_EMBEDDING_WAIT} seconds."
-        return await ask(self._find, query, vector, problem, limit)
+        finding = PassageSearch(self.name, self.store, self.embedder, self._originals, self.chunker, self._check_files)
+        return await ask(finding.run, query, vector, problem, limit, where)
 
-    def _find(self, query: str, vector: Floats | None, problem: str | None, limit: int) -> Hits:
-        """All in one thread: while NumPy's own threads hold the cores, each change of thread takes milliseconds."""
-        store, embedder, wanted = self.store, self.embedder, max(2 * limit, _CANDIDATES)
-        by_words, by_vector = store.by_words(query, wanted), list[Match]()
-        if embedder and store.lacks(embedder.id):
-            problem = f"Some documents have no vectors from {embedder.id}. Run: requisite-hub index {self.name}"
-        elif embedder and vector is not None:
-            by_vector = store.by_vector(vector, embedder.id, wanted)
-        hits = fuse(by_words, by_vector, limit, embedder.reads(query) if embedder else 0)
-        hits.notice = problem and f"This search went by keywords alone. {problem}"
-        return hits
+    def as_tool(
+        self,
+        name: str | None = None,
+        description: str | None = None,
+        *,
+        where: Where | None = None,
+        rerank: Rerank | None = None,
+    ) -> Tool:
+        """Make a read-only search tool, for `hub.add` or an agent's `tools`. By default it has this one's name.
 
-    def as_tool(self, name: str | None = None, description: str | None = None) -> Tool:
-        """A read-only search tool, for `hub.add` or an agent's `tools`. It has this one's name unless given another."""
-        return KnowledgeTool(name or self.name, description, lambda: self)
+        `where` is a filter, or a function that gives the filter for a caller. No argument of a call can widen it.
+        """
+        if where is not None and not callable(where):
+            where = checked(where, "where")
+        return KnowledgeTool(name or self.name, description, lambda: self, where, rerank)
 
     async def aclose(self) -> None:
+        """Let go of connections and memory. It may be used again afterwards."""
         await ask(self.store.close)
         if self.embedder:
             await portal.hop(self.embedder.close())
 
     def close(self) -> None:
+        """Let go of connections and memory. It may be used again afterwards."""
         portal.run(self.aclose())
 
     def __enter__(self) -> Self:
@@ -164,6 +237,10 @@ class Retriever:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _tag_filter(where: Metadata | None) -> TagFilter:
+    return () if where is None else tag_groups(checked(where, "where"))
 
 
 def _store_for(name: str, settings: StoreSettings, config: Config) -> Store:

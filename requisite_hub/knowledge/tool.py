@@ -1,22 +1,25 @@
 """A knowledge base as a tool. Publishing one loads nothing heavy."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub._runtime.redaction import redact
-from requisite_hub.core.context import CallContext
+from requisite_hub._runtime.redaction import log, redact
+from requisite_hub.core.context import CallContext, Caller
 from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
 from requisite_hub.core.tools import Permission, Tool
-from requisite_hub.errors import HubError, Unavailable
+from requisite_hub.errors import HubError, ToolError, Unavailable
+from requisite_hub.knowledge.metadata import Metadata, checked
 
 if TYPE_CHECKING:
-    from requisite_hub.knowledge.retriever import Retriever
+    from requisite_hub.knowledge.hits import Hit, Hits, Rerank
+
+Where = Metadata | Callable[[Caller], Metadata | Awaitable[Metadata]]
+"""A filter, or a function that gives the filter for a caller."""
 
 _INPUT: Json = {
     "type": "object",
@@ -38,12 +41,33 @@ _OUTPUT = {
 _checker = cache(lambda: Checker(_INPUT))
 
 
+class Searchable(Protocol):
+    """What the tool needs of a `Retriever`."""
+
+    name: str
+
+    async def asearch(self, query: str, limit: int, *, where: Metadata | None, rerank: "Rerank | None") -> "Hits": ...
+
+    async def asources(self) -> list[str]: ...
+
+    async def aclose(self) -> None: ...
+
+
 class KnowledgeTool(Tool):
     stands_for = "knowledge_base"
 
-    def __init__(self, name: str, description: str | None, open_retriever: "Callable[[], Retriever]") -> None:
+    def __init__(
+        self,
+        name: str,
+        description: str | None,
+        open_retriever: Callable[[], Searchable],
+        where: Where | None = None,
+        rerank: "Rerank | None" = None,
+    ) -> None:
+        self._where = where
+        self._rerank = rerank
         self._open = open_retriever
-        self._opening: asyncio.Task[Retriever | str] | None = None
+        self._opening: asyncio.Task[Searchable | str] | None = None
         self._searches = 0
         self.definition = {
             "name": name,
@@ -57,10 +81,10 @@ class KnowledgeTool(Tool):
         opened = await self._opened()
         return opened if isinstance(opened, str) else None
 
-    async def _opened(self) -> "Retriever | str":
+    async def _opened(self) -> Searchable | str:
         """The retriever, or why there is none. Opening goes on if a caller gives up, and a failure is tried again."""
 
-        def attempt() -> "Retriever | str":
+        def attempt() -> Searchable | str:
             try:
                 return self._open()
             except HubError as error:
@@ -79,8 +103,10 @@ class KnowledgeTool(Tool):
             raise Unavailable(retriever)
         self._searches += 1
         try:
-            hits = await retriever.asearch(arguments["query"], int(arguments.get("limit", 5)))
-            empty = not hits and not await retriever.asources()
+            where = await self._filter(context.caller)
+            limit = int(arguments.get("limit", 5))
+            hits = await retriever.asearch(arguments["query"], limit, where=where, rerank=self._rerank)
+            empty = not (hits or hits.notice or where) and not await retriever.asources()
         except HubError as error:
             return Result.error(str(error))
         finally:
@@ -89,7 +115,19 @@ class KnowledgeTool(Tool):
         passages = [f"[{number}] {hit.citation}\n{hit.text}" for number, hit in enumerate(hits, 1)]
         noted = {"notice": redact(notice)} if notice else {}
         text = "\n\n".join([*(passages or ["No passage fits."]), *noted.values()])
-        return Result.of_text(text, {"results": [asdict(hit) for hit in hits], **noted})
+        return Result.of_text(text, {"results": list(map(_as_json, hits)), **noted})
+
+    async def _filter(self, caller: Caller) -> Metadata | None:
+        if not callable(self._where):
+            return self._where
+        try:
+            # None is no filter elsewhere. Here it is a slip, which must not show every tenant's documents.
+            return checked(await portal.call_user(self._where, caller), "where")
+        except ToolError:
+            raise
+        except Exception as error:
+            log.warning("The `where` of '%s' gave no filter for %s.", self.name, caller.id, exc_info=error)
+            raise ToolError("Nothing was searched: the tool's `where` gave no filter for this caller.") from error
 
     async def close(self) -> None:
         if self._opening and self._opening.done() and not isinstance(retriever := self._opening.result(), str):
@@ -100,3 +138,8 @@ class KnowledgeTool(Tool):
         while self._searches:
             await asyncio.sleep(0.1)
         await self.close()
+
+
+def _as_json(hit: "Hit") -> Json:
+    """Metadata is the application's own, and is not shown to a model."""
+    return {key: getattr(hit, key) for key in _HIT} | {"source": hit.cited_as or hit.source}

@@ -9,7 +9,6 @@ from pydantic import TypeAdapter, ValidationError
 from requisite_hub._runtime import plugins
 from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import Json
-from requisite_hub.config.own_files import own_files
 from requisite_hub.config.variables import expand
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
@@ -40,16 +39,7 @@ class BuiltinServer(Server):
     def _build(self) -> list[Tool]:
         config = self.environment.config
         build = plugins.registered("servers")[self.settings.builtin or ""].load()
-        setup = BuiltinSetup(
-            self.name,
-            config.folder,
-            config.state,
-            own_files(config),
-            self.environment.serving,
-            config.variables,
-            config.project,
-            lambda: expand(config.settings.store, config.variables, "store"),
-        )
+        setup = BuiltinSetup.of(config, self.name, serving=self.environment.serving)
         hints = typing.get_type_hints(inspect.unwrap(build), include_extras=True)
         options = expand(self.settings.options, config.variables)
         return list(build(setup, **{key: _checked(key, hints.get(key, Any), value) for key, value in options.items()}))

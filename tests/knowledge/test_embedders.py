@@ -8,6 +8,7 @@ import pytest
 from requisite_hub import HubError, Retriever
 from requisite_hub.knowledge import MemoryStore
 from requisite_hub.knowledge.recall import SimilarTexts
+from tests.support.builtins import put
 from tests.support.hubs import until, write_config
 from tests.support.knowledge import Topics, embedding_host
 
@@ -60,8 +61,35 @@ def test_gemini(near, tmp_path):
     path, headers, _ = near.requests[0]
     assert path.endswith("/models/gemini-embedding-2:batchEmbedContents")
     assert headers["x-goog-api-key"] == "key-for-gemini"
-    tasks = [body["requests"][0]["taskType"] for _, _, body in near.requests[:2]]
-    assert tasks == ["RETRIEVAL_DOCUMENT", "RETRIEVAL_QUERY"]
+    document, query = (body["requests"][0] for _, _, body in near.requests[:2])
+    assert document["content"]["parts"][0]["text"].startswith("title: none | text: ") and "taskType" not in document
+    assert query["content"]["parts"][0]["text"].startswith("task: search result | query: ")
+    older = opened(tmp_path, "gemini:gemini-embedding-001", providers=providers)
+    older.add("Bare.")
+    assert (near.texts[-1], near.requests[-1][2]["requests"][0]["taskType"]) == ("Bare.", "RETRIEVAL_DOCUMENT")
+
+
+def test_a_model_that_wants_a_prefix_gets_it_under_a_new_id(near, tmp_path):
+    retriever = opened(tmp_path, "near:nomic-embed-text", providers=near.providers)
+    retriever.add("Our cat.")
+    retriever.search("kitten")
+    assert near.texts == ["search_document: Our cat.", "search_query: kitten"]
+    assert retriever.embedder.id.endswith("+task")
+
+
+def test_a_hosts_limits_are_found_and_a_refused_text_costs_only_its_file(near, tmp_path):
+    near.refuses = lambda texts: len(texts) > 10 or any(len(text) > 400 or "banned" in text for text in texts)
+    files = {f"{number}.txt": f"Note {number}." for number in range(25)} | {
+        "long.txt": "cat " * 240,
+        "bad.txt": "banned",
+    }
+    retriever = opened(tmp_path, "near:m", providers=near.providers)
+    report = retriever.index(put(tmp_path / "docs", files))
+    assert (report.indexed, list(report.failed)) == (26, [str(tmp_path / "docs/bad.txt")])
+    assert retriever.search("kitten")[0].cited_as == "docs/long.txt"
+    near.refuses = lambda texts: True
+    with pytest.raises(HubError, match=r"embedder .* failed"):
+        retriever.index(tmp_path / "docs", rebuild=True)
 
 
 def test_a_missing_key_is_named(near, tmp_path):

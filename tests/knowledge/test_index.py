@@ -11,6 +11,7 @@ import pytest
 from requisite_hub import Agent, CapabilityError, ConfigError, Hub, HubError, Retriever
 from requisite_hub.knowledge import Chunker, MemoryStore
 from requisite_hub.testing import ScriptedModel, call
+from tests.support.builtins import put
 from tests.support.hubs import HUB, cli, host, running, until, write_config
 from tests.support.knowledge import Topics, embedding_host, pdf
 
@@ -40,7 +41,7 @@ async def test_a_running_host_finds_what_the_command_indexes(docs, tmp_path):
         assert "4 indexed (5 chunks), 0 unchanged, 0 removed, 1 of other kinds ignored" in done.stdout
         assert (done.returncode, done.stderr) == (0, "4/4 documents\n")
         result = await client.call_tool("knowledge_base", {"query": "booking holidays"})
-        assert result.content[0].text == f"[1] {docs}/deep/staff.pdf, page 2\nAsk before you book a holiday."
+        assert result.content[0].text == "[1] docs/deep/staff.pdf, page 2\nAsk before you book a holiday."
         assert result.structured_content["results"][0]["place"] == "page 2"
 
         (docs / "bad.pdf").write_text("no PDF")
@@ -70,7 +71,8 @@ def test_only_what_changed_is_redone(docs, tmp_path):
     assert counts(retriever.index(docs / "billing.md")) == (0, 0, 1)
     report = retriever.index(docs)
     assert (counts(report), list(report.failed)) == ((0, 1, 1), [str(docs / "deep/staff.pdf")])
-    assert retriever.search("vacation")[0].place == "page 2"
+    assert str(docs / "deep/staff.pdf") in retriever.sources()
+    assert "page 2" not in [hit.place for hit in retriever.search("vacation")]
 
     retriever.chunker = Chunker(500)
     assert retriever.index(sibling).indexed == 1
@@ -177,3 +179,81 @@ def test_requiring_a_knowledge_base_gives_those_of_any_name(make_hub):
     assert hub.as_caller("ada", profile="staff").requires("knowledge_base").names == ["handbook"]
     hub.add(Retriever(store=MemoryStore()).as_tool())
     assert hub.requires("knowledge_base").names == ["knowledge_base"]
+
+
+def test_what_was_edited_deleted_or_unlisted_is_never_cited(make_hub, tmp_path):
+    files = {"public/leave.md": "Leave is 20 weeks.", "public/oops.md": "Layoffs.", "hr/pay.md": "Salary: 123456."}
+    put(tmp_path, files | {"extra/note.md": "Parking is free."})
+    config = write_config(tmp_path, knowledge={"kb": {"paths": ["public", "hr"]}})
+    with Retriever.from_config(config, "kb") as retriever:
+        retriever.index(*(tmp_path / name for name in ("public", "hr", "extra")))
+    put(tmp_path, {"public/leave.md": "Leave is 12 weeks."})
+    (tmp_path / "public/oops.md").unlink()
+    base = make_hub(knowledge={"kb": {"paths": ["public"], "chunk_size": 500}}).requires("kb")
+    for query in ("leave", "layoffs", "salary"):
+        result = base.call("kb", query=query)
+        assert result.structured["results"] == [] and "changed or gone" in result.text
+    assert base.call("kb", query="parking").structured["results"][0]["source"] == "extra/note.md"
+    assert "1 indexed (1 chunks), 0 unchanged, 2 removed" in cli("index", "kb", "--config", config).stdout
+    assert base.call("kb", query="leave salary").text == "[1] public/leave.md, line 1\nLeave is 12 weeks."
+
+
+def test_withdrawn_passages_do_not_crowd_out_the_rest(tmp_path):
+    docs = put(
+        tmp_path / "docs", {f"{number}.txt": "tea tea tea" for number in range(60)} | {"z.txt": "Some tea or other."}
+    )
+    retriever = Retriever(store=(store := MemoryStore()))
+    retriever.index(docs)
+    for number in range(60):
+        (docs / f"{number}.txt").unlink()
+    assert [hit.source for hit in retriever.search("tea")] == [str(docs / "z.txt")]
+    assert len(Retriever(store=store, check_files=False).search("tea")) == 5
+
+
+def test_each_caller_searches_their_own_documents():
+    retriever = Retriever(store=MemoryStore())
+    for tenant in ("acme", "zeta"):
+        retriever.add("Refunds take five days.", metadata={"tenant": tenant})
+        retriever.add(f"The code of {tenant}.", f"{tenant}/code", metadata={"tenant": tenant})
+    assert len(retriever.sources(where={"tenant": "acme"})) == 2
+    filters = {"ada": {"tenant": "acme"}, "admin": {}, "slip": None, "blank": {"tenant": None}}
+    with Hub() as hub:
+        hub.add(retriever.as_tool("kb", where=lambda caller: filters[caller.id]))
+
+        def search(caller):
+            return hub.as_caller(caller).requires("kb").call("kb", query="code zeta", where={"tenant": "zeta"})
+
+        assert [hit["source"] for hit in search("ada").structured["results"]] == ["acme/code"]
+        assert len(search("admin").structured["results"]) == 2
+        assert all("Nothing was searched" in search(caller).text for caller in ("slip", "blank", "unknown"))
+
+
+def test_a_file_keeps_its_metadata_until_it_is_given_other(docs):
+    retriever = Retriever(store=MemoryStore())
+    retriever.index(docs, metadata={"tenant": "acme"})
+    (docs / "pets.txt").write_text("Our dog sleeps.")
+    assert retriever.index(docs).indexed == 1
+    assert retriever.search("dog", where={"tenant": "acme"})[0].metadata == {"tenant": "acme"}
+    assert retriever.index(docs, metadata={"tenant": "zeta"}).indexed == 4
+    assert retriever.search("dog", where={"tenant": "acme"}) == []
+    for wrong in ({"tenant": {"$ne": "x"}}, {"$or": ["a"]}, "acme"):
+        with pytest.raises(ConfigError, match="`where`"):
+            retriever.search("dog", where=wrong)
+    with pytest.raises(AttributeError, match=r"Use add\(text"):
+        retriever.add_texts(["a"])
+
+
+def test_a_rerank_function_chooses_among_more_than_the_limit():
+    async def longest_first(query, hits):
+        return sorted(hits, key=lambda hit: -len(hit.text))
+
+    retriever = Retriever(store=MemoryStore())
+    for number in range(20):
+        retriever.add("tea" + " cup" * number, f"n{number}")
+    assert retriever.search("tea", 1)[0].source == "n0"
+    assert [hit.source for hit in retriever.search("tea", 2, rerank=longest_first)] == ["n19", "n18"]
+    with Hub() as hub:
+        hub.add(retriever.as_tool("kb", rerank=longest_first))
+        assert hub.requires("kb").call("kb", query="tea").text.startswith("[1] n19")
+    with pytest.raises(HubError, match="must return hits"):
+        retriever.search("tea", rerank=lambda query, hits: [0.5])

@@ -7,6 +7,7 @@ import pytest
 
 from requisite_hub import ConfigError, HubError, Retriever
 from requisite_hub.knowledge import Chunker, MemoryStore, PgVectorStore, PineconeStore, SQLiteStore, WeaviateStore
+from requisite_hub.knowledge.stores import pgvector, sqlite, weaviate
 from tests.support import vector_services
 from tests.support.knowledge import Topics
 
@@ -152,7 +153,7 @@ def test_a_file_that_is_not_ours_to_read_is_left_as_it_is(tmp_path):
     newer, foreign, junk = (tmp_path / name for name in ("newer", "foreign", "junk"))
     filled(SQLiteStore(newer), None).close()
     assert newer.stat().st_mode & 0o077 == 0
-    for path, statement in ((newer, "PRAGMA user_version = 2"), (foreign, "CREATE TABLE documents (x)")):
+    for path, statement in ((newer, "PRAGMA user_version = 3"), (foreign, "CREATE TABLE documents (x)")):
         with contextlib.closing(sqlite3.connect(path)) as database:
             database.execute(statement)
     junk.write_text("no database " * 100)
@@ -161,3 +162,78 @@ def test_a_file_that_is_not_ours_to_read_is_left_as_it_is(tmp_path):
         with pytest.raises(HubError, match=message):
             Retriever(store=SQLiteStore(path)).add("text")
         assert path.read_bytes() == before
+
+
+def test_a_filter_applies_before_the_limit(store):
+    retriever = Retriever(store=store, embedder=Topics(), chunker=Chunker(20, 0))
+    retriever.add("Cat, cat and cat.\n\n" * 60, "crowd", metadata={"tenant": "zeta", "year": 2024})
+    metadata = {"tenant": "O'Brien & Co", "year": 2024, "open": True, "groups": ["hr", "all"]}
+    retriever.add("A cat, and a refund.", "own", metadata=metadata)
+    retriever.add("A cat of nobody's.", "bare")
+    for query in ("cat", "kitten"):
+        [hit] = retriever.search(query, 1, where={"tenant": "O'Brien & Co"})
+        assert (hit.source, hit.metadata) == ("own", metadata)
+
+    def found(**where):
+        return {hit.source for hit in retriever.search("cat", 100, where=where)}
+
+    assert found(year=2024.0) == found(tenant=["zeta", "O'Brien & Co"]) == {"crowd", "own"}
+    assert found(groups=["hr", "it"], open=True) == {"own"}
+    assert found(year="2024") == found(open=1) == found(tenant=[]) == found(tenant="zeta", groups="hr") == set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("store", ["weaviate"], indirect=True)
+def test_weaviate_lists_each_document_once_whatever_its_case(store, monkeypatch):
+    names = [f"{stem}-{number}.md" for stem in ("guide", "Release") for number in range(4)]
+    retriever = Retriever(store=store, embedder=None, chunker=Chunker(20, 0))
+    for name in names:
+        retriever.add("First part is here.\n\nSecond part is here.", name)
+    assert retriever.sources() == sorted(names)
+    monkeypatch.setattr(weaviate, "_AT_ONCE", 3)
+    monkeypatch.setattr(weaviate, "_PAGE", 3)
+    assert retriever.sources() == sorted(names)
+
+
+@pytest.mark.slow
+def test_pinecone_loses_no_removal_while_its_reads_are_behind():
+    behind = True
+    with vector_services.pinecone(lambda: behind) as url:
+        retriever = Retriever(store=(store := PineconeStore(url, "pc-key")), embedder=Topics(), chunker=Chunker(20, 0))
+        retriever.remove("before any write")
+        retriever.add("Salaries.", "mistake")
+        retriever.remove("mistake", "never there")
+        retriever.add("Ninety days.\n\n" * 6, "policy")
+        retriever.add("No refunds.", "policy")
+        behind = False
+        assert (retriever.sources(), [chunk.text for chunk in store.chunks("policy")]) == (["policy"], ["No refunds."])
+
+
+@pytest.mark.parametrize("kind", ["sqlite", pytest.param("pgvector", marks=pytest.mark.slow)])
+def test_an_index_in_format_1_opens_whole(kind, request, tmp_path):
+    (file := tmp_path / "a.txt").write_text("Tea.")
+    # As the first release wrote them, for this text and the default chunker.
+    fingerprint, term = "1d5a56105df6267cbf56cf72", 424789237089
+    if kind == "sqlite":
+        store = SQLiteStore(tmp_path / "old.sqlite")
+        with contextlib.closing(sqlite3.connect(store.path)) as database, database:
+            database.executescript(
+                ";".join(sqlite._FORMAT_1) + "; PRAGMA user_version = 1; PRAGMA application_id = 1380469570"
+            )
+            database.execute("INSERT INTO documents VALUES (1, ?, ?, '', 1)", (str(file), fingerprint))
+            database.execute("INSERT INTO chunks VALUES (1, 0, 'Tea.', 'line 1', '')")
+            database.execute("INSERT INTO terms VALUES (1, x'01000000', ?)", [term.to_bytes(8, "little")])
+    else:
+        import psycopg
+
+        store = PgVectorStore(url := request.getfixturevalue("postgres"))
+        with psycopg.connect(url) as database:
+            database.execute(";".join(pgvector._FORMAT_1))
+            row = "INSERT INTO hub_knowledge_documents VALUES (DEFAULT, 'knowledge_base', %s, %s, '', 1, 1)"
+            database.execute(row, (str(file), fingerprint))
+            database.execute("INSERT INTO hub_knowledge_chunks VALUES (1, 0, 'Tea.', 'line 1', '', %s)", [[term]])
+    with Retriever(store=store, embedder=None) as retriever:
+        assert [hit.text for hit in retriever.search("tea")] == ["Tea."]
+        assert retriever.index(file).unchanged == 1
+        retriever.add("More tea.", "new", metadata={"tenant": "acme"})
+        assert [hit.source for hit in retriever.search("tea", where={"tenant": "acme"})] == ["new"]

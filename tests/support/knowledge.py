@@ -93,6 +93,7 @@ class EmbeddingHost:
         self.open = threading.Event()
         self.open.set()
         self.closes_after = None
+        self.refuses = lambda texts: False
 
     def __call__(self, method, path, headers, body):
         self.requests.append((path, headers, body))
@@ -107,6 +108,8 @@ class EmbeddingHost:
             texts = [" ".join(part["text"] for part in one["content"]["parts"]) for one in body["requests"]]
             self.texts += texts
             return 200, {"embeddings": [{"values": topic_vector(text)} for text in texts]}
+        if self.refuses(body["input"]):
+            return 400, {"error": {"message": "too many, or too long"}}
         self.texts += body["input"]
         rows = [topic_vector(text) for text in body["input"]]
         if body.get("encoding_format") == "base64":

@@ -1,6 +1,7 @@
 """Chunks in Postgres, with the pgvector extension."""
 
 import contextlib
+import json
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,26 +10,39 @@ import numpy as np
 from requisite_hub._runtime.codec import encode
 from requisite_hub.knowledge.chunker import Chunk
 from requisite_hub.knowledge.embedder import KnowledgeError
+from requisite_hub.knowledge.metadata import TagFilter, tags
 from requisite_hub.knowledge.ranking import K1, B, Floats
-from requisite_hub.knowledge.stores.store import FORMAT, Document, Match, Record, Store, check_format
+from requisite_hub.knowledge.stores.store import Document, Match, Record, Store
 from requisite_hub.knowledge.words import term_ids
+from requisite_hub.store.errors import StoreError
+from requisite_hub.tools.builtins import PostgresTables
 
 if TYPE_CHECKING:
     from psycopg import Connection
 
-_SCHEMA = f"""
-CREATE EXTENSION IF NOT EXISTS vector;
-CREATE TABLE hub_knowledge_format AS SELECT {FORMAT} AS version;
-CREATE TABLE hub_knowledge_documents (
-    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, base text NOT NULL, source text NOT NULL,
-    fingerprint text NOT NULL, embedder text NOT NULL, size int NOT NULL, length bigint NOT NULL,
-    UNIQUE (base, source));
-CREATE TABLE hub_knowledge_chunks (
-    document bigint REFERENCES hub_knowledge_documents ON DELETE CASCADE, number int, text text NOT NULL,
-    place text NOT NULL, heading text NOT NULL, terms bigint[] NOT NULL, embedding vector,
-    PRIMARY KEY (document, number));
-CREATE INDEX ON hub_knowledge_chunks USING gin (terms);
-"""
+# Format 1 may be there already, from before migrations were counted.
+_FORMAT_1 = (
+    "CREATE EXTENSION IF NOT EXISTS vector",
+    "CREATE TABLE IF NOT EXISTS hub_knowledge_format AS SELECT 1 AS version",
+    """CREATE TABLE IF NOT EXISTS hub_knowledge_documents (
+        id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, base text NOT NULL, source text NOT NULL,
+        fingerprint text NOT NULL, embedder text NOT NULL, size int NOT NULL, length bigint NOT NULL,
+        UNIQUE (base, source))""",
+    """CREATE TABLE IF NOT EXISTS hub_knowledge_chunks (
+        document bigint REFERENCES hub_knowledge_documents ON DELETE CASCADE, number int, text text NOT NULL,
+        place text NOT NULL, heading text NOT NULL, terms bigint[] NOT NULL, embedding vector,
+        PRIMARY KEY (document, number))""",
+    "CREATE INDEX IF NOT EXISTS hub_knowledge_chunks_terms_idx ON hub_knowledge_chunks USING gin (terms)",
+)
+_FORMAT_2 = (
+    "ALTER TABLE hub_knowledge_documents ADD metadata text NOT NULL DEFAULT '{}'",
+    "ALTER TABLE hub_knowledge_documents ADD tags text[] NOT NULL DEFAULT '{}'",
+    "CREATE INDEX ON hub_knowledge_documents USING gin (tags)",
+    # A version that knows no filters must not go on serving every tenant's documents.
+    "UPDATE hub_knowledge_format SET version = 2",
+)
+_SECONDS = 120
+_RECORD = "source, fingerprint, embedder, metadata"
 _JOINED = "hub_knowledge_chunks JOIN hub_knowledge_documents ON id = document"
 # BM25, as `Keywords` has it. Postgres' own ranking does not know that a rare word says more.
 _BY_WORDS = f"""
@@ -36,59 +50,55 @@ WITH whole AS (
     SELECT sum(size)::float AS chunks, greatest(sum(length), 1)::float / sum(size) AS average
     FROM hub_knowledge_documents WHERE base = %(base)s
 ), uses AS (
-    SELECT document, number, cardinality(terms) AS words, cardinality(array_positions(terms, term)) AS times,
+    SELECT document, number, cardinality(terms) AS words, PASSING AS passes,
+        cardinality(array_positions(terms, term)) AS times,
         count(*) OVER (PARTITION BY term) AS spread
     FROM unnest(%(terms)s::bigint[]) term, {_JOINED} WHERE base = %(base)s AND terms @> ARRAY[term]
 ), best AS (
     SELECT document, number, sum(ln(1 + (chunks - spread + 0.5) / (spread + 0.5))
         * times / (times + {K1} * (1 - {B} + {B} * words / average))) AS score
-    FROM uses, whole GROUP BY document, number ORDER BY score DESC, document, number LIMIT %(limit)s
+    FROM uses, whole WHERE passes GROUP BY document, number ORDER BY score DESC, document, number LIMIT %(limit)s
 )
-SELECT source, number, text, place, heading, score FROM {_JOINED} JOIN best USING (document, number) ORDER BY score DESC
+SELECT number, text, place, heading, score, {_RECORD}
+FROM {_JOINED} JOIN best USING (document, number) ORDER BY score DESC
 """
 _BY_VECTOR = f"""
-SELECT source, number, text, place, heading, -(embedding <#> %s::vector) AS score
-FROM {_JOINED} WHERE base = %s AND embedder = %s ORDER BY score DESC LIMIT %s
+SELECT number, text, place, heading, -(embedding <#> %(vector)s::vector) AS score, {_RECORD}
+FROM {_JOINED} WHERE base = %(base)s AND embedder = %(embedder)s AND PASSING ORDER BY score DESC LIMIT %(limit)s
 """
 
 
 class PgVectorStore(Store):
+    """Keeps a knowledge base in Postgres. Stores with the same database and `name` are one."""
+
     def __init__(self, url: str, name: str = "knowledge_base") -> None:
-        """Stores with the same database and `name` are one."""
-        self._url, self._name, self._prepared = url.replace("+psycopg://", "://", 1), name, False
+        self._tables = PostgresTables(url, "knowledge", [_FORMAT_1, _FORMAT_2])
+        self._name = name
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator["Connection[Any]"]:
-        import psycopg
-
-        with psycopg.connect(self._url, connect_timeout=10) as database:
-            if not self._prepared:
-                self._prepare(database)
-            yield database
-
-    def _prepare(self, database: "Connection[Any]") -> None:
-        from psycopg import errors
-
-        database.execute("SELECT pg_advisory_xact_lock(hashtext('hub_knowledge'))")
-        if not database.execute("SELECT to_regclass('hub_knowledge_format')").fetchall()[0][0]:
-            try:
-                database.execute(_SCHEMA)
-            except (errors.FeatureNotSupported, errors.UndefinedFile, errors.InsufficientPrivilege) as error:
+        try:
+            with self._tables.transaction(_SECONDS) as database:
+                yield database
+        except StoreError as error:
+            # The extension is not installed, or this user may not create it or the tables.
+            if getattr(getattr(error.__cause__, "orig", None), "sqlstate", "") in ("0A000", "58P01", "42501"):
                 advice = (
                     "Install pgvector, run CREATE EXTENSION vector as a superuser, and let this user create tables."
                 )
-                raise KnowledgeError(f"Postgres said: {error.diag.message_primary}. {advice}") from error
-        check_format(database.execute("SELECT version FROM hub_knowledge_format").fetchall()[0][0], "The database")
-        database.commit()
-        self._prepared = True
+                raise KnowledgeError(f"{error} {advice}") from error
+            raise
+
+    def close(self) -> None:
+        self._tables.close()
 
     def _rows(self, query: str, values: Any) -> list[Any]:
         with self._transaction() as database:
             return database.execute(query, values).fetchall()
 
     def records(self) -> list[Record]:
-        query = "SELECT source, fingerprint, embedder FROM hub_knowledge_documents WHERE base = %s"
-        return [Record(*row) for row in self._rows(query, [self._name])]
+        query = f"SELECT {_RECORD} FROM hub_knowledge_documents WHERE base = %s"
+        return [_record(*row) for row in self._rows(query, [self._name])]
 
     def chunks(self, source: str) -> list[Chunk]:
         query = f"SELECT text, place, heading FROM {_JOINED} WHERE base = %s AND source = %s ORDER BY number"
@@ -100,9 +110,10 @@ class PgVectorStore(Store):
             for document in documents:
                 record, vectors = document.record, document.vectors
                 terms = [_numbers(document.searched(chunk)) for chunk in document.chunks]
+                facts = self._name, record.source, record.fingerprint, record.embedder
                 [(key,)] = database.execute(
-                    "INSERT INTO hub_knowledge_documents VALUES (DEFAULT, %s, %s, %s, %s, %s, %s) RETURNING id",
-                    (self._name, record.source, record.fingerprint, record.embedder, len(terms), sum(map(len, terms))),
+                    "INSERT INTO hub_knowledge_documents VALUES (DEFAULT, %s, %s, %s, %s, %s, %s, %s, %s) RETURNING id",
+                    (*facts, len(terms), sum(map(len, terms)), json.dumps(record.metadata), tags(record.metadata)),
                 )
                 with database.cursor().copy("COPY hub_knowledge_chunks FROM STDIN") as copy:
                     for number, chunk in enumerate(document.chunks):
@@ -118,13 +129,17 @@ class PgVectorStore(Store):
         with self._transaction() as database:
             self._delete(database, sources)
 
-    def by_words(self, query: str, limit: int) -> list[Match]:
-        return _matches(
-            self._rows(_BY_WORDS, {"base": self._name, "terms": list(set(_numbers(query))), "limit": limit})
-        )
+    def by_words(self, query: str, limit: int, where: TagFilter = ()) -> list[Match]:
+        return self._search(_BY_WORDS, where, terms=list(set(_numbers(query))), limit=limit)
 
-    def by_vector(self, vector: Floats, embedder: str, limit: int) -> list[Match]:
-        return _matches(self._rows(_BY_VECTOR, [_literal(vector), self._name, embedder, limit]))
+    def by_vector(self, vector: Floats, embedder: str, limit: int, where: TagFilter = ()) -> list[Match]:
+        return self._search(_BY_VECTOR, where, vector=_literal(vector), embedder=embedder, limit=limit)
+
+    def _search(self, query: str, where: TagFilter, **values: object) -> list[Match]:
+        groups = {f"group{number}": list(group) for number, group in enumerate(where)}
+        passing = " AND ".join(f"tags && %({name})s::text[]" for name in groups) or "true"
+        rows = self._rows(query.replace("PASSING", passing), {"base": self._name, **groups, **values})
+        return [Match(row[5], row[0], Chunk(*row[1:4]), row[4], _record(*row[5:])) for row in rows]
 
     def lacks(self, embedder: str) -> bool:
         query = "SELECT 1 FROM hub_knowledge_documents WHERE base = %s AND embedder <> %s LIMIT 1"
@@ -139,5 +154,5 @@ def _literal(vector: Floats) -> str:
     return encode(vector.tolist()).decode()
 
 
-def _matches(rows: list[Any]) -> list[Match]:
-    return [Match(source, number, Chunk(*chunk), score) for source, number, *chunk, score in rows]
+def _record(source: str, fingerprint: str, embedder: str, metadata: str) -> Record:
+    return Record(source, fingerprint, embedder, json.loads(metadata))

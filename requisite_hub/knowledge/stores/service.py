@@ -1,5 +1,6 @@
 """What stores without transactions share: a row for each chunk, with the record in a document's first row."""
 
+import json
 import uuid
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,16 +9,15 @@ from typing import Any
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.knowledge.chunker import Chunk
-from requisite_hub.knowledge.stores.store import FORMAT, Document, Match, Record, Store, check_format
+from requisite_hub.knowledge.metadata import tags
+from requisite_hub.knowledge.stores.store import FORMAT, UNFINISHED, Document, Match, Record, Store, check_format
 from requisite_hub.knowledge.words import terms
 
-UNFINISHED = "unfinished"
-"""The fingerprint and embedder of a document whose writing has begun and not ended."""
 NO_EMBEDDER = "none"
 
 
 @dataclass(frozen=True)
-class Row:
+class ChunkRow:
     id: str
     fields: Json
     vector: list[float] | None
@@ -28,20 +28,18 @@ class ServiceStore(Store):
     """Rows in one request."""
 
     @abstractmethod
-    def _put(self, rows: Sequence[Row]) -> None: ...
+    def _put(self, rows: Sequence[ChunkRow]) -> None: ...
 
     @abstractmethod
-    def _delete(self, source: str, from_number: int) -> None: ...
+    def _delete(self, kept: Mapping[str, int]) -> None:
+        """Delete the rows of each source, but for this many at its start."""
 
     @abstractmethod
     def _fields(self, key: str, value: str | int) -> Iterable[Mapping[str, Any]]:
         """Those of every row that has this value."""
 
     def records(self) -> list[Record]:
-        return [
-            Record(row["source"], row["fingerprint"], "" if row["embedder"] == NO_EMBEDDER else row["embedder"])
-            for row in map(_checked, self._fields("number", 0))
-        ]
+        return list(map(_record, self._fields("number", 0)))
 
     def chunks(self, source: str) -> list[Chunk]:
         found = [match_of(fields, 0) for fields in self._fields("source", source)]
@@ -53,21 +51,20 @@ class ServiceStore(Store):
         unfinished = {"fingerprint": UNFINISHED, "embedder": UNFINISHED}
         self._put_all([replace(first, fields=first.fields | unfinished) for first in firsts])
         self._put_all([row for _, *rest in rows for row in rest])
-        for document in documents:
-            self._delete(document.record.source, len(document.chunks))
+        self._delete({document.record.source: len(document.chunks) for document in documents})
         self._put_all(firsts)
 
-    def _put_all(self, rows: Sequence[Row]) -> None:
+    def _put_all(self, rows: Sequence[ChunkRow]) -> None:
         for start in range(0, len(rows), self.batch):
             self._put(rows[start : start + self.batch])
 
     def remove(self, sources: Sequence[str]) -> None:
-        for source in sources:
-            self._delete(source, 1)
-            self._delete(source, 0)  # The record goes last, so that a removal that breaks off is done again.
+        # The record goes last, so that a removal that breaks off is done again.
+        self._delete(dict.fromkeys(sources, 1))
+        self._delete(dict.fromkeys(sources, 0))
 
 
-def _row(document: Document, number: int) -> Row:
+def _row(document: Document, number: int) -> ChunkRow:
     record, chunk = document.record, document.chunks[number]
     fields = {
         "format": FORMAT,
@@ -79,16 +76,20 @@ def _row(document: Document, number: int) -> Row:
         "place": chunk.place,
         "heading": chunk.heading,
         "terms": terms(document.searched(chunk)),
+        "metadata": json.dumps(record.metadata),
+        "tags": tags(record.metadata),
     }
     vector = None if document.vectors is None else document.vectors[number].tolist()
-    return Row(str(uuid.uuid5(uuid.NAMESPACE_URL, f"{record.source}#{number}")), fields, vector)
+    return ChunkRow(str(uuid.uuid5(uuid.NAMESPACE_URL, f"{record.source}#{number}")), fields, vector)
 
 
-def _checked(fields: Mapping[str, Any]) -> Mapping[str, Any]:
+def _record(fields: Mapping[str, Any]) -> Record:
     check_format(int(fields["format"]), "The knowledge base")
-    return fields
+    embedder = "" if fields["embedder"] == NO_EMBEDDER else fields["embedder"]
+    return Record(fields["source"], fields["fingerprint"], embedder, json.loads(fields.get("metadata") or "{}"))
 
 
 def match_of(fields: Mapping[str, Any], score: float) -> Match:
-    chunk = Chunk(_checked(fields)["text"], fields.get("place") or "", fields.get("heading") or "")
-    return Match(fields["source"], int(fields["number"]), chunk, score)
+    record = _record(fields)
+    chunk = Chunk(fields["text"], fields.get("place") or "", fields.get("heading") or "")
+    return Match(record.source, int(fields["number"]), chunk, score, record)

@@ -1,6 +1,7 @@
 """Chunks in a SQLite file, searched from a copy of their vectors and terms in memory."""
 
 import contextlib
+import json
 import os
 import sqlite3
 import threading
@@ -9,32 +10,37 @@ from pathlib import Path
 
 import numpy as np
 
-from requisite_hub._runtime import files
 from requisite_hub.knowledge.chunker import Chunk
 from requisite_hub.knowledge.embedder import KnowledgeError
+from requisite_hub.knowledge.metadata import TagFilter, tags
 from requisite_hub.knowledge.ranking import Floats, Keywords, best
-from requisite_hub.knowledge.stores.store import FORMAT, Document, Match, Record, Store, check_format
+from requisite_hub.knowledge.stores.store import Document, Match, Record, Store
 from requisite_hub.knowledge.words import term_ids
+from requisite_hub.store.errors import StoreError
+from requisite_hub.store.sqlite import open_file
 
 _APPLICATION = 0x52484B42
 # Terms and vectors have a row for each document, so that loading them reads no text and few rows.
-_SCHEMA = f"""
-PRAGMA journal_mode = WAL;
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS documents (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT NOT NULL UNIQUE, fingerprint TEXT NOT NULL,
-    embedder TEXT NOT NULL, size INTEGER NOT NULL);
-CREATE TABLE IF NOT EXISTS chunks (
-    document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE, number INTEGER NOT NULL,
-    text TEXT NOT NULL, place TEXT NOT NULL, heading TEXT NOT NULL, PRIMARY KEY (document, number));
-CREATE TABLE IF NOT EXISTS terms (
-    document INTEGER PRIMARY KEY REFERENCES documents ON DELETE CASCADE, lengths BLOB NOT NULL, ids BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS vectors (
-    document INTEGER PRIMARY KEY REFERENCES documents ON DELETE CASCADE, rows BLOB NOT NULL);
-PRAGMA application_id = {_APPLICATION};
-PRAGMA user_version = {FORMAT};
-COMMIT;
-"""
+_FORMAT_1 = (
+    """CREATE TABLE documents (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT NOT NULL UNIQUE, fingerprint TEXT NOT NULL,
+        embedder TEXT NOT NULL, size INTEGER NOT NULL)""",
+    """CREATE TABLE chunks (
+        document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE, number INTEGER NOT NULL,
+        text TEXT NOT NULL, place TEXT NOT NULL, heading TEXT NOT NULL, PRIMARY KEY (document, number))""",
+    """CREATE TABLE terms (
+        document INTEGER PRIMARY KEY REFERENCES documents ON DELETE CASCADE,
+        lengths BLOB NOT NULL, ids BLOB NOT NULL)""",
+    "CREATE TABLE vectors (document INTEGER PRIMARY KEY REFERENCES documents ON DELETE CASCADE, rows BLOB NOT NULL)",
+)
+_FORMAT_2 = (
+    "ALTER TABLE documents ADD COLUMN metadata TEXT NOT NULL DEFAULT '{}'",
+    """CREATE TABLE tags (
+        document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE, tag TEXT NOT NULL,
+        PRIMARY KEY (document, tag)) WITHOUT ROWID""",
+    "CREATE INDEX by_tag ON tags (tag)",
+)
+_RECORD = "source, fingerprint, embedder, metadata"
 
 
 class _Snapshot:
@@ -77,33 +83,25 @@ class _Snapshot:
 
 
 class SQLiteStore(Store):
+    """Keeps a knowledge base in one SQLite file."""
+
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
         self._snapshot: _Snapshot | None = None
 
-    def _connect(self) -> sqlite3.Connection:
-        files.private_file(self.path)
-        return sqlite3.connect(self.path, timeout=60, check_same_thread=False, isolation_level=None)
-
     def _open(self) -> sqlite3.Connection:
-        database = self._connect()
         try:
-            facts = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_user_version, pragma_application_id"
-            version, application, tables = database.execute(facts).fetchone()
-            if tables and application != _APPLICATION:
-                raise KnowledgeError(f"{self.path} is another program's database. Give the store a file of its own.")
-            check_format(version, self.path)
-            database.executescript(
-                f"PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; {'' if tables else _SCHEMA}"
-            )
-        except BaseException as error:
-            database.close()
-            if isinstance(error, sqlite3.DatabaseError):
-                raise KnowledgeError(f"{self.path} cannot be opened: {error}. Move it away and index again.") from error
-            raise
+            database = open_file(self._file(), [_FORMAT_1, _FORMAT_2], application_id=_APPLICATION, seconds=60)
+        except StoreError as error:
+            damaged = type(error.__cause__) is sqlite3.DatabaseError
+            raise KnowledgeError(f"{error}{' Move it away and index again.' * damaged}") from error
+        database.execute("PRAGMA synchronous = NORMAL")
         return database
+
+    def _file(self) -> Path | None:
+        return self.path
 
     @contextlib.contextmanager
     def _transaction(self, *, writes: bool = False) -> Iterator[sqlite3.Connection]:
@@ -123,7 +121,7 @@ class SQLiteStore(Store):
 
     def records(self) -> list[Record]:
         with self._transaction() as database:
-            return [Record(*row) for row in database.execute("SELECT source, fingerprint, embedder FROM documents")]
+            return [_record(*row) for row in database.execute(f"SELECT {_RECORD} FROM documents")]
 
     def chunks(self, source: str) -> list[Chunk]:
         query = (
@@ -138,8 +136,9 @@ class SQLiteStore(Store):
             for document, terms in zip(documents, all_terms, strict=True):
                 record = document.record
                 database.execute("DELETE FROM documents WHERE source = ?", [record.source])
-                facts = record.source, record.fingerprint, record.embedder, len(terms)
-                key = database.execute("INSERT INTO documents VALUES (NULL, ?, ?, ?, ?)", facts).lastrowid
+                facts = record.source, record.fingerprint, record.embedder, len(terms), json.dumps(record.metadata)
+                key = database.execute("INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?)", facts).lastrowid
+                database.executemany("INSERT INTO tags VALUES (?, ?)", ((key, t) for t in set(tags(record.metadata))))
                 rows = ((key, n, chunk.text, chunk.place, chunk.heading) for n, chunk in enumerate(document.chunks))
                 database.executemany("INSERT INTO chunks VALUES (?, ?, ?, ?, ?)", rows)
                 lengths = np.array([len(ids) // 8 for ids in terms], "<u4").tobytes()
@@ -151,17 +150,17 @@ class SQLiteStore(Store):
         with self._transaction(writes=True) as database:
             database.executemany("DELETE FROM documents WHERE source = ?", zip(sources))
 
-    def by_words(self, query: str, limit: int) -> list[Match]:
+    def by_words(self, query: str, limit: int, where: TagFilter = ()) -> list[Match]:
         with self._transaction() as database:
             keywords, keys = self._current(database).keywords()
             scores = keywords.scores(term_ids(query))
-            return _matches(database, keys, scores, best(scores, limit, above=0))
+            return _best(database, keys, scores, limit, where, above=0)
 
-    def by_vector(self, vector: Floats, embedder: str, limit: int) -> list[Match]:
+    def by_vector(self, vector: Floats, embedder: str, limit: int, where: TagFilter = ()) -> list[Match]:
         with self._transaction() as database:
             matrix, keys = self._current(database).vectors(embedder, len(vector))
             scores = matrix @ vector
-            return _matches(database, keys, scores, best(scores, limit))
+            return _best(database, keys, scores, limit, where, above=-np.inf)
 
     def lacks(self, embedder: str) -> bool:
         with self._transaction() as database:
@@ -180,11 +179,25 @@ def _matches(database: sqlite3.Connection, keys: np.ndarray, scores: Floats, pos
     # One statement for all: each call into SQLite gives up Python's lock, and has to win it back.
     wanted = np.column_stack((keys[positions], positions)).tolist()
     rows = database.execute(
-        "SELECT column3, source, number, text, place, heading"
+        f"SELECT column3, number, text, place, heading, {_RECORD}"
         f" FROM (VALUES {','.join(f'({document},{number},{at})' for document, number, at in wanted)})"
         " CROSS JOIN chunks ON document = column1 AND number = column2 CROSS JOIN documents ON id = document"
     )
-    return [Match(source, number, Chunk(*chunk), float(scores[at])) for at, source, number, *chunk in rows]
+    return [Match(row[5], row[1], Chunk(*row[2:5]), float(scores[row[0]]), _record(*row[5:])) for row in rows]
+
+
+def _record(source: str, fingerprint: str, embedder: str, metadata: str) -> Record:
+    return Record(source, fingerprint, embedder, {} if metadata == "{}" else json.loads(metadata))
+
+
+def _best(
+    database: sqlite3.Connection, keys: np.ndarray, scores: Floats, limit: int, where: TagFilter, above: float
+) -> list[Match]:
+    for group in where:
+        query = f"SELECT document FROM tags WHERE tag IN ({','.join('?' * len(group))})"
+        passing = [document for (document,) in database.execute(query, group)]
+        scores[~np.isin(keys[:, 0], passing)] = -np.inf
+    return _matches(database, keys, scores, best(scores, limit, above))
 
 
 class MemoryStore(SQLiteStore):
@@ -193,8 +206,8 @@ class MemoryStore(SQLiteStore):
     def __init__(self) -> None:
         super().__init__("memory")
 
-    def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(":memory:", check_same_thread=False, isolation_level=None)
+    def _file(self) -> None:
+        return None
 
     def close(self) -> None:
         """Closing would lose what it holds."""

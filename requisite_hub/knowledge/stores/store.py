@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import PurePath
 from typing import Any, TypeVar
@@ -13,11 +13,15 @@ from requisite_hub._runtime.redaction import redact
 from requisite_hub.errors import HubError, describe
 from requisite_hub.knowledge.chunker import Chunk
 from requisite_hub.knowledge.embedder import KnowledgeError
+from requisite_hub.knowledge.metadata import Metadata, TagFilter
 from requisite_hub.knowledge.ranking import Floats
+from requisite_hub.store.errors import StoreError
 
 T = TypeVar("T")
-FORMAT = 1
-"""The version of what stores hold."""
+FORMAT = 2
+"""The version of what stores hold. Format 1 has no metadata."""
+UNFINISHED = "unfinished"
+"""The fingerprint and embedder of a document whose writing has begun and not ended."""
 _HYPHENATED = re.compile(r"(?:-|\u2010|\u00ad)\n(?=\w)")
 
 
@@ -29,6 +33,7 @@ class Record:
     fingerprint: str
     embedder: str
     """The id of the embedder that made its vectors. Empty if it has none."""
+    metadata: Metadata = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,15 @@ class Match:
     number: int
     chunk: Chunk
     score: float
+    record: Record | None = None
+    """If a store leaves it out, it is looked up among all the records."""
 
 
 class Store(ABC):
-    """Its methods run in threads, several at once."""
+    """Keeps chunks and finds them. Its methods run in threads, several at once.
+
+    A search is given `where` only if there is a filter, and applies it before the limit. See `metadata.passes`.
+    """
 
     @abstractmethod
     def records(self) -> list[Record]: ...
@@ -69,11 +79,11 @@ class Store(ABC):
     def remove(self, sources: Sequence[str]) -> None: ...
 
     @abstractmethod
-    def by_words(self, query: str, limit: int) -> list[Match]:
+    def by_words(self, query: str, limit: int, where: TagFilter = ()) -> list[Match]:
         """Chunks that share a term with the query, best first, with scores above zero."""
 
     @abstractmethod
-    def by_vector(self, vector: Floats, embedder: str, limit: int) -> list[Match]:
+    def by_vector(self, vector: Floats, embedder: str, limit: int, where: TagFilter = ()) -> list[Match]:
         """The nearest chunks among those that this embedder embedded, with their cosines."""
 
     @abstractmethod
@@ -88,6 +98,8 @@ async def ask(method: Callable[..., T], *arguments: Any) -> T:
     """Call a store's method off the loop. Whatever its library raises becomes a `KnowledgeError`."""
     try:
         return await portal.in_thread(method, *arguments)
+    except StoreError as error:
+        raise KnowledgeError(str(error)) from error
     except HubError:
         raise
     except Exception as error:

@@ -9,10 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.dialects.sqlite import SQLite
 from sqlglot.errors import SqlglotError
-from sqlglot.tokens import TokenType
 
 from requisite_hub import ToolError
 from requisite_hub_servers.support.columns import Column
@@ -40,7 +39,7 @@ _DATE_OR_START = re.compile(r"\d{4}(-\d\d(-\d\d([T ].*)?)?)?|").fullmatch
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())  # It remarks on statements that are refused here anyway.
 
 
-class _Parser(SQLite.parser_class):  # type: ignore[name-defined,misc]
+class _Parser(SQLite.parser_class):  # type: ignore[valid-type,misc]
     """Keeps each function as it is written. The library would translate some into others."""
 
     FUNCTIONS: ClassVar[dict[str, Any]] = {}
@@ -184,7 +183,7 @@ class CheckedQuery:
 
     def _guard(self, node: Syntax) -> None:
         function = _function(node)
-        if isinstance(node, (*_OPERATORS, *_BITWISE)):
+        if type(node) in (*_OPERATORS, *_BITWISE):
             self._need_number(node.left)
             self._need_number(node.right)
         elif isinstance(node, exp.Neg):
@@ -259,7 +258,7 @@ def _compared(node: Syntax) -> list[Syntax]:
     if isinstance(node, exp.Between):
         return [node.this, node.args["low"], node.args["high"]]
     if isinstance(node, (*_ORDERINGS, *_EQUALITIES)):
-        return [node.left, node.right]
+        return [node.this, node.expression]
     if isinstance(node, exp.In):
         return [node.this, *node.expressions, *filter(None, [node.args.get("query")])]
     if isinstance(node, exp.Case) and node.this:

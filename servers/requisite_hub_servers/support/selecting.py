@@ -21,7 +21,7 @@ def _check_order(values: list[Any]) -> None:
 
 
 class _Functions(functions.Functions):
-    def call_function(self, function_name: str, resolved_args: list[Any]) -> Any:
+    def call_function(self, function_name: str, resolved_args: Any) -> Any:
         result = super().call_function(function_name, resolved_args)  # It checks the arguments.
         first = resolved_args[0] if resolved_args else None
         if function_name in ("sum", "avg") and first and isinstance(result, float):
@@ -64,5 +64,5 @@ class StrictInterpreter(visitor.TreeInterpreter):
             )
         if ordering:
             _check_order(sides)
-        known = {**node, "children": [{"type": "literal", "value": side, "children": []} for side in sides]}
+        known: Any = {**node, "children": [{"type": "literal", "value": side, "children": []} for side in sides]}
         return super().visit_comparator(known, value)

@@ -120,7 +120,9 @@ def _table(
 
     def without(dropped: set[int]) -> tuple[DataTable, list[int]]:
         kept = [index for index in range(len(numbers)) if index not in dropped]
-        cells = {name: [values[index] for index in kept] for name, values in named.items()} if dropped else named
+        cells = named
+        if dropped:
+            cells = {name: [values[index] for index in kept] for name, values in named.items()}
 
         def place(index: int) -> str:
             return f"{row_word} {numbers[kept[index]]}"
