@@ -16,6 +16,7 @@ from requisite_hub.policy.callers import Callers
 from requisite_hub.policy.guard import Guard
 from requisite_hub.runs.handle import RunsHandle
 from requisite_hub.runs.runner import HubRunner
+from requisite_hub.telemetry.call_log import CallLog
 from requisite_hub.telemetry.service import Telemetry
 from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.external import ExternalServer
@@ -44,7 +45,9 @@ class Dashboard:
         runner: HubRunner,
         status: HubStatus,
         telemetry: Telemetry,
+        calls: CallLog | None = None,
     ) -> None:
+        self._calls = calls
         self._environment = environment
         self._events = environment.events
         self._guard = guard
@@ -72,6 +75,12 @@ class Dashboard:
 
     def stop(self) -> None:
         self._running = False
+
+    async def close(self) -> None:
+        self._running = False
+
+    async def open_for_owner(self, token: str) -> int:
+        raise NotImplementedError
 
     def watched(self, caller: str) -> bool:
         """Whether a person who may answer for this caller has the dashboard open."""
