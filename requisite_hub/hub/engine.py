@@ -44,6 +44,7 @@ from requisite_hub.serving.offerings import Offerings
 from requisite_hub.serving.sessions import Session
 from requisite_hub.serving.tasks import Tasks
 from requisite_hub.serving.tools import LocalClient, ToolMethods
+from requisite_hub.telemetry.call_log import CallLog
 from requisite_hub.telemetry.service import Telemetry
 from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.pool import Pool
@@ -77,7 +78,8 @@ class HubEngine:
         self.namespace = Namespace(self.pool)
         self.local = LocalItems(self.namespace, self.changed)
         self.telemetry = Telemetry(environment)
-        self.approvals = Approvals(events, callback=approve, watched=self._is_watched)
+        self.calls = CallLog(environment)
+        self.approvals = Approvals(events, callback=approve, watched=self._is_watched, hold=self._hold)
         self.guard = Guard(self.namespace, self.approvals, self.callers, self.quotas, ahead=self.telemetry.ahead)
         self.status = HubStatus(self.guard, environment)
         self.local.publish_own(StatusTool(self.status))
@@ -88,6 +90,7 @@ class HubEngine:
             guard=self.guard,
             hooks=self.shared.hooks,
             home=home,
+            calls=self.calls,
             quotas=self.quotas,
             telemetry=self.telemetry,
             events=events,
@@ -112,7 +115,6 @@ class HubEngine:
         self.agents = Agents(self.runner, self.shared)
         self.workflows = Workflows(self.runner, self.local, environment)
         self.reloading = Reloading(environment, self.pool, configure=self.configure, set_up=set_up)
-        self.status_file = StatusFile(self.status, environment, self.pool)
         self.dashboard = Dashboard(
             environment=environment,
             guard=self.guard,
@@ -121,7 +123,9 @@ class HubEngine:
             runner=self.runner,
             status=self.status,
             telemetry=self.telemetry,
+            calls=self.calls,
         )
+        self.status_file = StatusFile(self.status, environment, self.pool)
         self.configure(config)
 
     def _wire_serving(self) -> ToolMethods:
@@ -209,6 +213,9 @@ class HubEngine:
     def _is_watched(self, caller: str) -> bool:
         return self.dashboard.watched(caller)
 
+    async def _hold(self, approval: Approval, context: CallContext) -> Any:
+        return await self.runner.runs.hold(approval, context)
+
     async def _answer_task(self, method: str, params: Json, context: CallContext) -> Result | None:
         runs = self.runner.runs
         return await answer_task(runs, method, params, context) if runs.offered else None
@@ -246,7 +253,7 @@ class HubEngine:
             self.changes.end_streams()
             self.dispatcher.input_required.close()
             await self.search.close()
-            self.dashboard.stop()
+            await self.dashboard.close()
             await self.telemetry.stop()
             await self.quotas.close()
             await self.runner.runs.stop()
@@ -254,6 +261,7 @@ class HubEngine:
             await self.status_file.stop()
             await self.reloading.stop()
         finally:
+            await self.calls.usage.save()
             await self.pool.close()
             await self.callers.close()
             await self.shared.close()
