@@ -10,13 +10,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
-from starlette.testclient import TestClient
 
 from requisite_hub import Agent, Call, Hub, Permission, Workflow, tool
 from requisite_hub.hub import reloading
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import journal, server, write_config
-from tests.support.raw import RawHttp
+from tests.support.mounted import host_of, mounted
 
 SERVERS = ("staging", "prod")
 KINDS = ("agent", "flow", "durable_agent", "durable_flow")
@@ -68,7 +67,7 @@ class Edits(RuleBasedStateMachine):
                 flow.add(Call(pause, mark="{prompt}"), name=f"pause{number}")
                 flow.add(Call("save", mark="{prompt}"), name=f"save{number}")
             hub.add(flow)
-        self.web = TestClient(hub.asgi(), base_url="http://127.0.0.1").__enter__()
+        self.web = mounted(hub).__enter__()
         hub.status(wait=SECONDS)
 
     def write(self, **slip):
@@ -111,8 +110,7 @@ class Edits(RuleBasedStateMachine):
     @rule(kind=st.sampled_from(KINDS))
     def start(self, kind):
         run = self.runs[mark] = Going(mark := f"run{len(self.runs)}")
-        host = RawHttp("/mcp", new=True, headers={"authorization": "Bearer token-of-ada"})
-        host.post = self.web.post
+        host = host_of(self.web, "token-of-ada")
 
         def work():
             try:

@@ -5,12 +5,11 @@ import json
 import shutil
 
 import pytest
-from starlette.testclient import TestClient
 
 from requisite_hub import Agent, Call, Caller, Hub, HubError, Workflow, tool
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import journal, server, write_config
-from tests.support.raw import RawHttp
+from tests.support.mounted import host_of, mounted
 
 WRITE = {"annotations": {"readOnlyHint": False, "destructiveHint": False}}
 RUNS = ["by_*", "via_*"]
@@ -88,8 +87,7 @@ class Team:
         self.hub = Hub.from_file(config, approve=lambda approval: self.asked.append(approval) or self.says_yes)
         self.add_routes_to_the_tool(self.hub)
         self.add_routes_to_the_run(self.hub)
-        app = self.hub.asgi(identify=lambda request: Caller("ada", request.headers["x-profile"]))
-        self.web = TestClient(app, base_url="http://127.0.0.1")
+        self.web = mounted(self.hub, identify=lambda request: Caller("ada", request.headers["profile"]))
 
     def add_routes_to_the_tool(self, hub):
         step = Call("vault_wipe", mark="{prompt}")
@@ -126,8 +124,7 @@ class Team:
             return str(error)
 
     def host(self, profile, name, arguments, *, new):
-        host = RawHttp("/mcp", new, headers={"x-profile": profile})
-        host.post = lambda url, **request: self.web.post(url, **request)
+        host = host_of(self.web, new=new, profile=profile)
         return json.dumps(host.greet().request("tools/call", name=name, arguments=arguments))
 
     def take(self, route, profile, target, argument, mark):

@@ -4,21 +4,10 @@ import json
 import time
 
 import pytest
-from starlette.testclient import TestClient
 
 from requisite_hub import Ask, Call, ToolContext, Workflow
 from tests.support.hubs import journal, server, until
-from tests.support.raw import RawHttp
-
-
-def host_of(web, token):
-    host = RawHttp("/mcp", new=True, headers={"authorization": f"Bearer {token}"})
-    host.post = web.post
-    return host
-
-
-def serving(hub):
-    return TestClient(hub.asgi(), base_url="http://127.0.0.1")
+from tests.support.mounted import host_of, mounted
 
 
 def test_attributes_come_from_tokens_and_claims_and_reach_tools_and_servers(make_hub, issuer):
@@ -33,7 +22,7 @@ def test_attributes_come_from_tokens_and_claims_and_reach_tools_and_servers(make
     def whose(context: ToolContext) -> str:
         return str(context.caller.attributes)
 
-    with serving(hub) as web:
+    with mounted(hub) as web:
         for token, tenant in (("token-of-ci", 7), *((issuer.jwt(sub="ada", org={"name": n}), n) for n in "xy")):
             host = host_of(web, token)
             assert host.text("whose") == str({"tenant": tenant})
@@ -43,7 +32,7 @@ def test_attributes_come_from_tokens_and_claims_and_reach_tools_and_servers(make
 
 def test_the_hub_names_its_scopes_and_takes_cognitos_access_tokens(make_hub, issuer):
     oidc = {"issuer": issuer.url, "audience": "app", "claim": "cognito:groups", "profiles": {"staff": "p"}}
-    with serving(make_hub(profiles={"p": {}}, auth={"oidc": oidc | {"scopes": ["api://hub/access"]}})) as web:
+    with mounted(make_hub(profiles={"p": {}}, auth={"oidc": oidc | {"scopes": ["api://hub/access"]}})) as web:
         assert 'scope="api://hub/access"' in web.post("/mcp", json={}).headers["www-authenticate"]
         assert web.get("/.well-known/oauth-protected-resource").json()["scopes_supported"] == ["api://hub/access"]
         statuses = []
@@ -78,7 +67,7 @@ def test_a_run_has_the_rights_of_its_users_latest_token_on_any_hub(
         return hub
 
     old = issuer.jwt(sub="ada", groups=["ops"], iat=time.time() - 60)
-    with start() as hub, serving(hub) as web:
+    with start() as hub, mounted(hub) as web:
         run = host_of(web, old).call("job", prompt="go")["structuredContent"]["run_id"]
         began = time.time()
         if later is not None:
