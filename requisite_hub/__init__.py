@@ -31,7 +31,7 @@ _HOMES = {
     "agents.startable": ["RunOptions"],
     "ai": ["AI"],
     "core.context": ["Approval", "Caller", "Decision"],
-    "core.events": ["Event"],
+    "core.events": ["Event", "Events"],
     "core.ledger": ["BudgetError", "TraceStep"],
     "core.questions": ["Question", "RunError"],
     "core.results": ["Result"],
@@ -49,7 +49,7 @@ _HOMES = {
         "Unavailable",
     ],
     "hub.handles": ["CallerView", "Tools"],
-    "hub.hub": ["Hub"],
+    "hub.hub": ["Hub", "HubOptions"],
     "knowledge.hits": ["Hit"],
     "knowledge.retriever": ["Retriever"],
     "models.attachments": ["File", "Image"],
@@ -58,7 +58,17 @@ _HOMES = {
     "models.rate_limiter": ["RateLimiter"],
     "models.templates": ["ChatPromptTemplate", "PromptRegistry", "PromptTemplate"],
     "runs.handle": ["RunsHandle"],
+    "runs.views": [
+        "AnswerRecord",
+        "ItemRecord",
+        "QuestionRecord",
+        "RunDetails",
+        "RunRecord",
+        "ScheduleRecord",
+        "StepRecord",
+    ],
     "store.conversation_index": ["ConversationInfo"],
+    "store.errors": ["StoreError"],
     "tools.builtins": ["BuiltinSetup"],
     "tools.confinement": ["Confinement"],
     "tools.context": ["ToolContext"],
@@ -104,6 +114,7 @@ if TYPE_CHECKING:
     from requisite_hub.core.context import Caller as Caller
     from requisite_hub.core.context import Decision as Decision
     from requisite_hub.core.events import Event as Event
+    from requisite_hub.core.events import Events as Events
     from requisite_hub.core.ledger import BudgetError as BudgetError
     from requisite_hub.core.ledger import TraceStep as TraceStep
     from requisite_hub.core.questions import Question as Question
@@ -126,6 +137,7 @@ if TYPE_CHECKING:
     from requisite_hub.hub.handles import CallerView as CallerView
     from requisite_hub.hub.handles import Tools as Tools
     from requisite_hub.hub.hub import Hub as Hub
+    from requisite_hub.hub.hub import HubOptions as HubOptions
     from requisite_hub.knowledge.hits import Hit as Hit
     from requisite_hub.knowledge.retriever import Retriever as Retriever
     from requisite_hub.models.attachments import File as File
@@ -142,7 +154,15 @@ if TYPE_CHECKING:
     from requisite_hub.models.templates import PromptRegistry as PromptRegistry
     from requisite_hub.models.templates import PromptTemplate as PromptTemplate
     from requisite_hub.runs.handle import RunsHandle as RunsHandle
+    from requisite_hub.runs.views import AnswerRecord as AnswerRecord
+    from requisite_hub.runs.views import ItemRecord as ItemRecord
+    from requisite_hub.runs.views import QuestionRecord as QuestionRecord
+    from requisite_hub.runs.views import RunDetails as RunDetails
+    from requisite_hub.runs.views import RunRecord as RunRecord
+    from requisite_hub.runs.views import ScheduleRecord as ScheduleRecord
+    from requisite_hub.runs.views import StepRecord as StepRecord
     from requisite_hub.store.conversation_index import ConversationInfo as ConversationInfo
+    from requisite_hub.store.errors import StoreError as StoreError
     from requisite_hub.tools.builtins import BuiltinSetup as BuiltinSetup
     from requisite_hub.tools.confinement import Confinement as Confinement
     from requisite_hub.tools.context import ToolContext as ToolContext

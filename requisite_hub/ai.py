@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Settings(Options, total=False):
+class AISettings(Options, total=False):
     """What `AI` takes: defaults for each call, a rate limiter, and the keys of an entry under `providers`."""
 
     rate_limiter: RateLimiter | None
@@ -55,7 +55,7 @@ class AI:
         *,
         provider: str | None = None,
         hub: "Hub | None" = None,
-        **settings: Unpack[Settings],
+        **settings: Unpack[AISettings],
     ) -> None:
         """Makes no request yet. With a `hub`, that hub's providers are known, and tools run on it."""
         options: dict[str, Any] = dict(settings)

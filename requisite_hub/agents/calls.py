@@ -60,28 +60,35 @@ class Calls:
     def reads(self, call: ToolCall) -> bool:
         return call.name == artifacts.PAGER or Permission.of(self._by_name.get(call.name, {})) is Permission.READ_ONLY
 
-    async def make(self, calls: Sequence[ToolCall], reading: Sequence[bool], add: Callable[[Message], None]) -> None:
-        """Adds a result for each call, in their order."""
+    async def make(self, calls: Sequence[ToolCall], reading: Sequence[bool], add: Callable[[Message], None]) -> bool:
+        """Adds a result for each call, in their order. Returns whether any was made now, rather than replayed."""
+        any_fresh = False
         ledger = self._run.ledger
         for group in groups(reading):
             together = [calls[index] for index in group]
-            for call in together:
+            runs = [self._run]
+            if len(together) > 1:
+                runs = [self._run.branch(f"call-{next(self._branches)}") for _ in together]
+            fresh = [not run.steps.replaying for run in runs]
+            for call in itertools.compress(together, fresh):
                 if not ledger.is_stopped:
                     await self._emit(ToolCalled(call, **self._whose))
             if ledger.is_stopped:
-                return
+                break
             if len(together) == 1:
                 results = [await self.one(together[0], reads=reading[group.start])]
             else:
-                runs = [self._run.branch(f"call-{next(self._branches)}") for _ in together]
                 results = await side_by_side(
                     self.one(call, run, reads=True) for call, run in zip(together, runs, strict=True)
                 )
-            for call, result in zip(together, results, strict=True):
+            for call, result, is_fresh in zip(together, results, fresh, strict=True):
                 if not is_final(result):
                     self.executed.append(call.name)
                 add(message := self._message(call, result))
-                await self._emit(ToolReturned(call, message, result.get("source"), **self._whose))
+                if is_fresh:
+                    any_fresh = True
+                    await self._emit(ToolReturned(call, message, result.get("source"), **self._whose))
+        return any_fresh
 
     async def one(self, call: ToolCall, run: Run | None = None, *, reads: bool) -> Result:
         return await tool_step(

@@ -119,6 +119,7 @@ class Finished(Generic[T]):
 
 
 RunEvent = Started | Text | Thinking | Partial | ToolCalled | ToolReturned | Step | Compacted | Update | Finished
+"""Anything that `events` yields."""
 
 
 def progress_of(event: AgentEvent) -> str | None:

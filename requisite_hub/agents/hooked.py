@@ -15,7 +15,7 @@ from requisite_hub.policy.guard import Guard
 class Hooked:
     """Being on the one path, tool hooks also see the calls of nested runs, and those behind `hub_call`."""
 
-    def __init__(self, inner: Toolset, guard: Guard, hooks: list[Any], home: Home | None = None) -> None:
+    def __init__(self, inner: Toolset, guard: Guard, hooks: list[Any], home: Home) -> None:
         self._inner = inner
         self._guard = guard
         self._hooks = hooks

@@ -89,6 +89,7 @@ class Loop:
         self.last: Response | None = None
         self._turns_left = agent.max_iterations
         self._aloud = True
+        self._asked_afresh = False
         self._tool_choice = agent.tool_choice
         self._partials = _Partials(output) if output and listener else None
         self._interrupt: asyncio.Timeout | None = None
@@ -108,6 +109,7 @@ class Loop:
         for policy in self.agent.history:
             await self._compact(policy.before_turn)
         outcome = await self._ask_to_fit(tools)
+        is_fresh = self._asked_afresh
         self.last = response = Response.from_json(outcome)
         self.add(response.message)
         if tools and self._tool_choice == "required":
@@ -115,14 +117,15 @@ class Loop:
         wanted, start = response.message.tool_calls, len(self.messages)
         try:
             if wanted and tools:
-                await self.calls.make(wanted, outcome["reading"], self.add)
+                is_fresh |= await self.calls.make(wanted, outcome["reading"], self.add)
         finally:
             for call in wanted[len(self.messages) - start :]:
                 self.add(not_run(call))
         step = Step(response, self.messages[start:], self.messages[:], **self._whose)
         if self._listener and self._listener.one_step and not step.done:
             self.run.ledger.stopped = True
-        await self._tell(step)
+        if is_fresh:  # A resumed run does not tell again of what it replays.
+            await self._tell(step)
         return step
 
     async def aside(self, *messages: Message | str, model: Wanted = None) -> str:
@@ -203,6 +206,7 @@ class Loop:
     async def _ask(self, model: Model, request: Request, *, aloud: bool) -> Json:
         if self.run.ledger.is_stopped:
             raise Stopped
+        self._asked_afresh = not self.run.steps.replaying
         try:
             async with asyncio.timeout(None) as self._interrupt:
                 return await self.run.step(

@@ -126,7 +126,7 @@ class AgentSetup:
         if not isinstance(self.extra, dict | None):
             return "extra takes a dictionary of keys for the provider's request."
         if not isinstance(self.rate_limiter, RateLimiter | None):
-            return "rate_limiter takes a RateLimiter, such as RateLimiter(requests_per_minute=15)."
+            return "rate_limiter takes a RateLimiter, such as RateLimiter(per_minute=15)."
         if not all(callback is None or callable(callback) for callback in (self.approve, self.ask)):
             return "approve and ask take functions. To have a tool wait for approval, make it DANGEROUS."
         if not all(isinstance(each, Hooks) for each in self.hooks):

@@ -18,12 +18,14 @@ if TYPE_CHECKING:
 
 
 class Shared:
-    def __init__(self, config: Config, home: Home | None = None) -> None:
+    def __init__(self, config: Config, home: Home) -> None:
         self.home = home
         self.hooks: list[Any] = []
         """Those given to `hub.add`, which every run and call passes."""
         self.running: dict[Callable[[], None], str] = {}
         """What stops each run that is executing, and whose it is."""
+        self.paused: dict[str, dict[tuple[str, str], Any]] = {}
+        """The plain runs that wait for a chat page's answer, by caller, and by agent and thread."""
         self.stores: dict[str, Conversations] = {}
         self._database: Database | None = None
         self.configure(config)
@@ -70,7 +72,7 @@ class Shared:
         # With no config, the project is only the working folder, which unrelated scripts may share.
         memory = memory or ("store" if self.config.path or self.config.settings.store else "process")
         if memory == "store":
-            database = self._database = self._database or Database(self.config)
+            database = self._database = self._database or Database(self.config.store_url())
             return self.stores.setdefault(database.url, InSql(database))
         if (place := expand(memory, self.config.variables, "memory")) not in self.stores:
             if place == "process":

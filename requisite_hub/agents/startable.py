@@ -15,12 +15,12 @@ from requisite_hub.agents.handle import RunHandle
 from requisite_hub.agents.listening import Listener
 from requisite_hub.agents.options import Instructions
 from requisite_hub.agents.shared import shared_of
-from requisite_hub.agents.watcher import Watcher, current_watcher
+from requisite_hub.agents.watcher import Watcher, WatcherHost, current_watcher
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.effects import as_stored
 from requisite_hub.core.home import ENCLOSING, inherited
 from requisite_hub.core.requisite_spellings import no_attribute, refuse_unknown
-from requisite_hub.core.run_results import RunResult, RunStatus
+from requisite_hub.core.run_results import RunControl, RunResult, RunStatus
 from requisite_hub.core.runs import Binding, Run, Runnable, Runner
 from requisite_hub.errors import ConfigError, HubError
 from requisite_hub.models import batches
@@ -194,16 +194,22 @@ class Startable(Runnable, Generic[In, T]):
                 ) from None
         return stored
 
-    async def _begin(self, prompt: Any, options: Json) -> RunResult:
+    async def _begin(self, prompt: Any, options: Json, *, as_host: bool = False) -> RunResult:
+        """With `as_host`, a plain run's approvals wait for whoever holds it, where they would be denied."""
         options = self._checked(options)
         text = self._read(prompt, options)
         runner, context = self._context()
         if self.durable:
             options = await self._stored(options)
+        elif as_host and (watcher := current_watcher()):
+            context.host = WatcherHost(watcher, self.name)
         return await self._launch(runner, text, context, options)
 
     async def _launch(self, runner: Runner, prompt: str, context: CallContext, options: Json) -> RunResult:
         return await runner.run(self, prompt, context, **options)
+
+    async def _control(self, runner: Runner, run_id: str, context: CallContext) -> RunControl:
+        return await runner.control(run_id, context)
 
     def _typed(self, kind: Any, result: RunResult) -> RunResult:
         """A durable run was given only the schema of the type that this run asked for."""
@@ -211,9 +217,11 @@ class Startable(Runnable, Generic[In, T]):
             result.output = Output.of(kind).parse(result.content)
         return result
 
-    def _watch(self, prompt: Any, options: Json, listener: Listener | None = None, **manner: bool) -> Watcher:
+    def _watch(
+        self, prompt: Any, options: Json, listener: Listener | None = None, *, as_host: bool = False, **manner: bool
+    ) -> Watcher:
         typed = functools.partial(self._typed, options.get("output"))
-        return Watcher(self._begin(prompt, options), typed, listener, **manner)
+        return Watcher(self._begin(prompt, options, as_host=as_host), typed, listener, **manner)
 
     async def _run(self, prompt: Any, options: Json) -> RunResult:
         outer = ENCLOSING.get()
@@ -221,9 +229,8 @@ class Startable(Runnable, Generic[In, T]):
             return self._typed(options.get("output"), await self._begin(prompt, options))
         return await self._watch(prompt, options).result()
 
-    async def _start(self, prompt: Any, options: Json, *, approves: bool = False) -> RunHandle:
-        watcher = self._watch(prompt, options, Listener(pieces=True, paced=False), detached=True)
-        watcher.approves = approves
+    async def _start(self, prompt: Any, options: Json, *, as_host: bool = False) -> RunHandle:
+        watcher = self._watch(prompt, options, Listener(pieces=True, paced=False), as_host=as_host, detached=True)
         hold = watcher.hold()
         return RunHandle(await watcher.begun(), hold)
 

@@ -14,9 +14,11 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.events import Finished, Started
 from requisite_hub.agents.listening import LISTENER, Listener, Pick
+from requisite_hub.core.context import Host
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.run_results import RunControl, RunResult, RunStatus
 from requisite_hub.core.watch import WATCH
+from requisite_hub.policy.approvals import APPROVAL_KEY
 
 T = TypeVar("T")
 _UNFINISHED = ("waiting", "running")
@@ -39,9 +41,6 @@ class Watcher:
         """A `detached` run goes on when whoever waits for it leaves. Without `answers`, nobody would see a question."""
         self.run_id: str | None = None
         self.answers = answers
-        self.stopped = False
-        self.approves = False
-        """Whether a plain run's approvals come here too, rather than being denied for want of anyone to ask."""
         self._typed = typed
         self._listener = listener
         self._detached = detached
@@ -70,6 +69,10 @@ class Watcher:
     def _task_ended(self, task: "asyncio.Task[RunResult]") -> None:
         _going.discard(task)
         self._changed.set()
+
+    @property
+    def is_durable(self) -> bool:
+        return self._control is not None
 
     def begin(self, run_id: str, control: RunControl | None = None) -> None:
         if self.run_id is None:
@@ -111,7 +114,6 @@ class Watcher:
             raise RunError("This question is no longer open: it was answered, or its run has ended.")
 
     async def stop(self) -> None:
-        self.stopped = True
         if self._control:
             with contextlib.suppress(RunError):  # It has ended by itself.
                 await self._control.stop()
@@ -228,6 +230,22 @@ class Hold:
 
     async def stop(self) -> None:
         await self.watcher.stop()
+
+
+class WatcherHost(Host):
+    """Stands in for a host, so that what a host would be asked comes back as a result that waits."""
+
+    capabilities = {"elicitation": {"form": {}}}  # noqa: RUF012
+
+    def __init__(self, watcher: Watcher, name: str) -> None:
+        self._watcher = watcher
+        self._name = name
+
+    async def ask(self, method: str, params: Json | None) -> Json:
+        form = params or {}
+        schema = form.get("requestedSchema") or {"type": "object", "properties": {}}
+        kind: Any = "approval" if APPROVAL_KEY in (form.get("_meta") or {}) else "question"
+        return await self._watcher.ask(Question(kind, self._name, str(form.get("message", "")), schema))
 
 
 def current_watcher() -> Watcher | None:

@@ -30,7 +30,7 @@ _PROMPT = "Call get_code for the front door. Then tell me the code."
 
 
 @dataclass(frozen=True)
-class Trial:
+class LiveCall:
     """How one model did."""
 
     model: str
@@ -38,7 +38,7 @@ class Trial:
     message: str
 
 
-def try_models(config: Config, *, ask: bool = True, agents: Iterable[Any] = ()) -> list[Trial]:
+def try_models(config: Config, *, ask: bool = True, agents: Iterable[Any] = ()) -> list[LiveCall]:
     """Tries each model that the config's agents use, or that `MODEL` names. `agents` are further ones, from modules.
 
     Raises `ConfigError` if it must ask and has no terminal.
@@ -49,15 +49,15 @@ def try_models(config: Config, *, ask: bool = True, agents: Iterable[Any] = ()) 
         request = Request([Message.user(_PROMPT)], [_TOOL], max_tokens=MAX_TOKENS, **options)
         plans.setdefault((model.name, request.temperature, request.effort), (model, request))
     if not plans:
-        return [Trial("", True, "No model is in use, so none was called.")]
+        return [LiveCall("", True, "No model is in use, so none was called.")]
     if ask:
         names = ", ".join(dict.fromkeys(name for name, _, _ in plans))
         if not sys.stdin.isatty():
             raise ConfigError(f"--live would call {names}, which may cost a little. Add --yes to allow that.")
         if not click.confirm(f"Send two tiny requests to each of {names}? They may cost a little.", err=True):
-            return [Trial("", True, "No model was called.")]
+            return [LiveCall("", True, "No model was called.")]
 
-    async def try_all() -> list[Trial]:
+    async def try_all() -> list[LiveCall]:
         return await asyncio.gather(*(_try(model, request) for model, request in plans.values()))
 
     return portal.run(try_all())
@@ -89,30 +89,30 @@ def _members(model: Model) -> Iterator[Model]:
         yield model
 
 
-async def _try(model: Model, request: Request) -> Trial:
+async def _try(model: Model, request: Request) -> LiveCall:
     try:
         async with asyncio.timeout(TIMEOUT):
             return await _exchange(model, request)
     except TimeoutError:
-        return Trial(model.name, False, f"{model.name} did not finish in {TIMEOUT:g} s. Check that it is up.")
+        return LiveCall(model.name, False, f"{model.name} did not finish in {TIMEOUT:g} s. Check that it is up.")
     except HubError as error:
-        return Trial(model.name, False, str(error))
+        return LiveCall(model.name, False, str(error))
 
 
-async def _exchange(model: Model, request: Request) -> Trial:
+async def _exchange(model: Model, request: Request) -> LiveCall:
     """The second request is streamed, and brings back the first one's reasoning, which is where hosts differ most."""
     started = time.perf_counter()
     first = await model.respond(request)
     if not first.message.tool_calls:
         said = f"{model.name} answered, but did not call the tool. An agent needs a model that can use tools."
-        return Trial(model.name, False, said)
+        return LiveCall(model.name, False, said)
     code = str(1000 + secrets.randbelow(9000))
     results = [Message.tool(call, f"The code is {code}.") for call in first.message.tool_calls]
     going_on = replace(request, messages=[*request.messages, first.message, *results])
     [second] = [item async for item in model.stream(going_on) if isinstance(item, Response)]
     if code not in second.message.content:
-        return Trial(model.name, False, f"{model.name} called the tool, but did not answer from its result.")
+        return LiveCall(model.name, False, f"{model.name} called the tool, but did not answer from its result.")
     said = f"{model.name} called the tool and answered in {time.perf_counter() - started:.1f} s"
     if first.cost_usd is None or second.cost_usd is None:
-        return Trial(model.name, True, f"{said}. Its price is not known, so a budget needs `prices`.")
-    return Trial(model.name, True, f"{said}, for ${first.cost_usd + second.cost_usd:.4f}.")
+        return LiveCall(model.name, True, f"{said}. Its price is not known, so a budget needs `prices`.")
+    return LiveCall(model.name, True, f"{said}, for ${first.cost_usd + second.cost_usd:.4f}.")

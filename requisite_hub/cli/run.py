@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from requisite_hub.cli import asking
-from requisite_hub.cli.call import _arguments
+from requisite_hub.cli.call import read_arguments
 from requisite_hub.cli.chat import read_prompt, session_option
 from requisite_hub.cli.common import config_option, examples, json_option, open_hub, plain, print_json, profile_option
 
@@ -76,7 +76,7 @@ def _input(definition: dict[str, Any], given: tuple[str, ...]) -> Any:
     from requisite_hub.agents.publishing import PROMPT_INPUT
 
     if definition["inputSchema"] != PROMPT_INPUT:
-        return _arguments(given, definition["inputSchema"])
+        return read_arguments(given, definition["inputSchema"])
     if len(given) != 1:
         raise click.UsageError(f"'{definition['name']}' takes one PROMPT. Put it in quotes if it has several words.")
     return read_prompt(given[0])

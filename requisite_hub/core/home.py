@@ -31,7 +31,7 @@ def inherited(own: CallContext, runner: object) -> CallContext:
     if outer is None:
         return own
     context = outer.but(scope=None, call_id=None, direct=False, restartable=False, pinned=None, relay=None)
-    context.needs_approval = False
+    context.needs_approval = True  # Whoever approved the enclosing call has not seen this one.
     if outer.run and outer.run.ledger.is_over:  # Work that a tool left going in the background.
         context = context.but(run=None, host=NOBODY, progress=None, approver=None, granted=None)
     if own.caller is not LOCAL and own.caller.id != outer.caller.id:

@@ -58,6 +58,8 @@ class Ledger:
     stopped: bool = False
     """The run, and those inside it, are to end before their next step."""
     ended: bool = False
+    fresh_steps: int = 0
+    replayed_steps: int = 0
     written: list[tuple[str, str]] = field(default_factory=list)
     """The kind and name of each step that may have changed something."""
 
@@ -100,6 +102,11 @@ class Ledger:
             raise ConfigError(f"budget_usd is {budget!r}. Give a number of dollars, from 0 up.")
         if self.budget_usd is None or budget < self.budget_usd:
             self.budget_usd = budget
+
+    def count_step(self, *, fresh: bool) -> None:
+        for ledger in self.outward():
+            ledger.fresh_steps += fresh
+            ledger.replayed_steps += not fresh
 
     def note_write(self, kind: str, name: str) -> None:
         for ledger in self.outward():

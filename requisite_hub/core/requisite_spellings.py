@@ -14,6 +14,8 @@ _ADVICE = {
     "session_id": "Give it to each run, as in agent.run(prompt, session_id=...).",
     "api_key": "Make the model with AI(model, api_key=...), and give its .model as model=.",
     "base_url": "Make the model with AI(model, base_url=...), and give its .model as model=.",
+    "requests_per_minute": "Write per_minute=.",
+    "max_wait_seconds": "Write max_wait=.",
     "settings": "Settings come from the environment, or from the config of the hub that it is added to.",
     "registry": "Add it to a hub, with hub.add.",
     "capability_registry": "Add it to a hub, with hub.add. hub.provides registers a capability's source.",

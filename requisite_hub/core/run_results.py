@@ -14,6 +14,7 @@ from requisite_hub.core.workflow_error import WorkflowError
 
 T = TypeVar("T", default=Any)
 RunStatus = Literal["done", "waiting", "running", "stopped", "truncated", "refused", "failed"]
+"""How a run stands. Only a `HubError`'s `partial` is `failed`."""
 
 
 class AnswerError(RunError, WorkflowError):

@@ -15,6 +15,7 @@ from requisite_hub.core.events import Events
 from requisite_hub.core.ledger import Ledger, TraceStep
 from requisite_hub.core.results import Result
 from requisite_hub.core.retrying import never_sent
+from requisite_hub.core.run_results import RunControl
 from requisite_hub.core.run_results import RunResult as RunResult
 from requisite_hub.core.steps import Action, StepKind, Steps
 from requisite_hub.core.tools import Tool, Toolset
@@ -42,6 +43,9 @@ class Runner(Protocol):
 
         The option `key` is the runner's, and the others go to `Runnable.execute`.
         """
+
+    async def control(self, run_id: str, context: CallContext) -> RunControl:
+        """Returns the control of a durable run. Raises `RunError` unless it is this caller's to steer."""
 
     async def admit_step(self, run: "Run") -> None:
         """Looks up the caller's present rights before a step that is not replayed. Raises if the run may not go on."""
@@ -87,6 +91,8 @@ class Run:
     async def step(self, kind: StepKind, name: str, action: Action, *, repeatable: bool, given: object = None) -> Json:
         """A model step's outcome has `usage`, `cost_usd` and `model`; a tool step's has `source`."""
         fresh = not self.steps.replaying  # A replayed step has been told of, and has passed the limits, once.
+        if self.steps.durable:
+            self.ledger.count_step(fresh=fresh)
         if fresh:
             await self.runner.admit_step(self)
             self.report(f"{self.name}: {kind} {name}")

@@ -198,6 +198,16 @@ class CallerView:
         """Returns the tools of these capabilities, or of all if none is named. `CapabilityError` says why not."""
         return portal.run(self.arequires(*capabilities))
 
+    def erase(self) -> None:
+        """Removes all of this caller's conversations, runs, checkpoints, memories and sign-ins. The audit log stays."""
+        portal.run(self.aerase())
+
+    async def aerase(self) -> None:
+        """Does what `erase` does, in async code."""
+        from requisite_hub.hub.erasing import erase
+
+        await portal.hop(erase(self._engine, self.caller, self.runs))
+
     async def _settled(self, seconds: float) -> CallContext:
         await self._engine.start()
         context = self.binding.context()

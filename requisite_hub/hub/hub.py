@@ -232,8 +232,12 @@ class Hub(CallerView):
 
     @contextlib.asynccontextmanager
     async def lifespan(self, app: object = None) -> AsyncIterator[None]:
-        """Keeps the hub open for as long as an application runs, as in `FastAPI(lifespan=hub.lifespan)`."""
+        """Keeps the hub open for as long as an application runs, as in `FastAPI(lifespan=hub.lifespan)`.
+
+        Meanwhile it takes up unfinished runs and fires schedules.
+        """
         async with self:
+            await portal.hop(self.engine.runner.runs.serve())
             yield
 
     async def aclose(self) -> None:
@@ -246,13 +250,15 @@ class Hub(CallerView):
 
     async def __aenter__(self) -> Self:
         await portal.hop(self.engine.start())
+        await portal.hop(self.engine.runner.runs.adopt_loop())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
     def __enter__(self) -> Self:
-        return portal.run(self.__aenter__())
+        portal.run(self.engine.start())
+        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

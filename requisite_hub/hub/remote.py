@@ -8,18 +8,20 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.agents import listening
 from requisite_hub.agents.publishing import PROMPT_INPUT, RUNNABLE_KEY
 from requisite_hub.agents.startable import RunOptions, Startable
-from requisite_hub.agents.watcher import Watcher, current_watcher
+from requisite_hub.agents.watcher import WatcherHost, current_watcher
 from requisite_hub.core.calls import RUN_KEY, answer_to, unfinished_run
 from requisite_hub.core.context import CallContext, Host, Scope
 from requisite_hub.core.ledger import TraceStep
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.results import Result
+from requisite_hub.core.run_results import RunControl
 from requisite_hub.core.runs import Binding, Run, Runner, RunResult
 from requisite_hub.core.templates import text_of
 from requisite_hub.core.usage import Usage
 from requisite_hub.errors import ConfigError, ProtocolError, ToolError
 from requisite_hub.models import batches
 from requisite_hub.models.structured import Output
+from requisite_hub.policy.approvals import NO_APPROVALS_KEY
 from requisite_hub.upstream.external import ExternalServer
 from requisite_hub.wire import protocol
 from requisite_hub.workflows.code import WRITES
@@ -137,6 +139,9 @@ class RemoteRunnable(Startable[Any, Any]):
             watcher.begin(control.id, control)
         return await control.result() if unfinished_run(first) else self._result_of(first)
 
+    async def _control(self, runner: Runner, run_id: str, context: CallContext) -> RunControl:
+        return _RemoteRun(self, run_id)
+
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
         run.ledger.limit(options.get("budget_usd"))
         left = [each.budget_usd - each.priced_usd for each in run.ledger.outward() if each.budget_usd is not None]
@@ -144,16 +149,16 @@ class RemoteRunnable(Startable[Any, Any]):
             options["budget_usd"] = max(min(left), 0)
         if run.context.profile.read_only:
             options["read_only"] = True
-        there = self._context_there(options)
-        there.host = run.context.host
+        host = run.context.host
+        meta = {}
+        if (watcher := current_watcher()) and watcher.answers and not host.can("elicitation/create"):
+            host = WatcherHost(watcher, self.name)
+            meta[NO_APPROVALS_KEY] = not self._is_kept  # Python code is not asked for a plain run's, there as here.
+        there = self._context_there(options, **meta)
+        there.host = host
         there.progress = run.context.progress
         there.pauses = run.context.pauses
         there.depth = run.context.depth
-        watcher = current_watcher()
-        # A plain agent asks only for approvals, which with nobody at hand are denied there as they are here.
-        may_wait = self.kind == "workflow" or self._is_kept
-        if may_wait and watcher and watcher.answers and not there.host.can("elicitation/create"):
-            there.host = _AskingPython(watcher, self.name)
 
         async def call() -> Json:
             result = await answer_to(self._there.runner.client, self.name, self._arguments(prompt, options), there)
@@ -240,27 +245,15 @@ class _RemoteRun:
     async def _request(self, method: str, **params: object) -> None:
         context = self._runnable._there.context()
         context.host = _TaskHolder()
+        context.direct = True
         try:
             await self._runnable._server().relay(method, {"taskId": self.id, **params}, context)
         except ProtocolError as error:
+            if error.code != protocol.INVALID_PARAMS:
+                raise
             raise RunError(str(error)) from error
 
 
 class _TaskHolder(Host):
     capabilities = {"extensions": {protocol.TASKS_EXTENSION: {}}}  # noqa: RUF012
     modern = True
-
-
-class _AskingPython(Host):
-    """Stands in for a host, so that the other hub's question comes back as a result that waits."""
-
-    capabilities = {"elicitation": {"form": {}}}  # noqa: RUF012
-
-    def __init__(self, watcher: Watcher, name: str) -> None:
-        self._watcher = watcher
-        self._name = name
-
-    async def ask(self, method: str, params: Json | None) -> Json:
-        form = params or {}
-        schema = form.get("requestedSchema") or {"type": "object", "properties": {}}
-        return await self._watcher.ask(Question("question", self._name, str(form.get("message", "")), schema))

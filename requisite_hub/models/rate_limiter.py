@@ -4,8 +4,10 @@ import asyncio
 import bisect
 import secrets
 import time
+from typing import Never
 
 from requisite_hub._runtime import portal
+from requisite_hub.core.requisite_spellings import refuse_unknown
 from requisite_hub.errors import ConfigError, LimitError
 
 MAX_WAIT = 60.0
@@ -26,8 +28,15 @@ class RateLimiter:
     window = 60.0
 
     def __init__(
-        self, per_minute: int, *, max_wait: float = MAX_WAIT, key: str | None = None, shared: str | None = None
+        self,
+        per_minute: int = 0,
+        *,
+        max_wait: float = MAX_WAIT,
+        key: str | None = None,
+        shared: str | None = None,
+        **unknown: Never,
     ) -> None:
+        refuse_unknown("A RateLimiter", unknown, ("per_minute", "max_wait", "key", "shared"))
         if not isinstance(per_minute, int) or per_minute < 1 or not max_wait >= 0:
             raise ConfigError("A rate limit is a whole number from 1 up, and its max_wait is not negative.")
         if shared and not shared.startswith(("redis://", "rediss://", "postgres://", "postgresql://", "postgresql+")):

@@ -13,7 +13,7 @@ from requisite_hub._runtime.redaction import log
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.home import ENCLOSING
 from requisite_hub.core.results import Result
-from requisite_hub.errors import HubError, ProtocolError, Unavailable, describe
+from requisite_hub.errors import CapabilityError, HubError, ProtocolError, Unavailable, describe
 
 
 async def call_function(
@@ -41,6 +41,8 @@ async def call_function(
     token = ENCLOSING.set(context)
     try:
         return result_of(await portal.call_tool_function(contained, name, context.caller.id, *args, **keywords))
+    except CapabilityError as error:  # Of a call that the function made, and not of this one.
+        return Result.error(str(error))
     except (Unavailable, ProtocolError):
         raise
     except Exception as error:

@@ -75,8 +75,11 @@ class Execution:
             self._check_due(name)
             self._visits[name] += 1
             branch = self.branch.branch(f"{name}#{self._visits[name]}")
+            ledger = self.run.ledger
+            fresh, replayed = ledger.fresh_steps, ledger.replayed_steps
             update = await self.layout.nodes[name].act(self.state, branch)
-            if self._listener:
+            was_told = ledger.replayed_steps > replayed and ledger.fresh_steps == fresh
+            if self._listener and not was_told:
                 self._listener.tell(Update(self.layout.name, name, update))
             return Visit(name, update, await self.choose(name, update, branch))
         except (asyncio.CancelledError, GeneratorExit):

@@ -212,9 +212,9 @@ class Flow(Startable[Any, T]):
             )
         return prompt
 
-    async def _begin(self, prompt: Any, options: Json) -> RunResult:
+    async def _begin(self, prompt: Any, options: Json, *, as_host: bool = False) -> RunResult:
         self.compile()
-        return await super()._begin(prompt, options)
+        return await super()._begin(prompt, options, as_host=as_host)
 
     async def execute(
         self,

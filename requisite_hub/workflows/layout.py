@@ -9,7 +9,10 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.workflows.nodes import Node, Route
 
-START, END = "__start__", "__end__"
+START = "__start__"
+"""Where a graph's run begins."""
+END = "__end__"
+"""Where a graph's run ends."""
 SPARE_ROUNDS = 100
 Reducer = Callable[[Any, Any], Any]
 

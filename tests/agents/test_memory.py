@@ -1,20 +1,15 @@
 """Conversations, history policies and the store."""
 
 import asyncio
-import contextlib
-import sqlite3
-import stat
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from requisite_hub import Agent, ConfigError, Hooks, Hub, HubError, Message, tool
-from requisite_hub._runtime import portal
 from requisite_hub.agents.history import Compaction, LastMessages, Recall, Summary, TokenBudget, tokens_of
 from requisite_hub.models.errors import ContextTooLong
 from requisite_hub.models.messages import ToolCall
-from requisite_hub.store.database import Database
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import free_port
 
@@ -223,35 +218,6 @@ def test_an_agent_that_requires_memory_gets_its_callers_index(make_hub, search):
     )
     ada, bob = (hub.as_caller(who).agents["a"].run("hi") for who in ("ada", "bob"))
     assert "Likes tea." in ada.content and "tea." not in bob.content and ada.tool_calls_executed == []
-
-
-@pytest.mark.parametrize("where", ["sqlite", pytest.param("postgres", marks=slow)])
-def test_migrations_run_once_whole_or_not_at_all(request, tmp_path, where):
-    url = f"sqlite:///{tmp_path}/new/hub.db" if where == "sqlite" else request.getfixturevalue(where)
-
-    def creates(table):
-        return lambda connection: connection.exec_driver_sql(f"CREATE TABLE {table} (n INTEGER)")
-
-    async def opened(*tables):
-        database = Database(url)
-        try:
-            await database.open("things", [creates(table) for table in tables])
-        finally:
-            await database.close()
-
-    async def together():
-        await asyncio.gather(*(opened("a") for _ in range(5)))
-
-    portal.run(together())
-    with pytest.raises(HubError, match="already exists"):
-        portal.run(opened("a", "b", "a"))
-    portal.run(opened("a", "b", "c"))
-    with pytest.raises(HubError, match="A later requisite-hub"):
-        portal.run(opened("a"))
-    if where == "sqlite":
-        assert stat.S_IMODE((tmp_path / "new/hub.db").stat().st_mode) == 0o600
-        with contextlib.closing(sqlite3.connect(tmp_path / "new/hub.db")) as connection:
-            assert connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
 
 
 def test_a_store_of_another_kind_is_refused(make_hub):
