@@ -79,9 +79,6 @@ class Examination:
                 yield self._at(where, f"it has not answered yet. See: requisite-hub logs {name}")
             elif server and (catalog := server.catalog(self._context)):
                 yield from self._patterns(name, [tool["name"] for tool in catalog.tools])
-                for notice in server.notices(self._context):
-                    if not any(notice in problem for problem in self._status["problems"]):
-                        yield self._at(where, notice, "advice")
 
     def _patterns(self, name: str, tools: list[str]) -> Iterator[Finding]:
         spellings = [form for tool in tools for form in (tool, f"{name}.{tool}", f"{name}_{tool}")]

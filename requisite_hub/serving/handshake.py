@@ -9,7 +9,7 @@ from requisite_hub.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
 from requisite_hub.serving.dispatch import needed
 from requisite_hub.serving.instructions import instructions_for
-from requisite_hub.serving.sessions import Session
+from requisite_hub.serving.sessions import Session, client_of
 from requisite_hub.wire import protocol
 
 _GRACE = 1.5
@@ -57,7 +57,7 @@ class Handshake:
 
     async def _instructions(self, context: CallContext) -> Json:
         await self._guard.namespace.wait_for_catalogs(context, _GRACE)
-        text = instructions_for(self._guard, context).text
+        text = instructions_for(self._guard, context, client_of(context)).text
         return {"instructions": text} if text else {}
 
     async def ping(self, params: Json, context: CallContext) -> Result:

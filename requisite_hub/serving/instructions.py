@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from requisite_hub.core.context import CallContext
 from requisite_hub.policy.guard import Guard
+from requisite_hub.serving.host_tools import kind_of
 from requisite_hub.upstream.pins import INSTRUCTIONS
 
 CAP = 4096
@@ -21,19 +22,27 @@ class Instructions:
     """The servers whose instructions go on beyond `CAP`."""
 
 
-def instructions_for(guard: Guard, context: CallContext) -> Instructions:
+def instructions_for(guard: Guard, context: CallContext, client: str = "") -> Instructions:
     """Returns the instructions for one caller, who is told only of what their profile lets them know."""
     servers = guard.servers(context)
-    entries = guard.view(context).entries.values()
-    names = [entry.capability for entry in entries if not entry.exempt]
+    view = guard.view(context)
+    names = [entry.capability for entry in view.entries.values() if not entry.exempt]
     names += [server.name for server in servers if server.catalog(context) is None]
     texts = {}
     for server in servers:
         catalog = server.catalog(context)
         if catalog and catalog.instructions and INSTRUCTIONS not in server.withheld(context):
             texts[server.name] = catalog.instructions
+    if kind_of(client) == "codex":
+        names = [name if name in view.entries else _as_one_word(name) for name in names]
+        texts = {_as_one_word(name): text for name, text in texts.items()}
     opening = _opening(list(dict.fromkeys(names)), searches=context.profile.search, has_texts=bool(texts))
     return _composed(opening, texts)
+
+
+def _as_one_word(name: str) -> str:
+    """Codex's search counts the instructions as part of every tool, so a bare name there would match them all."""
+    return f"{name.replace('-', '_')}_*"
 
 
 def _opening(names: list[str], *, searches: bool, has_texts: bool) -> str:

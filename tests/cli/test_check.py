@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from requisite_hub.config.hosts import HOSTS
 from tests.support.host_files import command, save
 from tests.support.hubs import journal, server
 
@@ -109,3 +110,70 @@ def test_advice_is_no_fault():
 def test_a_config_that_does_not_load_is_a_fault(arguments, words):
     save(Path("bad.yaml"), "name: a\nmodles: []\n")
     assert words in command("check", *arguments, code=1)
+
+
+def installed(host, config, *options):
+    entry = {"command": "requisite-hub", "args": ["serve", "--config", str(Path.cwd() / config), *options]}
+    save(HOSTS[host].file(), {HOSTS[host].key: {"hub": entry | {"env": {"REQUISITE_HUB_HOST": host}}}})
+
+
+def test_it_judges_by_the_hosts_in_use():
+    tools = {f"t{number}": {"description": "word " * 200} for number in range(90)}
+    servers = {"many": server("many", tools=tools, only=True, settings={"hosts": ["claude-code", "gemini", "vscode"]})}
+    for host in ("claude-code", "cursor", "gemini"):
+        installed(host, "hub.json")
+    installed("vscode", "hub.json", "--profile", "small")
+    report = check(0, mcpServers=servers, profiles={"small": {"search": True}})
+    assert {host["name"]: host["tools"] for host in report["hosts"]} == {
+        "claude-code": 91,
+        "cursor": 1,
+        "vscode": 4,
+        "gemini": 91,
+    }
+    assert report["tokens"] == report["servers"][0]["tokens"] > 20_000
+    (advice,) = report["advice"]
+    assert advice.startswith("Gemini CLI sends all 91 tools")
+
+
+def test_schemas_that_hosts_refuse_are_named():
+    schemas = {
+        "either": {"anyOf": [{"required": ["a"]}, {"required": ["b"]}]},
+        "spaced": {"properties": {"filter[name]": {}}},
+        "dated": {"properties": {"a": {"type": "number", "exclusiveMinimum": True}}},
+        "bare": {"properties": {"a": {"anyOf": [{"type": "array"}]}}},
+        "fine": {"properties": {"anyOf": {"type": "array", "items": {"anyOf": [{"type": "string"}]}}}},
+    }
+    tools = {name: {"inputSchema": {"type": "object", **schema}} for name, schema in schemas.items()}
+    servers = {"s": server("s", tools=tools, only=True)}
+
+    def named():
+        return [line.split()[3] for line in check(0, mcpServers=servers)["advice"]]
+
+    assert named() == ["s_bare", "s_dated", "s_either", "s_spaced"]
+    installed("claude-code", "hub.json")
+    assert named() == ["s_dated", "s_either", "s_spaced"]
+
+
+def test_what_does_less_than_it_seems_to_is_pointed_out():
+    servers = {
+        "odd": server(
+            "odd", tools={"": {}, "t": {}}, only=True, instructions="word " * 1000, settings={"hosts": "curser"}
+        ),
+        "shell": {"builtin": "shell", "sandbox": False},
+    }
+    nightly = {"durable": True, "schedule": {"cron": "0 2 * * *"}, "steps": [{"call": "hub_status"}]}
+    report = check(mcpServers=servers, workflows={"nightly": nightly})
+    assert "which is left out" in report["faults"][0]
+    advice = "\n".join(report["advice"])
+    for words in (
+        "only while a hub is serving",
+        "all of your rights",
+        "Did you mean 'cursor'",
+        "lose their end",
+    ):
+        assert words in advice
+
+
+def test_live_asks_before_it_calls_a_model():
+    keys = {"providers": {"local": {"base_url": "http://127.0.0.1:1/v1"}}, "agents": {"helper": {"model": "local:m"}}}
+    assert "--yes" in command("check", "--live", "--config", save(Path("hub.json"), keys), code=1)

@@ -110,3 +110,9 @@ def test_ctrl_c_ends_a_call_quietly(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=30)[1].strip() == b""
         assert process.returncode == 130
+
+
+def test_a_result_reaches_a_pipe_whatever_the_code_page():
+    path = save(Path("hub.json"), {"mcpServers": {"a": server("a")}})
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert "→" in cli("call", "a_echo", "text=→", "--config", path, env=environment, encoding="utf-8").stdout

@@ -2,6 +2,7 @@ import json
 import os
 import stat
 import sys
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
 from tests.support.host_files import command, hub_config, program, save, servers_of, snapshot
 from tests.support.hubs import journal, server
+from tests.support.loopback import serving
 
 SECRET = "s3cret 'with' #marks\\"
 GITHUB = {"command": "gh", "args": ["--api-key", "k3y-in-args"], "env": {"GITHUB_TOKEN": SECRET, "MODE": "fast"}}
@@ -412,3 +414,21 @@ def test_another_host_gets_an_entry_to_paste(host, key, user_home):
     entry = json.loads(output[output.index("{\n") :])[key]["hub"]
     assert (entry["args"][-1], entry["env"]["REQUISITE_HUB_HOST"]) == (str(Path("hub.yaml").absolute()), host)
     assert snapshot(user_home) == before
+
+
+def test_a_server_that_wants_a_sign_in_stays_until_the_hub_has_one():
+    class Refusing(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.send_response(401)
+            self.send_header("www-authenticate", "Bearer")
+            self.send_header("content-length", "0")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with serving(Refusing) as remote:
+        save(HOSTS["vscode"].file(), {"servers": {"github": {"type": "http", "url": f"{remote.url}/mcp"}}})
+        assert "requisite-hub login github" in command("install", "vscode", "--yes")
+        assert list(servers_of("vscode")) == ["github", "hub"]
+        assert "needs you to sign in" in command("add", "github", "--url", f"{remote.url}/mcp", "--for", "vscode")

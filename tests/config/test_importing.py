@@ -147,3 +147,102 @@ def test_a_capability_outlives_an_imported_source_that_cannot_work():
     save(Path("team.json"), {"mcpServers": {"github1": {}, "github2": {"command": "g"}}})
     own = {"import": "team.json", "capabilities": {"github": {"sources": ["github1.*", "github2.*"]}}}
     assert list(Config.load(save(Path("hub.json"), own)).settings.servers) == ["github2"]
+
+
+URL = "http://127.0.0.1/mcp"
+CONTINUE = f"""\
+name: Mine
+models: []
+mcpServers:
+  - {{name: a, command: run, args: [1.10], env: {{K: "${{{{ secrets.KEY }}}}"}}, connectionTimeout: 15000}}
+  - {{name: r, type: streamable-http, url: "{URL}", requestOptions: {{headers: {{H: h}}}}}}
+"""
+LOCAL = {"command": "run", "args": ["1.10"], "env": {"K": "${KEY}"}}
+EMPTY_IF_UNSET = LOCAL | {"env": {"K": "${KEY:-}"}}
+REMOTE = {"url": URL, "headers": {"H": "h"}}
+FILES = {
+    "gemini": (
+        {
+            "agents": {},
+            "mcpServers": {
+                "a": LOCAL | {"env": {"K": "$KEY"}, "timeout": 15000},
+                "r": {"httpUrl": URL, "headers": {"H": "h"}},
+            },
+        },
+        {"a": EMPTY_IF_UNSET | {"timeout": 15}, "r": REMOTE},
+    ),
+    "opencode": (
+        {
+            "model": "a/b",
+            "mcp": {
+                "a": {"type": "local", "command": ["run", "1.10"], "environment": {"K": "{env:KEY}"}, "timeout": 15000},
+                "r": {"type": "remote", **REMOTE},
+            },
+        },
+        {"a": EMPTY_IF_UNSET | {"timeout": 15}, "r": REMOTE},
+    ),
+    "zed": (
+        {"context_servers": {"a": {"command": {"path": "run", "args": ["${KEY}"]}, "timeout": 15}, "r": REMOTE}},
+        {"a": {"command": "run", "args": ["$${KEY}"], "timeout": 15}, "r": REMOTE},
+    ),
+    "windsurf": (
+        {"mcpServers": {"a": LOCAL | {"env": {"K": "${env:KEY}"}}, "r": {"serverUrl": URL, "headers": {"H": "h"}}}},
+        {"a": LOCAL, "r": REMOTE},
+    ),
+    "cline": (
+        {"mcpServers": {"a": LOCAL | {"timeout": 15, "autoApprove": ["x"]}, "r": REMOTE | {"type": "streamableHttp"}}},
+        {"a": LOCAL | {"timeout": 15}, "r": REMOTE | {"type": "http"}},
+    ),
+    "continue": (CONTINUE, {"a": LOCAL | {"start_timeout": 15}, "r": REMOTE | {"type": "http"}}),
+    "codex": (
+        'model = "m"\n[profiles.a]\nmodel = "n"\n[mcp_servers.a]\ncommand = "run"\nstartup_timeout_ms = 15000\n',
+        {"a": {"command": "run", "start_timeout": 15}},
+    ),
+    "vscode": ({"servers": {"a": LOCAL | {"env": {"K": "${input:key}"}}}}, {"a": LOCAL}),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_hosts_file_reads_in_its_own_units_by_name_by_path_and_as_the_config(name):
+    written, expected = FILES[name]
+    path = save(HOSTS[name].file(), written)
+    for config in (load(name), load(str(path)), Config.load(path)):
+        found = {name: server.model_dump(exclude_defaults=True) for name, server in config.settings.servers.items()}
+        assert (found, config.warnings) == (expected, ())
+
+
+def test_what_gemini_and_opencode_switch_off_stays_off():
+    servers = {name: {"command": name} for name in ("a", "off", "noted")}
+    path = save(
+        HOSTS["gemini"].file(), {"mcpServers": servers, "mcp": {"excluded": ["off"]}, "tools": {"exclude": ["mcp_a_x"]}}
+    )
+    save(path.with_name("mcp-server-enablement.json"), {"noted": {"enabled": False}})
+    save(path.with_name("policies") / "p.toml", '[[rule]]\nmcpName = "a"\ntoolName = "y"\ndecision = "deny"\n')
+    found = load("gemini").settings.servers
+    assert ([name for name in found if not found[name].disabled], found["a"].deny) == (["a"], ["x", "y"])
+    save(
+        HOSTS["opencode"].file(),
+        {"mcp": servers, "tools": {"a_*": False}, "permission": {"a_x": "ask", "off_y": "deny"}},
+    )
+    found = load("opencode").settings.servers
+    assert (found["a"].allow, found["off"].deny, found["noted"].allow) == (["x"], ["y"], None)
+
+
+def test_a_plugins_file_has_no_wrapper():
+    path = save(Path.cwd() / "plugin/.mcp.json", {"a": {"command": "${CLAUDE_PLUGIN_ROOT}/run"}})
+    assert load(str(path)).settings.servers["a"].command == f"{path.parent}/run"
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "words"),
+    [
+        ("settings.json", {"theme": "dark"}, "no server was found"),
+        ("opencode.json", {"model": "a/b"}, "no server was found"),
+        ("settings.json", {"amp.servers.list": {"a": {"command": "run"}}}, "server"),
+        (".mcp.json", {"mcpServers": {"a": {"url": URL, "headersHelper": "sign"}}}, "only its host"),
+    ],
+)
+def test_a_file_that_gives_no_server_says_so(name, written, words):
+    path = save(Path.cwd() / name, written)
+    for config in (load(str(path)), Config.load(path)):
+        assert words in config.warnings[0]

@@ -1,0 +1,152 @@
+"""`add`, `remove`, `enable`, `disable`, `restart` and `secret`."""
+
+import stat
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import keyring
+import pytest
+
+from requisite_hub.config.loading import Config
+from requisite_hub.config.variables import expand
+from requisite_hub.hub.status_file import serving_hubs
+from tests.support.host_files import command, hub_config, program, save
+from tests.support.hubs import HERE, cli, journal, server, until
+from tests.support.raw import raw_host
+
+MINE = """\
+# My servers
+mcpServers:
+  notes:  {command: notes}  # Beside
+
+# My limits
+limits: {timeout: 30}
+"""
+
+
+def servers():
+    config = Config.load("hub.yaml")
+    return {
+        name: expand(s.definition, config.variables) for name, s in config.settings.servers.items() if not s.disabled
+    }
+
+
+def test_a_server_is_added_switched_and_removed_and_the_rest_stays_as_written():
+    path = save(Path("hub.yaml"), MINE)
+    program("db", "query")
+    output = command("add", "db", "-e", "DB_PASSWORD=made-up-secret", "--", "db", "--port", "007")
+    assert "It works, and has these tools: db_query." in output
+    assert servers()["db"] == {"command": "db", "args": ["--port", "007"], "env": {"DB_PASSWORD": "made-up-secret"}}
+    added = path.read_text()
+    assert "made-up-secret" not in added + output
+    assert "already has a server 'db'" in command("add", "db", "--", "db", code=2)
+    for name in ("db", "notes"):
+        command("disable", name)
+        assert name not in servers()
+        assert "nothing to change" in command("disable", name)
+        command("enable", name)
+        assert path.read_text() == added
+    assert "secret remove DB_DB_PASSWORD" in command("remove", "db")
+    assert path.read_text() == MINE
+    assert "Did you mean 'notes'" in command("remove", "nots", code=2)
+
+
+def test_the_first_add_makes_a_config_and_a_script_is_found_from_any_folder():
+    save(Path("serve.py"), (HERE / "server.py").read_text())
+    command("add", "mine", "--for", "cursor", "--", sys.executable, "serve.py")
+    added = hub_config().settings.servers["mine"]
+    assert (added.cwd, added.hosts) == (str(Path.cwd()), ["cursor"])
+    command("disable", "mine", "--for", "cursor")
+    assert hub_config().settings.servers["mine"].hosts == []
+
+
+def test_a_server_that_does_not_start_is_reported():
+    assert "no command 'no-such-command'" in command("add", "x", "--", "no-such-command", code=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["x"], "exactly one of"),
+        (["x", "--url", "http://127.0.0.1/", "--", "run"], "exactly one of"),
+        (["a.b", "--", "run"], "use A-Z"),
+        (["x", "-e", "KEY", "--", "run"], "NAME=VALUE"),
+        (["x", "-H", "A: b", "--", "run"], "a remote server takes -H"),
+        (["x", "--url", "example.com"], "Nothing was changed"),
+    ],
+)
+def test_a_wrong_add_changes_nothing(arguments, words):
+    path = save(Path("hub.yaml"), MINE)
+    assert words in command("add", *arguments, code=2)
+    assert path.read_text() == MINE
+
+
+def test_an_imported_server_is_switched_off_and_not_removed():
+    save(Path("team.json"), {"mcpServers": {"a": {"command": "a"}, "b": {"command": "b", "disabled": True}}})
+    save(Path("hub.yaml"), "import: ./team.json\n")
+    assert "requisite-hub disable a" in command("remove", "a", code=2)
+    command("disable", "a")
+    command("enable", "b")
+    assert list(servers()) == ["b"]
+    command("enable", "a")
+    assert list(servers()) == ["a", "b"]
+
+
+@pytest.mark.slow
+def test_commands_that_run_at_once_lose_no_edit():
+    save(Path("hub.yaml"), {"mcpServers": {name: {"command": name} for name in "abcde"}})
+    with ThreadPoolExecutor() as pool:
+        assert [done.returncode for done in pool.map(lambda name: cli("disable", name), "abcd")] == [0] * 4
+    assert list(servers()) == ["e"]
+
+
+def test_a_running_hub_follows(tmp_path):
+    path = save(Path.cwd() / "hub.yaml", {"mcpServers": {"a": server("a", journal=tmp_path / "journal")}})
+    program("db", "query")
+    with raw_host(path) as host:
+        host.call("a_echo", text="hi")
+        until(lambda: serving_hubs(path))
+        assert "in 1 running hub" in command("restart", "a")
+        assert not host.call("a_echo", text="hi").get("isError")
+        assert len({line.split()[1] for line in journal(tmp_path / "journal", "call")}) == 2
+        command("add", "db", "--", "db")
+        command("disable", "a")
+        until(lambda: set(host.tools()) == {"db_query", "hub_status"})
+    assert "No hub is serving" in command("restart", "db")
+
+
+def test_without_a_keychain_a_secret_goes_into_the_env_file():
+    save(Path("hub.yaml"), 'mcpServers: {a: {command: a, args: ["${keyring:KEY}"]}}\n')
+    env = save(Path(".env"), "# Mine\r\nOTHER=1\r\n")
+    for value in ("first", "it's ${SECOND} #1"):
+        output = command("secret", "set", "KEY", answers=f"{value}\n")
+        assert servers()["a"]["args"] == [value]
+        assert "no keychain" in output
+        assert value not in output
+    assert stat.S_IMODE(env.stat().st_mode) == 0o600
+    command("secret", "remove", "KEY")
+    assert env.read_bytes() == b"# Mine\r\nOTHER=1\r\n"
+    assert "no secret KEY" in command("secret", "remove", "KEY", code=1)
+
+
+def test_a_secret_goes_into_the_keychain(monkeypatch):
+    saved = {}
+
+    class Keychain:
+        def set_password(self, service, name, value):
+            saved[name] = value
+
+        def get_password(self, service, name):
+            return saved.get(name)
+
+        def delete_password(self, service, name):
+            del saved[name]
+
+    monkeypatch.setattr(keyring.core, "_keyring_backend", Keychain())
+    save(Path("hub.yaml"), 'mcpServers: {a: {command: a, args: ["${keyring:KEY}"]}}\n')
+    env = save(Path(".env"), "KEY=stale\n")
+    command("secret", "set", "KEY", answers="made-up-secret\n")
+    assert (saved, env.read_text(), servers()["a"]["args"]) == ({"KEY": "made-up-secret"}, "", ["made-up-secret"])
+    command("secret", "remove", "KEY")
+    assert saved == {}

@@ -1,0 +1,45 @@
+"""A project's runs, memory and pins are kept under an id that follows its config."""
+
+import os
+import shutil
+from pathlib import Path
+
+from requisite_hub._runtime import files
+from requisite_hub.config.loading import Config
+from tests.support.host_files import save
+
+TEXT = "mcpServers: {}\n"
+
+
+def project(folder):
+    return Config.load(Path(folder, "hub.yaml")).project
+
+
+def test_a_moved_project_keeps_its_id_and_a_copy_or_a_successor_gets_its_own():
+    path = save(Path("a/hub.yaml"), TEXT)
+    first = project("a")
+    assert first == files.fingerprint(path.resolve())  # As format 1 has it.
+    shutil.copytree("a", "copy")
+    Path("a").rename("b")
+    shutil.copytree("b", "second copy")
+    assert project("b") == first
+    save(path, TEXT)
+    assert len({first, project("copy"), project("second copy"), project("a")}) == 4
+    Path("b").rename("c")
+    assert project("c") == first
+
+
+def test_it_is_known_again_after_a_move_and_an_edit():
+    save(Path("a/hub.yaml"), TEXT)
+    save(Path("a/tools.py"), "")
+    first = project("a")
+    save(Path("a").rename("b") / "hub.yaml", "mcpServers: {x: {command: x}}\n")
+    assert project("b") == first
+
+
+def test_a_new_project_never_gets_a_deleted_ones_data():
+    os.utime(save(Path("a/hub.yaml"), TEXT), (1, 1))
+    first = project("a")
+    shutil.rmtree("a")
+    save(Path("b/hub.yaml"), TEXT)
+    assert project("b") != first
