@@ -101,10 +101,15 @@ class Edits(RuleBasedStateMachine):
     def waiting(self):
         return [run for run in self.runs.values() if run.at != "end"]
 
-    @initialize(kinds=st.lists(st.sampled_from(KINDS), min_size=2, max_size=3))
-    def begin(self, kinds):
+    @initialize(
+        kinds=st.lists(st.sampled_from(KINDS), min_size=2, max_size=3), asking=st.sampled_from([True, True, False])
+    )
+    def begin(self, kinds, asking):
         for kind in kinds:
             self.start(kind)
+        if asking:  # So that many edits fall while a person reads a question.
+            self.edit_the_profile(self.profile | {"approve": ["save"]})
+            self.let_the_runs_go_on(yes=True)
 
     @precondition(lambda self: len(self.waiting) < 2)
     @rule(kind=st.sampled_from(KINDS))
