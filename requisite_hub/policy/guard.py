@@ -74,8 +74,10 @@ class Guard:
         if not (context.run or context.needs_approval or context.profile.approve):
             # The request has only just been given its profile, and nothing will wait for a person.
             entry = self.view(context).entries.get(name)
-            if entry and not entry.unlisted and (not self._ahead.record or entry.permission is Permission.READ_ONLY):
-                return entry.call(arguments, context)
+            if entry and not (entry.unlisted and _may_yet_come(entry, context)):
+                needs_record = self._ahead.record and entry.permission is not Permission.READ_ONLY
+                if not needs_record:
+                    return entry.call(arguments, context)
         return self._call_checked(name, arguments, context)
 
     async def _call_checked(self, name: str, arguments: Arguments, context: CallContext) -> Result:
@@ -285,9 +287,10 @@ class Guard:
 
 def _may_yet_come(entry: Entry, context: CallContext) -> bool:
     """A server that is known to be down is waited for only if nothing else could serve."""
-    return len(entry.unlisted) == len(entry.sources) or any(
-        server.state(context)[0] != "down" for server in entry.unlisted
-    )
+    for server in entry.unlisted:
+        if server.state(context)[0] != "down":
+            return True
+    return len(entry.unlisted) == len(entry.sources)
 
 
 def _listed(entry: Entry | None) -> set[str]:

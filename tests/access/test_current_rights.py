@@ -73,14 +73,17 @@ class Edits(RuleBasedStateMachine):
     def write(self, **slip):
         self.edits += 1
         entries = {name: server(name, journal=self.folder / "journal") | {"isolation": "none"} for name in SERVERS}
-        return write_config(
+        draft = write_config(
             self.folder,
+            "draft.json",
             mcpServers=entries,
             capabilities={"save": {"sources": [f"{self.source}.change"], "description": f"Edit {self.edits}."}},
             profiles={"p": self.profile | {"read_only": bool(self.profile["read_only"])}},
             auth={"tokens": {"ada": {"token": "token-of-ada", "profile": "p"}} if self.token else {}},
+            dashboard=False,
             **slip,
         )
+        return draft.replace(self.folder / "hub.json")  # In one step, since the hub looks so often here.
 
     def save(self, **slip):
         self.write(**slip)
