@@ -16,15 +16,13 @@ class LostState:
 
     def note(self, user: object, connection: Connection, result: Result, context: CallContext) -> None:
         """Takes note of the first answer that a user gets from a connection."""
-        if not connection.transport.has_session or not result.is_complete:
-            return
         if self.last_answered_by.pop(user, None) is not None:
             warning = f"Server {self._server} has restarted. Whatever it kept in memory from earlier calls is gone."
             result.note(protocol.RESTARTED_KEY, warning).tell(warning)
             context.host.notify("notifications/message", {"level": "warning", "logger": "hub", "data": warning})
         self.last_answered_by[user] = connection.serial
         if len(self.last_answered_by) > _REMEMBERED:
-            del self.last_answered_by[next(iter(self.last_answered_by))]
+            self.forget(next(iter(self.last_answered_by)))
 
     def forget(self, user: object) -> None:
         self.last_answered_by.pop(user, None)

@@ -1,10 +1,12 @@
 """Sends callers' requests to one external server, and a second time only what the server is known not to have run."""
 
+import weakref
 from time import monotonic
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.deadlines import Deadline, Expired
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.notices import session_or_run
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
@@ -94,14 +96,19 @@ class Sender:
             raise Unavailable("it now says that it does more than it did when it was listed. Call it again.")
 
     def _note_connection(self, link: Link, connection: Connection, result: Result, context: CallContext) -> None:
-        """Whoever may rely on the server's state is the session, or else the run, or else the caller."""
+        """Whoever may rely on the server's state is the session, or else the outermost run, or else the caller."""
         user: object = context.host.lasting_session
+        run = None
         if user is None and context.run is not None:
-            user = ("run", context.run.id)
+            run = session_or_run(context)
+            user = id(run)
         elif user is None:
             user = link.key if self._server.personal else context.caller.id
-        if self.lost_state.last_answered_by.get(user) != connection.serial:
+        last = self.lost_state.last_answered_by.get(user)
+        if last != connection.serial and connection.transport.has_session and result.is_complete:
             self.lost_state.note(user, connection, result, context)
+            if run is not None and last is None:
+                weakref.finalize(run, self.lost_state.forget, user)
 
 
 def _rank(tool: Json) -> int:

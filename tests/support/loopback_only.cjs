@@ -1,0 +1,10 @@
+// The conformance suite's mock servers listen on every interface. Loaded first, this keeps them on loopback.
+const { Server } = require("node:net");
+const listen = Server.prototype.listen;
+Server.prototype.listen = function (port, ...rest) {
+  if (typeof port !== "number" || typeof rest[0] === "string") return listen.call(this, port, ...rest);
+  // With a host, Node binds only after a look-up, and the suite reads the port at once.
+  this.once("listening", rest[0] ?? (() => {}));
+  this._listen2("127.0.0.1", port, 4, undefined);
+  return this;
+};
