@@ -1,8 +1,10 @@
 """Puts a server's OAuth token on each request. A caller's token for the hub never gets this far."""
 
+import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from requisite_hub._runtime import portal
 from requisite_hub.upstream.sign_in_record import SignInRecord
 from requisite_hub.upstream.transport import SignInNeeded
 
@@ -42,6 +44,12 @@ class Credentials:
             self._account = self._make_account()
         return self._account
 
+    async def _loaded(self) -> "Account":
+        """Importing the SDK takes most of a second, which the loop cannot spare."""
+        if self._account is None:
+            await portal.in_thread(importlib.import_module, "requisite_hub.upstream.oauth")
+        return self.account
+
     def authorize(self, send: "Send") -> "Send":
         async def authorized(method: str, url: "URL", headers: "Headers", body: bytes | None) -> "ClientResponse":
             token = await self._token_if_any()
@@ -50,7 +58,7 @@ class Credentials:
                 if response.status not in (401, 403):
                     return response
                 challenge = ", ".join(response.headers.getall("www-authenticate", ()))
-                if not self.account.is_challenge(response.status, challenge):
+                if not (await self._loaded()).is_challenge(response.status, challenge):
                     return response
                 # The server turned the request away unread, so another try with another token is safe.
                 response.release()
@@ -66,12 +74,14 @@ class Credentials:
         if (stamp := self._record.stamp()) != self._stamp:
             self._stamp = stamp
             self._is_wanted = True
-            self.account.forget_token()
+            if self._account:
+                self._account.forget_token()
             self._changed()
         if not self._is_wanted:
             return ""
+        account = await self._loaded()
         try:
-            return await self.account.token()
+            return await account.token()
         except SignInNeeded:
             return ""
 

@@ -70,7 +70,8 @@ async def _discover_first(connection: Connection) -> tuple[str, Json]:
                 if attempt.done() and not attempt.exception():
                     return attempt.result()
             if not (waiting := [attempt for attempt in attempts if not attempt.done()]):
-                return attempts[-1].result()
+                wanting = [attempt for attempt in attempts if isinstance(attempt.exception(), SignInNeeded)]
+                return (wanting or attempts)[-1].result()
             await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
     finally:
         await portal.stop(*attempts)
