@@ -171,7 +171,7 @@ def _reply(question: Question, entry: ResumeEntry) -> Json:
         return question.reply(None)
     if question.kind != "approval":
         return question.reply({} if payload is None else payload)
-    form = payload if isinstance(payload, dict) else {"approved": payload}
+    form: Json = payload if isinstance(payload, dict) else {"approved": payload}
     if not isinstance(form.get("approved"), bool) or form.keys() - {"approved", "reason"}:
         raise RunError('Answer an approval with {"approved": true} or {"approved": false, "reason": "…"}.')
     return question.reply(Decision(form["approved"], str(form.get("reason") or "") or None))

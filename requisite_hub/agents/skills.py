@@ -21,6 +21,7 @@ class Skill:
     """Added to those of an agent that has the skill."""
 
     def as_tools(self) -> list[Tool]:
+        """Returns the tools that the skill publishes."""
         kind = type(self)
         name = self.name or re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", kind.__name__.removesuffix("Skill")).lower()
         tools: list[Tool] = []

@@ -156,7 +156,7 @@ class Watcher:
         """Waits for the run's id. Raises what kept the run from starting."""
         while self.run_id is None and not self._task.done():
             await self._change()
-        return self.run_id or self._task.result().run_id or ""
+        return self.run_id or self._task.result().run_id
 
     async def result(self) -> RunResult:
         self._catch_up()
@@ -189,7 +189,7 @@ class Watcher:
         return result
 
     def _standing(self, status: RunStatus) -> RunResult:
-        return self._so_far(status) if self._so_far else RunResult("", status=status, run_id=self.run_id)
+        return self._so_far(status) if self._so_far else RunResult("", status=status, run_id=self.run_id or "")
 
     async def batches(self, pick: Pick[T]) -> AsyncGenerator[list[T], None]:
         """Yields all that has come since the last batch, so that it crosses to the reader's thread as one."""

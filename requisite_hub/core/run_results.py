@@ -56,7 +56,7 @@ class RunResult(Generic[T]):
     """The answer as the type that was asked for, once the status is `done`. An untyped workflow gives its state."""
     status: RunStatus = "done"
     """How the run stands. `truncated` means that the answer met `max_tokens`, and `refused` that the model declined."""
-    run_id: str | None = None
+    run_id: str = ""
     """The id that `hub.runs` knows the run by."""
     structured: Json | None = field(default=None, repr=False)
     """A typed answer as the JSON object that the published tool returns."""

@@ -190,7 +190,7 @@ class RemoteRunnable(Startable[Any, Any]):
             Usage.from_json(about.get("usage") or {}),
             about.get("cost_usd"),
             status=about.get("status", "done"),
-            run_id=answer.meta.get(RUN_KEY),
+            run_id=answer.meta.get(RUN_KEY, ""),
         )
         if unfinished_run(answer):
             result.status = answer.structured["status"]

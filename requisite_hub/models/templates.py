@@ -65,6 +65,10 @@ class Template(ABC):
         except MissingValue as error:
             raise ConfigError(f"{self._label} has no value for {{{error.path}}}.{error.advice}") from None
 
+    def format(self, /, **values: Any) -> str:
+        """Returns the text with these values put in. Several messages are joined by blank lines."""
+        return "\n\n".join(message.content for message in self.format_messages(**values))
+
     @abstractmethod
     def format_messages(self, /, **values: Any) -> list[Message]:
         """Returns the messages with these values put in."""
