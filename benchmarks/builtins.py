@@ -20,9 +20,10 @@ def measure(quick):
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict("os.environ", REQUISITE_HUB_HOME=f"{folder}/home"):
         root = Path(folder, "root")
         count = _make_tree(root, 2000 if quick else 20_000)
+        sandbox = {"sandbox": bool(shutil.which("bwrap"))}
         with Hub() as hub:
             for name in ("filesystem", "git", "data", "shell"):
-                hub.add_server(name, builtin=name, root=str(root))
+                hub.add_server(name, builtin=name, root=str(root), **({} if name != "shell" else sandbox))
             tools = hub.requires("filesystem", "git", "data", "shell", "python", "memory", "calculator")
 
             def call(name, **arguments):
@@ -64,11 +65,7 @@ def _searching(call, root, count, seconds):
         assert len(call("filesystem_glob", pattern="*00.py")["paths"]) == count // 100 - 1
 
     peers = {"ripgrep": median_ms(ripgrep, seconds)} if has_ripgrep else {}
-    if has_ripgrep:
-        yield Row(f"grep, {count:,} files", "ms", median_ms(grep, seconds), peers, target=1 / 3)
-    with mock.patch.dict("os.environ", PATH=""):
-        slower = median_ms(grep, seconds)
-    yield Row(f"grep with no ripgrep installed, {count:,} files", "ms", slower, peers)
+    yield Row(f"grep, {count:,} files", "ms", median_ms(grep, seconds), peers, target=1 / 3 if peers else None)
     peers = {"pathlib": median_ms(lambda: list(root.rglob("*00.py")), seconds)}
     yield Row(f"glob, {count:,} files", "ms", median_ms(glob, seconds), peers)
     small = "part0/module0/file0.py"

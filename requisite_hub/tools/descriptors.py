@@ -21,7 +21,7 @@ if sys.platform == "win32":
         """Give the real path of an open file."""
         import msvcrt
 
-        import win32file  # type: ignore[import-untyped]
+        import win32file
 
         path: str = win32file.GetFinalPathNameByHandle(msvcrt.get_osfhandle(descriptor), 0)
         return path.replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\")

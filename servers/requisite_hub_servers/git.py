@@ -1,5 +1,6 @@
 """One git repository. Read-only unless `write` is set."""
 
+import asyncio
 import time
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -105,16 +106,18 @@ def _reading(repository: Repository) -> list[Tool]:
     @offer(Permission.READ_ONLY)
     async def status() -> GitStatus:
         """The current branch, and each file that differs from the last commit."""
-        changes = await repository.changes(["."])
+        changes, branch, notes, under_way = await asyncio.gather(
+            repository.changes(["."]), _branch(repository), repository.departures(), repository.under_way()
+        )
         found = [(code, path) for code, _, path in changes if path is not None]
         shown = [
             ChangedFile(printable(path), None if code == "??" else _STATES.get(code[0]), _STATES.get(code[1]))
             for code, path in found[:MOST_CHANGES]
         ]
-        notes = [*await repository.departures(), *_in_part(repository)]
-        if under_way := await repository.under_way():
+        notes += _in_part(repository)
+        if under_way:
             notes.append(f"A {under_way} is under way.")
-        return GitStatus(await _branch(repository), shown, len(changes) - len(found), len(found) > MOST_CHANGES, notes)
+        return GitStatus(branch, shown, len(changes) - len(found), len(found) > MOST_CHANGES, notes)
 
     @offer(Permission.READ_ONLY)
     async def diff(path: str = ".", staged: bool = False, since: str | None = None, until: str | None = None) -> Diff:

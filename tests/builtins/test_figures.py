@@ -56,6 +56,7 @@ def test_queries_are_worked_exactly(ask):
         "SELECT item FROM data WHERE n = 2 UNION SELECT 'z' ORDER BY 1 DESC": [["z"], ["b"]],
         "SELECT a.item FROM data a JOIN data b ON a.n = b.n * 2 WHERE a.item NOT IN ('x')": [["c"]],
         "SELECT CASE WHEN x IS NOT NULL THEN x ELSE 0 END * 2 FROM data": [[2400], [198], [0]],
+        "SELECT count(*) FROM data WHERE day >= '2024' AND day < '2024-02' AND day <= '2024-01-31'": [[1]],
         "SELECT sum(n), total(price) FROM data WHERE 0": [[None, 0]],
         "WITH RECURSIVE c(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM c WHERE i < 4) SELECT sum(i) FROM c": [[10]],
     }
@@ -74,6 +75,9 @@ def test_queries_are_worked_exactly(ask):
         ("'2.1 M' (line 2)", ["(SELECT sum(s) FROM (SELECT size AS s FROM data))", "1 IN (SELECT size FROM data)"]),
         ("letter by letter", ["max(size)", "size > '5'", "rank() OVER (ORDER BY size)", "min(lower(size))"]),
         ("begins with a zero", ["zip = 501", "sum(zip)"]),
+        ("'2.1 M' (line 2)", ["printf('%s %d', item, size)", "(size, 1) > (2, 1)", "iif(size, 1, 0)"]),
+        ("'a' (line 2)", ["CASE WHEN item THEN 1 END"]),
+        ("as later than '2024-01'", ["day <= '2024-01'", "day BETWEEN '2023' AND '2024-01'", "day = '2024-01'"]),
         ("julianday", ["day + 1", "day > 2024"]),
         ("like '2024-01-31'", ["day > '1/31/2024'"]),
         ("'true' is text", ["paid = 'true'"]),
@@ -131,6 +135,7 @@ def test_json_keeps_its_types_and_digits(ask):
     "rows",
     [
         *(f"North,100\nSouth,250\n{label},350" for label in ("Total revenue", "North Total", "Gesamtsumme", "", "Σ")),
+        "a,100\nb,200\nNet,300\nTax,50",
         "World,350\nNorth,100\nSouth,250",
         "North,100\nSouth,250\nAverage,175",
         "North,100\nSouth,250\n,351",

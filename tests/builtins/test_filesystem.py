@@ -1,5 +1,4 @@
 import os
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,7 +6,6 @@ import pytest
 from requisite_hub import CapabilityError, Confinement, Hub
 from requisite_hub_servers.support import finding
 from tests.support.builtins import Builtin, builtin, put
-from tests.support.services import needs
 
 
 @pytest.fixture
@@ -39,16 +37,6 @@ def root(tmp_path):
 @pytest.fixture
 def files(make_hub, root):
     return builtin(make_hub, "filesystem", root=root, write=True)
-
-
-@pytest.fixture(params=["ripgrep", "python"])
-def searching(request, files, monkeypatch):
-    if request.param == "ripgrep":
-        needs(shutil.which("rg"), "needs ripgrep on PATH")
-        monkeypatch.setattr(finding, "FEWEST_FOR_RIPGREP", 0)
-    else:
-        monkeypatch.setenv("PATH", "")
-    return files
 
 
 def found(files, **arguments):
@@ -131,48 +119,47 @@ def test_the_hubs_own_files_are_out_of_reach(make_hub, tmp_path, monkeypatch):
     assert found(files, pattern="needle|mcpServers") == []
 
 
-def test_grep_skips_secrets_links_binaries_and_ignored_files(searching):
+def test_grep_skips_secrets_links_binaries_and_ignored_files(files):
     everywhere = [("a.txt", 2, "needle two"), ("src/b.py", 2, "NEEDLE = 2"), ("src/deep/c.ts", 1, "needle é")]
-    assert found(searching, pattern="needle", ignore_case=True) == everywhere
-    assert found(searching, pattern="needle", path="src") == everywhere[2:]
-    assert found(searching, pattern=r"= 2$", glob="*.py") == everywhere[1:2]
-    assert found(searching, pattern="two", path="a.txt") == everywhere[:1]
-    assert found(searching, pattern="secret|outside", ignored=True, glob="**") == []
-    assert found(searching, pattern=r"one\s+needle") == []
-    assert len(found(searching, pattern="ignored", ignored=True)) == 2
-    assert len(found(searching, pattern="ignored", path="build")) == 1
+    assert found(files, pattern="needle", ignore_case=True) == everywhere
+    assert found(files, pattern="needle", path="src") == everywhere[2:]
+    assert found(files, pattern=r"= 2$", glob="*.py") == everywhere[1:2]
+    assert found(files, pattern="two", path="a.txt") == everywhere[:1]
+    assert found(files, pattern="secret|outside", ignored=True, glob="**") == []
+    assert found(files, pattern=r"one\s+needle") == []
+    assert len(found(files, pattern="ignored", ignored=True)) == 2
+    assert len(found(files, pattern="ignored", path="build")) == 1
 
 
-def test_grep_takes_any_pattern_as_a_pattern(searching, root):
+def test_grep_takes_any_pattern_as_a_pattern(files, root):
     put(root, {"odd\nname.txt": "--files (\n\nend\n", "wide.txt": "wide" * 1000, "u.txt": "sixteen".encode("utf-16")})
-    assert found(searching, pattern="--files (", literal=True) == [("odd\nname.txt", 1, "--files (")]
-    assert found(searching, pattern="^$") == [("odd\nname.txt", 2, "")]
-    assert found(searching, pattern="sixteen") == [("u.txt", 1, "sixteen")]
-    assert len(found(searching, pattern="wide")[0][2]) == 501
-    assert "within one line" in searching.error("grep", pattern="a\nb")
-    assert "set `literal`" in searching.error("grep", pattern="(")
-    assert searching("grep", pattern="e", limit=1)["truncated"]
+    assert found(files, pattern="--files (", literal=True) == [("odd\nname.txt", 1, "--files (")]
+    assert found(files, pattern="^$") == [("odd\nname.txt", 2, "")]
+    assert found(files, pattern="sixteen") == [("u.txt", 1, "sixteen")]
+    assert len(found(files, pattern="wide")[0][2]) == 501
+    assert "within one line" in files.error("grep", pattern="a\nb")
+    assert "set `literal`" in files.error("grep", pattern="(")
+    assert files("grep", pattern="e", limit=1)["truncated"]
 
 
 def test_a_pattern_that_backtracks_for_ever_is_stopped(files, root, monkeypatch):
-    monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(finding, "SECONDS", 0.3)
     put(root, {"slow.txt": "a" * 100 + "!"})
     assert "took more than" in files.error("grep", pattern="^(a|aa)+$")
     assert "too large" in files.error("grep", pattern="((a{1000}){1000}){1000}")
 
 
-def test_glob(searching):
+def test_glob(files):
     def paths(pattern, **more):
-        return searching("glob", pattern=pattern, **more)["paths"]
+        return files("glob", pattern=pattern, **more)["paths"]
 
     assert paths("*.py") == ["src/b.py"]
     assert paths("*.py", ignored=True) == ["build/out.py", "src/b.py"]
     assert paths("src/**/*.{py,ts}") == ["src/b.py", "src/deep/c.ts"]
     assert paths("deep/*", path="src") == ["src/deep/c.ts"]
     assert paths(".env*") == [".env.example"]
-    assert "fewer alternatives" in searching.error("glob", pattern="{a,b}" * 20)
-    assert "starts from `path`" in searching.error("glob", pattern="../*")
+    assert "fewer alternatives" in files.error("glob", pattern="{a,b}" * 20)
+    assert "starts from `path`" in files.error("glob", pattern="../*")
 
 
 def test_a_write_replaces_the_file_in_one_step_and_keeps_its_mode(files, root):
@@ -242,12 +229,12 @@ def test_every_database_that_the_config_names_is_out_of_reach(make_hub, tmp_path
         assert "out of reach" in hub.requires("files").call("files_write", path=path, text="").text
 
 
-def test_what_was_not_searched_is_counted(searching, root, monkeypatch):
+def test_what_was_not_searched_is_counted(files, root, monkeypatch):
     monkeypatch.setattr(finding, "LARGEST_FILE", 1000)
     old = "Müller owes 5\n".encode("cp1252")
     put(root, {"old.csv": old, "app.txt": b"start\n\0\0\nERROR\n", "big.txt": "x" * 2000})
     put(root, {"wide.txt": "found\n".encode("utf-16-le"), "mac.txt": "one\rcafe\u0301\r"})
-    result = searching.result("grep", pattern="ERROR|Müller")
+    result = files.result("grep", pattern="ERROR|Müller")
     assert result.text.startswith("[Nothing found in what was searched.]\n[Not searched: ")
     assert {one["reason"].split()[0]: (one["count"], one["examples"]) for one in result.structured["skipped"]} == {
         "left": (2, ["build/", "src/run.log"]),
@@ -256,21 +243,21 @@ def test_what_was_not_searched_is_counted(searching, root, monkeypatch):
         "over": (1, ["big.txt"]),
         "with": (2, ["app.txt", "image.bin"]),
     }
-    assert "Give the `encoding`" in searching.error("grep", pattern="Müller", path="old.csv")
-    assert "binary" in searching.error("grep", pattern="ERROR", path="app.txt")
-    assert found(searching, pattern="Müller", encoding="cp1252") == [("old.csv", 1, "Müller owes 5")]
-    assert found(searching, pattern="found|café") == [("mac.txt", 2, "café"), ("wide.txt", 1, "found")]
-    assert "src/run.log" in searching.result("glob", pattern="*.log").text.partition("Not searched")[2]
-    assert "No file in 'src/deep' fits" in searching.error("grep", pattern="x", path="src/deep", glob="*.pyy")
+    assert "Give the `encoding`" in files.error("grep", pattern="Müller", path="old.csv")
+    assert "binary" in files.error("grep", pattern="ERROR", path="app.txt")
+    assert found(files, pattern="Müller", encoding="cp1252") == [("old.csv", 1, "Müller owes 5")]
+    assert found(files, pattern="found|café") == [("mac.txt", 2, "café"), ("wide.txt", 1, "found")]
+    assert "src/run.log" in files.result("glob", pattern="*.log").text.partition("Not searched")[2]
+    assert "No file in 'src/deep' fits" in files.error("grep", pattern="x", path="src/deep", glob="*.pyy")
 
 
-def test_there_is_one_syntax(searching, root):
+def test_patterns_have_pythons_syntax(files, root):
     lines = ['print(f"row{i}")', "row = 2", "color", "colour", "ab ab", "A1", "x" * 900 + "far"]
     put(root, {"only/f.txt": "\n".join(lines)})
     patterns = {"row{i}": [1], "colou?r": [3, 4], "colou{0}r": [3], r"(\w+) \1": [5], r"row(?!\{)": [2], r"\x411": [6]}
     patterns |= {r"\Arow": [2], "zzz|[A]1": [6], r"zzz|\p{Lu}\d": [6], "(?i)COLOR": [3], "zzz|ab ab": [5]}
     for pattern, numbers in patterns.items():
-        assert [line for _, line, _ in found(searching, pattern=pattern, path="only")] == numbers, pattern
-    assert found(searching, pattern="far")[0][2].endswith("xfar")
-    assert "two readings" in searching.error("grep", pattern=r"\<row")
-    assert "within one line" in searching.error("grep", pattern=r"a\nb")
+        assert [line for _, line, _ in found(files, pattern=pattern, path="only")] == numbers, pattern
+    assert found(files, pattern="far")[0][2].endswith("xfar")
+    assert "two readings" in files.error("grep", pattern=r"\<row")
+    assert "within one line" in files.error("grep", pattern=r"a\nb")

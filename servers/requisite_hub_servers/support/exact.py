@@ -93,6 +93,8 @@ class ExactFunctions:
         if value is None or (isinstance(value, str) and ISO_TIME(value)):
             return value
         found, why = self._locate(value, column)
+        if isinstance(value, int | float):
+            why = "If it counts days as a spreadsheet does, write date('1899-12-30', x || ' days')."
         raise self._refusal(f"{found} is not a date like 2024-01-31 or a time like 09:30. {why}".strip())
 
     def _locate(self, value: Any, position: int | None) -> tuple[str, str]:

@@ -1,16 +1,13 @@
 """Finds files and lines under a folder, and counts what it did not search."""
 
-import contextlib
 import os
-import sys
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING
 
 from requisite_hub import Confinement, ToolError
-from requisite_hub_servers.support.patterns import glob_matcher, line_pattern, needed_words, worth_reading
+from requisite_hub_servers.support.patterns import glob_matcher, line_pattern
 from requisite_hub_servers.support.text import (
     LARGEST_FILE,
     composed,
@@ -27,10 +24,6 @@ if TYPE_CHECKING:
 
 SECONDS = 30
 LONGEST_LINE = 500
-FEWEST_FOR_RIPGREP = 200
-"""Fewer files are read sooner than a program starts."""
-_BATCH = 300 if sys.platform == "win32" else 4000
-"""Files whose names fit on one command line."""
 _EXAMPLES = 3
 _TOO_SLOW = f"The search took more than {SECONDS} s. Name a smaller folder, or a simpler pattern."
 _IGNORED = "left out by .gitignore (set `ignored` to search them)"
@@ -115,26 +108,21 @@ class FileSearch:
         compiled = line_pattern(pattern, ignore_case, literal)
         if encoding:
             decode(b"    ", self._path, encoding)  # It names a misspelt encoding.
-        words = needed_words(composed(pattern), literal)
-        files = self.files()
-        searched = 0
-        while batch := list(islice(files, _BATCH)):
-            searched += len(batch)
-            if words and not encoding and len(batch) >= FEWEST_FOR_RIPGREP:
-                batch = list(worth_reading(list(filter(self._small, batch)), self._root, words, self._time_left()))
-            for name in batch:
-                # A file that was asked for by name gets the error that reading it would.
-                text = read_text(self._confinement, self._path, encoding) if self._file else self._text(name, encoding)
-                try:
-                    yield from self._matches(name, composed(text), compiled)
-                except TimeoutError as error:
-                    raise ToolError(_TOO_SLOW) from error
+        # Anchors and look-around would see past the line in a search of the whole text.
+        by_line = not literal and any(sign in pattern for sign in (r"\A", r"\Z", r"\z", "(?!", "(?<!"))
+        searched = False
+        for name in self.files():
+            searched = True
+            # A file that was asked for by name gets the error that reading it would.
+            text = read_text(self._confinement, self._path, encoding) if self._file else self._text(name, encoding)
+            try:
+                yield from self._matches(name, composed(text), compiled, by_line)
+            except TimeoutError as error:
+                raise ToolError(_TOO_SLOW) from error
         if self._glob and not searched and not self._skipped:
             raise ToolError(f"No file in '{self._path}' fits the glob '{self._glob}', so nothing was searched.")
 
-    def _matches(self, name: str, text: str, pattern: "regex.Pattern[str]") -> Iterator[FoundLine]:
-        # Anchors and look-around would see past the line in a search of the whole text.
-        by_line = any(sign in pattern.pattern for sign in (r"\A", r"\Z", r"\z", "(?!", "(?<!"))
+    def _matches(self, name: str, text: str, pattern: "regex.Pattern[str]", by_line: bool) -> Iterator[FoundLine]:
         start = 0
         number = 1
         while start < len(text):
@@ -151,18 +139,12 @@ class FileSearch:
             start += len(line) + 1
             number += 1
 
-    def _small(self, name: str) -> bool:
-        with contextlib.suppress(OSError):
-            if os.lstat(self._root + name).st_size > LARGEST_FILE:
-                self._skip(f"over {LARGEST_FILE // 2**20} MB", name)
-                return False
-        return True
-
     def _text(self, name: str, encoding: str | None) -> str:
-        if not self._small(name):
-            return ""
         try:
             with self._confinement.open_entry(self._root + name, name, judged=True) as file:
+                if os.fstat(file.fileno()).st_size > LARGEST_FILE:
+                    self._skip(f"over {LARGEST_FILE // 2**20} MB", name)
+                    return ""
                 data = file.read()
         except (OSError, ToolError):
             self._skip(_UNREADABLE, name)

@@ -1,11 +1,8 @@
-"""Globs and regular expressions, and the use of ripgrep to pass over files that cannot match one."""
+"""Globs and regular expressions that a caller wrote."""
 
 import math
-import os
 import re
-import shutil
-import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from requisite_hub import ToolError
@@ -61,53 +58,3 @@ def glob_matcher(glob: str) -> Callable[[str], bool]:
         raise ToolError(f"The glob cannot be used: {error}. Give fewer alternatives in braces.") from error
     ending = re.findall(r"[\w.-]*$", glob, re.ASCII)[0].lower()
     return lambda path: path.lower().endswith(ending) and match(composed(path), timeout=1) is not None
-
-
-def needed_words(pattern: str, literal: bool) -> list[str]:
-    """Give plain words, of which each line that matches holds one. There are none if that cannot be told."""
-    pieces = list(pattern) if literal else _PIECE.findall(pattern)
-    if not literal and ("(?" in pattern or ("|" in pieces and ("(" in pieces or "[" in pieces))):
-        return []
-    branches = [[""]]
-    for piece in pieces:
-        runs = branches[-1]
-        if piece.isascii() and (piece.isalnum() or piece in "_ "):
-            runs[-1] += piece
-            continue
-        if not literal and piece == "|":
-            branches.append([""])
-            continue
-        if not literal and (piece in ("(", "[") or re.fullmatch(r"\\[^\WbBdDsSwW]", piece)):
-            if "|" in pieces:
-                return []
-            break
-        if not literal and piece[0] in "?*{":
-            runs[-1] = runs[-1][:-1]
-        runs.append("")
-    words = [max(runs, key=len) for runs in branches]
-    return words if all(words) else []
-
-
-def worth_reading(names: Sequence[str], folder: str, words: Sequence[str], seconds: float) -> Sequence[str]:
-    """Leave out the files that ripgrep finds to be plain ASCII with none of the words.
-
-    It only saves time. What matches, and what is skipped, is decided on the files that remain.
-    """
-    if not (words and (program := shutil.which("rg"))):
-        return names
-    command = [program, "--no-config", "--no-unicode", "--text", "--encoding=none", "--ignore-case", "-l", "--null"]
-    command += [f"--regexp={word}" for word in (*words, r"[\x00\x80-\xff]")]
-    try:
-        done = subprocess.run(
-            [*command, "--", *(f".{os.sep}{name}" for name in names)],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=seconds,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return names
-    if done.returncode not in (0, 1):
-        return names
-    found = {os.fsdecode(name)[2:] for name in done.stdout.split(b"\0")}
-    return [name for name in names if name in found]

@@ -50,12 +50,12 @@ class _Collector(asyncio.SubprocessProtocol):
 def _ending_all_under(pid: int) -> Iterator[None]:
     """End a program on leaving, with all that it started."""
     if sys.platform == "win32":
-        import pywintypes  # type: ignore[import-untyped]
-        import win32api  # type: ignore[import-untyped]
-        import win32con  # type: ignore[import-untyped]
-        import win32job  # type: ignore[import-untyped]
+        import pywintypes
+        import win32api
+        import win32con
+        import win32job
 
-        job = win32job.CreateJobObject(None, "")
+        job: int = win32job.CreateJobObject(None, "")  # type: ignore[func-returns-value,assignment]
         with contextlib.suppress(pywintypes.error):  # It has ended already.
             rights = win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE
             win32job.AssignProcessToJobObject(job, win32api.OpenProcess(rights, False, pid))

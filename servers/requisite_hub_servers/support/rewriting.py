@@ -178,8 +178,14 @@ class CheckedQuery:
             return [node.this]
         selected: list[Syntax] = []
         for part in query.selects:
-            selected += [exp.column(column.name) for column in self._table.columns] if part.is_star else [part]
+            selected += self._starred(query) if part.is_star else [part]
         return selected[node.this.to_py() - 1 :][:1]
+
+    def _starred(self, query: Syntax) -> list[Syntax]:
+        source = query.find(exp.From)
+        if source and isinstance(source.this, exp.Subquery) and not source.this.is_star:
+            return list(source.this.selects)
+        return [exp.column(column.name) for column in self._table.columns]
 
     def _guard(self, node: Syntax) -> None:
         function = _function(node)
@@ -198,10 +204,33 @@ class CheckedQuery:
             alone = time is node.expressions[-1]  # With a modifier such as 'unixepoch', a number is a time.
             if (column := self._column_of(time)) and column.kind != "date" and (alone or column.kind == "text"):
                 _wrap(time, "exact_time", self._position(column))
-        elif isinstance(node, exp.Column) and isinstance(node.parent, exp.Where | exp.Connector | exp.Not):
+        elif function in ("printf", "format") and node.expressions and node.expressions[0].is_string:
+            kinds = re.findall(r"%[-+ #,!\d.]*l*([a-zA-Z])", node.expressions[0].name.replace("%%", ""))
+            for kind, argument in zip(kinds, node.expressions[1:], strict=False):
+                if kind in "diufeEgGxXo":
+                    self._need_number(argument)
+        elif isinstance(node, exp.Column) and _is_condition(node):
             self._need_number(node)  # As a condition, 'yes' would be 0.
-        elif compared := _compared(node):
+        elif (compared := _compared(node)) and all(isinstance(side, exp.Tuple) for side in compared):
+            for sides in zip(*(side.expressions for side in compared), strict=False):
+                self._guard_comparison(list(sides))
+        elif compared:
             self._guard_comparison(compared)
+            self._check_whole_days(node, compared)
+
+    def _check_whole_days(self, node: Syntax, sides: list[Syntax]) -> None:
+        """As text, 2024-01-31 10:00 is after 2024-01-31, so <= would leave out the last day."""
+        column = self._column_of(sides[0])
+        if not column or column.kind != "date" or isinstance(node, exp.GTE | exp.LT | exp.Anonymous):
+            return
+        for side in sides[2:] if isinstance(node, exp.Between) else sides[1:]:
+            start = side.name if side.is_string else ""
+            longer = (value for value in column.values if value and value != start and value.startswith(start))
+            if start and (cell := next(longer, None)):
+                raise ToolError(
+                    f"In column '{column.name}', '{cell}' would count as later than '{start}'. Compare "
+                    f"substr(x, 1, {len(start)}) with it, or write < and the start of the next period."
+                )
 
     def _guard_comparison(self, sides: list[Syntax]) -> None:
         # `x <> ''` is a common way to ask whether there is a value.
@@ -253,6 +282,13 @@ class CheckedQuery:
             _wrap(whole, "coalesce", 0.0)
 
 
+def _is_condition(node: Syntax) -> bool:
+    above = node.parent
+    if isinstance(above, exp.If) and node.arg_key == "this":
+        return not (isinstance(above.parent, exp.Case) and above.parent.this)
+    return isinstance(above, exp.Where | exp.Connector | exp.Not) or (_function(above) == "iif" and node.index == 0)
+
+
 def _compared(node: Syntax) -> list[Syntax]:
     """Give the values that a node compares with each other."""
     if isinstance(node, exp.Between):
@@ -263,4 +299,4 @@ def _compared(node: Syntax) -> list[Syntax]:
         return [node.this, *node.expressions, *filter(None, [node.args.get("query")])]
     if isinstance(node, exp.Case) and node.this:
         return [node.this, *(branch.this for branch in node.args["ifs"])]
-    return list(node.expressions) if _function(node) in ("min", "max") and len(node.expressions) > 1 else []
+    return list(node.expressions) if _function(node) in ("min", "max", "nullif") and len(node.expressions) > 1 else []

@@ -12,9 +12,11 @@ _PLAIN_LABEL = re.compile(r"(?i)(grand[- ]?)?(totals?|totale|totaal|summe|gesamt
 _LABEL = re.compile(
     r"(?i)(?<![^\W_])(?:(?:sub|grand)?tota(?:l[seti]?|les|al|ux)|sum|summa|suma|soma|somme|razem|celkem|yhteensä"
     r"|összesen|toplam|i alt|итого?|всего|разом|σύνολο)(?![^\W_])|summe\b|gesamt|[合总總小]\s?[计計]|[합총소]계|المجموع"
-    r"|^(?:overall|all|average|avg|mean|median|durchschnitt|moyenne|promedio):?$"
+    r"|^(?:overall|all|average|avg|mean|median|durchschnitt|moyenne|promedio|Σ|∑):?$"
 ).search
 _LONGEST_LABEL = 50
+_BY_CHANCE = 20
+"""Whole numbers below this often add up by chance."""
 
 
 def labelled(columns: Sequence[Sequence[Any]]) -> set[int]:
@@ -92,3 +94,11 @@ def _sums_in(values: list[Any], unnamed: set[int]) -> Iterator[int]:
         yield from (*subtotals, last)
     elif subtotals and len(unnamed.intersection(subtotals)) * 2 > len(unnamed):
         yield from unnamed.intersection(subtotals)
+    elif subtotals and _sums_all_above(values, subtotals[0]):
+        yield subtotals[0]
+
+
+def _sums_all_above(values: list[Any], index: int) -> bool:
+    """Tell a total with more rows under it, such as a tax, from the third step of 10, 20, 30, 40."""
+    before, value, after = values[index - 1 : index + 2]
+    return bool(abs(value) >= _BY_CHANCE or value % 1) and not math.isclose(value - before, after - value)
