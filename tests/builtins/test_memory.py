@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from requisite_hub import Agent, CapabilityError
+from requisite_hub import Agent, CapabilityError, Hub
 from requisite_hub.config.loading import Config
 from requisite_hub.testing import ScriptedModel, call
 from requisite_hub.tools.builtins import erase_caller
 from tests.support.builtins import Builtin, builtin
-from tests.support.hubs import free_port
+from tests.support.hubs import free_port, write_config
 
 SERVERS = {"memory": {"builtin": "memory", "consolidate": True}}
 
@@ -178,3 +178,18 @@ def test_erasing_a_caller_leaves_nothing_of_theirs(hub, home, tmp_path):
     erase_caller(Config.load(tmp_path / "hub.json"), "ada")
     assert (ada("index")["total"], texts(ada, "zebracorn"), texts(bo, "kept")) == (0, [], ["kept"])
     assert not any(b"zebracorn" in file.read_bytes() for file in home.rglob("memory.sqlite*"))
+
+
+def test_memories_beside_the_config_are_found_after_a_move(tmp_path):
+    def memory(hub):
+        return Builtin(hub, "memory")
+
+    (tmp_path / "old").mkdir()
+    with Hub.from_file(write_config(tmp_path / "old", name="shop", store="sqlite:///hub.db")) as hub:
+        memory(hub)("remember", text="Allergic to penicillin.")
+    folder = (tmp_path / "old").rename(tmp_path / "new")
+    (folder / "hub.db-memory").rename(folder / "away")
+    with Hub.from_file(write_config(folder, name="shop")) as hub:
+        assert "not there now" in memory(hub).error("index")
+        (folder / "away").rename(folder / "hub.db-memory")
+        assert memory(hub)("index")["total"] == 1

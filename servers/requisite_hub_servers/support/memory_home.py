@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from requisite_hub_servers.support.shared_memories import MemoryDatabase
 
 _POSTGRES = "postgresql://"
+_DEFAULT = "default"
 
 
 class _Places:
@@ -40,7 +41,23 @@ class _Places:
         return self._default / f"{quote(name, safe='')}.place"
 
     def last(self, name: str) -> str:
-        return self.marker(name).read_text("utf-8") if self.marker(name).exists() else ""
+        """Give the place that the marker names, or nothing if there is no marker."""
+        noted = self.marker(name).read_text("utf-8") if self.marker(name).exists() else ""
+        if noted == _DEFAULT:
+            return str(self._default / f"{quote(name, safe='')}.sqlite")
+        return noted if not noted or noted.startswith(_POSTGRES) else str(self._setup.folder / noted)
+
+    def note(self, name: str, place: str) -> None:
+        """Write the marker, so that it still holds when the project's folder is moved."""
+        if Path(place).parent == self._default:
+            place = _DEFAULT
+        elif Path(place).is_relative_to(self._setup.folder):
+            place = str(Path(place).relative_to(self._setup.folder))
+        with contextlib.suppress(OSError):  # A replica's disk may be read-only.
+            for folder in reversed(self.marker(name).parents):
+                if not folder.exists():
+                    folder.mkdir(mode=0o700, exist_ok=True)
+            self.marker(name).write_text(place, "utf-8")
 
     def former_files(self, name: str) -> list[MemoryFile]:
         places = {self.last(name), str(self._default / f"{quote(name, safe='')}.sqlite")}
@@ -85,6 +102,12 @@ class MemoryHome:
                 f"The memories are in {last}, which is no longer the `store`. Set it back, or copy the table "
                 f"hub_memories to the new database. To go on without them, delete {marker}."
             )
+        moved_away = last not in ("", self._store.place) and not (left_postgres or Path(last).is_file())
+        if moved_away and not self._store.callers():
+            raise ToolError(
+                f"The memories were last in {last}, which is not there now. Put that file back. "
+                f"To go on without them, delete {marker}."
+            )
         for former in self._places.former_files(self._name):
             for caller in former.callers():
                 with former.of(caller) as old, self._store.of(caller, writing=True) as new:
@@ -94,11 +117,7 @@ class MemoryHome:
         if not (last or self._chosen or self._store.callers()):
             self._check_not_renamed()
         if last != self._store.place:
-            with contextlib.suppress(OSError):  # A replica's disk may be read-only.
-                for folder in reversed(marker.parents):
-                    if not folder.exists():
-                        folder.mkdir(mode=0o700, exist_ok=True)
-                marker.write_text(self._store.place, "utf-8")
+            self._places.note(self._name, self._store.place)
 
     def _check_not_renamed(self) -> None:
         for name in self._places.names():
