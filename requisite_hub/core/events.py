@@ -19,6 +19,8 @@ BACKLOG = 10_000
 
 
 class Event(msgspec.Struct, frozen=True):
+    """One thing that happened in a hub."""
+
     kind: str
     """Such as `call`, `failover`, `server` or `step`."""
     time: float
@@ -29,6 +31,8 @@ Subscriber = Callable[[Event], Any]
 
 
 class Events:
+    """Hands what happens in a hub to whoever has subscribed."""
+
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._subscriptions: dict[object, tuple[Subscriber, frozenset[str], bool]] = {}
@@ -64,16 +68,20 @@ class Events:
             kind: [(deliver, arguments) for deliver, kinds, arguments in everyone if kind in kinds or "*" in kinds]
             for kind in {kind for _, kinds, _ in everyone for kind in kinds}
         }
-        self._of_kind, self._of_all = of_kind, of_kind.get("*", [])
+        self._of_kind = of_kind
+        self._of_all = of_kind.get("*", [])
         self.wants_arguments = any(arguments for _, _, arguments in everyone)
 
     def wants(self, kind: str) -> bool:
+        """Returns whether anyone listens for this kind, so that an event need not be built for nobody."""
         return bool(self._of_all) or kind in self._of_kind
 
     def emit(self, kind: str, /, **data: object) -> None:
+        """Sends an event whose data is given as keywords."""
         self.publish(kind, data)
 
     def publish(self, kind: str, data: Json) -> None:
+        """Sends an event to its subscribers. One that fails is logged, and the others still get it."""
         if subscribers := self._of_kind.get(kind, self._of_all):
             bare = whole = Event(kind, time.time(), data)
             if "arguments" in data:
@@ -86,10 +94,14 @@ class Events:
 
 
 class Stream:
+    """Events in order, for `for` or `async for`."""
+
     def __init__(self, events: Events, kinds: tuple[str, ...], arguments: bool) -> None:
         self.dropped = 0
         """How many of the oldest events were let go because the reader fell behind."""
-        self._queue, self._arrived, self._closed = deque[Event](maxlen=BACKLOG), asyncio.Event(), False
+        self._queue = deque[Event](maxlen=BACKLOG)
+        self._arrived = asyncio.Event()
+        self._closed = False
         self._unsubscribe = events.subscribe(self._put, *kinds, arguments=arguments)
 
     def _put(self, event: Event) -> None:

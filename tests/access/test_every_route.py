@@ -1,14 +1,20 @@
 """Every rule against every route by which a call can reach a server, or a run can start."""
 
+import contextlib
 import itertools
 import json
+import os
 import shutil
 
 import pytest
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.testclient import TestClient
 
 from requisite_hub import Agent, Call, Caller, Hub, HubError, Workflow, tool
 from requisite_hub.testing import ScriptedModel, call
-from tests.support.hubs import journal, server, write_config
+from tests.support.hubs import http_hub, journal, server, until, write_config
 from tests.support.mounted import host_of, mounted
 
 WRITE = {"annotations": {"readOnlyHint": False, "destructiveHint": False}}
@@ -88,6 +94,11 @@ class Team:
         self.add_routes_to_the_tool(self.hub)
         self.add_routes_to_the_run(self.hub)
         self.web = mounted(self.hub, identify=lambda request: Caller("ada", request.headers["profile"]))
+        self.page = TestClient(Starlette(routes=[Route("/", self.chat, methods=["POST"])]))
+
+    async def chat(self, request):
+        agents = self.hub.as_caller("ada", profile=request.headers["profile"]).agents
+        return await agents["by_agent"].agui(request) if "by_agent" in agents else Response("Not offered.")
 
     def add_routes_to_the_tool(self, hub):
         step = Call("vault_wipe", mark="{prompt}")
@@ -137,6 +148,10 @@ class Team:
         if route == "hub_code":
             code = f"await call({target!r}, **{arguments!r})"
             return self.host(f"{profile}+search", route, {"code": code}, new=True)
+        if route == "chat_page":
+            messages = [{"id": mark, "role": "user", "content": mark}]
+            turn = {"threadId": mark, "runId": mark, "messages": messages, "state": {}, "tools": [], "context": []}
+            return self.page.post("/", json=turn | {"forwardedProps": {}}, headers={"profile": profile}).text
         if route == "by_map":
             return self.call(profile, route, marks=[mark])
         if route.startswith(("by_", "via_")):
@@ -174,16 +189,21 @@ def reaches(team, rule, route, target, argument, arrived):
     return mark if outcomes[-1] else None
 
 
+def mostly_slow(rules, *quick):
+    return [rule if rule in quick else pytest.param(rule, marks=pytest.mark.slow) for rule in rules]
+
+
 SANDBOXED = pytest.param("hub_code", marks=pytest.mark.slow)
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", mostly_slow(RULES, "deny_capability", "approve_source"))
 @pytest.mark.parametrize(
     "route",
     [
         *("vault_wipe", "erase", "standby", "family_wipe", "old_host", "new_host", "hub_call", SANDBOXED),
         *("by_agent", "by_durable_agent", "by_searching_agent", "by_step", "by_durable_step", "by_member"),
         *("by_inner_workflow", "by_map", "by_run_in_a_tool", "by_call_in_a_tool", "by_run_in_a_node"),
+        "chat_page",
     ],
 )
 def test_a_rule_about_a_tool_holds_on_every_route(team, rule, route):
@@ -199,7 +219,7 @@ def test_a_rule_about_a_tool_holds_on_every_route(team, rule, route):
         assert sent[-1][0] == "ada" and sent[-1][1].startswith("vault.")
 
 
-@pytest.mark.parametrize("rule", RULES_FOR_RUNS)
+@pytest.mark.parametrize("rule", mostly_slow(RULES_FOR_RUNS, "allow_other_runs", "approve_run"))
 @pytest.mark.parametrize(
     "route",
     [
@@ -209,3 +229,30 @@ def test_a_rule_about_a_tool_holds_on_every_route(team, rule, route):
 )
 def test_a_rule_about_an_agent_holds_on_every_route(team, rule, route):
     reaches(team, rule, route, "payroll", "prompt", team.paid.__contains__)
+
+
+@pytest.mark.slow
+def test_the_rules_hold_for_a_schedule_and_through_hub_connect(tmp_path):
+    rules = RULES | {"deny_run": {"deny": ["by_*"]}, "approve_run": {"approve": ["by_*", "vault"]}}
+    step = {"call": "vault_wipe", "args": {"mark": "{prompt}"}}
+    vault = server("vault", tools={"destroy": WRITE}, only=True, journal=tmp_path / "journal")
+    schedules = {rule: {"cron": "* * * * * *", "input": rule, "caller": "robot", "profile": rule} for rule in rules}
+    config = write_config(
+        tmp_path,
+        mcpServers={"vault": vault | {"overrides": {"destroy": {"name": "wipe"}}}},
+        capabilities={"erase": {"sources": [{"tool": "vault.destroy", "keep": True}]}},
+        workflows={f"by_{rule}": {"durable": True, "schedule": schedules[rule], "steps": [step]} for rule in rules},
+        profiles=rules,
+        auth={"tokens": {rule: {"token": f"token-of-{rule}", "profile": rule} for rule in RULES}},
+        limits={"question_timeout": 0.1},
+    )
+
+    def marks():
+        return [json.loads(line.split(maxsplit=4)[4])["mark"] for line in journal(tmp_path / "journal", "call")]
+
+    with http_hub(config, env={**os.environ, "REQUISITE_HUB_HOME": str(tmp_path)}) as served:
+        for rule in RULES:
+            with Hub.connect(served.url, token=f"token-of-{rule}") as remote, contextlib.suppress(HubError):
+                remote.requires().call("vault_wipe", mark=f"remote {rule}")
+        until(lambda: marks().count("none") >= 3, 60)
+    assert set(marks()) == {"none", "remote none"}

@@ -43,6 +43,7 @@ def test_the_hub_names_its_scopes_and_takes_cognitos_access_tokens(make_hub, iss
     assert statuses == [200, 401, 401, 401]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("later", "rights_last", "status"),
     [
