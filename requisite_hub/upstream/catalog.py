@@ -81,8 +81,19 @@ class SavedCatalog:
     @property
     def has_stalled(self) -> bool:
         """Whether a hub has waited for this server's first start in vain, and it has not started since."""
-        return self._path("stalled").exists()
+        return files.stamp(self._path("stalled")) is not None
 
     def note_stall(self) -> None:
+        self._mark("stalled")
+
+    @property
+    def chokes_on_discovery(self) -> bool:
+        """Whether the server has been seen to ignore the new era's greeting, or to die of it."""
+        return files.stamp(self._path("old-only")) is not None
+
+    def note_choking(self) -> None:
+        self._mark("old-only")
+
+    def _mark(self, suffix: str) -> None:
         with contextlib.suppress(OSError):
-            files.private_file(self._path("stalled"))
+            files.private_file(self._path(suffix))

@@ -44,6 +44,7 @@ class Connection:
         self.modern = False
         self.greeting: Json = {}
         """The server's answer to the handshake."""
+        self.has_ignored_discovery = False
         self.mirroring: dict[str, Json] = {}
         """The tools that want some of their arguments repeated in HTTP headers, by name."""
         self.ending: asyncio.Future[str] = asyncio.get_running_loop().create_future()

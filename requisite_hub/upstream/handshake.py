@@ -68,6 +68,7 @@ async def _discover_first(connection: Connection) -> tuple[str, Json]:
         while True:
             for attempt in attempts:
                 if attempt.done() and not attempt.exception():
+                    connection.has_ignored_discovery = not attempts[0].done()
                     return attempt.result()
             if not (waiting := [attempt for attempt in attempts if not attempt.done()]):
                 wanting = [attempt for attempt in attempts if isinstance(attempt.exception(), SignInNeeded)]

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from requisite_hub._runtime import portal
 from requisite_hub.errors import HubError, ProtocolError, Unavailable
 from requisite_hub.upstream.address import Address
+from requisite_hub.upstream.catalog import SavedCatalog
 from requisite_hub.upstream.connection import Connection
 from requisite_hub.upstream.handshake import greet
 from requisite_hub.upstream.problems import Detailed, problem_of
@@ -30,6 +31,7 @@ class Opener:
         self._address = address
         self._wrap = wrap
         self._prepare = prepare
+        self._saved = SavedCatalog(address.key)
         self._chokes_on_discovery = False
         """Some old servers die of a greeting that they do not know, or hang."""
         self.will_try_otherwise = False
@@ -38,12 +40,15 @@ class Opener:
     async def open(self, *, old_first: bool) -> Connection:
         """Raises `SignInNeeded` or `Unavailable`."""
         settings = self._server.settings
-        old_first = old_first or self._chokes_on_discovery
+        old_first = old_first or self._chokes_on_discovery or self._saved.chokes_on_discovery
         may_choke = bool(settings.command) and not old_first and not settings.protocol
         self.will_try_otherwise = False
         try:
             async with asyncio.timeout(settings.start_timeout):
                 connection = await self._greeted(old_first=old_first, may_choke=may_choke)
+                has_choked = self._chokes_on_discovery or (may_choke and connection.has_ignored_discovery)
+                if has_choked and not connection.modern:
+                    self._saved.note_choking()  # Finding that out again would slow down every first call.
                 may_choke = False
                 try:
                     await self._prepare(connection)

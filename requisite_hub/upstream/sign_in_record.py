@@ -23,13 +23,9 @@ class SignInRecord:
         self._signed_in = folder_of(user) / f"{name}.signed-in"
         self._scopes = folder_of(user) / f"{name}.scopes"
 
-    def stamp(self) -> tuple[int, int] | None:
+    def stamp(self) -> files.Stamp:
         """Returns what changes with every sign-in, or None if there is none."""
-        try:
-            status = self._signed_in.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_mtime_ns
+        return files.stamp(self._signed_in)
 
     def note_sign_in(self, sealed_place: str) -> None:
         with contextlib.suppress(OSError):

@@ -7,8 +7,8 @@ import pytest
 from mcp import Client, MCPError
 from mcp_types import CreateMessageResult, ElicitResult, ListRootsResult, Root, TextContent
 
-from tests.support.hubs import NEW, OLD, full_server, host, http_hub, server, text_of, write_config
-from tests.support.raw import RawHttp
+from tests.support.hubs import NEW, OLD, full_server, host, http_hub, journal, server, text_of, write_config
+from tests.support.raw import RawHttp, raw_host
 
 pytestmark = pytest.mark.anyio
 SERVERS = ["old", "new", "old-http", "new-http", "old-sse"]
@@ -134,3 +134,10 @@ async def test_the_question_of_a_cancelled_call_goes_to_no_other_host(tmp_path):
                 await first.call_tool("a_raw", {"line": question, "seconds": 0.5}, read_timeout_seconds=0.2)
             await second.call_tool("a_sleep", {"seconds": 1})
     assert seen == []
+
+
+def test_a_new_era_hosts_first_request_does_not_decide_what_servers_may_ask(tmp_path):
+    starts = tmp_path / "journal"
+    with raw_host(write_config(tmp_path, mcpServers={"a": server(journal=starts)}), new=True) as client:
+        client.call("a_echo")
+    assert "elicitation" in journal(starts, "initialize")[0]

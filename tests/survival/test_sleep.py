@@ -120,6 +120,7 @@ import json, sys
 for line in sys.stdin:
     request = json.loads(line)
     if request["method"] == "server/discover":
+        open(sys.argv[1], "a").write("died\\n")
         sys.exit(1)
     result = {"protocolVersion": "2024-10-07", "capabilities": {}, "tools": [{"name": "echo"}]}
     if "id" in request:
@@ -127,9 +128,12 @@ for line in sys.stdin:
 """
 
 
-def test_a_server_that_dies_of_the_newer_greeting_is_never_seen_as_down(make_hub):
-    hub = make_hub(mcpServers={"a": {"command": sys.executable, "args": ["-S", "-c", DIES_OF_DISCOVERY]}})
-    assert hub.status(20)["servers"]["a"]["state"] == "ready"
+def test_a_server_that_dies_of_the_newer_greeting_is_never_seen_as_down_and_dies_of_it_once(make_hub, tmp_path):
+    entry = {"command": sys.executable, "args": ["-S", "-c", DIES_OF_DISCOVERY, tmp_path / "journal"]}
+    assert make_hub(mcpServers={"a": entry}).status(20)["servers"]["a"]["state"] == "ready"
+    with raw_host(write_config(tmp_path, mcpServers={"a": entry}), new=True) as client:
+        client.call("a_echo")
+    assert journal(tmp_path / "journal") == ["died"]
 
 
 def test_what_a_failing_server_printed_is_for_admins(make_hub):
