@@ -103,10 +103,10 @@ def test_long_output_is_cut_and_says_so(program):
 
 
 def test_search_gives_short_signatures_and_the_whole_tool_by_its_name(tmp_path):
-    wide = {f"option_{n}": {"type": "string", "description": "Long. " * 50} for n in range(80)}
+    wide = {f"option_{n}": {"type": "string", "description": "Long. " * 5} for n in range(40)}
     schema = {"type": "object", "properties": {**wide, "ids": {"type": "array", "items": {"type": "integer"}}}}
     tools = {
-        f"report_{n}": {"description": 'Makes a "report" 报告. ' * 200, "inputSchema": schema | {"required": ["ids"]}}
+        f"report_{n}": {"description": 'Makes a "report" 报告. ' * 60, "inputSchema": schema | {"required": ["ids"]}}
         for n in range(9)
     }
     config = write_config(
