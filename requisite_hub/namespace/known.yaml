@@ -1,4 +1,4 @@
-# What `sources: auto` knows. docs/capabilities.md describes the keys.
+# What `sources: auto` knows. docs/known-servers.md describes the keys.
 
 internet_search:
   description: Search the web. Gives the title, address and a snippet of each page.
