@@ -138,7 +138,9 @@ def make_project(root):
     (root / "notes" / "3.md").write_text("\n".join(sentence(10) for _ in range(28)))
     (root / "orders.csv").write_text("\n".join(f"{n},customer{n % 40},{chance.randrange(1000)}" for n in range(500)))
     levels = chance.choices(["INFO", "ERROR"], [9, 1], k=400)
-    (root / "server.log").write_text("\n".join(f"12:00:{n % 60:02} {level} {sentence(6)}" for n, level in enumerate(levels)))
+    (root / "server.log").write_text(
+        "\n".join(f"12:00:{n % 60:02} {level} {sentence(6)}" for n, level in enumerate(levels))
+    )
 
 
 def servers(folder, root):
@@ -155,7 +157,9 @@ def servers(folder, root):
         "thinking": [others / "mcp-server-sequential-thinking"],
     }
     env = {"PATH": node_env()["PATH"], "MEMORY_FILE_PATH": str(folder / "memory.jsonl")}
-    return {name: {"command": words[0], "args": words[1:], "env": env, "required": True} for name, words in commands.items()}
+    return {
+        name: {"command": words[0], "args": words[1:], "env": env, "required": True} for name, words in commands.items()
+    }
 
 
 class Conversation:
@@ -208,7 +212,9 @@ def conversations(profile, tasks):
                 if profile == "plain":
                     yield conversation, plainly(conversation, program)
                     continue
-                found = [tool["name"] for query in queries for tool in conversation.call("hub_search", query=query)["tools"]]
+                found = [
+                    tool["name"] for query in queries for tool in conversation.call("hub_search", query=query)["tools"]
+                ]
                 for name in sorted(set(steps.split('call("')[1:])):
                     if (name := name.partition('"')[0]) not in found:  # A search that misses costs another.
                         found += [tool["name"] for tool in conversation.call("hub_search", query=name)["tools"]]
@@ -224,6 +230,9 @@ def measure(quick):
     def kilobytes(runs, *, listed):
         return sum(conversation.exchanged + conversation.listed * listed for conversation, _ in runs) / len(runs) / 1000
 
-    for what, listed, target in (("a task, with the list of tools", True, 20), ("its calls and searches alone", False, None)):
+    for what, listed, target in (
+        ("a task, with the list of tools", True, 20),
+        ("its calls and searches alone", False, None),
+    ):
         peers = {"plain list and calls": kilobytes(plain, listed=listed)}
         yield Row(f"hub_code: bytes through the model for {what}", "KB", kilobytes(coded, listed=listed), peers, target)

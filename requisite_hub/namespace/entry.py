@@ -15,7 +15,6 @@ from requisite_hub.errors import OutcomeUnknown, Unavailable
 from requisite_hub.namespace import failures
 from requisite_hub.namespace.failover import Failover, Route
 from requisite_hub.namespace.mapping import Unfit
-from requisite_hub.namespace.progress import MonotonicProgress as MonotonicProgress
 from requisite_hub.namespace.sources import Check, Source
 from requisite_hub.namespace.uris import is_visible_to
 from requisite_hub.upstream.server import Server

@@ -75,6 +75,7 @@ fetch:
       says: Fetches a URL from the internet
       marks: [max_length, start_index, raw]
       args: {url: "{url}", start_index: "{start_index}", max_length: 20000}
+      outage: '\AError executing tool fetch\Z' # It has crashed.
       each: '^Contents of (?P<url>\S+):\n(?P<markdown>.*?)(?:\n\n<error>Content truncated\. Call the fetch tool with a start_index of (?P<next>\d+) to get more content\.</error>)?\Z'
       result: "answer[0].{url: url, title: null, markdown: markdown, next_start: to_number(next)}"
     - package: markitdown-mcp
@@ -132,6 +133,7 @@ weather:
       tool: current_weather
       marks: [uv_index, air_quality]
       args: {location: "{city}"}
+      outage: 'Could not resolve location' # It says this when its service is down, too.
       result: >-
         {place: arguments.city, days: `[]`, units: {temperature: '°C', wind_speed: 'km/h', precipitation: 'mm'},
         now: answer.{time: time, conditions: condition, temperature: temperature_c, feels_like: null,

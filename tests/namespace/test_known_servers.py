@@ -89,7 +89,12 @@ def report(tmp_path_factory):
         "mcp-searxng": node("mcp-searxng", SEARXNG_URL=scene.HERE),
         "fetcher-mcp": node("fetcher-mcp", PLAYWRIGHT_BROWSERS_PATH=browsers(modules, folder / "browsers")),
         "time-mcp": node("time-mcp"),
-        "mcp-server-fetch": {"command": str(new / "mcp-server-fetch"), "args": ["--allow-private-ips"]},
+        # With Node.js on its path, it would try to install packages at its first call.
+        "mcp-server-fetch": {
+            "command": str(new / "mcp-server-fetch"),
+            "args": ["--allow-private-ips"],
+            "env": {"PATH": str(new)},
+        },
         "mcp-weather-server": {"command": str(old / "python"), "args": ["-m", "mcp_weather_server"]},
     }
     for package in ("duckduckgo-mcp-server", "markitdown-mcp", "mcp-server-time", "casual-mcp-server-weather"):
