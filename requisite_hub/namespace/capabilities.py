@@ -13,9 +13,9 @@ from requisite_hub.namespace import names
 from requisite_hub.namespace.definitions import merged
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.extraction import Extraction
-from requisite_hub.namespace.failover import Route
 from requisite_hub.namespace.listing import Listing
 from requisite_hub.namespace.mapping import Mapping
+from requisite_hub.namespace.route import Route
 from requisite_hub.namespace.sources import LocalSource, MissingSource, ServerSource, Source
 from requisite_hub.namespace.sticky import Homes
 from requisite_hub.upstream.pool import Pool

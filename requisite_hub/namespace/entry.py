@@ -13,8 +13,9 @@ from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import OutcomeUnknown, Unavailable
 from requisite_hub.namespace import failures
-from requisite_hub.namespace.failover import Failover, Route
+from requisite_hub.namespace.failover import Failover, call_route
 from requisite_hub.namespace.mapping import Unfit
+from requisite_hub.namespace.route import Route
 from requisite_hub.namespace.sources import Check, Source
 from requisite_hub.namespace.uris import is_visible_to
 from requisite_hub.upstream.server import Server
@@ -81,6 +82,8 @@ class Entry:
             arguments = parsed(arguments)
             if faults := self.checker.faults(arguments):
                 return _answer(self._wrong(faults))
+        if check is None and tried is None:
+            return call_route(self.route, arguments, context)
         return Failover(self.route, arguments, context, tried, check).run()
 
     def _wrong(self, faults: list[str]) -> Result:

@@ -8,21 +8,19 @@ import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from logging import DEBUG
-from typing import Literal
 
 from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import to_text
 from requisite_hub._runtime.redaction import log, redact
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.events import Events
 from requisite_hub.core.results import SOURCE_KEY, Result
 from requisite_hub.core.retrying import pause_before
 from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.namespace import failures
 from requisite_hub.namespace.mapping import Unfit
 from requisite_hub.namespace.progress import MonotonicProgress
+from requisite_hub.namespace.route import Route
 from requisite_hub.namespace.sources import Check, Source
-from requisite_hub.namespace.sticky import Homes
 from requisite_hub.wire import protocol
 
 _LONGEST_PAUSE = 30.0
@@ -31,20 +29,35 @@ _OUTAGES = ("unavailable", "no_source", "no_answer")
 """The kinds of error by which a hub says that it could not get an answer."""
 
 
-@dataclass(eq=False)
-class Route:
-    """How calls to one tool of a capability find their source."""
+async def call_route(route: Route, arguments: Arguments, context: CallContext) -> Result:
+    """Make a call that nobody checks. Most are answered at the first source, and need nothing of `Failover`."""
+    source = route.first
+    if (
+        source is None
+        or context.profile.deny.written
+        or context.pinned
+        or context.progress
+        or log.isEnabledFor(DEBUG)
+        or (source is not route.sources[0] and not route.may_skip_quietly())
+    ):
+        return await Failover(route, arguments, context, None, None).run()
+    outcome: Result | Exception
+    try:
+        wait_for_start = route.writes and not source.is_down(context)
+        outcome = await source.call(source.final_arguments(arguments), context, wait_for_start=wait_for_start)
+    except (Unfit, Unavailable, OutcomeUnknown, ProtocolError) as error:
+        outcome = error
+    else:
+        if source.reader:
+            outcome = source.reader.apply(outcome, parsed(arguments))
+        if "isError" not in outcome.fields or not outcome.is_error:
+            return _answered(outcome, source)
+    return await Failover(route, arguments, context, None, None, outcome).run()
 
-    name: str
-    sources: list[Source]
-    """Best first."""
-    writes: bool
-    safe_to_repeat: bool
-    on_error: Literal["outage", "next", "return"]
-    group: str | None
-    """The sticky group that it belongs to."""
-    homes: Homes
-    events: Events
+
+def _answered(result: Result, source: Source) -> Result:
+    result.answered_by = source.label
+    return result.note(SOURCE_KEY, source.label)
 
 
 @dataclass(slots=True)
@@ -60,7 +73,7 @@ class _Failure:
 class Failover:
     """One call's way through a route."""
 
-    __slots__ = ("_arguments", "_check", "_context", "_failures", "_home", "_notices", "_route", "_tried")
+    __slots__ = ("_arguments", "_check", "_context", "_failures", "_home", "_notices", "_outcome", "_route", "_tried")
 
     def __init__(
         self,
@@ -69,8 +82,12 @@ class Failover:
         context: CallContext,
         tried: dict[str, str] | None,
         check: Check | None,
+        outcome: Result | Exception | None = None,
     ) -> None:
-        """`tried` holds the sources that have already failed this call, with their reasons."""
+        """`tried` holds the sources that have already failed this call, with their reasons.
+
+        `outcome` is what came of sending it to the route's first source, if that has been done.
+        """
         if context.progress and not isinstance(context.progress, MonotonicProgress):
             context = context.but(progress=MonotonicProgress(context.progress))
         self._route = route
@@ -78,6 +95,7 @@ class Failover:
         self._context = context
         self._tried = tried
         self._check = check
+        self._outcome = outcome
         self._failures: dict[Source, _Failure] = {}
         self._notices: tuple[str, ...] = ()
         self._home = route.homes.find(route.group, context) if route.group else None
@@ -85,7 +103,7 @@ class Failover:
     async def run(self) -> Result:
         route = self._route
         context = self._context
-        deny = context.profile.deny
+        deny = context.profile.deny if self._outcome is None else None  # There was none when the call was sent.
         sources = route.sources
         if self._home:
             sources = sorted(sources, key=lambda source: source.place != self._home)
@@ -133,17 +151,14 @@ class Failover:
             arguments = source.final_arguments(self._arguments)
         except Unfit as error:
             self._failures[source] = _Failure(str(error))
+            self._outcome = None
             return None
         retries = 0
         while True:
             try:
-                if self._check:
-                    # Nobody is asked to approve a call to a source that could not take it.
-                    if not (wait_for_start and source.server) and (problem := await source.problem(context)):
-                        raise Unavailable(problem)
-                    if refusal := await self._check(source, arguments):
-                        return refusal
-                result = await source.call(arguments, context, wait_for_start=wait_for_start)
+                if refusal := self._check and await self._refusal(self._check, source, arguments, wait_for_start):
+                    return refusal
+                result = await self._send(source, arguments, wait_for_start)
             except Unavailable as error:
                 unreached = source.server is not None and error.status is None and error.retry_after is None
                 failure = _Failure(str(error), True, unreached, error.retry_after)
@@ -157,15 +172,9 @@ class Failover:
                     raise
                 failure = judged
             else:
-                if source.reader:
-                    result = source.reader.apply(result, parsed(self._arguments))
                 if not result.is_error or (judged := self._judge(source, result, retries)) is None:
-                    result.answered_by = source.label
-                    result.note(SOURCE_KEY, source.label)
-                    if self._failures or self._route.group or self._route.writes or self._notices:
-                        await self._told(source, result, wrote=not result.is_error)
-                    if log.isEnabledFor(DEBUG):
-                        log.debug("%s was answered by %s", self._route.name, source.label)
+                    await self._told(source, _answered(result, source), wrote=not result.is_error)
+                    log.debug("%s was answered by %s", self._route.name, source.label)
                     return result
                 failure = judged
                 if result.has_news and result.notice:
@@ -178,6 +187,21 @@ class Failover:
                 return None
             await asyncio.gather(pause_before(retries), asyncio.sleep(failure.retry_after or 0))
             wait_for_start = True
+
+    async def _refusal(self, check: Check, source: Source, arguments: Arguments, wait: bool) -> Result | None:
+        # Nobody is asked to approve a call to a source that could not take it.
+        if not (wait and source.server) and (problem := await source.problem(self._context)):
+            raise Unavailable(problem)
+        return await check(source, arguments)
+
+    async def _send(self, source: Source, arguments: Arguments, wait_for_start: bool) -> Result:
+        if (outcome := self._outcome) is not None:
+            self._outcome = None
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome
+        result = await source.call(arguments, self._context, wait_for_start=wait_for_start)
+        return source.reader.apply(result, parsed(self._arguments)) if source.reader else result
 
     def _judge(self, source: Source, answer: Result | ProtocolError, retries: int) -> _Failure | None:
         """Return None if an error is the call's answer."""

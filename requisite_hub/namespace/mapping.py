@@ -92,7 +92,7 @@ class Mapping:
 
     def arguments(self, supplied: Json) -> Json:
         """Raises `Unfit`."""
-        passed = dict(self._fixed)
+        passed = self._fixed.copy()
         for name, value in supplied.items():
             if name in self._withheld:
                 continue

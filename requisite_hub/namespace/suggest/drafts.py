@@ -59,8 +59,17 @@ async def drafts(table: Table, taken: Collection[str], embeddings: VectorCache |
         if draft := _draft(group):
             if together[_servers(group)] > 2 and _servers(group) in writing:
                 draft["sticky"] = names.clean("_".join(_servers(group)))  # They are likely to share state.
-            found[_unused("_".join(jobs[next(iter(group))]), in_use)] = draft
+            found[_unused(_name(group, jobs), in_use)] = draft
     return found
+
+
+def _name(group: Group, jobs: dict[Candidate, list[str]]) -> str:
+    """Name the need, and if possible not who supplies it."""
+    for tool in group:
+        brand = spaced(tool.server).lower().split()
+        if len(words := [word for word in jobs[tool] if word not in brand]) > 1:
+            return "_".join(words)
+    return "_".join(jobs[next(iter(group))])
 
 
 def _servers(group: Group) -> tuple[str, ...]:

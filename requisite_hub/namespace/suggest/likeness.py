@@ -17,7 +17,8 @@ _READS = frozenset({"get", "read", "list"})
 _ACTIONS = frozenset(
     {"create", "delete", "update", "search", "write", "send", "run", "stop", "move", "copy", "convert"}
 )
-_EMPTY_WORDS = frozenset({"mcp", "tool", "server", "api", "current"})
+_UNTELLING = _READS | _ACTIONS | {"mcp", "tool", "server", "api", "current"}
+"""Words that say nothing of a tool's subject. Verbs are compared apart from it."""
 _ALSO = dict.fromkeys(("bing", "brave", "duckduckgo", "googl", "searxng", "web"), "web") | {
     "histor": "log",
     "histori": "log",
@@ -73,8 +74,8 @@ class Likeness:
         self._tools = tools
         jobs = [" ".join(words) for words in job_words(tools)]
         self._actions = [_action(concepts(job)) for job in jobs]
-        names = [_features(job, _READS | _ACTIONS) for job in jobs]
-        summaries = [_features(f"{job} {tool.summary}", _READS) for job, tool in zip(jobs, tools, strict=True)]
+        names = [_features(job) for job in jobs]
+        summaries = [_features(f"{job} {tool.summary}") for job, tool in zip(jobs, tools, strict=True)]
         by_summary = _cosines(summaries)
         # A name that is a verb alone, such as "search", says nothing of what is searched.
         bare = np.array([not name for name in names])
@@ -107,10 +108,10 @@ class Likeness:
                 yield float(self._scores[first, second]), self._tools[first], self._tools[second]
 
 
-def _features(text: str, verbs: frozenset[str]) -> list[str]:
+def _features(text: str) -> list[str]:
     """Return each term and its concept, so that a synonym counts for half of the same word."""
     pairs = zip(terms(spaced(text)), concepts(text), strict=True)
-    kept = [(term, concept) for term, concept in pairs if concept not in verbs and concept not in _EMPTY_WORDS]
+    kept = [(term, concept) for term, concept in pairs if concept not in _UNTELLING]
     return [feature for term, concept in kept for feature in (concept if term in _ALSO else f"={term}", concept)]
 
 

@@ -1,0 +1,35 @@
+"""What a capability's settings come to for one of its tools."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from requisite_hub.core.events import Events
+from requisite_hub.namespace.sources import Source
+from requisite_hub.namespace.sticky import Homes
+
+
+@dataclass(eq=False)
+class Route:
+    """How calls to one tool of a capability find their source."""
+
+    name: str
+    sources: list[Source]
+    """Best first."""
+    writes: bool
+    safe_to_repeat: bool
+    on_error: Literal["outage", "next", "return"]
+    group: str | None
+    """The sticky group that it belongs to."""
+    homes: Homes
+    events: Events
+
+    def __post_init__(self) -> None:
+        self.first: Source | None = None
+        """The source that answers while all is well. None if that depends on the call."""
+        if not self.group and not any(source.held_back for source in self.sources):
+            self.first = next((source for source in self.sources if source.definition), None)
+        self._has_personal = any(source.server and source.server.personal for source in self.sources)
+
+    def may_skip_quietly(self) -> bool:
+        """Say whether nothing turns on passing the sources before the first that has the tool."""
+        return not (self.writes or self._has_personal or self.events.wants("failover"))
