@@ -78,7 +78,7 @@ class CapabilitySettings(Section):
     """None leaves it to whether the sources are read-only."""
     on_error: Literal["outage", "next", "return"] | None = None
     """What an error answer does to a call that is safe to repeat. Left out, it is `outage`."""
-    sticky: bool | str | None = None
+    sticky: bool | str | None = Field(default=None, union_mode="left_to_right")  # So "false" names no group.
     """Whether a session stays with the source that it has written to, or a group that stays together."""
     sources: list[SourceSettings] | None = None
 

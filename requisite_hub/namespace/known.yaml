@@ -58,8 +58,11 @@ internet_search:
 fetch:
   description: Read a web page as Markdown.
   input:
-    url: {type: string, pattern: '^[Hh][Tt][Tt][Pp][Ss]?://[^\s/?#]', description: An http or https address.}
-    start_index: {type: [integer, "null"], minimum: 0, default: null, description: "The character to start at, to go on with a page that was cut."}
+    required: [url]
+    additionalProperties: false
+    properties:
+      url: {type: string, pattern: '^[Hh][Tt][Tt][Pp][Ss]?://[^\s/?#]', description: An http or https address.}
+      start_index: {type: integer, minimum: 0, description: "The character to start at, to go on with a page that was cut."}
   output:
     type: object
     required: [url, markdown]
@@ -108,8 +111,11 @@ fetch:
 weather:
   description: The current weather for a city, and a forecast if days is given.
   input:
-    city: {type: string, maxLength: 200, description: Such as "Oslo".}
-    days: {type: [integer, "null"], minimum: 1, maximum: 16, default: null, description: "How many days to forecast, counting today."}
+    required: [city]
+    additionalProperties: false
+    properties:
+      city: {type: string, maxLength: 200, description: Such as "Oslo".}
+      days: {type: integer, minimum: 1, maximum: 16, description: "How many days to forecast, counting today."}
   output:
     type: object
     required: [place, now, days, units]

@@ -3,8 +3,10 @@
 import asyncio
 import functools
 import re
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from time import monotonic
 
 from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub.core.context import CallContext
@@ -22,6 +24,7 @@ _NOT_FOUND = (protocol.RESOURCE_NOT_FOUND, protocol.INVALID_PARAMS)
 _MENTIONS_RESOURCE = re.compile(rb'"resource').search
 _VARIABLE = re.compile(r"\{[^}]*\}")
 _LINKS_KEPT = 10_000
+_INDEX_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,11 @@ class Place:
     """What the server calls it."""
 
 
+class _Index(dict[str, tuple[Place, Json]]):
+    lists: list[list[Json]]
+    """What it was made from. Holding them keeps their ids from being reused."""
+
+
 class Resources:
     def __init__(self, namespace: Namespace, usable: Callable[[CallContext], Iterable[Entry]]) -> None:
         """`usable` gives the tools that a caller may use."""
@@ -38,7 +46,10 @@ class Resources:
         self._usable = usable
         self._links: dict[tuple[str, str], str] = {}
         """Which server's result showed a caller a URI that no server lists."""
-        self._indexes: dict[str, tuple[list[list[Json]], dict[str, tuple[Place, Json]]]] = {}
+        self._indexes: weakref.WeakValueDictionary[tuple[object, ...], _Index] = weakref.WeakValueDictionary()
+        """Callers who are shown the same lists share one."""
+        self._in_use: dict[tuple[str, str], tuple[_Index, float]] = {}
+        """Each caller's latest index of each kind, and when it was last used. The oldest comes first."""
 
     def _offering(self, context: CallContext) -> list[ExternalServer]:
         return [server for server in self._namespace.pool.external if server.offers("resources", context)]
@@ -52,11 +63,24 @@ class Resources:
         """By published URI or template, whatever the profile: a URI must mean the same to everyone."""
         servers = self._offering(context)
         lists = [server.listed(kind, context) for server in servers]
-        kept = self._indexes.get(kind)
-        if kept and list(map(id, kept[0])) == list(map(id, lists)):
-            return kept[1]
-        apps, index = self._namespace.table(context).apps, dict[str, tuple[Place, Json]]()
-        owners, present = self._namespace.owners, self._namespace.pool.servers
+        key = kind, *servers, *map(id, lists)
+        if (index := self._indexes.get(key)) is None:
+            index = self._indexes[key] = self._make_index(kind, servers, lists, context)
+        now = monotonic()
+        self._in_use.pop((kind, context.caller.id), None)
+        self._in_use[kind, context.caller.id] = index, now
+        while self._in_use[oldest := next(iter(self._in_use))][1] < now - _INDEX_SECONDS:
+            del self._in_use[oldest]
+        return index
+
+    def _make_index(
+        self, kind: str, servers: list[ExternalServer], lists: list[list[Json]], context: CallContext
+    ) -> _Index:
+        index = _Index()
+        index.lists = lists
+        apps = self._namespace.table(context).apps
+        owners = self._namespace.owners
+        present = self._namespace.pool.servers
         for server, items in zip(servers, lists, strict=True):
             for item in items:
                 uri = item[_IDENTITY[kind]]
@@ -71,7 +95,6 @@ class Resources:
                     published = alias(server, uri)
                 index[published] = Place(server, uri), {**item, _IDENTITY[kind]: published}
         owners.save()
-        self._indexes[kind] = lists, index
         return index
 
     def _permitted(self, place: Place, context: CallContext) -> bool:

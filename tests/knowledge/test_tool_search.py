@@ -126,7 +126,11 @@ def test_an_agent_searches_its_own_scope(make_hub):
     model = ScriptedModel(call("hub_search", query="staff"), call("hub_read", name="staff_count"), "{result}")
     agent = make_hub(**CONFIG).add(Agent("a", model=model, tools=[staff_count], search=True).requires("kit_forecast"))
     assert agent.run("How many?").content == "12"
-    assert {each["name"] for each in model.requests[0].tools} - {"hub_artifact"} == {"hub_call", "hub_read", "hub_search"}
+    assert {each["name"] for each in model.requests[0].tools} - {"hub_artifact"} == {
+        "hub_call",
+        "hub_read",
+        "hub_search",
+    }
     assert [each["name"] for each in json.loads(model.requests[1].messages[-1].content)["tools"]] == ["staff_count"]
 
 
@@ -155,7 +159,7 @@ def test_a_failing_embedder_is_reported_and_keywords_go_on(make_hub):
         tools = hub.requires()
         assert "keywords alone" in until(lambda: hub.status()["problems"], 60)[0]
         assert found(tools, "pull request") == ["kit_getPullRequest"]
-        assert len(near.requests) == 1
+        assert sum(body["input"] != ["test"] for _, _, body in near.requests) == 1  # The embedder's own probe aside.
 
 
 @pytest.mark.slow

@@ -126,4 +126,4 @@ def test_suggest_pairs_tools_that_do_one_job_and_its_drafts_pass_check(tmp_path)
     assert cli("suggest", "--write", "--config", config).returncode == 0
     assert config.read_text().startswith("# My servers\n")
     checked = cli("check", "--config", config)
-    assert checked.returncode == 0 and "suggest" not in checked.stdout, checked.stdout
+    assert checked.returncode == 0 and "requisite-hub suggest" not in checked.stdout, checked.stdout

@@ -135,6 +135,13 @@ def test_a_change_rebuilds_only_what_it_touches(make_hub):
     assert after["b_echo"] is before["b_echo"]
 
 
+def test_callers_with_equal_catalogs_share_their_definitions(make_hub):
+    hub = make_hub(mcpServers={"s": server(settings={"env": {"KEY": "${caller.secrets.KEY}"}})})
+    ada, bob = (hub.as_caller(name, secrets={"KEY": f"key-of-{name}"}).requires("s") for name in ("ada", "bob"))
+    assert ada.definitions[0] is bob.definitions[0]
+    assert json.loads(bob.call("s_process").text)["env"]["KEY"] == "key-of-bob"
+
+
 def test_annotations_are_the_worst_and_an_output_schema_needs_all_sources(declare):
     shape = {"type": "object", "properties": {"t": {"type": "number"}}}
     same = {name: {"outputSchema": shape, "annotations": READ} for name in "ab"}

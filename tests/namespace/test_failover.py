@@ -1,5 +1,9 @@
 """Who answers a capability, and what happens when they do not."""
 
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
 import pytest
 
 from requisite_hub import Permission, ProtocolError
@@ -90,6 +94,47 @@ def test_retries_are_only_for_outages_of_what_is_safe_to_repeat(make_hub, tmp_pa
     capability = {"input": {}, "sources": [source], "safe_to_repeat": safe}
     hub = make_hub(mcpServers={"a": server("a", journal=tmp_path / "journal")}, capabilities={"it": capability})
     assert (hub.requires("it").call("it").text, len(calls(tmp_path))) == (error, times)
+
+
+def test_a_503_is_never_sent_again_and_retry_after_is_obeyed_and_passed_on(make_hub, tmp_path):
+    made = []
+
+    class Busy(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            hello = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "a"}}
+            results = {
+                "initialize": hello,
+                "tools/list": {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]},
+            }
+            body = json.dumps({"jsonrpc": "2.0", "id": message.get("id"), "result": results.get(message["method"], {})})
+            calling = message["method"] == "tools/call"
+            made.extend([message] * calling)
+            self.send_response(503 if calling else 200)
+            self.send_header("content-type", "text/plain" if calling else "application/json")
+            self.send_header("retry-after", "60")
+            self.end_headers()
+            self.wfile.write(b"busy" if calling else body.encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Busy) as remote:
+        threading.Thread(target=remote.serve_forever, args=[0.01], daemon=True).start()
+        servers = {
+            "a": {"url": f"http://127.0.0.1:{remote.server_port}/mcp", "protocol": "2025-11-25"},
+            "b": server("b", journal=tmp_path / "journal"),
+        }
+        tools = make_hub(mcpServers=servers, capabilities={"it": {"sources": ["a.pay", "b.change"]}}).requires("it")
+        first, second = tools.call("it"), tools.call("it")
+        remote.shutdown()
+    assert (first.error_kind, second.error_kind, len(made), calls(tmp_path)) == (
+        "outcome_unknown",
+        "unavailable",
+        1,
+        [],
+    )
+    assert all(30 < result.meta["requisite-hub/error"]["retry_after"] <= 60 for result in (first, second))
 
 
 def test_a_family_returns_errors_but_moves_on_after_a_crash(pair):

@@ -51,6 +51,18 @@ def test_a_write_waits_for_a_preferred_source_that_is_starting(make_hub, twins, 
     assert (result.text, result.notice, calls(tmp_path)) == ("changed by a", None, ["a"])
 
 
+@pytest.mark.parametrize("tool", ["change", "echo"])
+def test_a_source_that_is_asleep_is_not_down(make_hub, twins, monkeypatch, tool):
+    config = {
+        "mcpServers": twins(delay=0.3, settings={"lazy": True}),
+        "capabilities": {"it": {"sources": ["a.*", "b.*"]}},
+    }
+    with make_hub(**config) as first:
+        first.status(10)
+    monkeypatch.setattr("requisite_hub.upstream.instance.GRACE", 0.01)
+    assert make_hub(**config).requires("it").call(f"it_{tool}").source == f"a.{tool}"
+
+
 @pytest.mark.parametrize("sources", [["a.*", "b.*"], ["a.change", "b.change"]])
 @pytest.mark.parametrize("rule", ["server", "profile"])
 def test_a_deny_never_sends_a_write_to_the_standby(make_hub, twins, tmp_path, sources, rule):
