@@ -39,7 +39,8 @@ names = [line.split("] ")[1] for line in listing.splitlines()]
         ["read a text file and write a file"],
         """
 rows = (await call("fs_read_text_file", path=ROOT + "/orders.csv"))["content"].splitlines()
-await call("fs_write_file", path=ROOT + "/large.csv", content="\\n".join(row for row in rows if int(row.split(",")[2]) > 900))
+large = [row for row in rows if int(row.split(",")[2]) > 900]
+await call("fs_write_file", path=ROOT + "/large.csv", content="\\n".join(large))
 len((await call("fs_read_text_file", path=ROOT + "/large.csv"))["content"].splitlines())
 """,
     ),
@@ -49,7 +50,7 @@ len((await call("fs_read_text_file", path=ROOT + "/large.csv"))["content"].split
 totals = {}
 for row in (await call("fs_read_text_file", path=ROOT + "/orders.csv"))["content"].splitlines():
     totals[row.split(",")[1]] = totals.get(row.split(",")[1], 0) + int(row.split(",")[2])
-entities = [{"name": name, "entityType": "customer", "observations": [f"spent {total}"]} for name, total in totals.items()]
+entities = [{"name": name, "entityType": "customer", "observations": [f"spent {n}"]} for name, n in totals.items()]
 await call("memory_create_entities", entities=entities)
 len(totals)
 """,

@@ -10,7 +10,7 @@ from requisite_hub.errors import did_you_mean
 from requisite_hub.hub.engine import HubEngine
 from requisite_hub.namespace.diagnosis import remarks, some
 from requisite_hub.namespace.known import known_capabilities, known_sources
-from requisite_hub.namespace.listing import Listing
+from requisite_hub.namespace.listing import ServerEntries
 from requisite_hub.namespace.mapping import Mapping
 from requisite_hub.namespace.mapping_check import mapping_faults
 from requisite_hub.namespace.sources import MissingSource
@@ -86,7 +86,7 @@ async def _source(
             yield fault.where, f"{fault.what}. {fault.fix}"
 
 
-def _overrides(listing: Listing) -> Iterator[tuple[Where, str]]:
+def _overrides(listing: ServerEntries) -> Iterator[tuple[Where, str]]:
     if listing.tools is None:
         return
     for tool, override in listing.settings.overrides.items():

@@ -13,9 +13,9 @@ from requisite_hub.namespace import names
 from requisite_hub.namespace.definitions import merged
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.extraction import Extraction
-from requisite_hub.namespace.listing import Listing
+from requisite_hub.namespace.listing import ServerEntries
 from requisite_hub.namespace.mapping import Mapping
-from requisite_hub.namespace.route import Route
+from requisite_hub.namespace.route import CapabilityRoute
 from requisite_hub.namespace.sources import LocalSource, MissingSource, ServerSource, Source
 from requisite_hub.namespace.sticky import Homes
 from requisite_hub.upstream.pool import Pool
@@ -53,7 +53,9 @@ class Capability:
 class Capabilities:
     """Makes the capabilities of one table."""
 
-    def __init__(self, pool: Pool, declarations: Declarations, listings: dict[str, Listing], homes: Homes) -> None:
+    def __init__(
+        self, pool: Pool, declarations: Declarations, listings: dict[str, ServerEntries], homes: Homes
+    ) -> None:
         self._pool = pool
         self._declarations = declarations
         self._listings = listings
@@ -76,14 +78,14 @@ class Capabilities:
                 capability.entries.append(entry)
         return capability
 
-    def builtin(self, name: str) -> Listing | None:
+    def builtin(self, name: str) -> ServerEntries | None:
         """Return the built-in as the config sets it up under its own name, or else with its default options."""
         configured = self._listings.get(name)
         if configured and configured.settings.builtin == name:
             return configured
         if server := self._pool.builtin(name):
             context = CallContext()
-            return Listing(server, server.tools(context), context)
+            return ServerEntries(server, server.tools(context), context)
         return None
 
     def _members(self, name: str, settings: CapabilitySettings, capability: Capability) -> Members:
@@ -166,7 +168,7 @@ class Capabilities:
         safe = not writes if settings.safe_to_repeat is None else settings.safe_to_repeat
         known_as = name, capability if member is None else names.full_name(capability, member), capability
         entry = Entry(definition, capability, known_as, sources, level, safe)
-        entry.route = Route(
+        entry.route = CapabilityRoute(
             name,
             sources,
             writes=writes,
@@ -185,7 +187,7 @@ class Capabilities:
         return entry
 
 
-def _matching(listing: Listing, pattern: str) -> Iterator[tuple[str | None, ServerSource]]:
+def _matching(listing: ServerEntries, pattern: str) -> Iterator[tuple[str | None, ServerSource]]:
     if not any(mark in pattern for mark in "*?["):
         yield None, listing.source(pattern)
     elif listing.tools is None:

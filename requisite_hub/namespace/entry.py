@@ -15,7 +15,7 @@ from requisite_hub.errors import OutcomeUnknown, Unavailable
 from requisite_hub.namespace import failures
 from requisite_hub.namespace.failover import Failover, call_route
 from requisite_hub.namespace.mapping import Unfit
-from requisite_hub.namespace.route import Route
+from requisite_hub.namespace.route import CapabilityRoute
 from requisite_hub.namespace.sources import Check, Source
 from requisite_hub.namespace.uris import is_visible_to
 from requisite_hub.upstream.server import Server
@@ -32,7 +32,7 @@ class Entry:
     """Best first."""
     permission: Permission
     safe_to_repeat: bool
-    route: Route | None = None
+    route: CapabilityRoute | None = None
     """None for a tool that is published as it is, with its one source."""
     checker: Checker | None = None
     unlisted: tuple[Server, ...] = ()

@@ -19,7 +19,7 @@ from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.namespace import failures
 from requisite_hub.namespace.mapping import Unfit
 from requisite_hub.namespace.progress import MonotonicProgress
-from requisite_hub.namespace.route import Route
+from requisite_hub.namespace.route import CapabilityRoute
 from requisite_hub.namespace.sources import Check, Source
 from requisite_hub.wire import protocol
 
@@ -29,7 +29,7 @@ _OUTAGES = ("unavailable", "no_source", "no_answer")
 """The kinds of error by which a hub says that it could not get an answer."""
 
 
-async def call_route(route: Route, arguments: Arguments, context: CallContext) -> Result:
+async def call_route(route: CapabilityRoute, arguments: Arguments, context: CallContext) -> Result:
     """Make a call that nobody checks. Most are answered at the first source, and need nothing of `Failover`."""
     source = route.first
     if (
@@ -77,7 +77,7 @@ class Failover:
 
     def __init__(
         self,
-        route: Route,
+        route: CapabilityRoute,
         arguments: Arguments,
         context: CallContext,
         tried: dict[str, str] | None,

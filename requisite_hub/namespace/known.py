@@ -21,7 +21,7 @@ from requisite_hub.core.results import ERROR_KEY, Result
 from requisite_hub.core.schemas import Checker
 from requisite_hub.errors import describe, did_you_mean
 from requisite_hub.namespace.extraction import replaced
-from requisite_hub.namespace.listing import Listing
+from requisite_hub.namespace.listing import ServerEntries
 from requisite_hub.namespace.mapping import Mapping
 from requisite_hub.namespace.mapping_check import schema_faults
 from requisite_hub.namespace.sources import MissingSource, ServerSource, Source
@@ -67,7 +67,7 @@ class KnownSource(BaseModel):
         jmespath.compile(expression)
         return expression
 
-    def tool_in(self, listing: Listing) -> str | None:
+    def tool_in(self, listing: ServerEntries) -> str | None:
         """Return the server's tool that this is about, or None if it is another server."""
         tools = listing.tools or {}
         name = next((name for name in self.tool if name in tools), None)
@@ -130,7 +130,7 @@ def with_known_schema(name: str, settings: CapabilitySettings) -> CapabilitySett
 
 
 def known_sources(
-    name: str, listings: Collection[Listing], builtin: Callable[[str], Listing | None]
+    name: str, listings: Collection[ServerEntries], builtin: Callable[[str], ServerEntries | None]
 ) -> Iterator[Source]:
     """Yield the servers' sources in config order, and then the built-in with its default options."""
     if (capability := known_capabilities().get(name)) is None:
@@ -180,7 +180,7 @@ def _add_one(capability: KnownCapability) -> str:
     return f"Add one of these: {', '.join(packages)}."
 
 
-def why_unserved(name: str, listings: Iterable[Listing], profile: Profile) -> str:
+def why_unserved(name: str, listings: Iterable[ServerEntries], profile: Profile) -> str:
     sources = known_sources(name, list(listings), lambda _: None)
     reasons = [
         source.reason if source.label == AUTO else f"{source.label}: {source.reason}."

@@ -8,7 +8,7 @@ from requisite_hub.namespace.uris import app_of, is_visible_to
 from requisite_hub.upstream.server import Server
 
 
-class Listing:
+class ServerEntries:
     def __init__(self, server: Server, tools: dict[str, Json] | None, context: CallContext) -> None:
         self.server = server
         self.settings = server.settings

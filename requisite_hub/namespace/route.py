@@ -9,7 +9,7 @@ from requisite_hub.namespace.sticky import Homes
 
 
 @dataclass(eq=False)
-class Route:
+class CapabilityRoute:
     """How calls to one tool of a capability find their source."""
 
     name: str

@@ -13,7 +13,7 @@ from requisite_hub.namespace import names
 from requisite_hub.namespace.capabilities import Capabilities, Declarations
 from requisite_hub.namespace.definitions import worst_annotations
 from requisite_hub.namespace.entry import Entry
-from requisite_hub.namespace.listing import Listing
+from requisite_hub.namespace.listing import ServerEntries
 from requisite_hub.namespace.owners import Owners
 from requisite_hub.namespace.sources import LocalSource, MissingSource, Source
 from requisite_hub.namespace.sticky import Homes
@@ -29,7 +29,7 @@ class Table:
         self,
         pool: Pool,
         declarations: Declarations,
-        listings: dict[str, Listing],
+        listings: dict[str, ServerEntries],
         apps: dict[str, Server],
         owners: Owners,
         homes: Homes,

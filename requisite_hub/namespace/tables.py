@@ -7,7 +7,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.core.context import CallContext
 from requisite_hub.namespace.capabilities import Declarations
-from requisite_hub.namespace.listing import Listing
+from requisite_hub.namespace.listing import ServerEntries
 from requisite_hub.namespace.owners import Owners
 from requisite_hub.namespace.sticky import Homes
 from requisite_hub.namespace.table import Table
@@ -34,7 +34,7 @@ class Tables:
         """All else that the tables were made from."""
         self._tables: dict[tuple[int, ...], tuple[Table, list[Any]]] = {}
         """Each table, and what its key and its lifetime depend on."""
-        self._listings: weakref.WeakValueDictionary[tuple[Server, int], Listing] = weakref.WeakValueDictionary()
+        self._listings: weakref.WeakValueDictionary[tuple[Server, int], ServerEntries] = weakref.WeakValueDictionary()
         self._reported: set[tuple[str, str]] = set()
 
     def invalidate(self) -> None:
@@ -90,7 +90,7 @@ class Tables:
         for server, tools in tools_of.items():
             listing = self._listings.get((server, id(tools)))
             if listing is None or listing.settings != server.settings:
-                listing = Listing(server, tools, context if server in shown else _ANYONE)
+                listing = ServerEntries(server, tools, context if server in shown else _ANYONE)
                 self._listings[server, id(tools)] = listing
             listings[server.name] = listing
         table = Table(self._pool, self._declarations, listings, apps, self._owners, self._homes)

@@ -11,10 +11,10 @@ from requisite_hub.knowledge.cache import VectorCache
 from requisite_hub.knowledge.words import spaced
 from requisite_hub.namespace import names
 from requisite_hub.namespace.known import known_capabilities
-from requisite_hub.namespace.listing import Listing
+from requisite_hub.namespace.listing import ServerEntries
 from requisite_hub.namespace.mapping_check import mapping_faults
 from requisite_hub.namespace.suggest.arguments import narrowest, paired
-from requisite_hub.namespace.suggest.likeness import Candidate, Likeness, job_words
+from requisite_hub.namespace.suggest.likeness import ComparedTool, Likeness, job_words
 from requisite_hub.namespace.table import Table
 
 _ALIKE = 0.5
@@ -23,7 +23,7 @@ _NOT_UNLIKE = 0.4
 """The score that a tool needs with each other member of a group that it joins."""
 _CLEAR_LEAD = 0.04
 
-Group = dict[Candidate, dict[str, str]]
+Group = dict[ComparedTool, dict[str, str]]
 """Tools in config order, each with its own name for the first tool's arguments."""
 
 
@@ -32,7 +32,7 @@ async def drafts(table: Table, taken: Collection[str], embeddings: VectorCache |
     used = {source.label for sources in table.sources_of.values() for source in sources}
     free = {
         listing: {
-            tool: Candidate(listing.server.name, source.definition)
+            tool: ComparedTool(listing.server.name, source.definition)
             for tool, entry in zip(listing.tools or (), listing.entries, strict=True)
             if (source := entry.sources[0]).definition and entry.for_models and source.label not in used
         }
@@ -63,7 +63,7 @@ async def drafts(table: Table, taken: Collection[str], embeddings: VectorCache |
     return found
 
 
-def _name(group: Group, jobs: dict[Candidate, list[str]]) -> str:
+def _name(group: Group, jobs: dict[ComparedTool, list[str]]) -> str:
     """Name the need, and if possible not who supplies it."""
     for tool in group:
         brand = spaced(tool.server).lower().split()
@@ -83,7 +83,9 @@ def _unused(wanted: str, in_use: set[str]) -> str:
     return name
 
 
-def _automatic(free: dict[Listing, dict[str, Candidate]], declared: set[str], in_use: set[str]) -> dict[str, Json]:
+def _automatic(
+    free: dict[ServerEntries, dict[str, ComparedTool]], declared: set[str], in_use: set[str]
+) -> dict[str, Json]:
     found: dict[str, Json] = {}
     for name, capability in known_capabilities().items():
         known = [
@@ -102,9 +104,9 @@ def _automatic(free: dict[Listing, dict[str, Candidate]], declared: set[str], in
     return found
 
 
-def _families(free: dict[Listing, dict[str, Candidate]], in_use: set[str]) -> dict[str, Json]:
+def _families(free: dict[ServerEntries, dict[str, ComparedTool]], in_use: set[str]) -> dict[str, Json]:
     """Find servers whose tools are all the same, such as two copies of one."""
-    twins: dict[bytes, list[Listing]] = {}
+    twins: dict[bytes, list[ServerEntries]] = {}
     for listing, tools in free.items():
         if len(tools) > 1 and len(tools) == len(listing.entries):
             shapes = sorted(
@@ -121,15 +123,15 @@ def _families(free: dict[Listing, dict[str, Candidate]], in_use: set[str]) -> di
     return found
 
 
-def _groups(tools: Sequence[Candidate], likeness: Likeness) -> list[Group]:
+def _groups(tools: Sequence[ComparedTool], likeness: Likeness) -> list[Group]:
     """Join the best pairs first. A tool is in one group at most, and a group has one tool of each server."""
-    group_of: dict[Candidate, list[Candidate]] = {}
+    group_of: dict[ComparedTool, list[ComparedTool]] = {}
     order = {tool: position for position, tool in enumerate(tools)}
     pairs = sorted(
         (pair for pair in likeness.pairs(_NOT_UNLIKE) if _matched(list(pair[1:]))), key=lambda pair: -pair[0]
     )
     alike = {frozenset((first, second)) for _, first, second in pairs}
-    rivals: dict[tuple[Candidate, str], list[float]] = {}
+    rivals: dict[tuple[ComparedTool, str], list[float]] = {}
     for score, first, second in pairs:
         rivals.setdefault((first, second.server), []).append(score)
         rivals.setdefault((second, first.server), []).append(score)
@@ -147,7 +149,7 @@ def _groups(tools: Sequence[Candidate], likeness: Likeness) -> list[Group]:
     return [group for lead in leads if (group := _matched(group_of[lead]))]
 
 
-def _matched(tools: list[Candidate]) -> Group | None:
+def _matched(tools: list[ComparedTool]) -> Group | None:
     lead = tools[0].definition["inputSchema"]
     group: Group = {tools[0]: {name: name for name in lead.get("properties") or ()}}
     for tool in tools[1:]:

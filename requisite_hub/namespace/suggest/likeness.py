@@ -29,7 +29,7 @@ _SUMMARY = 300
 
 
 @dataclass(frozen=True, eq=False)
-class Candidate:
+class ComparedTool:
     server: str
     definition: Json
 
@@ -54,7 +54,7 @@ def concepts(text: str) -> list[str]:
     return [_ALSO.get(term) or same.get(term, term) for term in terms(spaced(text))]
 
 
-def job_words(tools: Sequence[Candidate]) -> list[list[str]]:
+def job_words(tools: Sequence[ComparedTool]) -> list[list[str]]:
     """Return the words of each tool's name, less a first word that most tools of its server begin with."""
     words = [spaced(tool.name).lower().split() or [tool.name] for tool in tools]
     sizes = Counter(tool.server for tool in tools)
@@ -69,7 +69,7 @@ def job_words(tools: Sequence[Candidate]) -> list[list[str]]:
 
 
 class Likeness:
-    def __init__(self, tools: Sequence[Candidate], meanings: Floats | None) -> None:
+    def __init__(self, tools: Sequence[ComparedTool], meanings: Floats | None) -> None:
         """`meanings` has a unit vector for each tool, if embeddings are installed."""
         self._tools = tools
         jobs = [" ".join(words) for words in job_words(tools)]
@@ -102,7 +102,7 @@ class Likeness:
         self._scores[engines[:, None] & engines] = 0.7
         self._scores[rows[:, None] == rows] = 0
 
-    def pairs(self, lowest: float) -> Iterator[tuple[float, Candidate, Candidate]]:
+    def pairs(self, lowest: float) -> Iterator[tuple[float, ComparedTool, ComparedTool]]:
         for first, second in zip(*np.nonzero(np.triu(self._scores) >= lowest), strict=True):
             if self._actions[first] == self._actions[second] or None in (self._actions[first], self._actions[second]):
                 yield float(self._scores[first, second]), self._tools[first], self._tools[second]
