@@ -1,10 +1,13 @@
 """Every format of the store that was ever released must open, and its runs must go on.
 
-`python -m tests.runs.test_stored N` makes stores/N.sql with the version at hand. Never make an old one again.
+`python -m tests.runs.test_stored N` makes stores/N.sql and stores/N-cut with the version at hand. Never make an old one again.
 """
 
 import contextlib
+import os
+import signal
 import sqlite3
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,9 +15,11 @@ from pathlib import Path
 import pytest
 
 from requisite_hub import Agent, Hub, Permission, ToolError, tool
+from requisite_hub.config.loading import Config
 from requisite_hub.testing import ScriptedModel, call
-from tests.support.durable import calls, config_of, step
-from tests.support.hubs import write_config
+from tests.support import durable
+from tests.support.durable import calls, config_of, step, write_job
+from tests.support.hubs import http_hub, until, write_config
 
 STORES = Path(__file__).with_name("stores")
 STEPS = [
@@ -56,7 +61,7 @@ def make(folder):
         return "\n".join(database.iterdump()) + "\n"
 
 
-@pytest.mark.parametrize("dump", sorted(STORES.glob("*.sql")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("dump", sorted(STORES.glob("?.sql")), ids=lambda path: path.stem)
 def test_a_released_store_opens_whole_and_its_runs_go_on(tmp_path, dump):
     with contextlib.closing(sqlite3.connect(tmp_path / "hub.db")) as database:
         database.executescript(dump.read_text())
@@ -82,6 +87,48 @@ def test_a_released_store_opens_whole_and_its_runs_go_on(tmp_path, dump):
     assert (calls(tmp_path), len(hub.model.requests)) == (["asking:after", "die:after"], 1)
 
 
+CUT_STEPS = [step("echo" if number == 2 else "change", f"{{prompt}}:{number}") for number in range(4)]
+CUTS = ["before-0", "before-2", "inside-1", "inside-2"]
+
+
+def cut_config(folder, **more):
+    return write_job(folder, CUT_STEPS, name="cut", runs={"keep_days": 1e6, "takeover": 2}, **more)
+
+
+def make_cut(folder):
+    """Runs whose scripts were killed, in the default store, which is two files."""
+    os.environ["REQUISITE_HUB_HOME"] = str(folder)
+    config = cut_config(folder, modules=[durable.__file__])
+    script = "import sys, requisite_hub; requisite_hub.Hub.from_file(sys.argv[1]).workflows['job'].run(sys.argv[2])"
+    for point in CUTS:
+        assert subprocess.run([sys.executable, "-c", script, config, point]).returncode == -signal.SIGKILL
+    for path in folder.rglob("*.db"):
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            yield path.stem, "\n".join(database.iterdump()) + "\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dumps", sorted(STORES.glob("*-cut")), ids=lambda path: path.name)
+def test_runs_that_a_released_version_left_cut_short_finish_with_no_step_repeated(tmp_path, home, dumps):
+    config = cut_config(tmp_path)
+    for name, folder in (("hub", Config.load(config).state), ("checkpoints", home / "state")):
+        folder.mkdir(parents=True, exist_ok=True)
+        with contextlib.closing(sqlite3.connect(folder / f"{name}.db")) as database:
+            database.executescript((dumps / f"{name}.sql").read_text())
+    with http_hub(config), contextlib.closing(Hub.from_file(config)) as hub:
+        until(lambda: not hub.runs.list(status="running"), 60)
+        (in_doubt,) = hub.runs.list(status="waiting")
+        assert hub.runs.show(in_doubt["id"])["prompt"] == "inside-1"
+        hub.runs.deny(in_doubt["id"])
+        until(lambda: len(hub.runs.list(status="done")) == len(CUTS), 60)
+    first_left = {"before-0": 0, "before-2": 2, "inside-1": 2, "inside-2": 2}
+    assert sorted(calls(tmp_path)) == [f"{cut}:{number}" for cut in CUTS for number in range(first_left[cut], 4)]
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         (STORES / f"{sys.argv[1]}.sql").write_text(make(Path(temporary)))
+    with tempfile.TemporaryDirectory() as temporary:
+        (cut := STORES / f"{sys.argv[1]}-cut").mkdir()
+        for name, dump in make_cut(Path(temporary)):
+            (cut / f"{name}.sql").write_text(dump)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 
+from requisite_hub._runtime import portal
 from tests.support.hubs import cli, journal, server, write_config
 
 TASKS = {"extensions": {"io.modelcontextprotocol/tasks": {}}, "elicitation": {}}
@@ -24,6 +25,13 @@ def config_of(folder, steps, *, wait=45, server_settings=None, **more):
 
 def write_job(folder, steps, **options):
     return write_config(folder, **config_of(folder, steps, **options))
+
+
+def serving(hub):
+    """Has a hub in this process take up its project's runs, as an application's lifespan does."""
+    portal.run(hub.engine.start())
+    portal.run(hub.engine.runner.runs.serve())
+    return hub
 
 
 def calls(folder, tool=None):

@@ -1,5 +1,6 @@
 """Real Postgres and Redis servers, started from whatever is on PATH and stopped after the tests."""
 
+import contextlib
 import os
 import secrets
 import shutil
@@ -7,9 +8,12 @@ import signal
 import subprocess
 import tempfile
 
+import psutil
 import pytest
 
 from tests.support.hubs import free_port, listening, running, until
+
+_NO_POSTGRES = "needs Postgres: put initdb and postgres on PATH"
 
 
 def needs(found, why):
@@ -19,24 +23,72 @@ def needs(found, why):
     return found
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
-    needs(shutil.which("initdb"), "needs Postgres: put initdb and postgres on PATH")
-    # Postgres refuses to run as root.
-    user = {"user": "nobody"} if os.geteuid() == 0 else {}
-    port = free_port()
-    with tempfile.TemporaryDirectory() as folder:
+class PostgresServer:
+    """A server that can be stopped and started again, with its data kept."""
+
+    def __init__(self, folder):
+        # Postgres refuses to run as root.
+        user = {"user": "nobody"} if os.geteuid() == 0 else {}
         if user:
             shutil.chown(folder, "nobody")
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": folder, **user}
-        subprocess.run(["initdb", "-D", "data", "-U", "hub", "-A", "trust", "-E", "UTF8", "-N"], check=True, **quiet)
-        options = ["-p", port, "-h", "127.0.0.1", "-k", "", "-F", "-N", "300"]
-        with running(["postgres", "-D", "data", *options], **quiet) as process:
-            until(
-                lambda: subprocess.run(["pg_isready", "-h", "127.0.0.1", "-p", str(port)], **quiet).returncode == 0, 60
-            )
-            yield f"postgresql://hub@127.0.0.1:{port}"
-            process.send_signal(signal.SIGQUIT)
+        self._quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": folder, **user}
+        self._port = str(free_port())
+        self.url = f"postgresql://hub@127.0.0.1:{self._port}"
+        initdb = ["initdb", "-D", "data", "-U", "hub", "-A", "trust", "-E", "UTF8", "-N"]
+        subprocess.run(initdb, check=True, **self._quiet)
+
+    def start(self):
+        options = ["-p", self._port, "-h", "127.0.0.1", "-k", "", "-F", "-N", "300"]
+        self._process = subprocess.Popen(["postgres", "-D", "data", *options], **self._quiet)
+        ready = ["pg_isready", "-h", "127.0.0.1", "-p", self._port]
+        until(lambda: subprocess.run(ready, **self._quiet).returncode == 0, 60)
+
+    def stop(self):
+        """As in a crash: connections are cut, and the next start recovers."""
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait(30)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """Its connections stay open, and nothing answers."""
+        server = psutil.Process(self._process.pid)
+        server.suspend()
+        everyone = [server, *server.children()]
+        try:
+            for process in everyone:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in everyone:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.resume()
+
+
+@contextlib.contextmanager
+def started_postgres():
+    with tempfile.TemporaryDirectory() as folder:
+        server = PostgresServer(folder)
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    needs(shutil.which("initdb"), _NO_POSTGRES)
+    with started_postgres() as server:
+        yield server.url
+
+
+@pytest.fixture
+def own_postgres():
+    """A server for one test to stop or freeze. Its database is `postgres`."""
+    needs(shutil.which("initdb"), _NO_POSTGRES)
+    with started_postgres() as server:
+        yield server
 
 
 @pytest.fixture
