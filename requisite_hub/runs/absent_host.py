@@ -10,7 +10,7 @@ from requisite_hub.core.context import Approval, Decision, Host
 from requisite_hub.core.questions import Question
 from requisite_hub.runs.questions import decision_of, held_id
 from requisite_hub.runs.segment import Segment
-from requisite_hub.runs.steps import Place, run_being_admitted, step_in_flight
+from requisite_hub.runs.steps import RunPlace, run_being_admitted, step_in_flight
 
 
 class AbsentHost(Host):
@@ -63,7 +63,7 @@ class AbsentHost(Host):
             await segment.mark(step.mark)
         return decision_of(answer)
 
-    def _answer_in_format_1(self, place: Place | None, approval: Approval) -> Json | None:
+    def _answer_in_format_1(self, place: RunPlace | None, approval: Approval) -> Json | None:
         """Such a question showed the caller's own arguments, so its answer stands only if those are what is sent."""
         if place is None or approval.approved_by or approval.final_arguments not in (None, approval.arguments):
             return None

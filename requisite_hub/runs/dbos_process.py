@@ -29,7 +29,7 @@ _AT_THE_DOOR = 2
 """How many of one caller's tickets a hub holds while they wait for room. The rest stay free for other hubs."""
 
 
-class Listener(Protocol):
+class TicketTaker(Protocol):
     """A hub that takes runs from a queue."""
 
     @property
@@ -40,7 +40,7 @@ class Listener(Protocol):
 
 
 _opening: dict[str, tuple[asyncio.Future[contextvars.Context], asyncio.Event]] = {}
-_listeners: dict[str, list[Listener]] = {}
+_listeners: dict[str, list[TicketTaker]] = {}
 
 
 @DBOS.workflow(name="requisite_hub.segment")
@@ -135,7 +135,7 @@ class DbosProcess:
                     raise
             self._users += 1
 
-    async def listen(self, queue: str, listener: Listener) -> None:
+    async def listen(self, queue: str, listener: TicketTaker) -> None:
         """Has the queue's tickets brought to a hub, which begins within a second. It needs a `turn`."""
         listeners = _listeners.setdefault(queue, [])
         if listener not in listeners:
@@ -153,7 +153,7 @@ class DbosProcess:
         if self._dbos and queue in self._dbos._listening_queues:
             DBOS.wake_queue(queue)
 
-    async def leave(self, url: str, listener: Listener) -> None:
+    async def leave(self, url: str, listener: TicketTaker) -> None:
         """Stops DBOS, unless another hub is using it."""
         for queue, listeners in list(_listeners.items()):
             if listener in listeners:

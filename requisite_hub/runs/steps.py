@@ -27,7 +27,7 @@ _PASSES_ON = ("hub_call", "hub_read")
 
 
 @dataclass(frozen=True)
-class Place:
+class RunPlace:
     """Where in a run something happens. It is the same on every replay."""
 
     segment: Segment[Any]
@@ -42,7 +42,7 @@ class Place:
 
 @dataclass
 class StepInFlight:
-    place: Place
+    place: RunPlace
     kind: StepKind
     name: str
     mark: str | None
@@ -71,7 +71,7 @@ class StepInFlight:
 
 
 _in_flight = contextvars.ContextVar[StepInFlight | None]("step_in_flight", default=None)
-_admitting = contextvars.ContextVar[Place | None]("admitting", default=None)
+_admitting = contextvars.ContextVar[RunPlace | None]("admitting", default=None)
 
 
 def step_in_flight(segment: Segment[Any]) -> StepInFlight | None:
@@ -79,7 +79,7 @@ def step_in_flight(segment: Segment[Any]) -> StepInFlight | None:
     return step if step and step.place.segment is segment else None
 
 
-def run_being_admitted(segment: Segment[Any]) -> Place | None:
+def run_being_admitted(segment: Segment[Any]) -> RunPlace | None:
     place = _admitting.get()
     return place if place and place.segment is segment else None
 
@@ -117,10 +117,10 @@ class DurableSteps(Steps):
     def preparing(self) -> contextlib.AbstractContextManager[None]:
         return self.segment.busy()
 
-    def _place(self, key: str) -> Place:
-        return Place(self.segment, f"{self._path}{key}", self._pinned)
+    def _place(self, key: str) -> RunPlace:
+        return RunPlace(self.segment, f"{self._path}{key}", self._pinned)
 
-    def next_place(self) -> Place:
+    def next_place(self) -> RunPlace:
         self._taken += 1
         return self._place(str(self._taken - 1))
 

@@ -55,7 +55,7 @@ def answer(result: RunResult) -> Result:
     else:
         answered = Result.error(f"The answer is incomplete ({result.status}):\n{result.content}", "run_failed")
     if result.caveat:
-        answered.content.append({"type": "text", "text": result.caveat})
+        answered.fields["content"].append({"type": "text", "text": result.caveat})
     return answered.note(RUN_KEY, result.run_id).note(RESULT_KEY, _summary(result))
 
 
