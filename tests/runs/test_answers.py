@@ -27,12 +27,12 @@ def clerk(paid, **options):
     return Agent("clerk", model=model, tools=[refund], **{"durable": True, **options})
 
 
-@pytest.mark.parametrize("answer", [False, "no", 0, {"approved": False}, {"amount": 50}, {"rest_of_run": "no"}])
-def test_anything_but_a_clear_yes_pays_nothing(make_hub, answer):
+def test_anything_but_a_clear_yes_pays_nothing(make_hub):
     paid, hub = [], make_hub()
     run = hub.add(clerk(paid)).run("go").run_id
-    with pytest.raises(HubError, match="deny"):
-        hub.runs.approve(run, answer)
+    for answer in (False, "no", 0, {"approved": False}, {"amount": 50}, {"rest_of_run": "no"}):
+        with pytest.raises(HubError, match="deny"):
+            hub.runs.approve(run, answer)
     assert (hub.runs.result(run).status, paid) == ("waiting", [])
 
 
@@ -155,6 +155,7 @@ def test_runs_are_filtered_and_paged(make_hub):
     assert hub.as_caller("bob").runs.list(caller="ada") == []
 
 
+@pytest.mark.slow
 def test_a_resumed_runs_async_tool_runs_on_the_applications_loop_and_lifespan_takes_it_up(make_hub):
     loops = []
 

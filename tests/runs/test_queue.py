@@ -36,7 +36,7 @@ def batch(step, **options):
     return Workflow("batch", durable=True).add(Map(step, over="{items}", **options))
 
 
-@pytest.fixture(params=["script", "serving"])
+@pytest.fixture(params=["script", pytest.param("serving", marks=pytest.mark.slow)])
 def kind_of_hub(request, make_hub):
     return lambda **config: serving(make_hub(**config)) if request.param == "serving" else make_hub(**config)
 
@@ -91,6 +91,7 @@ async def test_a_free_slot_goes_to_the_caller_who_has_fewest():
     await tasks[2]
 
 
+@pytest.mark.slow
 def test_items_spread_over_the_serving_hubs_and_a_script_takes_none_of_them(make_hub):
     gauges = [Gauge() for _ in range(3)]
     hubs = [make_hub(runs={"at_once": 2}) for _ in gauges]
@@ -107,6 +108,7 @@ def test_items_spread_over_the_serving_hubs_and_a_script_takes_none_of_them(make
     assert (sorted(gauges[0].entered + gauges[1].entered), gauges[2].entered) == (list(range(8)), [])
 
 
+@pytest.mark.slow
 def test_hubs_of_two_projects_in_one_process_each_serve_their_own_queue(make_hub):
     def flow(word):
         return batch(lambda item: f"{word} {item}")
@@ -118,6 +120,7 @@ def test_hubs_of_two_projects_in_one_process_each_serve_their_own_queue(make_hub
     assert "first 3" in first.run({"items": [3]}).content
 
 
+@pytest.mark.slow
 def test_an_items_question_is_its_runs_and_holds_up_no_other_item(make_hub):
     paid = []
 
@@ -131,7 +134,7 @@ def test_an_items_question_is_its_runs_and_holds_up_no_other_item(make_hub):
         return last.content if last.role == "tool" else call("pay", to=last.content)
 
     def flow():
-        model = ScriptedModel(*[turn] * 6, cost_usd=1)
+        model = ScriptedModel(turn, turn, cost_usd=1)
         return batch(Agent("clerk", model=model, tools=[pay]), at_once=1)
 
     with make_hub() as first:

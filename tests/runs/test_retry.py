@@ -44,11 +44,13 @@ def test_a_tool_error_that_the_model_got_past_is_not_repeated_and_the_turn_is_sa
         charged.append(1)
         raise ToolError("declined")
 
-    def away(_):
-        raise ModelError("overloaded")
+    def away_at_first(_):
+        if len(agent.model.requests) == 2:
+            raise ModelError("overloaded")
+        return "Sorry."
 
     hub = make_hub()
-    agent = hub.add(Agent("clerk", model=ScriptedModel(call("charge"), away, "Sorry."), tools=[charge], durable=True))
+    agent = hub.add(Agent("clerk", model=ScriptedModel(call("charge"), away_at_first), tools=[charge], durable=True))
     with pytest.raises(HubError, match="overloaded"):
         agent.run("go", session_id="one")
     run = hub.runs.retry(hub.runs.list()[0]["id"])["id"]
@@ -70,7 +72,7 @@ def test_a_call_that_is_retried_needs_a_new_yes(make_hub, tmp_path, first_answer
 
 
 def test_a_run_started_inside_a_tool_keeps_its_checkpoints(make_hub):
-    inner_model, tried = ScriptedModel("one", "two", cost_usd=1), []
+    inner_model, tried = ScriptedModel(lambda request: request.messages[-1].content.upper(), cost_usd=1), []
     inner = Agent("inner", model=inner_model)
 
     @tool(permission=Permission.READ_ONLY)
@@ -85,4 +87,4 @@ def test_a_run_started_inside_a_tool_keeps_its_checkpoints(make_hub):
     with pytest.raises(HubError, match="fell over"):
         hub.add(Workflow("job", durable=True).add(delegate)).run("go")
     result = hub.runs.result(hub.runs.retry(hub.runs.list()[0]["id"])["id"])
-    assert (result.content, len(inner_model.requests), result.cost_usd) == ("two one", 2, 2)
+    assert (result.content, len(inner_model.requests), result.cost_usd) == ("B A", 2, 2)

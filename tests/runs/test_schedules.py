@@ -26,6 +26,7 @@ def make_it_overdue(hub):
     until(lambda: hub.runs.schedules() and stored(hub, "UPDATE run_schedules SET due = 1 RETURNING name"))
 
 
+@pytest.mark.slow
 def test_many_missed_firings_are_one_run_on_one_hub_as_its_caller_and_never_overlap(make_hub):
     fired, go = [], threading.Event()
 

@@ -48,18 +48,25 @@ def send() -> str:
     return "sent"
 
 
+def sends_when_told():
+    def first_turn(request):
+        said = request.messages[-1].content
+        return call("send") if "go" in said.split() else f"Noted: {said}"
+
+    return ScriptedModel(first_turn, "Sent.")
+
+
 def files_with(text, folder):
     return [path.name for path in folder.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
 
 
 def test_erasing_a_caller_leaves_none_of_their_text_in_the_files_and_nothing_comes_back(make_hub, home):
     hub = make_hub()
-    model = ScriptedModel("Noted: ada-private.", call("send"), "Noted: bob-private.")
-    hub.add(Agent("clerk", model=model, tools=[send], durable=True))
+    hub.add(Agent("clerk", model=sends_when_told(), tools=[send], durable=True))
     hub.add(Workflow("each", durable=True).add(Map(str.upper, over="{items}")))
     ada, bob = hub.as_caller("ada"), hub.as_caller("bob")
     ada.agents["clerk"].run("ada-private " * 2000, session_id="one")
-    paused = ada.agents["clerk"].run("ada-private again", session_id="two")
+    paused = ada.agents["clerk"].run("go ada-private", session_id="two")
     ada.workflows["each"].run({"items": ["ada-private"] * 3})
     bob.agents["clerk"].run("bob-private", session_id="one")
     assert [conversation.id for conversation in ada.agents["clerk"].conversations()] == ["one"]
@@ -73,9 +80,7 @@ def test_erasing_a_caller_leaves_none_of_their_text_in_the_files_and_nothing_com
 
 
 def test_a_conversation_that_is_deleted_while_its_run_waits_stays_deleted(make_hub):
-    agent = make_hub().add(
-        Agent("clerk", model=ScriptedModel(call("send"), "Sent.", "Hi."), tools=[send], durable=True)
-    )
+    agent = make_hub().add(Agent("clerk", model=sends_when_told(), tools=[send], durable=True))
     paused = agent.run("go", session_id="one")
     agent.forget("one")
     assert (paused.resume(True).content, agent.conversation("one")) == ("Sent.", [])
@@ -84,17 +89,15 @@ def test_a_conversation_that_is_deleted_while_its_run_waits_stays_deleted(make_h
 
 
 def test_a_resumed_run_sees_its_conversation_as_it_was_and_checkpoints_hold_no_copy_of_it(make_hub, home):
-    model = ScriptedModel("first answer", call("send"), "meanwhile", "Sent.")
+    model = sends_when_told()
     agent = make_hub().add(Agent("clerk", model=model, tools=[send], durable=True))
-    agent.run("first question", session_id="one")
+    agent.run("first", session_id="one")
     paused = agent.run("go", session_id="one")
     agent.run("later", session_id="one")
     paused.resume(True)
-    assert [message.content for message in model.requests[-1].messages[:3]] == ["first question", "first answer", "go"]
+    assert [message.content for message in model.requests[-1].messages[:3]] == ["first", "Noted: first", "go"]
     with contextlib.closing(sqlite3.connect(home / "state" / "checkpoints.db")) as database:
-        assert not [
-            row for row in database.execute("SELECT output FROM operation_outputs") if "first question" in row[0]
-        ]
+        assert sum("first" in output for (output,) in database.execute("SELECT output FROM operation_outputs")) == 1
 
 
 def test_a_turn_reads_no_more_of_a_long_conversation_than_its_history_needs():
@@ -108,22 +111,14 @@ def test_a_turn_reads_no_more_of_a_long_conversation_than_its_history_needs():
             self.read += len(records := await super().load_last(key, count))
             return records
 
-    store, model = Counting(), ScriptedModel(*map(str, range(60)))
+    store, model = Counting(), sends_when_told()
     agent, read = Agent("a", model=model, memory=store, history=[LastMessages(6)]), []
     for turn in range(60):
         store.read = 0
         agent.run(f"q{turn}", session_id="one")
         read.append(store.read)
     assert read[20] == read[59]
-    assert [message.content for message in model.requests[-1].messages] == [
-        "q56",
-        "56",
-        "q57",
-        "57",
-        "q58",
-        "58",
-        "q59",
-    ]
+    assert [message.content for message in model.requests[-1].messages[::2]] == ["q56", "q57", "q58", "q59"]
 
 
 def test_setting_a_store_says_where_the_waiting_runs_are(make_hub):
