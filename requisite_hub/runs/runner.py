@@ -78,7 +78,8 @@ class HubRunner:
         self, runnable: Runnable, prompt: str, context: CallContext, steps: Steps | None = None, **options: Any
     ) -> RunResult:
         # An application may start what it likes for its users, short of what their profile denies or holds.
-        admitted = context.run is None and not (context.profile.deny or context.profile.approve)
+        from_application = context.run is None and not context.needs_approval
+        admitted = from_application and not (context.profile.deny or context.profile.approve)
         return await self._run(Start(runnable, prompt, context, options, admitted), steps, by_name=False)
 
     async def call(self, runnable: Runnable, prompt: str, context: CallContext, options: Json) -> Result:

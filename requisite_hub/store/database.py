@@ -63,9 +63,7 @@ def translated(url: str) -> Iterator[None]:
 class Database:
     """Making one connects to nothing and imports nothing heavy. Every use has a deadline."""
 
-    def __init__(self, url: Any) -> None:
-        if not isinstance(url, str):
-            url = url.store_url()
+    def __init__(self, url: str) -> None:
         scheme, found, rest = url.partition("://")
         dialect = _SCHEMES.get(scheme.partition("+")[0])
         if not found or dialect is None:

@@ -1,6 +1,7 @@
 """Every format of the store that was ever released must open, and its runs must go on.
 
-`python -m tests.runs.test_stored N` makes stores/N.sql and stores/N-cut with the version at hand. Never make an old one again.
+`python -m tests.runs.test_stored N` makes stores/N.sql and stores/N-cut with the version at hand.
+Never make an old one again.
 """
 
 import contextlib
