@@ -20,7 +20,7 @@ Ids = Annotated[list[str], Field(min_length=1, max_length=100)]
 
 
 @dataclass
-class Remembered:
+class NewMemory:
     id: str
 
 
@@ -55,7 +55,7 @@ def build(setup: BuiltinSetup, *, consolidate: bool = False, stored_as: str | No
     store = MemoryHome(setup, stored_as)
 
     @offer(Permission.MUTATING, idempotent=True)
-    def remember(context: ToolContext, text: Fact, topic: Topic = "") -> Remembered:
+    def remember(context: ToolContext, text: Fact, topic: Topic = "") -> NewMemory:
         """Keep one fact for later conversations.
 
         Args:
@@ -63,7 +63,7 @@ def build(setup: BuiltinSetup, *, consolidate: bool = False, stored_as: str | No
             topic: A few words to show in the index.
         """
         with store.of(context.caller.id, writing=True) as memories:
-            return Remembered(memories.remember(topic, text).id)
+            return NewMemory(memories.remember(topic, text).id)
 
     @offer(Permission.READ_ONLY)
     def recall(context: ToolContext, ids: Ids) -> Found:

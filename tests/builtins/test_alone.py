@@ -86,7 +86,8 @@ tools = hub.requires(*{ROOTED + OTHERS}).definitions
 assert all(tool["outputSchema"] and tool["description"] for tool in tools)
 for hint, value in (("readOnlyHint", False), ("destructiveHint", True), ("openWorldHint", True)):
     print(*sorted(tool["name"] for tool in tools if tool["annotations"][hint] is value and tool["name"] != "shell"))
-print(*{{"aiohttp", "ddgs", "html_to_markdown", "pydantic_monty", "regex", "simpleeval", "wcmatch"}} & set(sys.modules))
+heavy = {{"aiohttp", "ddgs", "html_to_markdown", "pydantic_monty", "regex", "mpmath", "sqlglot", "wcmatch"}}
+print(*heavy & set(sys.modules))
 """
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path)
     assert ran.stdout.splitlines() == [
