@@ -5,6 +5,7 @@ running loop and a web application at the same time.
 """
 
 import asyncio
+import concurrent.futures
 import contextlib
 import contextvars
 import functools
@@ -13,7 +14,7 @@ import os
 import sys
 import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from requisite_hub._runtime.redaction import log
 from requisite_hub._runtime.threads import Threads, ToolThreads
@@ -81,25 +82,66 @@ def set_users_loop(origin: asyncio.AbstractEventLoop | None) -> None:
     _users_loop.set(origin)
 
 
-async def _on_behalf_of(origin: asyncio.AbstractEventLoop | None, work: Awaitable[T]) -> T:
-    _users_loop.set(origin)
+async def _awaited(work: Awaitable[T]) -> T:
     return await work
 
 
+class _Crossing(Generic[T]):
+    """Work on another thread's loop. `run_coroutine_threadsafe` does the same through two more futures."""
+
+    __slots__ = ("_ended", "_there", "task")
+
+    def __init__(
+        self,
+        work: Awaitable[T],
+        there: asyncio.AbstractEventLoop,
+        origin: asyncio.AbstractEventLoop | None,
+        ended: Callable[["asyncio.Task[T]"], object],
+    ) -> None:
+        """`ended` is called over there."""
+        self._there = there
+        self._ended = ended
+        there.call_soon_threadsafe(self._start, work, origin)
+
+    def _start(self, work: Awaitable[T], origin: asyncio.AbstractEventLoop | None) -> None:
+        _users_loop.set(origin)  # In a copy of the caller's context, which the task copies in turn.
+        self.task: asyncio.Task[T] = self._there.create_task(work if inspect.iscoroutine(work) else _awaited(work))
+        self.task.add_done_callback(self._ended)
+
+    def cancel(self) -> None:
+        """Callbacks run in order, so the task is there by then."""
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self._there.call_soon_threadsafe(self._cancel)
+
+    def _cancel(self) -> None:
+        self.task.cancel()
+        self.task.add_done_callback(_retrieve)
+
+
+def _retrieve(task: "asyncio.Task[Any]") -> None:
+    """Keeps asyncio from logging a failure that nobody waits for any more."""
+    if not task.cancelled():
+        task.exception()
+
+
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """Wait for `work` from sync code."""
+    """Waits for `work` from sync code."""
     if on_loop():
         work.close()
         raise HubError("A sync call would block the hub here. Await its async form (acall, arun, arequires).")
-    future = asyncio.run_coroutine_threadsafe(_on_behalf_of(None, work), loop())
+    going = threading.Lock()
+    going.acquire()
+    crossing = _Crossing(work, loop(), None, lambda _: going.release())
     try:
         # Python handles signals on the main thread only, and one that lands on another does not wake it.
-        while not future.done():
-            with contextlib.suppress(TimeoutError):
-                return future.result(0.5)
-        return future.result()
-    finally:
-        future.cancel()  # Ctrl-C ends the work too.
+        while not going.acquire(timeout=0.5):
+            pass
+    except BaseException:
+        crossing.cancel()  # Ctrl-C ends the work too.
+        raise
+    if crossing.task.cancelled():
+        raise concurrent.futures.CancelledError
+    return crossing.task.result()
 
 
 def apply(change: Callable[[], T]) -> T:
@@ -115,7 +157,24 @@ async def cross(
     work: Awaitable[T], there: asyncio.AbstractEventLoop, origin: asyncio.AbstractEventLoop | None = None
 ) -> T:
     """Await `work` on another loop. Users' async functions that it calls run on `origin`."""
-    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_on_behalf_of(origin, work), there))
+    here = asyncio.get_running_loop()
+    ended = here.create_future()
+
+    def wake() -> None:
+        if not ended.done():
+            ended.set_result(None)
+
+    def tell(_: object) -> None:
+        if not here.is_closed():
+            here.call_soon_threadsafe(wake)
+
+    crossing = _Crossing(work, there, origin, tell)
+    try:
+        await ended
+    except asyncio.CancelledError:
+        crossing.cancel()
+        raise
+    return crossing.task.result()
 
 
 async def hop(work: Coroutine[Any, Any, T]) -> T:

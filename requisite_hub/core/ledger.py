@@ -73,7 +73,7 @@ class Ledger:
 
     @property
     def usage(self) -> Usage:
-        counts = (vars(step.usage).values() for step in self.trace if step.usage)
+        counts = [vars(step.usage).values() for step in self.trace if step.usage]
         return Usage(*map(sum, zip(*counts, strict=True)))
 
     @property
@@ -102,6 +102,11 @@ class Ledger:
             raise ConfigError(f"budget_usd is {budget!r}. Give a number of dollars, from 0 up.")
         if self.budget_usd is None or budget < self.budget_usd:
             self.budget_usd = budget
+
+    def record_free(self, steps: list[TraceStep]) -> None:
+        """Records steps that cost nothing."""
+        for ledger in self.outward():
+            ledger.trace += steps
 
     def count_step(self, *, fresh: bool) -> None:
         for ledger in self.outward():

@@ -2,10 +2,10 @@
 
 import asyncio
 import copy
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from time import perf_counter, time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.events import Update
@@ -44,10 +44,10 @@ class Execution:
         """Set when the run is over, for work on a thread, which cannot be cancelled."""
         self._round = 0
         self._rounds = layout.rounds
-        self._visits = Counter[str]()
+        self._visits: dict[str, int] = {}
         self._listener = LISTENER.get()
         self._loop = asyncio.get_running_loop()
-        self._untold: deque[tuple[str, float, Json]] = deque()
+        self._untold: deque[tuple[TraceStep, Json]] = deque()
         self._telling = False
         self._wrote: str | None = None
         self._heard = bool(self._listener or run.context.progress or run.steps.note or run.runner.events.wants("step"))
@@ -73,7 +73,7 @@ class Execution:
         """A failure waits in the visit until the round is over, so that it cuts off no other node's write."""
         try:
             self._check_due(name)
-            self._visits[name] += 1
+            self._visits[name] = self._visits.get(name, 0) + 1
             branch = self.branch.branch(f"{name}#{self._visits[name]}")
             ledger = self.run.ledger
             fresh, replayed = ledger.fresh_steps, ledger.replayed_steps
@@ -130,19 +130,20 @@ class Execution:
                 except Exception as error:
                     raise WorkflowError(f"The reducer of '{key}' failed: {describe(error)}") from error
 
-    async def run_round_inline(self, name: str, node: CodeNode) -> list[str]:
-        """A whole round of one function and its routes, on the thread where they belong. For plain runs only."""
+    async def run_round_inline(self, name: str, node: CodeNode) -> None:
+        """Takes a whole round of one function, on the thread where it belongs. For plain runs only."""
         self._apply(self.state, await self._call(name, node))
         self._round += 1
+
+    async def choose_inline(self, name: str) -> list[str]:
+        """Returns where the routes lead after such a round."""
         chosen: list[str] = []
         for route in self.layout.routes.get(name, ()):
             choose = route.choose
-            labels: Any = (
-                await choose.call(self.state.copy(), self.run.context)
-                if isinstance(choose, Code)
-                else choose(self.state)
-            )
-            chosen += route.follow(labels, name)
+            if isinstance(choose, Code):
+                chosen += route.follow(await choose.call(self.state.copy(), self.run.context), name)
+            else:
+                chosen += route.follow(choose(self.state), name)
         return chosen
 
     async def visit_inline(self, name: str, node: CodeNode) -> Visit:
@@ -161,29 +162,38 @@ class Execution:
         finally:
             if not node.code.read_only:
                 self._wrote = name
-        self._untold.append((name, perf_counter() - started, update))
+        self._untold.append((TraceStep(self.run.name, "function", name, perf_counter() - started), update))
         if self._heard and not self._telling:
             self._telling = True
             self._loop.call_soon_threadsafe(self.tell)
         return update
 
     def tell(self) -> None:
-        """Make known, on the hub's loop, what was done away from it."""
+        """Makes known, on the hub's loop, what was done away from it."""
         self._telling = False
         run = self.run
         if self._wrote:
             run.ledger.note_write("function", self._wrote)
             self._wrote = None
-        while self._untold and not self.halted:
-            name, seconds, update = self._untold.popleft()
-            run.report(f"{run.name}: function {name}")
-            run.ledger.record(step := TraceStep(run.name, "function", name, seconds))
-            run.tell(step)
-            if run.steps.note:
-                began = time() - seconds
-                run.steps.note({"kind": "function", "name": name, "started": began, "seconds": seconds, "outcome": {}})
-            if self._listener:
-                self._listener.tell(Update(self.layout.name, name, update))
+        if self.halted or not self._untold:
+            return
+        done = [self._untold.popleft() for _ in range(len(self._untold))]
+        run.ledger.record_free([step for step, _ in done])
+        if self._heard:
+            for step, update in done:
+                self._tell_of(step, update)
+
+    def _tell_of(self, step: TraceStep, update: Json) -> None:
+        run = self.run
+        run.report(f"{run.name}: function {step.name}")
+        run.tell(step)
+        if run.steps.note:
+            began = time() - step.seconds
+            run.steps.note(
+                {"kind": "function", "name": step.name, "started": began, "seconds": step.seconds, "outcome": {}}
+            )
+        if self._listener:
+            self._listener.tell(Update(self.layout.name, step.name, update))
 
     def _check_due(self, name: str) -> None:
         if self.run.ledger.is_stopped:

@@ -82,6 +82,7 @@ class Flow(Startable[Any, T]):
         self._built: list[Layout] = []
         """Empty until it is built. A list, so that the copies which are bound to callers build it once for all."""
         self._scope = Scope()
+        self._scope_is_fixed = False
         self._visiting: set[str] = set()
         if (schedule := options.get("schedule")) is not None:
             self._set_schedule(schedule)
@@ -102,6 +103,7 @@ class Flow(Startable[Any, T]):
 
     def changed(self, added: WorkflowStep | Node | None = None) -> Self:
         self._built = []
+        self._scope_is_fixed = False
         self.binding = self.binding or (added.binding if added else None)
         return self
 
@@ -156,6 +158,8 @@ class Flow(Startable[Any, T]):
             self._visiting.discard(purpose)
 
     def scope(self, runner: Runner) -> Scope:
+        if self._scope_is_fixed:
+            return self._scope
         if "scope" in self._visiting:
             return _NOTHING
         with self._visit("scope"):
@@ -165,6 +169,8 @@ class Flow(Startable[Any, T]):
         members = tuple(dict.fromkeys(member for scope in scopes for member in scope.members))
         if (requires, own, members) != (self._scope.requires, self._scope.own, self._scope.members):
             self._scope = Scope(requires, own, members)
+        # An agent or workflow among its steps may yet be given more. Its own functions and calls may not.
+        self._scope_is_fixed = all(part.has_fixed_scope for part in self.parts())
         return self._scope
 
     def describe_definition(self) -> Json:

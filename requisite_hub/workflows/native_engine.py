@@ -30,13 +30,19 @@ class NativeEngine:
             for name, node in layout.nodes.items()
             if isinstance(node, CodeNode) and (node.code.is_async or not self._has_async_router(name))
         }
+        self._always_next = {
+            name: self._next([(name, ())], {})
+            for name in (START, *layout.nodes)
+            if name not in layout.routes and name not in self._joins
+        }
+        """What is due after each node that has only plain edges, when it runs alone."""
 
     def _has_async_router(self, name: str) -> bool:
         return any(isinstance(r.choose, Code) and r.choose.is_async for r in self._layout.routes.get(name, ()))
 
     async def run(self, execution: Execution) -> None:
         arrived: dict[int, set[str]] = {}
-        due = self._next([(START, await execution.begin())], arrived)
+        due = self._always_next.get(START) or self._next([(START, await execution.begin())], arrived)
         context = execution.run.context
         # Rights that can be taken away are looked up before each step, which only the hub's loop can do.
         unbound = context.profile.name is None and context.caller.admitted_by is None
@@ -72,7 +78,12 @@ class NativeEngine:
         while len(due) == 1 and (node := self._quick.get(due[0])) and node.code.is_async is is_async:
             if execution.halted:
                 return []
-            due = self._next([(due[0], await execution.run_round_inline(due[0], node))], arrived)
+            name = due[0]
+            await execution.run_round_inline(name, node)
+            if name in self._always_next:
+                due = self._always_next[name]
+            else:
+                due = self._next([(name, await execution.choose_inline(name))], arrived)
             if is_async and not (count := count + 1) % _ROUNDS_BETWEEN_BREATHS:
                 await asyncio.sleep(0)  # Functions that never wait would keep their loop from all else.
         return due

@@ -29,6 +29,10 @@ class Node(ABC):
     def binding(self) -> Binding | None:
         return next((step.binding for step in self.steps if step.binding), None)
 
+    @property
+    def has_fixed_scope(self) -> bool:
+        return bool(self.steps) and all(step.has_fixed_scope for step in self.steps)
+
     def scopes(self, runner: Runner) -> list[Scope]:
         return [step.scope(runner) for step in self.steps]
 

@@ -78,6 +78,7 @@ class WorkflowStep(ABC):
     description = ""
     binding: Binding | None = None
     """The hub that it belongs to, if any."""
+    has_fixed_scope = False
 
     @abstractmethod
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
@@ -135,6 +136,8 @@ class RunnableStep(WorkflowStep):
 class Function(WorkflowStep):
     """A function of the text."""
 
+    has_fixed_scope = True
+
     def __init__(self, code: Code) -> None:
         self.code = code
         self.name = code.name
@@ -161,6 +164,8 @@ class Call(WorkflowStep):
 
     With none, a tool that needs exactly one argument is given the step's text.
     """
+
+    has_fixed_scope = True
 
     def __init__(self, tool: str | Tool, /, **arguments: Any) -> None:
         if not isinstance(tool, str | Tool):
@@ -215,6 +220,7 @@ class Ask(WorkflowStep):
 
     name = "ask"
     description = "A person."
+    has_fixed_scope = True
 
     def __init__(self, question: str, fields: Mapping[str, Any] | None = None) -> None:
         self.question = question

@@ -15,7 +15,7 @@ INTERNAL = frozenset(
         *("add_route", "answer", "act", "binding", "bound", "changed", "context", "default_binding", "describe"),
         *("describe_definition", "engine", "execute", "lay_out", "layout", "listen", "mapped", "member", "parts"),
         *("read_call", "restored", "scope", "scopes", "templates", "with_options", "check_price"),
-        *("kind", "schedule", "tool_definition"),
+        *("kind", "schedule", "tool_definition", "has_fixed_scope"),
     }
 )
 """What the hub calls on agents, workflows and steps. These need no underscore between its own modules."""
