@@ -13,6 +13,8 @@ class ModelError(HubError):
     """Whether the same request may work if it is sent again."""
     details: Mapping[str, Any] = {}
     """The provider's own error object, if it sent one."""
+    cost_usd: float | None = None
+    """An estimate of what the provider charges all the same, as for a refusal or an answer that broke off."""
 
     def __init__(self, message: str, *, status: int | None = None, retry_after: float | None = None) -> None:
         super().__init__(message)

@@ -16,9 +16,9 @@ from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.config.variables import expand
 from requisite_hub.errors import HubError, LimitError
 from requisite_hub.models.endpoint import Endpoint
-from requisite_hub.models.errors import ContextTooLong, ModelError
+from requisite_hub.models.errors import ContextTooLong, ModelError, Refusal
 from requisite_hub.models.estimates import completed_usage
-from requisite_hub.models.messages import Delta, Model, Request, Response
+from requisite_hub.models.messages import Delta, Message, Model, Request, Response, Usage
 from requisite_hub.models.prices import Tariff, tariff
 from requisite_hub.models.rate_limiter import MAX_WAIT, RateLimiter
 from requisite_hub.models.requests import merged
@@ -103,6 +103,7 @@ class Managed(Model):
             try:
                 return _with_cost(request, await ready.adapter.respond(self._complete(request)), ready.tariff)
             except ModelError as error:
+                _note_cost(error, request, [], ready.tariff)
                 await self._pause(error, next(tries))
 
     def stream(self, request: Request) -> AsyncGenerator[Delta | Response, None]:
@@ -110,15 +111,17 @@ class Managed(Model):
 
     async def _stream(self, request: Request) -> AsyncGenerator[Delta | Response, None]:
         for tried in itertools.count(1):
-            ready, begun = await self._turn(), False
+            ready = await self._turn()
+            said: list[str] = []
             try:
                 async with contextlib.aclosing(ready.adapter.stream(self._complete(request))) as items:
                     async for item in items:
-                        begun = True
+                        said.append(item.text if isinstance(item, Delta) else "")
                         yield _with_cost(request, item, ready.tariff) if isinstance(item, Response) else item
                 return
             except ModelError as error:
-                if begun:  # Another try would repeat what the reader has seen.
+                _note_cost(error, request, said, ready.tariff)
+                if said:  # Another try would repeat what the reader has seen.
                     raise
                 await self._pause(error, tried)
 
@@ -143,6 +146,12 @@ def _with_cost(request: Request, response: Response, price: Tariff | None) -> Re
     # A host that reports no usage has not thereby worked for nothing.
     usage = completed_usage(request, response)
     return Response(response.message, usage, price(usage), response.model, response.stop_reason)
+
+
+def _note_cost(error: ModelError, request: Request, said: list[str], price: Tariff | None) -> None:
+    """A model that refused, or began to answer, has read the request. Budgets must not miss that."""
+    if price and (said or isinstance(error, Refusal)):
+        error.cost_usd = price(completed_usage(request, Response(Message("assistant", "".join(said)), Usage())))
 
 
 class Adjusted(Model):
@@ -189,7 +198,7 @@ class Fallback(Model):
         failures: list[HubError] = []
         for model in self.models:
             try:
-                return await model.respond(request)
+                return _after(failures, await model.respond(request))
             except (ModelError, LimitError) as error:
                 log.warning("Passing over %s: %s", model.name, error)
                 failures.append(error)
@@ -203,7 +212,7 @@ class Fallback(Model):
                 async with contextlib.aclosing(model.stream(request)) as items:
                     async for item in items:
                         begun = True
-                        yield item
+                        yield _after(failures, item) if isinstance(item, Response) else item
                 return
             except (ModelError, LimitError) as error:
                 if begun:
@@ -211,6 +220,18 @@ class Fallback(Model):
                 log.warning("Passing over %s: %s", model.name, error)
                 failures.append(error)
         raise _all_failed(failures) from failures[-1]
+
+
+def _wasted(failures: list[HubError]) -> float:
+    return sum(error.cost_usd or 0 for error in failures if isinstance(error, ModelError))
+
+
+def _after(failures: list[HubError], response: Response) -> Response:
+    """Returns the response, which also costs what the models before it did."""
+    if not failures or response.cost_usd is None:
+        return response
+    cost = response.cost_usd + _wasted(failures)
+    return Response(response.message, response.usage, cost, response.model, response.stop_reason)
 
 
 def _all_failed(failures: list[HubError]) -> HubError:
@@ -221,4 +242,7 @@ def _all_failed(failures: list[HubError]) -> HubError:
         kind = ContextTooLong
     elif len(kinds) == 1:
         kind = kinds.pop()
-    return kind("No model answered." + "".join(f"\n- {error}" for error in failures))
+    failure = kind("No model answered." + "".join(f"\n- {error}" for error in failures))
+    if isinstance(failure, ModelError):
+        failure.cost_usd = _wasted(failures) or None
+    return failure

@@ -1,8 +1,9 @@
 """Refuses calls beyond the hub's limits, at once."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.shares import Shares
 from requisite_hub.core.context import LOCAL, CallContext
@@ -29,21 +30,29 @@ class Limited:
     async def tools(self, context: CallContext) -> Sequence[Json]:
         return await self._inner.tools(context)
 
-    async def call(self, name: str, arguments: Any, context: CallContext) -> Result:
-        caller = context.caller
+    async def call(self, name: str, arguments: Arguments, context: CallContext) -> Result:
         quotas = self._quotas
-        try:
-            self._in_flight.take(caller.id, quotas.limits.calls_in_flight, alone=caller is LOCAL)
-        except LimitError as error:
-            if name != _STATUS:
+        in_flight = self._in_flight
+        holder = None
+        if context.caller is LOCAL and in_flight.total < quotas.limits.calls_in_flight:
+            in_flight.total += 1  # The hub's own user may have the whole limit, so no share is kept.
+        elif name == _STATUS:
+            in_flight.total += 1
+        else:
+            holder = context.caller.id
+            try:
+                in_flight.take(holder, quotas.limits.calls_in_flight)
+            except LimitError as error:
                 return Result.error(f"Not called. {error}", "limit")
-            self._in_flight.add(caller.id, 1)
         try:
             if quotas.rates and (refusal := await self._over_rate(quotas.rates, name, context)):
                 return refusal
             return await self._inner.call(name, arguments, context)
         finally:
-            self._in_flight.give_back(caller.id)
+            if holder is None:
+                in_flight.total -= 1
+            else:
+                in_flight.give_back(holder)
 
     async def _over_rate(self, rates: "Rates", name: str, context: CallContext) -> Result | None:
         from requisite_hub.store.errors import StoreOutage

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from requisite_hub._runtime.arguments import parsed
+from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.events import Events
@@ -48,13 +48,13 @@ class Observed:
     async def tools(self, context: CallContext) -> Sequence[Json]:
         return await self._inner.tools(context)
 
-    def call(self, name: str, arguments: Any, context: CallContext) -> Coroutine[Any, Any, Result]:
+    def call(self, name: str, arguments: Arguments, context: CallContext) -> Coroutine[Any, Any, Result]:
         # Not async, so that a call which nobody watches pays for no further coroutine.
         if self._telemetry.tracing or self._events.wants("call"):
             return self._call(name, arguments, context)
         return self._inner.call(name, arguments, context)
 
-    async def _call(self, name: str, arguments: Any, context: CallContext) -> Result:
+    async def _call(self, name: str, arguments: Arguments, context: CallContext) -> Result:
         facts = {
             "tool": name if len(name) <= LONGEST_NAME else shortened(name),
             "caller": context.caller.id,
