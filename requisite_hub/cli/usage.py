@@ -30,6 +30,7 @@ def usage(config: str | None, profile: str | None, as_json: bool, reset: bool) -
     The counts are those of all hubs of this config. Tokens are estimated from sizes.
     """
     from requisite_hub._runtime import portal
+    from requisite_hub.core.context import LOCAL
     from requisite_hub.telemetry.usage_report import usage_report
 
     hub = open_hub(config, profile)
@@ -41,7 +42,7 @@ def usage(config: str | None, profile: str | None, as_json: bool, reset: bool) -
 
     async def make_report() -> dict[str, Any]:
         counts = await engine.calls.usage.counts()
-        return usage_report(engine.guard.view(hub.binding.context()).entries.values(), counts)
+        return usage_report(engine.guard.view(engine.callers.context(LOCAL)).entries.values(), counts)
 
     with hub, progress("Starting servers"):
         status = hub.status(START_WAIT)

@@ -168,9 +168,10 @@ class Dashboard:
         )
 
     def _runs(self, context: CallContext) -> RunsHandle | None:
-        """A hub that can run nothing does not open its store to look."""
+        """A hub that can have no runs does not open its store to look. An approval by someone else is held in one."""
         runner = self._runner
-        if not (runner.runnables("agent") or runner.runnables("workflow")):
+        holds_approvals = any(profile.approved_by for profile in self._callers.profiles.values())
+        if not (runner.runnables("agent") or runner.runnables("workflow") or holds_approvals):
             return None
         return RunsHandle(runner.runs, Binding(runner, lambda: context))
 

@@ -1,4 +1,4 @@
-"""The files by which commands reach a hub that a host has started: its status, and requests to restart a server."""
+"""The files by which commands reach a hub that a host has started: its status, and requests to it."""
 
 import asyncio
 import contextlib
@@ -6,17 +6,20 @@ import os
 import secrets
 import sys
 import time
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from requisite_hub._runtime import files, portal
 from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.core.context import CallContext
+from requisite_hub.errors import HubError
 from requisite_hub.hub.status import HubStatus
 from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.pool import Pool
 
 _HEARTBEAT = 20
 _REQUEST_INTERVAL = 0.5
+_ANSWER_SECONDS = 15
 
 
 def _folder() -> Path:
@@ -46,6 +49,26 @@ def request_restart(hub_id: str, server: str) -> Path:
     return path
 
 
+async def request_dashboard(hub_id: str, token: str) -> int:
+    """Asks a serving hub to open a port for whoever has this token, and returns the port."""
+    request = _folder() / hub_id / f"{secrets.token_hex(8)}.dashboard"
+    reply = request.with_suffix(".reply")
+    files.write_private(request, encode(token))
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            while not reply.exists():
+                await asyncio.sleep(0.05)
+        answer = decode(reply.read_bytes())
+    except TimeoutError:
+        raise HubError("The hub does not answer. If it is of an older version, restart its host.") from None
+    finally:
+        request.unlink(missing_ok=True)
+        reply.unlink(missing_ok=True)
+    if "error" in answer:
+        raise HubError(answer["error"])
+    return int(answer["port"])
+
+
 def _alive(pid: int) -> bool:
     try:
         if sys.platform != "win32":  # There, signal 0 is Ctrl-C.
@@ -56,7 +79,15 @@ def _alive(pid: int) -> bool:
 
 
 class StatusFile:
-    def __init__(self, status: HubStatus, environment: Environment, pool: Pool | None = None) -> None:
+    def __init__(
+        self,
+        status: HubStatus,
+        environment: Environment,
+        pool: Pool,
+        *,
+        open_dashboard: Callable[[str], Awaitable[int]] | None = None,
+    ) -> None:
+        self._open_dashboard = open_dashboard
         self._status = status
         self._environment = environment
         self._pool = pool
@@ -74,18 +105,32 @@ class StatusFile:
         requests = self._path.with_suffix("")
         while True:
             await asyncio.sleep(_REQUEST_INTERVAL)
-            for path in requests.glob("*.restart"):
+            for path in requests.glob("*"):
                 with contextlib.suppress(OSError, ValueError):
-                    self._restart(decode(path.read_bytes()))
-                    path.unlink()
+                    if path.suffix == ".restart":
+                        self._restart(decode(path.read_bytes()))
+                        path.unlink()
+                    elif path.suffix == ".dashboard":
+                        await self._answer_dashboard(path)
+
+    async def _answer_dashboard(self, request: Path) -> None:
+        assert self._open_dashboard
+        token = decode(request.read_bytes())
+        request.unlink()
+        try:
+            answer: Json = {"port": await self._open_dashboard(token)}
+        except HubError as error:
+            answer = {"error": str(error)}
+        files.write_private(request.with_suffix(".reply"), encode(answer))
 
     def _restart(self, name: str) -> None:
-        for server in self._pool.external if self._pool else ():
+        for server in self._pool.external:
             if server.name == name:
                 server.restart()
 
     async def _report(self) -> None:
         environment = self._environment
+        folder = str(Path.cwd())
         news = asyncio.Event()
         unsubscribe = environment.events.subscribe(lambda _: news.set(), "server", "config", "tool_changed")
         try:
@@ -96,15 +141,18 @@ class StatusFile:
                     "pid": os.getpid(),
                     "config": environment.config.path and str(environment.config.path),
                     "state": str(environment.config.state),
+                    "folder": folder,
                 }
                 report = where | await self._status.report(CallContext())
                 with contextlib.suppress(OSError):
                     files.write_private(self._path, encode(report))
                 while not news.is_set():
-                    with contextlib.suppress(OSError):
-                        os.utime(self._path)
                     with contextlib.suppress(TimeoutError):
                         await asyncio.wait_for(news.wait(), _HEARTBEAT)
+                    try:
+                        os.utime(self._path)
+                    except OSError:  # A reader took the hub for dead, as it may after the machine has slept.
+                        news.set()
         finally:
             unsubscribe()
 

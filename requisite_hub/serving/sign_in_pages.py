@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from requisite_hub.errors import Unavailable
+from requisite_hub.serving.dashboard.style import framed
 from requisite_hub.serving.gate import Gate, TurnedAway
 from requisite_hub.upstream.oauth import Account
 from requisite_hub.upstream.sign_in import SECONDS, Show
@@ -29,16 +30,8 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "cache-control": "no-store",
 }
-_HEAD = """<!doctype html><html lang=en><meta charset=utf-8><meta name=viewport content="width=device-width">
-<title>Sign in · requisite-hub</title><style>
-:root { color-scheme: light dark; font: 16px/1.5 system-ui, sans-serif }
-main { max-width: 32rem; margin: 12vh auto; padding: 0 1rem }
-h1 { font-size: 1.1rem }
-input, button { font: inherit; padding: .4rem .8rem; border: 1px solid GrayText; border-radius: 6px }
-input { display: block; box-sizing: border-box; width: 100%; margin: .3rem 0 .8rem }
-</style><main><h1>requisite-hub</h1>"""
 _TOKEN_FORM = """<form method=post><label>Your token for this hub
-<input type=password name=token required autocomplete=off></label><button>Go on</button></form>"""
+<input type=password name=token required autocomplete=off></label><button class=primary>Go on</button></form>"""
 
 
 @dataclass
@@ -55,7 +48,7 @@ class _Visit:
 
 
 def _page(text: str, status: int = 200, more: str = "") -> HTMLResponse:
-    return HTMLResponse(f"{_HEAD}<p>{html.escape(text)}</p>{more}</main>", status, _HEADERS)
+    return HTMLResponse(framed("Sign in", f"<p>{html.escape(text)}</p>{more}"), status, _HEADERS)
 
 
 class SignInPages:

@@ -44,7 +44,11 @@ class VisibleCalls:
             "median": times[math.ceil(0.5 * len(times)) - 1] if times else None,
             "p95": times[math.ceil(0.95 * len(times)) - 1] if times else None,
             "points": [
-                [round(self._now - call.time - call.seconds, 2), round(call.seconds, 6), call.outcome not in _NO_FAILURE]
+                [
+                    round(self._now - call.time - call.seconds, 2),
+                    round(call.seconds, 6),
+                    call.outcome not in _NO_FAILURE,
+                ]
                 for call in plotted
             ],
         }

@@ -85,7 +85,7 @@ class Front:
             "pid": hub["pid"],
             "host": self._hosts.get(id),
             "config": hub["config"],
-            "folder": Path(hub["folder"]).name,
+            "folder": Path(hub.get("folder", "")).name,
             "down": [name for name, facts in hub["servers"].items() if facts["state"] == "down"],
             "approvals": approvals,
             "error": state.get("error"),

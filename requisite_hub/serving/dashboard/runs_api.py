@@ -40,7 +40,10 @@ class RunsApi:
                 shown += await runs.alist(MOST_UNFINISHED, status="running", caller=caller, name=name)
                 shown += await runs.alist(MOST_UNFINISHED, status="waiting", caller=caller, name=name)
         distinct = sorted({run["id"]: run for run in shown}.values(), key=lambda run: -run["started"])
-        return {"runs": [_marked(run, request) for run in distinct], "older": page[PAGE - 1]["id"] if has_more else None}
+        return {
+            "runs": [_marked(run, request) for run in distinct],
+            "older": page[PAGE - 1]["id"] if has_more else None,
+        }
 
     async def show(self, request: PageRequest) -> Json:
         async with _reading(request):

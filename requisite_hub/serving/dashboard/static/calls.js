@@ -1,63 +1,66 @@
 // The latest calls, as a plot and a table.
 
-import { $, clock, draw, duration, empty, h, put, state, svg, toneOf } from "./dom.js";
+import { live } from "./data.js";
+import { h } from "./dom.js";
+import { duration, moment } from "./format.js";
+import { card, choiceBox, empty, link, loaded, olderAndNewer, pill, searchBox, table } from "./parts.js";
+import { address } from "./route.js";
 
-const KEPT = 1000, ROWS = 40;
 const WINDOWS = [20, 60, 120, 300]; // seconds
-let calls = [];
+const OUTCOMES = ["failed", "running", "pending", "ok", "denied", "cancelled"];
+const COLUMNS = [["Time", "time wide"], ["Tool"], ["Caller", "caller wide"], ["Source", "source wide"], ["Outcome", "status"], ["Took", "number"]];
 
-export const latest = () => calls.at(-1)?.time ?? 0;
-
-export function lastMinute(now) {
-  const recent = calls.filter((call) => call.time > now - 60);
-  return { calls: recent, more: recent.length === KEPT };
-}
-
-export function showCalls(hub) {
-  calls = [...calls, ...hub.calls].slice(-KEPT);
-  if (!document.hidden) put($("#plot"), plot(hub.now, $("#plot").clientWidth - 32, 220));
-  const rows = calls.slice(-ROWS).reverse();
-  draw($("#calls .body"), rows, () => (rows.length ? table(rows) : empty("Calls show here as they end.")));
-}
-
-function table(rows) {
-  const row = (call) =>
-    h(
-      "tr",
-      h("td.faint", clock(call.time)),
-      h("td", { title: call.tool }, h("code", call.tool)),
-      h("td", { title: call.caller }, call.caller),
-      h("td.faint", { title: call.source }, h("code", call.source ?? "–")),
-      h("td", { title: call.outcome }, state(call.outcome)),
-      h("td", duration(call.seconds)),
-    );
-  const heads = ["Time", "Tool", "Caller", "Source", "Outcome", "Took"].map((head) => h("th", head));
-  return h("table", h("thead", h("tr", heads)), h("tbody", rows.map(row)));
-}
-
-function plot(now, width, height) {
-  const [left, right, top, bottom] = [52, width - 6, 10, height - 22];
-  const shown = calls.filter((call) => call.time > now - WINDOWS.at(-1));
-  const span = WINDOWS.find((seconds) => seconds >= now - (shown[0]?.time ?? now)) ?? WINDOWS.at(-1);
-  const power = (call) => Math.log10(Math.max(call.seconds, 1e-5));
-  const low = Math.floor(Math.min(-3, ...shown.map(power))), high = Math.ceil(Math.max(low + 2, ...shown.map(power)));
-  const x = (ago) => right - (ago / span) * (right - left);
-  const y = (exponent) => bottom - ((exponent - low) / (high - low)) * (bottom - top);
-  const levels = Array.from({ length: high - low + 1 }, (_, index) => low + index).map((exponent) => [
-    svg("line", { x1: left, x2: right, y1: y(exponent), y2: y(exponent) }),
-    svg("text", { x: left - 8, y: y(exponent) + 4, "text-anchor": "end" }, duration(10 ** exponent)),
-  ]);
-  const ticks = (width < 480 ? [0, 2, 4] : [0, 1, 2, 3, 4]).map((quarter) => {
-    const ago = (span * quarter) / 4, anchor = quarter === 0 ? "end" : quarter === 4 ? "start" : "middle";
-    return svg("text", { x: x(ago), y: height - 4, "text-anchor": anchor }, ago ? `${ago} s ago` : "now");
-  });
-  const dots = shown.map((call) =>
-    svg(
-      "circle",
-      { cx: x(now - call.time), cy: y(power(call)), r: 3, class: toneOf(call.outcome) },
-      svg("title", {}, `${call.tool}: ${call.outcome}, ${duration(call.seconds)}`),
-    ),
+function callRow({ id, time, tool, caller, run, source, outcome, seconds, reason }) {
+  const name = outcome === "refused" ? h("code", tool) : link(address("tools", tool), h("code", tool));
+  const inRun = run && h("a.aside", { href: address("runs", run), "aria-label": `In run ${run}` }, "run");
+  const onPhone = h("small.narrow", [moment(time), caller, source].filter(Boolean).join(" · "));
+  return h(
+    "tr",
+    { key: id },
+    h("td.wide.faint", moment(time)),
+    h("td", h("div", name, inRun), onPhone, reason && h("p.why", reason)),
+    h("td.wide", caller),
+    h("td.wide.faint", h("code", source ?? "–")),
+    h("td", pill(outcome)),
+    h("td.number", duration(seconds)),
   );
-  const label = `Latency of ${shown.length} calls in the last ${span} seconds`;
-  return svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label }, levels, ticks, dots);
+}
+
+export function briefCalls(state) {
+  const rows = table("calls", COLUMNS, state.calls.map(callRow));
+  const none = !state.calls.length && empty("No call has been made yet.");
+  return card("calls", "Live calls", link(address("calls"), "All calls"), plot(state.activity.points), rows, none);
+}
+
+export function callsView({ state, query: { q, outcome, before } }) {
+  const answer = live("calls", "calls", { q, outcome, before });
+  const body = loaded(answer, ({ calls, older }) => [
+    table("calls", COLUMNS, calls.map(callRow), answer.key),
+    !calls.length && empty(q || outcome ? "No call matches." : "No call has been made yet."),
+    olderAndNewer(older),
+  ]);
+  return [
+    h("div.filters", searchBox("q", "Find by tool, caller, source or reason"), choiceBox("outcome", "Outcome", OUTCOMES)),
+    card("calls", "Calls", h("small", "this process's last 1,000"), plot(state.activity.points), body),
+  ];
+}
+
+/** Each point is the seconds since a call ended, the seconds that it took, and whether it failed. */
+function plot(points) {
+  const span = WINDOWS.find((seconds) => points.every(([ago]) => ago <= seconds)) ?? WINDOWS.at(-1);
+  const power = ([, seconds]) => Math.log10(Math.max(seconds, 1e-5));
+  const low = Math.floor(Math.min(-3, ...points.map(power)));
+  const high = Math.ceil(Math.max(low + 2, ...points.map(power)));
+  const x = (ago) => `${(100 * (1 - ago / span)).toFixed(2)}%`;
+  const y = (exponent) => `${((100 * (high - exponent)) / (high - low)).toFixed(2)}%`;
+  const levels = Array.from({ length: high - low + 1 }, (_, index) => low + index).map((exponent) => [
+    h("line", { x1: 0, x2: "100%", y1: y(exponent), y2: y(exponent) }),
+    h("text", { x: -8, y: y(exponent), dy: 4, "text-anchor": "end" }, duration(10 ** exponent)),
+  ]);
+  const ticks = [[span, "start"], [span / 2, "middle"], [0, "end"]].map(([ago, anchor]) =>
+    h("text.tick", { x: x(ago), y: "100%", dy: 19, "text-anchor": anchor }, ago ? `${ago} s ago` : "now"),
+  );
+  const dots = points.map((point) => h(point[2] ? "circle.bad" : "circle", { cx: x(point[0]), cy: y(power(point)), r: 3 }));
+  const label = `How long each of ${points.length} calls took, over the last ${span} seconds, on a log scale`;
+  return h("div.plot", h("svg", { role: "img", "aria-label": label }, levels, ticks, dots));
 }

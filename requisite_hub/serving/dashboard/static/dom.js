@@ -1,78 +1,116 @@
-// Builds elements. A string always becomes a text node, and the page's policy refuses markup from strings.
+// Describes elements, and brings the page in line with a description by changing as little as it can.
+// A string always becomes a text node, and the page's policy refuses markup from strings.
 
 export const $ = (selector) => document.querySelector(selector);
 
-function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name.slice(2), value);
-    else if (name === "style") Object.assign(element.style, value);
-    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+const SVG = "http://www.w3.org/2000/svg";
+const isPresent = (child) => child != null && child !== false && child !== "";
+const flattened = (children) => [children].flat(Infinity).filter(isPresent);
+
+class Description {
+  constructor(name, attributes, children) {
+    [this.tag, ...this.classes] = name.split(".");
+    Object.assign(this, { name, attributes, children: flattened(children) });
   }
-  element.append(...present(children));
-  return element;
 }
 
-const present = (children) => [children].flat(Infinity).filter((child) => child != null && child !== false && child !== "");
-
-/** `h("p.faint", {title}, "text")`. The attributes may be left out. */
+/**
+ * Describes an element, as in `h("p.faint", {id}, "text")`. The attributes may be left out.
+ * `key` tells siblings apart. A child may also be a real node, such as a form, which is then left as it is.
+ */
 export function h(name, ...rest) {
-  const [tag, ...classes] = name.split(".");
-  const element = fill(document.createElement(tag), rest[0]?.constructor === Object ? rest.shift() : {}, rest);
-  element.classList.add(...classes);
+  return new Description(name, rest[0]?.constructor === Object ? rest.shift() : {}, rest);
+}
+
+/** Makes a real element. */
+export function build(description) {
+  const element = document.createElement(description.tag);
+  patchElement(element, description, null);
   return element;
 }
 
-export const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const keys = new WeakMap();
+const given = new WeakMap();
 
-export const put = (element, ...children) => element.replaceChildren(...present(children));
-
-const drawn = new WeakMap();
-
-/** Redraws only when the data changed, so that a selection or a click in progress survives an update. */
-export function draw(element, data, build) {
-  const mark = JSON.stringify(data);
-  if (drawn.get(element) === mark) return;
-  drawn.set(element, mark);
-  put(element, build());
+/**
+ * Makes these the children of `parent`. `inUse` has the elements that are `pointed` at and `focused`.
+ *
+ * A parent with `data-list` keeps a row that holds either, and marks it `gone` if it is no longer wanted. While a
+ * row is pointed at, no row moves: new ones go last in a "queue", and are held back in any other list.
+ */
+export function patch(parent, children, inUse = null) {
+  const before = new Map([...parent.childNodes].map((node) => [keys.get(node) ?? node, node]));
+  const counts = new Map();
+  let wanted = flattened(children).map((child) => {
+    if (child instanceof Node) return child;
+    const key = keyOf(child, counts);
+    const node = before.get(key) ?? create(child, parent);
+    keys.set(node, key);
+    if (child instanceof Description) patchElement(node, child, inUse);
+    else if (node.data !== String(child)) node.data = child;
+    return node;
+  });
+  if (parent.hasAttribute("data-list")) wanted = steadied(parent, wanted, inUse ?? {});
+  arrange(parent, wanted);
 }
 
-const TONES = {
-  good: ["ok", "ready", "done", "serving", "live"],
-  warn: ["starting", "waiting", "running", "pending", "denied", "limited", "reconnecting"],
-  plain: ["stopped", "standby", "cancelled"],
-};
-
-export const toneOf = (word) => Object.keys(TONES).find((tone) => TONES[tone].includes(word)) ?? "bad";
-export const state = (word) => h(`span.state.${toneOf(word)}`, String(word).replaceAll("_", " "));
-export const empty = (text) => h("p.empty", text);
-export const count = (number, thing) => `${number} ${thing}${number === 1 ? "" : "s"}`;
-
-export function duration(seconds) {
-  if (seconds == null) return "–";
-  if (seconds >= 5400) return `${(seconds / 3600).toFixed(1)} h`;
-  if (seconds >= 120) return `${Math.round(seconds / 60)} min`;
-  const [value, unit] = seconds < 0.9995 ? [seconds * 1000, "ms"] : [seconds, "s"];
-  return `${Number(value.toFixed(value < 1 ? 2 : value < 10 ? 1 : 0))} ${unit}`;
+function keyOf(child, counts) {
+  const kind = child instanceof Description ? `${child.name} ${child.attributes.key ?? ""}` : "text";
+  counts.set(kind, (counts.get(kind) ?? 0) + 1);
+  return `${counts.get(kind)} ${kind}`;
 }
 
-export const dollars = (usd) => (usd == null ? "–" : `$${usd.toFixed(usd < 1 ? 4 : 2)}`);
-
-const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
-const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
-export const clock = (time) => CLOCK.format(time * 1000);
-export const moment = (time) => (Date.now() / 1000 - time < 86400 ? clock(time) : DAY.format(time * 1000));
-
-/** JSON in which characters that hide or reorder text show as escapes. */
-export function pretty(value) {
-  const short = JSON.stringify(value, null, 1).replace(/\n */g, " ");
-  const escape = (text) => text.split("").map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join("");
-  return (short.length <= 90 ? short : JSON.stringify(value, null, 2)).replace(/[\p{Cf}\p{Zl}\p{Zp}]/gu, escape);
+function create(child, parent) {
+  if (!(child instanceof Description)) return document.createTextNode("");
+  if (child.tag === "svg" || parent.namespaceURI === SVG) return document.createElementNS(SVG, child.tag);
+  return document.createElement(child.tag);
 }
 
-let hiding;
-export function toast(text) {
-  Object.assign($("#toast"), { textContent: text, hidden: false });
-  clearTimeout(hiding);
-  hiding = setTimeout(() => ($("#toast").hidden = true), 6000);
+function patchElement(element, { classes, attributes, children }, inUse) {
+  const { key, ...now } = { ...attributes, class: [...classes, attributes.class].filter(Boolean).join(" ") || null };
+  const before = given.get(element) ?? {};
+  given.set(element, now);
+  patchAttributes(element, before, now);
+  patch(element, children, inUse);
+  // A select can take its value only once it has its options. What is being typed is never overwritten.
+  if ("value" in now && now.value !== before.value && element !== document.activeElement) element.value = now.value;
+}
+
+function patchAttributes(element, before, now) {
+  for (const name of new Set([...Object.keys(before), ...Object.keys(now)])) {
+    const value = now[name];
+    if (value === before[name] || name === "value") continue;
+    if (name.startsWith("on")) element[name] = value || null;
+    else if (name === "style") Object.assign(element.style, value);
+    else if (value == null || value === false) element.removeAttribute(name);
+    else element.setAttribute(name, value === true ? "" : value);
+  }
+}
+
+function steadied(list, wanted, { pointed, focused }) {
+  const present = [...list.children];
+  const stillWanted = new Set(wanted);
+  const isQueue = list.dataset.list === "queue";
+  const pointedAt = present.findIndex((row) => pointed && row.contains(pointed));
+  let rows = [...wanted];
+  if (pointedAt >= 0) {
+    const fixed = isQueue ? present.slice(0, pointedAt + 1) : present;
+    rows = isQueue ? [...new Set([...fixed, ...wanted])] : fixed;
+  }
+  const focusedAt = present.findIndex((row) => focused && row.contains(focused));
+  if (focusedAt >= 0 && !rows.includes(present[focusedAt])) rows.splice(focusedAt, 0, present[focusedAt]);
+  for (const row of rows) row.toggleAttribute("data-gone", !stillWanted.has(row));
+  list.toggleAttribute("data-held", pointedAt >= 0 && !isQueue && wanted.some((row, index) => row !== rows[index]));
+  return rows;
+}
+
+function arrange(parent, wanted) {
+  const staying = new Set(wanted);
+  for (const node of [...parent.childNodes]) if (!staying.has(node)) node.remove();
+  let next = parent.firstChild;
+  for (const node of wanted) {
+    // Moving a node would take the focus from it, so the others are moved around it.
+    if (node === next || (node.parentNode === parent && node.contains(document.activeElement))) next = node.nextSibling;
+    else parent.insertBefore(node, next);
+  }
 }

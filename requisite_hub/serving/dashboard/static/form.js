@@ -1,98 +1,151 @@
-// Turns a JSON Schema into controls. Each is `{element, read}`, and `read` gives undefined for "left out".
+// Turns a JSON Schema into controls. What was typed is either read as it stands, or refused with a message.
+// Each control is `{element, read}`. `read` gives undefined for one that was left blank.
 
 import { parse } from "./api.js";
-import { h } from "./dom.js";
+import { build, h } from "./dom.js";
+import { isObject, simplified } from "./schema.js";
 
 const DEEPEST = 5; // A schema may refer to itself.
-const isObject = (value) => value?.constructor === Object;
+const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$/;
 const shown = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+let made = 0;
 
-/** Follows local references, and takes "this or null" as "this". */
-function simplified(schema, root) {
-  for (let turns = 0; isObject(schema) && turns < 20; turns++) {
-    const { $ref, anyOf, oneOf, allOf, ...rest } = schema;
-    const choices = [anyOf ?? oneOf ?? allOf ?? []].flat().filter((choice) => choice?.type !== "null");
-    if (typeof $ref === "string" && $ref.startsWith("#")) {
-      const steps = $ref.split("/").slice(1).map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
-      schema = { ...steps.reduce((found, step) => found?.[step], root), ...rest };
-    } else if (choices.length === 1) schema = { ...choices[0], ...rest };
-    else if (choices.length && choices.every((choice) => isObject(choice) && "const" in choice))
-      return { ...rest, enum: choices.map((choice) => choice.const) };
-    else {
-      const types = [schema.type].flat().filter((type) => type !== "null");
-      return { ...schema, type: types.length === 1 ? types[0] : undefined };
-    }
+/** Names the control to go to. */
+export class FormFault extends Error {
+  constructor(message, element) {
+    super(message);
+    this.element = element;
   }
-  return {};
 }
 
-export function form(schema) {
-  const { element, read } = fields(simplified(schema, schema), schema, 0, true);
-  return { rows: [...element.children], read };
+/** `read({draft: true})` does not mind a required field that is blank. */
+export function form(schema, value = {}) {
+  const { element, read } = fields(simplified(schema, schema), { root: schema, depth: 0 }, value);
+  return { element, isEmpty: !element.children.length, read: (options = {}) => read({ ...options, required: true }) };
 }
 
-function control(schema, root, name, depth, required) {
-  const placeholder = schema.default == null ? null : shown(schema.default);
-  const options = Array.isArray(schema.enum) ? schema.enum : "const" in schema ? [schema.const] : null;
-  if (options || schema.type === "boolean") return choice(options ?? [true, false], name, placeholder);
-  if (schema.type === "string") {
-    const element = h("textarea", { rows: 1, "aria-label": name, placeholder });
-    return { element, read: () => element.value || (required ? "" : undefined) };
-  }
-  if (schema.type === "integer" || schema.type === "number") {
-    const step = schema.type === "integer" ? 1 : "any";
-    const element = h("input", { type: "number", step, "aria-label": name, placeholder });
-    const read = () => (/^-?[1-9]\d*$/.test(element.value) ? parse(element.value) : element.valueAsNumber);
-    return { element, read: () => (element.value === "" ? undefined : read()) };
-  }
-  if (depth < DEEPEST && isObject(schema.properties) && Object.keys(schema.properties).length)
-    return fields(schema, root, depth, required);
-  if (depth < DEEPEST && schema.type === "array" && isObject(schema.items) && !schema.prefixItems)
-    return list(simplified(schema.items, root), root, name, depth, required);
-  const element = h("textarea.json", { rows: 1, "aria-label": name, placeholder: placeholder ?? "JSON" });
-  return { element, read: () => (element.value.trim() ? json(element.value, name) : undefined) };
+/** Shows why a form was not sent, and goes to the field. */
+export function report(error, fault) {
+  fault.textContent = error.message;
+  error.element?.focus();
 }
 
-export function json(text, name) {
+export function json(element, label) {
   try {
-    return parse(text);
+    return parse(element.value);
   } catch {
-    throw new Error(`${name} must be JSON. Put text in double quotes.`);
+    throw new FormFault(`${label} must be JSON. Put text in double quotes.`, element);
   }
 }
 
-function choice(values, name, usual) {
-  const options = values.map((value) => h("option", shown(value)));
-  const element = h("select", { "aria-label": name }, h("option", usual ? `(default: ${usual})` : ""), options);
+/** Enter sends the form, as it does from any other field. Shift and Enter begins a new line. */
+function sendOnEnter(event) {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  event.target.form?.requestSubmit();
+}
+
+function control(schema, place, value) {
+  const attributes = { ...place.attributes, placeholder: schema.default == null ? null : shown(schema.default) };
+  const options = Array.isArray(schema.enum) ? schema.enum : "const" in schema ? [schema.const] : null;
+  if (options) return choice(options, schema.enumNames, attributes, value);
+  if (schema.type === "boolean") return choice([true, false], ["yes", "no"], attributes, value);
+  if (schema.type === "string") {
+    const element = build(h("textarea", { ...attributes, rows: 1, onkeydown: sendOnEnter }));
+    element.value = typeof value === "string" ? value : "";
+    return { element, read: () => element.value || undefined };
+  }
+  if (schema.type === "integer" || schema.type === "number") return numeric(schema, place.label, attributes, value);
+  if (place.depth < DEEPEST && schema.type === "array" && isObject(schema.items)) return list(schema, place, value);
+  if (place.depth < DEEPEST && Object.keys(schema.properties ?? {}).length) return fields(schema, place, value);
+  const placeholder = attributes.placeholder ?? "JSON";
+  const element = build(h("textarea.json", { ...attributes, placeholder, rows: 1, spellcheck: "false", onkeydown: sendOnEnter }));
+  element.value = value === undefined ? "" : JSON.stringify(value);
+  return { element, read: () => (element.value.trim() ? json(element, place.label) : undefined) };
+}
+
+/** It is a text box, since a number box reads whatever it cannot parse as blank. */
+function numeric(schema, label, attributes, value) {
+  const element = build(h("input", { ...attributes, autocomplete: "off" }));
+  element.value = value === undefined ? "" : JSON.stringify(value);
+  function read() {
+    const text = element.value.trim();
+    if (!text) return undefined;
+    if (schema.type === "integer" && !/^-?(0|[1-9]\d*)$/.test(text))
+      throw new FormFault(`${label} must be a whole number, such as 12, and “${text}” is not.`, element);
+    if (!NUMBER.test(text)) throw new FormFault(`${label} must be a number, such as 2.5, and “${text}” is not.`, element);
+    return parse(text);
+  }
+  return { element, read };
+}
+
+function choice(values, names, { placeholder, ...attributes }, value) {
+  const options = values.map((one, index) => h("option", typeof names?.[index] === "string" ? names[index] : shown(one)));
+  const blank = h("option", placeholder ? `(default: ${placeholder})` : "");
+  const element = build(h("select", attributes, blank, options));
+  element.selectedIndex = values.findIndex((one) => JSON.stringify(one) === JSON.stringify(value)) + 1;
   return { element, read: () => values[element.selectedIndex - 1] };
 }
 
-function fields(schema, root, depth, required) {
+function fields(schema, place, value) {
   const members = Object.entries(isObject(schema.properties) ? schema.properties : {}).map(([name, written]) => {
-    const member = simplified(written, root), needed = [schema.required].flat().includes(name);
-    const { element, read } = control(member, root, name, depth + 1, needed && required);
-    const note = [member.type, needed && "required"].filter((word) => typeof word === "string").join(", ");
-    const about = typeof member.description === "string" && h("small", member.description);
-    return { name, read, row: h("div.field", h("span", name, " ", h("small", note)), element, about) };
+    const isRequired = [schema.required].flat().includes(name);
+    return field(name, simplified(written, place.root), isRequired, place, isObject(value) && Object.hasOwn(value, name) ? value[name] : undefined);
   });
-  const read = () => {
-    const given = members.map(({ name, read }) => [name, read()]).filter(([, value]) => value !== undefined);
-    return given.length || required ? Object.fromEntries(given) : undefined;
-  };
-  return { element: h("div.fields", members.map(({ row }) => row)), read };
+  function read({ draft, required }) {
+    const isUsed = required || members.some((member) => member.read({ draft: true }) !== undefined);
+    if (!isUsed) return undefined;
+    const values = members.map((member) => [member.name, draft ? member.read({ draft }) : member.readChecked()]);
+    return Object.fromEntries(values.filter(([, one]) => one !== undefined));
+  }
+  const group = place.depth ? { role: "group", "aria-label": place.label } : {};
+  return { element: build(h("div.fields", group, members.map((member) => member.row))), read };
 }
 
-function list(items, root, name, depth, required) {
+function field(name, schema, isRequired, { root, depth }, value) {
+  const id = `field-${++made}`;
+  const label = typeof schema.title === "string" && schema.title.trim() ? schema.title : name;
+  const about = typeof schema.description === "string" && h("small.about", { id: `${id}-about` }, schema.description);
+  const attributes = { id, "aria-required": isRequired && "true", "aria-describedby": about && `${id}-about` };
+  const { element, read } = control(schema, { root, depth: depth + 1, label, attributes }, value);
+  function readChecked() {
+    const given = read({ required: isRequired });
+    if (!isRequired || (given !== undefined && !(schema.type === "string" && !given.trim?.()))) return given;
+    if (given === undefined && schema.default != null) return schema.default;
+    throw new FormFault(`${label} is required. Fill it in.`, element);
+  }
+  const isRenamed = label.toLowerCase().replaceAll(" ", "_") !== name.toLowerCase();
+  const note = [isRenamed && name, schema.type, isRequired && "required"].filter((word) => typeof word === "string");
+  const caption = element.id ? h("label", { for: id }, label) : h("b", label);
+  return { name, read, readChecked, row: h("div.field", h("div", caption, " ", h("small", note.join(" · "))), element, about) };
+}
+
+function list(schema, { root, depth, label }, value) {
+  const items = simplified(schema.items, root);
   const entries = new Set();
-  const add = () => {
-    const entry = control(items, root, `${name} item`, depth + 1, true);
-    const remove = () => (entries.delete(entry), row.remove());
-    const row = h("div.entry", entry.element, h("button.small", { type: "button", onclick: remove }, "Remove"));
+  function add(one) {
+    const place = { root, depth: depth + 1, label: `${label} item`, attributes: { "aria-label": `${label} item` } };
+    const entry = control(items, place, one);
+    function remove() {
+      entries.delete(entry);
+      row.remove();
+      adding.focus();
+    }
+    const row = build(h("div.entry", entry.element, h("button.small", { type: "button", onclick: remove }, "Remove")));
     entries.add(entry);
-    button.before(row);
-    row.querySelector("input, select, textarea")?.focus();
-  };
-  const button = h("button.small", { type: "button", onclick: add, "aria-label": `Add to ${name}` }, "Add");
-  const values = () => [...entries].map(({ read }) => read()).filter((value) => value !== undefined);
-  return { element: h("div.fields", button), read: () => (entries.size || required ? values() : undefined) };
+    adding.before(row);
+    return row;
+  }
+  function read({ draft, required }) {
+    if (!entries.size) return required || (Array.isArray(value) && !value.length) ? [] : undefined;
+    const values = [...entries].map((entry) => entry.read({ draft, required: true }));
+    const blank = [...entries][values.indexOf(undefined)];
+    if (blank && !draft) throw new FormFault(`${label} has a blank item. Fill it in, or remove it.`, blank.element);
+    return values.filter((one) => one !== undefined);
+  }
+  const onclick = () => add().querySelector("input, select, textarea")?.focus();
+  const adding = build(h("button.small", { type: "button", onclick, "aria-label": `Add to ${label}` }, "Add"));
+  const element = build(h("div.fields", { role: "group", "aria-label": label }, adding));
+  if (Array.isArray(value)) value.forEach(add);
+  return { element, read };
 }

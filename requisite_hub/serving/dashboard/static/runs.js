@@ -1,71 +1,60 @@
-// Runs, each of which opens into a timeline of its steps.
+// The list of runs, and the schedules that start some of them.
 
-import { decide, get } from "./api.js";
-import { $, dollars, draw, duration, empty, h, moment, state } from "./dom.js";
+import { live } from "./data.js";
+import { h } from "./dom.js";
+import { cost, duration, fullTime, moment, number } from "./format.js";
+import { card, choiceBox, empty, link, loaded, olderAndNewer, pill, searchBox, table } from "./parts.js";
+import { address } from "./route.js";
 
-const MOST_STEPS = 500;
-let runs = [], detail = null;
-let picked; // A run's id, null for none, or undefined to follow the newest.
+const STATUSES = ["running", "waiting", "done", "failed", "cancelled"];
+const COLUMNS = [["Started", "time wide"], ["Run"], ["Caller", "caller wide"], ["Status", "status"], ["Took", "number wide"], ["Tokens", "number wide"], ["Cost", "number"]];
+const NONE = "No agent or workflow has run yet.";
 
-const opened = () => (picked === undefined ? runs[0] : runs.find((run) => run.id === picked));
+export const statusOf = (run) => pill(run.status === "running" && run.queued ? "queued" : run.status);
+export const lengthOf = (run, now) => duration(Math.max((run.ended ?? now) - run.started, 0));
 
-export async function showRuns(hub) {
-  runs = hub.runs;
-  await refresh();
-}
-
-async function refresh() {
-  const run = opened();
-  if (run && (detail?.id !== run.id || !detail.ended))
-    detail = await get("run", { id: run.id }).catch((error) => ({ id: run.id, steps: [], error: error.message }));
-  const body = $("#runs .body"), focused = body.contains(document.activeElement) && document.activeElement.dataset.run;
-  draw(body, [runs, detail, opened()?.id], () => (runs.length ? runs.map(row) : empty("No agent or workflow has run yet.")));
-  if (focused) [...body.querySelectorAll("[data-run]")].find((one) => one.dataset.run === focused)?.focus({ preventScroll: true });
-}
-
-function row(run) {
-  const open = run === opened();
-  function onclick() {
-    picked = open ? null : run.id;
-    refresh();
-  }
+function runRow(run, now) {
+  const name = link(address("runs", run.id), h("b", run.name), " ", h("code.faint", run.id.slice(0, 8)));
   return h(
-    "div.item.run",
+    "tr",
+    { key: run.id },
+    h("td.wide.faint", moment(run.started)),
+    h("td", h("div", name, run.scheduled && h("span.tag", "scheduled")), h("small.narrow", `${moment(run.started)} · ${run.caller}`)),
+    h("td.wide", run.caller),
+    h("td", statusOf(run)),
+    h("td.number.wide", lengthOf(run, now)),
+    h("td.number.wide", number(run.tokens)),
+    h("td.number", cost(run)),
+  );
+}
+
+export function briefRuns(state, answer) {
+  const body = loaded(answer, ({ runs }) => [
+    table("runs", COLUMNS, runs.filter((run, index) => index < 5 || !run.ended).map((run) => runRow(run, state.now))),
+    !runs.length && empty(NONE),
+  ]);
+  return card("runs", "Runs", link(address("runs"), "All runs"), body);
+}
+
+export function runsView({ state, query: { status, name, caller, before } }) {
+  const answer = live("runs", "runs", { status, name, caller, before });
+  const body = loaded(answer, ({ runs, older }) => [
+    table("runs", COLUMNS, runs.map((run) => runRow(run, state.now)), answer.key),
+    !runs.length && empty(status || name || caller ? "No run matches. A name or a caller must be given in full." : NONE),
+    olderAndNewer(older),
+  ]);
+  const filters = [searchBox("name", "Agent or workflow"), state.oversees && searchBox("caller", "Caller"), choiceBox("status", "Status", STATUSES)];
+  return [h("div.filters", filters), card("runs", "Runs", h("small", "tokens and cost so far"), body), schedules()];
+}
+
+function schedules() {
+  const all = live("schedules", "schedules", {}, { every: 3 }).value?.schedules ?? [];
+  const row = ({ name, cron, timezone, caller, next, last_run }) =>
     h(
-      "button.line",
-      { onclick, "aria-expanded": String(open), "data-run": run.id, title: `Run ${run.id}` },
-      h("span.grow", h("span.name", run.name), h("span.faint", `  ${run.caller} · ${moment(run.started)}`)),
-      state(run.status),
-      h("span.number.wide", duration(run.ended && run.ended - run.started)),
-      h("span.number", dollars(run.cost_usd)),
-    ),
-    open && detail?.id === run.id && timeline(detail),
-  );
-}
-
-function timeline(run) {
-  const steps = run.steps.slice(0, MOST_STEPS);
-  const start = Math.min(run.started ?? Infinity, ...steps.map((step) => step.started));
-  const length = Math.max(run.ended ?? 0, ...steps.map((step) => step.started + step.seconds)) - start || 1;
-  const share = (seconds) => `${(100 * seconds) / length}%`;
-  function bar({ kind, name, source, started, seconds, usage, cost_usd, error }) {
-    const tokens = usage && `${usage.input_tokens} tokens in, ${usage.output_tokens} out`;
-    return h(
-      "div.line",
-      { title: [name, source !== name && source, tokens, error].filter(Boolean).join(" · ") },
-      h("span.label", h("small", kind), h("code", name)),
-      h("span.track.grow", h("i", { class: error ? "failed" : kind, style: { left: share(started - start), width: share(seconds) } })),
-      h("span.number.wide", duration(seconds)),
-      h("span.number", cost_usd == null ? "" : dollars(cost_usd)),
+      "li.item",
+      { key: name },
+      h("div.line", h("h3.grow", name), last_run && link(address("runs", last_run), "Last run")),
+      h("p.why", h("code", cron), ` in ${timezone}, as ${caller}. Next at ${fullTime(next)}.`),
     );
-  }
-  const cancel = h("div.actions", h("button.small", { onclick: () => decide("run", run.id, "cancel") }, "Cancel the run"));
-  return h(
-    "div.timeline",
-    steps.map(bar),
-    run.steps.length > MOST_STEPS && h("small", `and ${run.steps.length - MOST_STEPS} more steps`),
-    !steps.length && !run.error && h("small", "No step has ended."),
-    run.error && h("p.fault", String(run.error)),
-    run.started && !run.ended && cancel,
-  );
+  return all.length > 0 && card("schedules", "Schedules", null, h("ul.rows", { "data-list": true }, all.map(row)));
 }

@@ -1,88 +1,104 @@
-// "Try a tool".
+// Trying one tool: its form, the call, the approval that the call may wait for, and the result.
 
-import { get, post, unlock } from "./api.js";
-import { $, duration, h, pretty, put, state } from "./dom.js";
-import { form, json } from "./form.js";
+import { post } from "./api.js";
+import { cardsOf } from "./approvals.js";
+import { redraw } from "./data.js";
+import { unlock } from "./dialogs.js";
+import { build, h } from "./dom.js";
+import { FormFault, form, json, report } from "./form.js";
+import { resultOf } from "./result.js";
+import { isObject, same } from "./schema.js";
 
-const GROUPS = { read_only: "Read only", mutating: "May change things", dangerous: "Dangerous" };
-const PICTURE = /^image\/(png|jpeg|gif|webp)$/;
-const LONGEST = 200_000; // characters of one block
-let tools = new Map(), version = null, chosen = null, fields = null, calling = null;
+const CANNOT_SHOW = "The form cannot show all of this JSON as it stands, so it stays as JSON. You can call with it.";
 
-export async function showTools(hub) {
-  if (hub.tools === version) return;
-  tools = new Map((await get("tools")).tools.map((tool) => [tool.name, tool]));
-  version = hub.tools;
-  const groups = Object.entries(GROUPS).map(([permission, label]) => {
-    const members = [...tools.values()].filter((tool) => tool.permission === permission);
-    return members.length > 0 && h("optgroup", { label }, members.map(({ name }) => h("option", { value: name }, name)));
-  });
-  put($("#tool"), groups);
-  if (tools.has(chosen?.name)) $("#tool").value = chosen.name;
-  if (JSON.stringify(tools.get($("#tool").value)) !== JSON.stringify(chosen)) choose();
-}
+export class Trial {
+  constructor(tool) {
+    this.tool = tool;
+    this.fields = form(tool.inputSchema ?? {});
+    this.fault = build(h("p.fault", { role: "alert" }));
+    const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && this.call(event);
+    this.raw = build(h("textarea.json", { rows: 6, "aria-label": "Arguments as JSON", spellcheck: "false", onkeydown: (event) => void onkeydown(event) }));
+    this.asJson = build(h("input", { type: "checkbox", onchange: () => this.switchEditor() }));
+    this.calling = null;
+    this.result = null;
+    this.waitingNow = [];
+    this.waitedBefore = null;
+  }
 
-function choose() {
-  calling?.abort();
-  chosen = tools.get($("#tool").value);
-  fields = form(chosen?.inputSchema ?? {});
-  $("#about").textContent = chosen ? (chosen.description ?? "") : "Your profile allows no tools.";
-  $("#call").disabled = !chosen;
-  $("#as-json").checked = false;
-  put($("#fields"), fields.rows);
-  put($("#result"));
-  switchEditor();
-}
+  /** What was typed is kept. If the form has no place for it any more, it is kept as JSON. */
+  redefine(tool) {
+    const isSameForm = same(tool.inputSchema, this.tool.inputSchema);
+    this.tool = tool;
+    if (isSameForm || this.asJson.checked) return;
+    this.fault.textContent = "The tool's arguments have changed. Tick and untick “Edit as JSON” for the new form.";
+  }
 
-function switchEditor() {
-  const raw = $("#as-json").checked;
-  $("#raw").hidden = !raw;
-  $("#fields").hidden = raw;
-  try {
-    $("#raw").value = JSON.stringify(fields.read(), null, 2);
-  } catch {
-    $("#raw").value = "{}";
+  readJson() {
+    const value = json(this.raw, "The arguments");
+    if (!isObject(value)) throw new FormFault("The arguments must be a JSON object, such as {}.", this.raw);
+    return value;
+  }
+
+  switchEditor() {
+    this.fault.textContent = "";
+    try {
+      if (this.asJson.checked) this.raw.value = JSON.stringify(this.fields.read({ draft: true }), null, 2);
+      else this.fields = this.formOfJson();
+    } catch (error) {
+      this.asJson.checked = !this.asJson.checked;
+      report(error instanceof FormFault ? error : new Error(CANNOT_SHOW), this.fault);
+    }
+    redraw();
+  }
+
+  formOfJson() {
+    const value = this.readJson();
+    const fields = form(this.tool.inputSchema ?? {}, value);
+    if (!same(fields.read({ draft: true }), value)) throw new FormFault(CANNOT_SHOW, this.raw);
+    return fields;
+  }
+
+  async call(event) {
+    event.preventDefault();
+    if (this.calling) return;
+    this.fault.textContent = "";
+    let given;
+    try {
+      given = this.asJson.checked ? this.readJson() : this.fields.read();
+    } catch (error) {
+      return report(error, this.fault);
+    }
+    if (this.tool.permission !== "read_only" && !(await unlock())) return;
+    const calling = (this.calling = new AbortController());
+    this.waitedBefore = new Set(this.waitingNow.map(({ key }) => key));
+    this.result = null;
+    redraw();
+    try {
+      this.result = resultOf(await post("call", { name: this.tool.name, arguments: given }, { signal: calling.signal }));
+    } catch (error) {
+      const lost = calling.signal.aborted ? "Cancelled." : "The hub did not answer.";
+      this.result = h("p.fault", error.status ? error.message : `${lost} The call may have taken effect.`);
+    }
+    this.calling = null;
+    redraw();
+  }
+
+  draw({ state, waiting }) {
+    this.waitingNow = waiting;
+    const isOurs = ({ key, caller }) => this.waitedBefore && caller === state.caller && !this.waitedBefore.has(key);
+    const asked = waiting.filter(isOurs);
+    const actions = [
+      h("label.check", this.asJson, "Edit as JSON"),
+      h("span", { "data-list": "queue" }, this.calling && h("button", { type: "button", onclick: () => this.calling?.abort() }, "Cancel")),
+      h("button.primary", "Call"),
+    ];
+    const editor = this.asJson.checked ? this.raw : this.fields.isEmpty ? h("small", "It names no arguments.") : this.fields.element;
+    const isPending = state.calls.some((call) => call.tool === this.tool.name && call.caller === state.caller && call.outcome === "pending");
+    const progress = asked.length ? "It waits for your answer, above." : isPending ? "It waits for someone's answer." : "Calling…";
+    return [
+      h("form.padded", { onsubmit: (event) => void this.call(event) }, editor, h("div.actions", actions), this.fault),
+      cardsOf(asked),
+      h("div.padded", { id: "result", "aria-live": "polite" }, this.calling ? h("small", progress) : this.result),
+    ];
   }
 }
-
-const text = (words) => h("pre", words.length > LONGEST ? `${words.slice(0, LONGEST)}\n… ${words.length} characters in all` : words);
-
-function block(content) {
-  if (content?.type === "text") return text(String(content.text));
-  if (content?.type === "image" && PICTURE.test(content.mimeType))
-    return h("img", { src: `data:${content.mimeType};base64,${content.data}`, alt: "An image from the tool" });
-  return text(pretty(content));
-}
-
-function outcome({ result, source, seconds }) {
-  const blocks = Array.isArray(result.content) ? result.content : [], structured = result.structuredContent;
-  return [
-    h("div.line", state(result.isError ? "error" : "ok"), h("code.grow.faint", String(source ?? "")), h("small", duration(seconds))),
-    blocks.map(block),
-    structured != null && h("details", { open: !blocks.length }, h("summary", "Structured result"), text(pretty(structured))),
-  ];
-}
-
-async function call(event) {
-  event.preventDefault();
-  const mine = new AbortController();
-  try {
-    const asked = { name: chosen.name, arguments: $("#as-json").checked ? json($("#raw").value, "This") : fields.read() };
-    if (chosen.permission !== "read_only" && !(await unlock())) return;
-    calling = mine;
-    $("#call").disabled = true;
-    $("#stop").hidden = false;
-    put($("#result"), h("small", "Calling…"));
-    put($("#result"), outcome(await post("call", asked, { signal: mine.signal })));
-  } catch (error) {
-    put($("#result"), h("p.fault", mine.signal.aborted ? "Cancelled. The call may have taken effect." : error.message));
-  } finally {
-    $("#stop").hidden = true;
-    $("#call").disabled = !chosen;
-  }
-}
-
-$("#tool").onchange = choose;
-$("#as-json").onchange = switchEditor;
-$("#stop").onclick = () => calling?.abort();
-$("#trial form").onsubmit = call;
