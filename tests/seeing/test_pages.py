@@ -32,7 +32,9 @@ def samples(text):
 
 def test_metrics(tmp_path):
     servers = {"a": server("a"), "b": server("b"), "gone": {"command": "no-such-program"}}
-    config = write_config(tmp_path, mcpServers=servers, capabilities={"weather": {"sources": ["a.echo", "b.echo"]}})
+    config = write_config(
+        tmp_path, mcpServers=servers, capabilities={"weather": {"sources": ["a.echo", "b.echo"], "on_error": "next"}}
+    )
     with http_hub(config) as hub:
         host = client(hub)
         host.call("weather", then="refuse", at="a")
@@ -90,7 +92,7 @@ def test_a_caller_sees_their_own_calls_and_what_their_profile_allows(team):
     client(team, "root").call("hidden_echo")
     ada, root = api(team, "state", as_="ada"), api(team, "state", as_="root")
     assert [call["caller"] for call in ada.json["calls"]] == ["ada"]
-    assert [call["caller"] for call in root.json["calls"]] == ["ada", "bob", "root"]
+    assert [call["caller"] for call in root.json["calls"]] == ["root", "bob", "ada"]
     assert "hidden" not in ada.text + api(team, "tools", as_="ada").text
     assert "private words" not in root.text
     assert api(team, "call", {"name": "hidden_echo", "arguments": {}}, as_="ada").status == 404

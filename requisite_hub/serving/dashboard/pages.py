@@ -74,14 +74,17 @@ class Pages:
     async def _readiness(self, request: Request) -> Response:
         if self._draining.is_set():
             raise TurnedAway(503, "The hub is stopping.")
-        if not (outages := await self._hub.outages()):
+        outages = await self._hub.outages()
+        if not outages and (problem := self._hub.environment.problems.get("runs")):
+            outages = [problem]
+        if not outages:
             return site.json_response({"status": "ok"})
         try:
             oversees = (await self._admit(request)).oversees
         except TurnedAway:
             oversees = False
         why = redact(" ".join(outages)) if oversees else "The hub's log has the details."
-        raise TurnedAway(503, f"A store that the hub needs does not answer. {why}")
+        raise TurnedAway(503, f"The store is away. {why}")
 
     async def _metrics(self, request: Request) -> Response:
         try:

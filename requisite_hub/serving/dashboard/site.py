@@ -100,7 +100,7 @@ async def pace(request: Request, stopping: asyncio.Event) -> None:
 async def while_visitor_stays(request: Request, work: Coroutine[Any, Any, T]) -> T:
     """Cancels the work if the browser gives up. The request's body must have been read."""
     working = asyncio.ensure_future(work)
-    leaving: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+    leaving = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
     finally:
