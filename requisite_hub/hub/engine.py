@@ -125,7 +125,7 @@ class HubEngine:
             telemetry=self.telemetry,
             calls=self.calls,
         )
-        self.status_file = StatusFile(self.status, environment, self.pool)
+        self.status_file = StatusFile(self.status, environment, self.pool, open_dashboard=self.dashboard.open_for_owner)
         self.configure(config)
 
     def _wire_serving(self) -> ToolMethods:
