@@ -7,7 +7,7 @@ from pathlib import Path
 
 from requisite_hub.cli.installing.rules import claude_code, gemini, other_hosts
 from requisite_hub.cli.installing.rules.files import RuleFiles
-from requisite_hub.cli.installing.rules.model import Rule, RuleList, is_pattern
+from requisite_hub.cli.installing.rules.model import Rule, RuleList, as_given, is_pattern
 from requisite_hub.config import hosts
 from requisite_hub.config.host_rules import plain_name
 from requisite_hub.namespace import names
@@ -67,7 +67,8 @@ def carry(rules: RuleList, move: Move, hub: str, published: Collection[str]) -> 
         def matches(server: str, tool: str) -> bool:
             return server == hub and fnmatchcase(tool, tools)
 
-        rules.rules.append(replace(rule, matches=matches, tools_of=lambda server: None))
+        exact = None if is_pattern(tools) else as_given
+        rules.append(replace(rule, matches=matches, tools_of=lambda _: None, exact=exact, name=as_given(hub, tools)))
 
     for rule in list(rules.rules):
         tools = rule.tools_of(move.old)
@@ -86,7 +87,7 @@ def carry(rules: RuleList, move: Move, hub: str, published: Collection[str]) -> 
             raise Inexact(rule, rules)
     for old, new in move.tools.items():
         for rule in rules.deciding(move.old, old):
-            if rule.add and (rule.effect, rule.terms) not in rules.verdict(hub, new):
+            if rule.add and not rules.says(rule, hub, new):
                 add(rule, new)
 
 
@@ -109,10 +110,10 @@ def prove(before: Sequence[RuleList], after: Sequence[RuleList], move: Move, hub
         nothing = RuleList(*key)
         was, now = old_lists.get(key, nothing), new_lists.get(key, nothing)
         for old, new in move.tools.items():
-            old_verdict, new_verdict = was.verdict(move.old, old), now.verdict(hub, new)
-            for rule in was.deciding(move.old, old):
-                if (rule.effect, rule.terms) not in new_verdict:
+            old_rules, new_rules = was.deciding(move.old, old), now.deciding(hub, new)
+            for rule in old_rules:
+                if rule.verdict not in (other.verdict for other in new_rules):
                     raise Inexact(rule, was, f"covers {old}, and would not cover it as {new} behind the hub")
-            for rule in now.deciding(hub, new):
-                if (rule.effect, rule.terms) not in old_verdict:
+            for rule in new_rules:
+                if rule.verdict not in (other.verdict for other in old_rules):
                     raise Inexact(rule, now, f"does not cover {old}, and would cover it as {new} behind the hub")

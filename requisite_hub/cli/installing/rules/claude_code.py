@@ -4,8 +4,9 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from requisite_hub.cli.installing.rules import front_matter
@@ -27,6 +28,7 @@ _LISTS: dict[str, Effect] = {
 }
 
 
+@lru_cache(maxsize=10_000)
 def full_name(server: str, tool: str) -> str:
     """A pattern keeps its stars."""
     return f"mcp__{plain_name(server)}__{'*'.join(map(plain_name, tool.split('*')))}"
@@ -74,7 +76,7 @@ def _settings(files: RuleFiles, path: Path, folder: Path | None, *, editable: bo
         add = partial(files.append, path, where) if editable else None
         rules = [
             _rule(written, effect, add, takes_patterns=True, everywhere=folder is None)
-            for written in texts(document.get(*where))
+            for written in filter(_is_about_servers, texts(document.get(*where)))
         ]
         yield RuleList(path, effect, rules, folder)
     yield from hook_lists(files, path, document.get("hooks"), NAMING, folder)
@@ -86,7 +88,7 @@ def _definitions(files: RuleFiles, root: Path, folder: Path | None, *, editable:
     for path in markdown_files(root, ("agents", "skills", "commands")):
         for key, effect in _LISTS.items():
             rules = []
-            for written in front_matter.names_under(files, path, key):
+            for written in filter(_is_about_servers, front_matter.names_under(files, path, key)):
                 # In these lists, only a whole server is known to work as a pattern.
                 is_plain = not is_pattern(written.removesuffix("__*"))
                 add = partial(front_matter.add_name, files, path, key, written) if editable and is_plain else None
@@ -100,6 +102,10 @@ def _definitions(files: RuleFiles, root: Path, folder: Path | None, *, editable:
                 yield from hook_lists(files, path, yaml_text.load(path, hooks[0])["hooks"], NAMING, folder)
             except ConfigError:
                 yield files.naming(path, "a hook", hooks[1], lambda server: "mcp__", folder)
+
+
+def _is_about_servers(written: str) -> bool:
+    return written.startswith(("mcp", "*"))
 
 
 def _as_word(server: str) -> str:
@@ -124,4 +130,6 @@ def _rule(
         write(full_name(server, tool))
 
     title = f"the {effect} rule {written}" if takes_patterns else f"the entry {written}"
-    return Rule(effect, title, matches, tools_of, add if write else None, takes_patterns, everywhere=everywhere)
+    rule = Rule(effect, title, matches, tools_of, add if write else None, takes_patterns, everywhere=everywhere)
+    is_one_tool = re.fullmatch(r"mcp__[\w-]+__[\w-]+", written) and written.count("__") == 2
+    return replace(rule, exact=full_name, name=written) if is_one_tool else rule

@@ -31,11 +31,24 @@ class Rule:
     """Whatever else it says, such as a priority or a condition."""
     everywhere: bool = False
     """Whether it holds in every folder, for every agent and for all arguments."""
+    exact: Callable[[str, str], str] | None = None
+    """For a rule whose `name` is one tool's whole name, how the host spells such names. It is then found at once."""
+    name: str = ""
+
+    @property
+    def verdict(self) -> tuple[Effect, str]:
+        """What it says, apart from the tools that it says it about."""
+        return self.effect, self.terms
 
     @property
     def restricts(self) -> bool:
         """Whether a tool that it missed would be freer for it."""
         return self.effect not in ("allow", "list")
+
+
+def as_given(server: str, tool: str) -> str:
+    """Returns `Rule.name` for a rule that names a tool as its server does."""
+    return f"{server}\n{tool}"
 
 
 def matcher(tools_of: Callable[[str], str | None]) -> Callable[[str, str], bool]:
@@ -60,14 +73,32 @@ class RuleList:
     """The one project that it holds in."""
     last_wins: bool = False
 
+    def __post_init__(self) -> None:
+        # People collect hundreds of rules for single tools, in as many projects.
+        self._by_name: dict[Callable[[str, str], str], dict[str, list[int]]] = {}
+        self._others: list[int] = []
+        given, self.rules = self.rules, []
+        for rule in given:
+            self.append(rule)
+
+    def append(self, rule: Rule) -> None:
+        if rule.exact:
+            self._by_name.setdefault(rule.exact, {}).setdefault(rule.name, []).append(len(self.rules))
+        else:
+            self._others.append(len(self.rules))
+        self.rules.append(rule)
+
     def deciding(self, server: str, tool: str) -> list[Rule]:
         """Returns the rules that decide about a tool."""
-        matching = [rule for rule in self.rules if rule.matches(server, tool)]
+        found = [index for index in self._others if self.rules[index].matches(server, tool)]
+        for spell, by_name in self._by_name.items():
+            found += by_name.get(spell(server, tool), ())
+        matching = [self.rules[index] for index in sorted(found)]
         return matching[-1:] if self.last_wins else matching
 
-    def verdict(self, server: str, tool: str) -> frozenset[tuple[Effect, str]]:
-        """Returns something that is equal for two tools which this list treats alike."""
-        return frozenset((rule.effect, rule.terms) for rule in self.deciding(server, tool))
+    def says(self, rule: Rule, server: str, tool: str) -> bool:
+        """Returns whether the list says about a tool what this rule says about its own."""
+        return any(other.verdict == rule.verdict for other in self.deciding(server, tool))
 
     def holds_in(self, folder: Path | None) -> bool:
         """Returns whether it bears on a server of that folder. None stands for a server of every folder."""

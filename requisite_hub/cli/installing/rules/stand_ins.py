@@ -49,5 +49,5 @@ def _goes_without_saying(rule: Rule, rules: RuleList, hub: str, callers: list[st
     if rule.effect == "allow" or (rule.effect == "list" and not profile.search):
         return True
     # A hook decides by the tool's name and arguments, and would be given the stand-in's.
-    covers_callers = all((rule.effect, rule.terms) in rules.verdict(hub, caller) for caller in callers)
+    covers_callers = all(rules.says(rule, hub, caller) for caller in callers)
     return covers_callers and rule.effect != "hook"
