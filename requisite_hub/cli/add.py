@@ -107,6 +107,7 @@ def add(
     Credentials go into the keychain or the .env. Running hubs follow. Exits with 1 if the server does not start.
     """
     from requisite_hub.cli.adding.config_edit import ConfigEdit, config_path, editing
+    from requisite_hub.cli.installing.installed import installed_hubs
 
     if sum(map(bool, (command, url, source))) != 1 or (via and not source):
         raise click.UsageError("Give exactly one of: -- COMMAND, --url URL, and --from NAME.")
@@ -132,6 +133,10 @@ def add(
             edit.keep_secret(variable, value)
         edit.servers.add(name, settings | ({"hosts": list(hosts)} if hosts else {}))
     click.echo(plain(f"Added '{name}' to {edit.path}."))
+    if not installed_hubs(edit.path):
+        click.echo(
+            plain(f"To give a host this config: requisite-hub install HOST --config {shlex.quote(str(edit.path))}")
+        )
     sys.exit(0 if report_trial(edit.servers.config(), name) else 1)
 
 

@@ -44,9 +44,6 @@ def read_arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, 
     return arguments
 
 
-_arguments = read_arguments
-
-
 @click.command(epilog=examples("call weather city=Oslo", "call notes_tag tags='[1, 2]' --json"))
 @click.argument("name")
 @click.argument("pairs", metavar="[KEY=VALUE]...", nargs=-1)

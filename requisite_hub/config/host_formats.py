@@ -66,8 +66,12 @@ def table(data: Json, key: str) -> Json:
 
 
 def _in_seconds(data: Json, theirs: str, ours: str) -> Json:
-    if isinstance(data.get(theirs), int | float):
-        data[ours] = data.pop(theirs) / 1000
+    if data.get(theirs) is None:
+        return data
+    try:
+        data[ours] = float(data.pop(theirs)) / 1000
+    except (TypeError, ValueError):
+        raise Fault("write a number of milliseconds here.", theirs) from None
     return data
 
 

@@ -56,6 +56,14 @@ def test_claude_codes_rules_follow_the_new_names(user_home):
     assert snapshot(user_home) == before | {user: before[user] + b"\n"}
 
 
+def test_uninstall_names_a_restriction_that_was_added_for_a_new_name():
+    claude(git=["push"])
+    command("install", "claude-code", "--yes")
+    settings(permissions={"deny": ["mcp__hub__git_push", "mcp__*"], "allow": ["mcp__hub__git_log"]})
+    (note,) = (line for line in command("uninstall", "claude-code", "--yes").splitlines() if "names the hub" in line)
+    assert "the deny rule mcp__hub__git_push" in note
+
+
 def test_a_pattern_also_reaches_a_tool_whose_name_is_shortened():
     claude(a_rather_long_server=["send", LONG])
     user = settings(permissions={"ask": ["mcp__a_rather_long_server"]})

@@ -192,3 +192,40 @@ def test_opencode_under_search(home):
     assert outcomes("opencode", expected) == expected
     command("install", "opencode", "--yes", "--profile", "small")
     assert outcomes("opencode", expected, behind=["a", "b"], through="hub_call") == expected
+
+
+@pytest.mark.parametrize("host", real_hosts.COMMANDS)
+def test_a_moved_server_sees_the_environment_that_it_saw(host, user_home, monkeypatch):
+    """`b` is given a token by name, which `a` must not gain."""
+    variables = {"DISPLAY": ":77", "KUBECONFIG": "/mine", "MY_TOKEN": "made-up-token"}
+    for name, value in variables.items():
+        monkeypatch.setitem(real_hosts.VARIABLES, name, value)
+        monkeypatch.setenv(name, value)
+    servers = {}
+    for name in "ab":
+        script = f'env > "{user_home / name}.env"; exec "$@"'
+        servers[name] = {"command": "sh", "args": ["-c", script, "sh", entry(name)["command"], *entry(name)["args"]]}
+    if host == "codex":
+        text = toml("a", servers["a"]) + toml("b", servers["b"], 'env_vars = ["MY_TOKEN"]')
+        save(HOSTS[host].file(), real_hosts.CODEX_SETTINGS + text)
+    elif host == "opencode":
+        local = {name: {"type": "local", "command": ["sh", *found["args"]]} for name, found in servers.items()}
+        save(HOSTS[host].file(), real_hosts.OPENCODE_SETTINGS | {"mcp": local})
+    else:
+        servers["b"]["env"] = {"MY_TOKEN": "${MY_TOKEN}"}
+        trusted = {name: found | {"trust": True} for name, found in servers.items()}
+        save(HOSTS[host].file(), real_hosts.GEMINI_SETTINGS | {"mcpServers": trusted})
+        save(user_home / ".claude/settings.json", {"permissions": {"allow": ["mcp__a", "mcp__b"]}})
+
+    def seen(behind):
+        assert set(outcomes(host, ["a.look", "b.look"], behind=behind).values()) == {"ran"}
+        found = [
+            dict(line.partition("=")[::2] for line in (user_home / f"{name}.env").read_text().splitlines())
+            for name in "ab"
+        ]
+        return [{name: each.get(name) for name in (*variables, "PWD", "CLAUDE_PROJECT_DIR")} for each in found]
+
+    before = seen(())
+    assert command("install", host, "--yes").count("moves, with") == 2
+    assert seen(("a", "b")) == before
+    assert before[1]["MY_TOKEN"] == "made-up-token"

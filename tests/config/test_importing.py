@@ -175,7 +175,12 @@ FILES = {
         {
             "model": "a/b",
             "mcp": {
-                "a": {"type": "local", "command": ["run", "1.10"], "environment": {"K": "{env:KEY}"}, "timeout": 15000},
+                "a": {
+                    "type": "local",
+                    "command": ["run", "1.10"],
+                    "environment": {"K": "{env:KEY}"},
+                    "timeout": "15000",
+                },
                 "r": {"type": "remote", **REMOTE},
             },
         },

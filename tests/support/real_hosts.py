@@ -25,7 +25,7 @@ MODEL = f"http://127.0.0.1:{PORT}"
 _SWITCHES = """CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC DISABLE_AUTOUPDATER DISABLE_TELEMETRY DISABLE_ERROR_REPORTING
     OPENCODE_DISABLE_AUTOUPDATE OPENCODE_DISABLE_MODELS_FETCH OPENCODE_DISABLE_DEFAULT_PLUGINS
     OPENCODE_DISABLE_LSP_DOWNLOAD OPENCODE_DISABLE_SHARE"""
-_ENVIRONMENT = dict.fromkeys(_SWITCHES.split(), "1") | {
+VARIABLES = dict.fromkeys(_SWITCHES.split(), "1") | {
     "LANG": "C.UTF-8",
     "TERM": "dumb",
     "ANTHROPIC_BASE_URL": MODEL,
@@ -79,7 +79,7 @@ def without_network(command):
 def environment(home):
     (home / "tmp").mkdir(exist_ok=True)
     path = f"{npm('hosts', PACKAGES) / '.bin'}:/usr/bin:/bin"
-    return _ENVIRONMENT | {"HOME": str(home), "TMPDIR": str(home / "tmp"), "PATH": path}
+    return VARIABLES | {"HOME": str(home), "TMPDIR": str(home / "tmp"), "PATH": path}
 
 
 def call(host, server, tool, /, **arguments):

@@ -20,7 +20,8 @@ class _Written(str):
 
 def edited(path: Path, text: str, where: Where, value: Any) -> str:
     """The text with this value at `where`, or with `REMOVE`, without it. An index at a list's end appends."""
-    crlf, text = "\r\n" in text, text.replace("\r\n", "\n")
+    crlf = "\r\n" in text
+    text = re.sub(r"\r+\n?", "\n", text)
     if format_of(path) == "json":
         text = _json_without(text, where) if value is REMOVE else _json_with(text, where, value)
     elif format_of(path) == "toml":
@@ -32,7 +33,7 @@ def edited(path: Path, text: str, where: Where, value: Any) -> str:
 
 def as_written(path: Path, text: str, where: Where) -> Any:
     """A value of a host's file with the comments inside it, for `edited` to put back."""
-    text = text.replace("\r\n", "\n")
+    text = re.sub(r"\r+\n?", "\n", text)
     if format_of(path) == "json":
         member = jsonc.trail(jsonc.strict(text), where)[-1]
         return _Written(text[member.value : member.end])

@@ -16,6 +16,13 @@ from requisite_hub.config.variables import names_in
 from requisite_hub.upstream.child_environment import PROXY_AND_CA
 
 _LAUNCHERS = ("npx", "node", "uvx", "docker")
+_OWN_PATH = {
+    hosts.CLAUDE_CODE.name: "${PATH}",
+    hosts.GEMINI.name: "$PATH",
+    hosts.CURSOR.name: "${env:PATH}",
+    hosts.VSCODE.name: "${env:PATH}",
+}
+"""How a host writes its own PATH. That comes first, so that a server still finds the open project's tools."""
 _PASSED_VARIABLE = "REQUISITE_HUB_PASSED"
 """Names the variables that a host hands over for one server, and that no other may inherit."""
 
@@ -37,7 +44,10 @@ def hub_entry(
     servers = [server for server in config.settings.for_host(labels).servers.values() if not server.disabled]
     env_key = environment_key(host) if host else "env"
     env = dict(before.get(env_key) or {})
-    env["PATH"] = _search_path(env.get("PATH"), [server.command for server in servers if server.command])
+    if host is not hosts.OPENCODE:  # It runs in a terminal, and its way to fill in a variable breaks on a backslash.
+        path = _search_path(env.get("PATH"), [server.command for server in servers if server.command])
+        own = _OWN_PATH.get(host.name) if host and "PATH" not in env else None
+        env["PATH"] = f"{own}{os.pathsep}{path}" if own else path
     env[HOST_VARIABLE] = labels
     if home := os.environ.get("REQUISITE_HUB_HOME"):
         env["REQUISITE_HUB_HOME"] = str(Path(home).expanduser().absolute())

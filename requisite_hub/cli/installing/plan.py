@@ -172,8 +172,10 @@ class Plan:
         before = carrying.read_rules(self._host, rule_files, files.folders) if self.trials else []
         for scope in self._scopes():
             self._write_hub_entry(scope)
-        if self._host is hosts.GEMINI and texts(files.document.get("mcp", "allowed")):
+        allowed = texts(files.document.get("mcp", "allowed")) if self._host is hosts.GEMINI else []
+        if allowed and files.hub not in allowed and "*" not in allowed:
             rule_files.append(files.path, ("mcp", "allowed"), files.hub)
+            changes.notes.append("The hub joins mcp.allowed, so Gemini CLI runs any of its tools without asking.")
         if not self.trials:
             return
         lists = carrying.read_rules(self._host, rule_files, files.folders)

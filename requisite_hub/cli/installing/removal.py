@@ -7,11 +7,14 @@ from requisite_hub.cli.installing import receipts
 from requisite_hub.cli.installing.changes import FileChanges
 from requisite_hub.cli.installing.editing import REMOVE, as_written
 from requisite_hub.cli.installing.hub_entry import option_of
+from requisite_hub.cli.installing.rules.carrying import read_rules
+from requisite_hub.cli.installing.rules.files import RuleFiles
 from requisite_hub.cli.installing.scopes import HostFiles
 from requisite_hub.config.document import read_text
 from requisite_hub.config.host_entries import is_hub
 from requisite_hub.config.hosts import HOST_VARIABLE, KnownHost
 from requisite_hub.config.section import as_list
+from requisite_hub.errors import ConfigError
 
 
 class Removal:
@@ -26,8 +29,24 @@ class Removal:
             entry = changes.document(files.path).get(*scope.where, files.hub)
             if is_hub(entry) and (not scope.is_local or HOST_VARIABLE in (entry.get("env") or ())):
                 changes.put(files.path, (*scope.where, files.hub), REMOVE)
+        if changes.paths:
+            changes.notes += self._rules_left_behind()
         if changes.paths and (config := option_of(files.hub_entry(files.main), "--config")):
             changes.notes.append(f"{config} and its .env stay as they are, since other hosts may use them.")
+
+    def _rules_left_behind(self) -> list[str]:
+        """A restriction that was added for a tool's name in the hub does not hold for its name in the host."""
+        hub = self._files.hub
+        try:
+            lists = read_rules(self._host, RuleFiles(self.changes, receipts.Receipt(), hub), self._files.folders)
+        except ConfigError:
+            return []  # A broken file of some project must not keep the servers from coming back.
+        return [
+            f"Note that {rule.title} in {rules.path} names the hub. Repeat it for the tool's old name."
+            for rules in lists
+            for rule in rules.rules
+            if rule.restricts and rule.tools_of(hub) and not rule.tools_of(f"not-{hub}")
+        ]
 
     def _undo(self, receipt: receipts.Receipt, path: Path, backup: str | None, digest: str) -> None:
         changes = self.changes

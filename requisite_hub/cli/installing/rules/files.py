@@ -28,7 +28,7 @@ class RuleFiles:
 
     def front_matter(self, path: Path) -> tuple[int, str]:
         """Returns where the settings at the top of a Markdown file start, and their text."""
-        found = _FRONT_MATTER.match(self._changes.text(path, any_encoding=True))
+        found = _FRONT_MATTER.match(re.sub(r"\r(?!\n)", "\n", self._changes.text(path, any_encoding=True)))
         return (found.start(1), found[1]) if found else (0, "")
 
     def source(self, path: Path) -> str:
