@@ -28,6 +28,7 @@ _GROUPS = {
         **dict.fromkeys(("status", "logs", "login", "logout", "trust"), "servers"),
         "restart": "manage",
     },
+    "Watch": {"dashboard": "dashboard", "usage": "usage"},
     "Editors and shells": {"schema": "init", "completion": "completion"},
 }
 """Each command, in the order of the help, and the module that has it."""
