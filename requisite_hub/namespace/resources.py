@@ -28,13 +28,13 @@ _INDEX_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class Place:
+class ResourceLocation:
     server: ExternalServer
     uri: str
     """What the server calls it."""
 
 
-class _Index(dict[str, tuple[Place, Json]]):
+class _Index(dict[str, tuple[ResourceLocation, Json]]):
     lists: list[list[Json]]
     """What it was made from. Holding them keeps their ids from being reused."""
 
@@ -59,7 +59,7 @@ class Resources:
         servers = self._offering(context)
         await asyncio.gather(*(server.look_up(kind, context, again=again) for server in servers for kind in kinds))
 
-    def _index(self, kind: str, context: CallContext) -> dict[str, tuple[Place, Json]]:
+    def _index(self, kind: str, context: CallContext) -> dict[str, tuple[ResourceLocation, Json]]:
         """By published URI or template, whatever the profile: a URI must mean the same to everyone."""
         servers = self._offering(context)
         lists = [server.listed(kind, context) for server in servers]
@@ -93,11 +93,11 @@ class Resources:
                 if owners[claim] != server.name:
                     owners.contested(claim)
                     published = alias(server, uri)
-                index[published] = Place(server, uri), {**item, _IDENTITY[kind]: published}
+                index[published] = ResourceLocation(server, uri), {**item, _IDENTITY[kind]: published}
         owners.save()
         return index
 
-    def _permitted(self, place: Place, context: CallContext) -> bool:
+    def _permitted(self, place: ResourceLocation, context: CallContext) -> bool:
         name, profile = place.server.name, context.profile
         known_as = place.uri, name, f"{name}_", f"{name}."
         if place.server.denies(place.uri) or profile.deny.match(*known_as):
@@ -113,23 +113,25 @@ class Resources:
         await self._look_up(context, kind)
         return [item for place, item in self._index(kind, context).values() if self._permitted(place, context)]
 
-    def _owner(self, uri: str, context: CallContext) -> Place | None:
+    def _owner(self, uri: str, context: CallContext) -> ResourceLocation | None:
         for kind in _IDENTITY:
             if found := self._index(kind, context).get(uri):
                 return found[0]
         servers = self._offering(context)
         for server in servers:
             if (own := unalias(server, uri)) is not None:
-                return Place(server, own)
+                return ResourceLocation(server, own)
         shown_by = self._namespace.table(context).apps.get(uri)
         known = self._links.get((context.caller.id, uri)) or self._namespace.owners.get(uri, "")
         shown_by = shown_by or self._namespace.pool.servers.get(known)
         if isinstance(shown_by, ExternalServer):
-            return Place(shown_by, uri)
+            return ResourceLocation(shown_by, uri)
         templates = self._index("resourceTemplates", context).items()
-        return next((Place(place.server, uri) for template, (place, _) in templates if _fits(template, uri)), None)
+        return next(
+            (ResourceLocation(place.server, uri) for template, (place, _) in templates if _fits(template, uri)), None
+        )
 
-    async def places(self, uri: str, context: CallContext) -> list[Place]:
+    async def places(self, uri: str, context: CallContext) -> list[ResourceLocation]:
         """Where a URI may lead, among the servers that the caller may use. Several only if none has claimed it."""
         await self._namespace.wait_for_catalogs(context)
         if len(self._offering(context)) > 1:
@@ -142,7 +144,7 @@ class Resources:
             scheme = f"{uri.partition(':')[0]}:"
             known = [place for kind in _IDENTITY for place, _ in self._index(kind, context).values()]
             kin = dict.fromkeys(place.server for place in known if place.uri.startswith(scheme))
-            places = [Place(server, uri) for server in kin or self._offering(context)]
+            places = [ResourceLocation(server, uri) for server in kin or self._offering(context)]
         if places := [place for place in places if self._permitted(place, context)]:
             return places
         raise _not_found(uri, context)

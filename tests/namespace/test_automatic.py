@@ -69,6 +69,7 @@ def test_a_package_can_add_mappings(make_hub, monkeypatch):
         known_capabilities.cache_clear()
 
 
+@pytest.mark.slow
 def test_check_and_explain_say_what_cannot_work(tmp_path):
     files = {"one": having("one", read_text_file={}), "two": having("two", read={})}
     filtered = {"tool": "s.change", "args": {"text": "from:{sender} before:{before}"}}
@@ -97,6 +98,7 @@ def test_check_and_explain_say_what_cannot_work(tmp_path):
     assert "share no tool name" in explained and "stands by" not in explained
 
 
+@pytest.mark.slow
 def test_suggest_pairs_tools_that_do_one_job_and_its_drafts_pass_check(tmp_path):
     config = tmp_path / "hub.yaml"
     servers = {

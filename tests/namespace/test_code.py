@@ -63,6 +63,7 @@ def test_a_dangerous_call_is_asked_about(program, tmp_path, yes):
     assert (asked, result.is_error, len(journal(tmp_path / "journal", "wipe"))) == (["s_wipe"], not yes, int(yes))
 
 
+@pytest.mark.slow
 def test_a_question_to_a_new_era_host_does_not_run_the_program_again(tmp_path):
     servers = {"s": server("s", tools=DANGEROUS, journal=tmp_path / "journal")}
     config = write_config(tmp_path, mcpServers=servers, profiles={"p": {"code": True}})
@@ -85,7 +86,7 @@ def test_a_notice_goes_to_the_model_and_not_into_the_program(program):
         ("while True: pass", "time limit"),
         ("x = 'a' * 2**29", "memory"),
         ("for _ in range(9): await call('s_echo')", "may make 3 calls"),
-        ("await call('s_echo', then='hang')", "after 2 s"),
+        ("await call('s_echo', then='hang')", "after 0.5 s"),
         ("open('/etc/hostname').read()", "Error"),
         ("x = [0]\nfor _ in range(60): x = [x, x]\nawait call('s_read', x=x)", "may have"),
     ],
@@ -93,7 +94,7 @@ def test_a_notice_goes_to_the_model_and_not_into_the_program(program):
 def test_a_program_is_held_to_its_limits(program, monkeypatch, text, words):
     monkeypatch.setattr(code, "SECONDS", 0.3)
     monkeypatch.setattr(code, "CALLS", 3)
-    result = program(limits={"timeout": 2} if "hang" in text else None)(text)
+    result = program(limits={"timeout": 0.5} if "hang" in text else None)(text)
     assert result.is_error and words in result.text
 
 

@@ -56,6 +56,7 @@ def shop(name):
     return server(name, tools=tools, only=True)
 
 
+@pytest.mark.slow
 def test_a_tool_for_an_apps_page_is_reached_by_the_page_and_by_no_model(tmp_path, make_hub):
     servers = {"one": shop("one"), "two": shop("two")}
     assert make_hub(mcpServers=servers).requires("one").names == ["one_show"]

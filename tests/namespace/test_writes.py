@@ -51,6 +51,7 @@ def test_a_write_waits_for_a_preferred_source_that_is_starting(make_hub, twins, 
     assert (result.text, result.notice, calls(tmp_path)) == ("changed by a", None, ["a"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", ["change", "echo"])
 def test_a_source_that_is_asleep_is_not_down(make_hub, twins, monkeypatch, tool):
     config = {
@@ -125,6 +126,7 @@ def test_a_family_that_is_not_sticky_goes_back_at_once(make_hub, twins, tmp_path
     assert hub.requires().call("it_echo").source == "a.echo"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("closed", [False, True])
 def test_a_host_is_told_in_the_content_without_breaking_the_output_schema(tmp_path, closed):
     fields = {"server": {}, "tool": {}, "arguments": {}}
