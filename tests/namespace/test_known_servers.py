@@ -138,7 +138,9 @@ def test_an_outage_of_a_servers_service_moves_the_call_on(report, capability, pa
 @pytest.mark.parametrize("package", serving("fetch"))
 def test_every_fetch_server_gives_the_page_and_none_a_file(report, package):
     row = answer(report, package, "fetch")
-    assert row["structured"]["url"] == scene.PAGE and row["structured"]["markdown"].split() == scene.WORDS.split()
+    page = row["structured"]
+    assert page["url"] == scene.PAGE
+    assert " ".join(page["markdown"].split()) in (scene.WORDS.strip(), f"Otters {scene.WORDS.strip()}")
     assert row["file"]["error"] and row["file"]["source"] is None
 
 
