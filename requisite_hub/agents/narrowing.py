@@ -4,9 +4,9 @@ import functools
 import glob
 
 from requisite_hub.core.patterns import Patterns
-from requisite_hub.core.profiles import READ_ONLY, Profile, narrowed
+from requisite_hub.core.profiles import Profile, narrowed
 
-__all__ = ["READ_ONLY", "asking_for", "narrowed", "without"]
+__all__ = ["asking_for", "narrowed", "without"]
 
 
 @functools.lru_cache(1024)

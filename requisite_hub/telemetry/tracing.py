@@ -10,6 +10,7 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import redact
 from requisite_hub._runtime.version import __version__
@@ -127,7 +128,7 @@ class Tracing:
             return trace.set_span_in_context(self._runs[run])
         return None
 
-    async def call(self, inner: Toolset, name: str, arguments: Json, context: CallContext) -> Result:
+    async def call(self, inner: Toolset, name: str, arguments: Arguments, context: CallContext) -> Result:
         """Makes a call inside its span."""
         return await self._serving("tools/call", name, context, lambda within: inner.call(name, arguments, within))
 

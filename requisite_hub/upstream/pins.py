@@ -91,10 +91,6 @@ class Pins:
         self.problem: str | None = None
         """Why what is trusted is known to this process alone."""
 
-    @classmethod
-    def of(cls, config: Config, server: str, settings: ServerSettings) -> "Pins":
-        return cls(config, server, settings)
-
     def withheld(self, catalog: Catalog) -> dict[str, str]:
         """Returns a diff for each tool of a pinned server that is new, or not as it was trusted."""
         if not self._pin:

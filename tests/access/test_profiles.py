@@ -1,12 +1,15 @@
 """What a caller may not use is neither listed nor reachable, by any way."""
 
+import gc
 import json
 import os
 
 import pytest
 
 from requisite_hub import Agent, Caller, CapabilityError
+from requisite_hub import tool as tool_of
 from requisite_hub.hub.handles import CallerView
+from requisite_hub.policy.views import View
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import full_server, http_hub, journal, server, until, write_config
 from tests.support.raw import RawHttp, raw_host
@@ -199,3 +202,16 @@ def test_a_servers_own_deny_holds_for_its_prompts_and_resources(tmp_path):
         assert client.result("prompts/list")["prompts"] == []
         assert [item["uri"] for item in client.result("resources/list")["resources"]] == ["ui://app/page", "s://own"]
         assert "error" in client.request("resources/read", uri="docs://readme")
+
+
+def test_views_go_with_the_tables_and_profiles_that_they_were_made_for(make_hub):
+    hub = make_hub(mcpServers={"a": server()}, profiles={"p": {"allow": ["a"]}})
+
+    def views_after(changes):
+        for number in range(changes):
+            hub.add(tool_of(lambda: "", name=f"added{changes}_{number}"))
+            assert all("a_echo" in hub.as_caller(f"user{n}", profile="p").requires() for n in range(5))
+        gc.collect()
+        return sum(isinstance(thing, View) for thing in gc.get_objects())
+
+    assert views_after(2) >= views_after(20)

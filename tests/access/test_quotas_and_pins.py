@@ -21,12 +21,12 @@ def kinds(tools, name, times):
 def test_rates_per_caller_capability_and_server(make_hub):
     quotas = {"callers": {"ada": 2}, "capabilities": {"b": 1}, "servers": {"first": 1}}
     servers = {name: server(name, settings={"isolation": "none"}) for name in ("a", "b", "first")}
-    hub = make_hub(mcpServers=servers, quotas=quotas, capabilities={"it": {"sources": ["first.change", "a.change"]}})
+    hub = make_hub(mcpServers=servers, quotas=quotas, capabilities={"it": {"sources": ["first.echo", "a.echo"]}})
     ada, bob = (hub.as_caller(name).requires("a", "b", "it") for name in ("ada", "bob"))
-    assert kinds(ada, "a_echo", 3) == [None, None, "limit"] and "quotas.callers" in ada.call("a_echo").text
-    assert kinds(bob, "a_echo", 3) == [None] * 3
+    assert kinds(ada, "a_count", 3) == [None, None, "limit"] and "quotas.callers" in ada.call("a_count").text
+    assert kinds(bob, "a_count", 3) == [None] * 3
     assert (bob.call("b_echo").error_kind, bob.call("b_blob", size=1).error_kind) == (None, "limit")
-    assert [bob.call("it").text for _ in range(2)] == ["changed by first", "changed by a"]
+    assert [bob.call("it").source for _ in range(2)] == ["first.echo", "a.echo"]
 
 
 class Costly(ScriptedModel):
