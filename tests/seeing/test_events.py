@@ -11,7 +11,7 @@ from tests.support.hubs import server, until
 
 def test_one_stream_has_calls_failovers_health_steps_and_final_messages(make_hub):
     servers = {"a": server("a"), "b": server("b")}
-    hub = make_hub(mcpServers=servers, capabilities={"weather": {"sources": ["a.echo", "b.echo"]}})
+    hub = make_hub(mcpServers=servers, capabilities={"weather": {"sources": ["a.echo", "b.echo"], "on_error": "next"}})
     model = ScriptedModel(call("weather", text="rain", then="refuse", at="a"), "It says {result}")
     agent = hub.add(Agent("scout", model=model).requires("weather"))
     with hub.events.stream() as stream:
