@@ -104,7 +104,7 @@ class ExternalServer(Server):
 
     async def look_again(self, context: CallContext) -> None:
         link = self.links.lister(context)
-        if link.lists.is_stale("tools", is_announced=False, is_urgent=True) and not link.instance.held_until:
+        if link.lists.is_stale("tools", is_announced=False, is_urgent=True) and not link.instance.is_held:
             await link.renew_tools(GRACE)
 
     def _lister(self, kind: str, context: CallContext) -> Link:

@@ -113,7 +113,7 @@ class Instance:
         if self.connection and self.connection.ending.done():
             await self._attempt_ended.wait()  # The supervisor is about to notice.
         if self.state == "down" and self.connection is None:
-            if self._remote and self.held_until < monotonic():
+            if self._remote and not self.is_held:
                 self._wake.set()  # Trying an address costs next to nothing.
             elif self._retry_at - monotonic() > _WORTH_WAITING:
                 return
@@ -135,6 +135,10 @@ class Instance:
     def hold(self, seconds: float) -> None:
         """Obeys a Retry-After."""
         self.held_until = monotonic() + min(seconds, LONGEST_HOLD)
+
+    @property
+    def is_held(self) -> bool:
+        return self.held_until > monotonic()
 
     def check_hold(self) -> None:
         """Raises `Unavailable` while the server wants to be left alone."""

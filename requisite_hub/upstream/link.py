@@ -194,7 +194,7 @@ class Link:
 
     def has_stale_tools(self, *, for_new_session: bool) -> bool:
         connection = self.instance.connection
-        if connection is None or self.instance.held_until:
+        if connection is None or self.instance.is_held:
             return False
         return self.is_stale("tools", connection, for_new_session=for_new_session)
 

@@ -101,7 +101,7 @@ class Process(Transport):
         if len(line) > LARGE and self._child and self._child.stdout:
             widen(self._child.stdout.fileno())
         awaited = self._take(line) if line[0] == _OPEN_BRACE else self._take_from_text(bytes(line))
-        if not awaited and self._throttle.count() and self._stdout.is_reading():
+        if not awaited and self._throttle.count(len(line)) and self._stdout.is_reading():
             self._stdout.pause_reading()
             asyncio.get_running_loop().call_soon(self._resume_output)
 

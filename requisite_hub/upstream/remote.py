@@ -58,7 +58,7 @@ class RemoteTransport(Transport):
                 return
         except Unreadable as error:
             self.receiver.unreadable(error, data)
-        if self._throttle.count():
+        if self._throttle.count(len(data)):
             await asyncio.sleep(self._throttle.owed)
 
     async def close(self) -> None:

@@ -138,8 +138,8 @@ class StreamableHttp(RemoteTransport):
             return True
         if refusal.code == UNSUPPORTED_VERSION or _ABOUT_THE_CONNECTION(body[:2000]):
             is_suspect = True
-        elif refusal.words is not None and self.version in protocol.NEW_VERSIONS:
-            is_suspect = False  # In the new era, everyday errors come with 400 or 404.
+        elif refusal.words is not None and not self.has_session:
+            is_suspect = False  # There is no session to lose, and everyday errors come with 400 or 404 too.
         else:
             is_suspect = status in (400, 404, 405) or (self.has_session and 400 <= status < 500)
         return is_suspect and await self._probe() == refusal

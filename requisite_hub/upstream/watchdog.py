@@ -31,7 +31,8 @@ if sys.platform == "win32":
         import win32con
         import win32job
 
-        job = _jobs[pid] = win32job.CreateJobObject(None, "")
+        create_job: Any = win32job.CreateJobObject  # Its stub says that it returns nothing.
+        job = _jobs[pid] = create_job(None, "")
         limits = win32job.QueryInformationJobObject(job, win32job.JobObjectExtendedLimitInformation)
         limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
         win32job.SetInformationJobObject(job, win32job.JobObjectExtendedLimitInformation, limits)
