@@ -157,7 +157,8 @@ class Link:
     def _wrap(self, transport: Transport) -> Connection:
         server = self._server
         tasks = OldTasks(server.name, server.environment.secret)
-        questions = Questions(server.name, self.sole_host, self.address.roots if self.address else None, tasks)
+        roots = self.address.roots if self.address else None
+        questions = Questions(server.name, self.sole_host, roots, tasks, is_on_stdio=self.session is None)
         return Connection(transport, questions, server.log, self)
 
     async def _prepare(self, connection: Connection) -> None:

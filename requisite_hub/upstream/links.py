@@ -41,11 +41,6 @@ class Links:
     def values(self) -> list[Link]:
         return [*self._of_callers.values(), *(link for own in self._of_sessions.values() for link in own.values())]
 
-    def of_host(self, session: Host) -> list[Link]:
-        if session is self._server.environment.sole_host:
-            return self.values()
-        return list(self._of_sessions.get(session, {}).values())
-
     def own(self, context: CallContext) -> Link:
         """Returns the link that a caller's requests take, and makes it if need be."""
         caller, session = self._place(context)

@@ -128,9 +128,12 @@ class Pool:
         self.servers[name].restart()
 
     def roots_changed(self, session: Host) -> None:
+        """Passes on the news of the host that started the hub. No other host's roots outlast a call."""
+        if session is not self.environment.sole_host:
+            return
         for server in self.external:
             if server.settings.roots is None:
-                for link in server.links.of_host(session):
+                for link in server.links.values():
                     link.announce_roots()
 
     def forget(self, session: Host) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
+from time import monotonic
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import ASKABLE, MISSING_CAPABILITY, CallContext, Host
@@ -14,11 +15,17 @@ from requisite_hub.wire import protocol
 
 _APPS = {protocol.APPS_EXTENSION: {"mimeTypes": ["text/html;profile=mcp-app"]}}
 _ANYTHING: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {"tools": {}}, "roots": {}, "extensions": _APPS}
+_APPLYING_ROOTS = 0.1
+"""Seconds that a server is given to apply its roots. Nothing tells us when it has."""
+_HOST_GIVES_ROOTS = 5
 
 
 class Questions:
-    def __init__(self, server: str, sole_host: Host | None, roots: list[Json] | None, tasks: OldTasks) -> None:
+    def __init__(
+        self, server: str, sole_host: Host | None, roots: list[Json] | None, tasks: OldTasks, *, is_on_stdio: bool
+    ) -> None:
         """`sole_host` is the one host that this connection serves, if it serves only one."""
+        self._is_on_stdio = is_on_stdio
         self.server = server
         self._sole_host = sole_host
         self._roots = roots
@@ -26,7 +33,8 @@ class Questions:
         self._keeps_roots = False
         """It asked for roots outside any call, so it will apply the answer to all callers."""
         self.awaits_roots = False
-        """It asked at start-up, and the sole host can be asked only during a call."""
+        """It asked at start-up, and may not have applied the answer yet."""
+        self._roots_apply_at = 0.0
         self._roots_given = asyncio.Event()
         self._host_roots: Json = {}
         self._links: dict[str, Host] = {}
@@ -112,25 +120,36 @@ class Questions:
         host = self._sole_host
         if self._roots is not None:
             return {"roots": self._roots}
-        if host is None or not host.can("roots/list"):
-            # One caller's roots must not become everyone's. An error leaves the server its own settings.
+        if host is None or not self._is_on_stdio or not host.can("roots/list"):
+            # A caller over HTTP must not choose what a server may reach. An error leaves it its own settings.
             raise ProtocolError(
                 protocol.INVALID_REQUEST, "No roots are set. Give the server roots in the hub's config."
             )
-        if not host.modern:
-            return await host.ask("roots/list", None)
-        if not self._roots_given.is_set():
-            self.awaits_roots = True
+        self.awaits_roots |= not self._roots_given.is_set()
+        if host.modern:  # It can be asked only during a call.
             await self._roots_given.wait()
+        else:
+            await self._fetch_roots(host.ask("roots/list", None))
         return self._host_roots
 
+    async def _fetch_roots(self, asking: Awaitable[Json]) -> None:
+        try:
+            self._host_roots = await asking
+        finally:
+            self._roots_apply_at = monotonic() + _APPLYING_ROOTS
+            self._roots_given.set()
+
     async def supply_roots(self, context: CallContext, announce: Callable[[], None]) -> None:
-        """Fetch the roots that the server has waited for since start-up."""
-        self._host_roots = await context.ask("roots/list")
+        """Holds a first call back until the server has the roots that it asked for at start-up."""
+        if not self._roots_given.is_set() and context.host.modern:
+            self._host_roots = await context.ask("roots/list")
+            self._roots_apply_at = monotonic() + _APPLYING_ROOTS
+            self._roots_given.set()
+            announce()  # It may have given up on its first request.
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._roots_given.wait(), _HOST_GIVES_ROOTS)
+        await asyncio.sleep(self._roots_apply_at - monotonic())
         self.awaits_roots = False
-        self._roots_given.set()
-        announce()  # It may have given up on its first request.
-        await asyncio.sleep(0.1)  # Nothing tells us when it has applied them.
 
     async def _ask_caller(self, method: str, params: Json | None, suspects: list[Pending]) -> Json:
         """Ask through one of a host's calls. If that one ends first, it was not the asker: try the next."""

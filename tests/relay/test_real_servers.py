@@ -122,3 +122,6 @@ async def test_a_server_that_asks_for_roots_at_start_up(tmp_path, transport, era
 
         await auntil(allowed)
         assert await allowed()
+    if expected == "host":  # Now it starts on use, and must have them by its very first call.
+        async with host(tmp_path / "hub.json", transport, era, list_roots_callback=roots) as client:
+            assert await allowed()

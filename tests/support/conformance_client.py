@@ -90,14 +90,15 @@ def oauth_settings():
 
 
 def log_in(config):
-    """Returns whether it worked. The suite's issuers approve at once, so following the address is all it takes."""
+    """Returns whether it worked, or said to try again. The suite's issuers approve at once, so following the address is all it takes."""
     command = [*HUB, "login", "s", "--config", config]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as login:
+        line = ""
         for line in login.stderr:
             print(line, end="", file=sys.stderr)
             if address := re.match(r"Open this URL.*(http://\S+)", line):
                 urllib.request.urlopen(address[1]).close()
-        return login.wait() == 0
+        return login.wait() == 0 or "requisite-hub login s" in line
 
 
 with tempfile.TemporaryDirectory() as folder:
