@@ -90,7 +90,7 @@ def oauth_settings():
 
 
 def log_in(config):
-    """Returns whether it worked, or said to try again. The suite's issuers approve at once, so following the address is all it takes."""
+    """Returns whether it worked, or said to try again. The suite's issuers approve whoever follows the address."""
     command = [*HUB, "login", "s", "--config", config]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as login:
         line = ""

@@ -266,6 +266,7 @@ def test_a_task_outlasts_a_poll_that_fails(tools_of):
         assert "tasks/cancel" not in server.seen
 
 
+@pytest.mark.slow
 def test_a_task_is_polled_no_sooner_than_it_asks_and_is_cancelled_when_it_is_given_up(tools_of):
     with task_server([{"pollIntervalMs": 60_000}]) as server:
         assert tools_of(server, timeout=1).call("r_save").error_kind == "outcome_unknown"

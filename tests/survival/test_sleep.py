@@ -58,6 +58,7 @@ def test_even_a_read_waits_for_a_preferred_source_that_is_asleep(make_hub, monke
     assert hub.requires("echo").call("echo", text="hi").source == "a.echo"
 
 
+@pytest.mark.slow
 def test_a_server_that_never_finished_starting_does_not_delay_the_next_list(make_hub, monkeypatch):
     monkeypatch.setattr(link, "GRACE", 0)
     servers = {"hung": server(delay=600)}
@@ -128,6 +129,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_of_the_newer_greeting_is_never_seen_as_down_and_dies_of_it_once(make_hub, tmp_path):
     entry = {"command": sys.executable, "args": ["-S", "-c", DIES_OF_DISCOVERY, tmp_path / "journal"]}
     assert make_hub(mcpServers={"a": entry}).status(20)["servers"]["a"]["state"] == "ready"
