@@ -57,7 +57,7 @@ def is_hub(written: Any) -> bool:
 
 def identity(settings: Json, variables: Mapping[str, str]) -> Json:
     """Equal for two entries that reach the same server with the same credentials."""
-    keys = ("command", "args", "env", "cwd", "url", "headers", "builtin", "root")
+    keys = ("command", "args", "env", "cwd", "url", "headers", "openapi", "base_url", "builtin", "root")
     found = {key: settings[key] for key in keys if settings.get(key)}
     unset = {name: f"${{{name}}}" for name in names_in(found, needed=True)}
     return dict(expand(found, {**unset, **variables}))
@@ -160,6 +160,8 @@ class HostReader:
         if host in _OWN_SIGN_IN and _is_foreign_sign_in(written):
             entry.needs_host = "its oauth settings are its host's own, and the hub's take another form"
             written.pop("oauth", None)
+        if host is hosts.CODEX and written.get("omit_tools_from"):
+            entry.needs_host = "Codex takes omit_tools_from for a whole server, and the hub is one"
         data = translated(_map_text(written, lambda text: self._in_our_syntax(text, entry, host, project)), host)
         if env_file := data.pop("envFile", None):
             saved = self._env_file((project or self._folder) / Path(str(env_file)).expanduser())

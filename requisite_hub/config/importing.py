@@ -16,7 +16,7 @@ from requisite_hub.config.section import as_list
 from requisite_hub.config.servers import in_our_words
 from requisite_hub.errors import ConfigError, did_you_mean
 
-WAYS_IN = frozenset({"command", "url", "builtin"})
+WAYS_IN = frozenset({"command", "url", "openapi", "builtin"})
 
 
 class Servers:

@@ -68,7 +68,9 @@ class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, Acces
             raise Fault("the file also has mcpServers. Put all servers under that.", "servers")
         section = "mcpServers" if "mcpServers" in data else "servers"
         for key, value in data.items():
-            is_server = isinstance(value, dict) and not value.keys().isdisjoint(("command", "url", "builtin"))
+            is_server = isinstance(value, dict) and not value.keys().isdisjoint(
+                ("command", "url", "openapi", "builtin")
+            )
             if is_server and key not in (*cls.model_fields, "mcpServers") and not cls.takes(key, data):
                 raise Fault("this looks like a server. Put it under mcpServers.", key)
         for name, server in servers.items() if isinstance(servers := data.get(section), dict) else ():

@@ -134,6 +134,16 @@ def test_an_administrators_rule_and_a_plugins_keep_their_servers(user_home):
     assert list(servers_of("claude-code")) == ["a", "b", "hub"]
 
 
+@pytest.mark.parametrize("keep", [True, False])
+def test_a_capability_is_no_way_round_a_rule(home, keep):
+    save(home / "config/hub.yaml", {"capabilities": {"find": {"sources": [{"tool": "web.search", "keep": keep}]}}})
+    claude(web=["search"])
+    user = settings(permissions={"ask": ["mcp__web__search"]})
+    command("install", "claude-code", "--yes")
+    assert ("web" in servers_of("claude-code")) == keep
+    assert ("mcp__hub__find" in user.read_text()) != keep
+
+
 def test_under_search_the_hub_asks_in_the_hosts_place(home, user_home):
     save(home / "config/hub.yaml", "profiles:\n  small: {search: true}\n")
     claude(vault=["read", "list"], mail=["send"], git=["log"], fs=["write"])

@@ -128,6 +128,18 @@ def test_codex():
     holds_throughout("codex", expected | {"b.put": "ran", "b.wipe": "asked", "c.look": "asked"}, ["a", "b"])
 
 
+def test_codex_under_search_asks_through_the_hub_and_never_defers_hub_search(home):
+    save(home / "config/hub.yaml", "profiles:\n  small: {search: true}\n")
+    save(
+        HOSTS["codex"].file(), real_hosts.CODEX_SETTINGS + toml("a", entry("a"), 'tools.peek.approval_mode = "prompt"')
+    )
+    expected = {"a.look": "ran", "a.peek": "asked", "a.put": "asked"}
+    assert outcomes("codex", expected) == expected
+    command("install", "codex", "--yes", "--profile", "small")
+    assert outcomes("codex", expected, behind=["a"], through="hub_call") == expected
+    assert '"hub_search"' in json.dumps(play("codex", Path.home(), [])[0]["tools"])
+
+
 def test_codexs_own_search_finds_the_same_tools():
     node = node_program("node")
     servers = {

@@ -61,7 +61,18 @@ def hub_entry(
     named = names_in([server.definition for server in servers])
     _pass_variables(host, entry, env, sorted(name for name in named if name not in saved and "." not in name))
     _allow_time(host, entry, servers, config.settings.limits.timeout)
+    if host is hosts.CODEX:
+        _choose_deferral(entry, config, profile, before)
     return entry
+
+
+def _choose_deferral(entry: Json, config: Config, profile: str | None, before: Json) -> None:
+    """Codex would otherwise keep `hub_search` behind its own search."""
+    chosen = config.settings.profiles.get(profile or "")
+    if chosen and chosen.search:
+        entry.setdefault("omit_tools_from", ["deferred"])
+    elif option_of(before, "--profile") != profile and entry.get("omit_tools_from") == ["deferred"]:
+        entry["omit_tools_from"] = []
 
 
 def _command_line(config: Config, profile: str | None, before: Json) -> list[str]:

@@ -20,8 +20,9 @@ from requisite_hub.config import hosts
 from requisite_hub.config.host_entries import HostEntry
 from requisite_hub.config.host_rules import texts
 from requisite_hub.config.loading import Config
+from requisite_hub.config.settings import OWN_TOOLS
 from requisite_hub.core.patterns import Patterns
-from requisite_hub.errors import ConfigError, did_you_mean
+from requisite_hub.errors import ConfigError, HubError, did_you_mean
 
 _SIGN_IN = (
     "the hub is not signed in to it. To move it, run `requisite-hub add {0} --url ADDRESS --for {1}` "
@@ -168,6 +169,9 @@ class Plan:
 
     def _change_host(self) -> None:
         files, changes = self._files, self.changes
+        for candidate in self.moving:  # Trying the servers takes a while, in which the host may write to its file.
+            if changes.document(files.path).get(*candidate.entry.where) != files.document.get(*candidate.entry.where):
+                raise HubError(f"{files.path} has changed meanwhile, so nothing was written. Try again.")
         rule_files = RuleFiles(changes, self.receipt, files.hub)
         before = carrying.read_rules(self._host, rule_files, files.folders) if self.trials else []
         for scope in self._scopes():
@@ -204,9 +208,17 @@ class Plan:
         servers = self.config().settings.servers
         for candidate in self.moving:
             server = servers[candidate.name]
-            tools = self.trials[candidate.scope].servers[candidate.name].tools
-            folder = candidate.scope.folder
-            yield candidate, Move(candidate.entry.name, candidate.name, tools, server.prefix, server.deny, folder)
+            tried = self.trials[candidate.scope].servers[candidate.name]
+            move = Move(
+                old=candidate.entry.name,
+                new=candidate.name,
+                tools=tried.tools,
+                capabilities=tried.capabilities,
+                prefixed=server.prefix,
+                denied=server.deny,
+                folder=candidate.scope.folder,
+            )
+            yield candidate, move
 
     def _write_hub_entry(self, scope: HostScope) -> None:
         files = self._files
@@ -221,7 +233,7 @@ class Plan:
                 self.changes.put(files.path, (*scope.where, files.hub, key), value)
 
     def _take_over_rules(self, scope: HostScope, trial: Trial, lists: list[RuleList]) -> None:
-        tools = {name: tool for name, tool in trial.published.items() if tool.shown and not name.startswith("hub_")}
+        tools = {name: tool for name, tool in trial.published.items() if tool.shown and name not in OWN_TOOLS}
         duties = stand_ins.duties(self._host, lists, self._files.hub, tools, trial.profile, scope.folder)
         moved = {candidate.name: candidate for candidate in self.moving}
         before = self._files.hub_entry(scope)

@@ -89,6 +89,8 @@ class HostFiles:
             return "it is disabled"
         if scope.is_local and scope.folder and not scope.folder.is_dir():
             return "its folder is not there"
+        if ";" in str(scope.folder):
+            return "the hub's entry cannot name a folder that has a semicolon in it"
         if scope.is_local and self.document.get(*scope.where, self.hub) and not self.hub_entry(scope):
             return f"its folder has a server that is called {self.hub}"
         return entry.problem or entry.needs_host or self._namesake(scope, entry) or self._switched_off(scope, entry)

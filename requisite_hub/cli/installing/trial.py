@@ -25,6 +25,8 @@ class TriedServer:
     needs_sign_in: bool = False
     tools: dict[str, str] = field(default_factory=dict)
     """The name in the hub of each tool."""
+    capabilities: list[tuple[str, str]] = field(default_factory=list)
+    """Each tool that has a further name as the source of a capability, with that name."""
     held_back: list[str] = field(default_factory=list)
     """The tools that its `allow` and `deny` leave out."""
     notices: list[str] = field(default_factory=list)
@@ -92,7 +94,7 @@ async def _try(
 
     shown = engine.guard.view(context).entries
     published = {}
-    name_of = {}
+    names_of: dict[str, list[str]] = {}
     for name, entry in engine.guard.view(context.but(profile=EVERYTHING)).entries.items():
         published[name] = PublishedTool(
             servers=tuple(source.server.name for source in entry.sources if source.server),
@@ -101,13 +103,13 @@ async def _try(
             shown=name in shown,
         )
         for source in entry.sources:
-            if not entry.declared or source.label not in name_of:
-                name_of[source.label] = name
-    tried = {server.name: _outcome(server, name_of, context) for server in servers}
+            known_as = names_of.setdefault(source.label, [])
+            known_as.insert(len(known_as) if entry.declared else 0, name)
+    tried = {server.name: _outcome(server, names_of, context) for server in servers}
     return Trial(tried, published, context.profile, instructions_for(engine.guard, context).past_cap)
 
 
-def _outcome(server: Server, name_of: dict[str, str], context: CallContext) -> TriedServer:
+def _outcome(server: Server, names_of: dict[str, list[str]], context: CallContext) -> TriedServer:
     state, problem = server.state(context)
     catalog = server.catalog(context)
     if server.needs_sign_in(context):
@@ -118,8 +120,9 @@ def _outcome(server: Server, name_of: dict[str, str], context: CallContext) -> T
     for tool in (tool["name"] for tool in catalog.tools):
         if not server.permits(tool):
             tried.held_back.append(tool)
-        elif name := name_of.get(f"{server.name}.{tool}"):
-            tried.tools[tool] = name
+        elif names := names_of.get(f"{server.name}.{tool}"):
+            tried.tools[tool] = names[0]
+            tried.capabilities += [(tool, name) for name in names[1:]]
         else:
             tried.problem = f"the hub would not publish its tool {tool}, whose name is taken or which is withheld"
     return tried

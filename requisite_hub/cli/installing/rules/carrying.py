@@ -43,6 +43,8 @@ class Move:
     new: str
     tools: dict[str, str]
     """The name in the hub of each of its tools."""
+    capabilities: Sequence[tuple[str, str]]
+    """Each of its tools that also serves a capability, with that capability's name."""
     prefixed: bool
     denied: Sequence[str]
     """The tools that the hub itself holds back."""
@@ -117,3 +119,7 @@ def prove(before: Sequence[RuleList], after: Sequence[RuleList], move: Move, hub
             for rule in new_rules:
                 if rule.verdict not in (other.verdict for other in old_rules):
                     raise Inexact(rule, now, f"does not cover {old}, and would cover it as {new} behind the hub")
+        for old, name in move.capabilities:
+            for rule in was.deciding(move.old, old):
+                if rule.restricts and not now.says(rule, hub, name):
+                    raise Inexact(rule, was, f"covers {old}, which the hub's capability {name} would reach unchecked")
