@@ -99,8 +99,8 @@ class RunQueue:
             values |= {"owner": self._presence.id, "segment": 1}
         launched = False
         try:
-            row = await self._store(values)
-            if row.started != values["started"]:
+            row, is_new = await self._store(values)
+            if not is_new:
                 return row, False
             self.own[row.id] = monotonic()
             if here:
@@ -113,7 +113,7 @@ class RunQueue:
             self.offer([row])
         return row, True
 
-    async def _store(self, values: Json) -> Row:
+    async def _store(self, values: Json) -> tuple[Row, bool]:
         try:
             async with asyncio.timeout(DEADLINE):
                 return await until_it_works(lambda: self._records.add_one(values))

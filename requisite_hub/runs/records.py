@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.questions import Question
-from requisite_hub.runs.tables import BRIEF, ENDED, RUNNING, SCHEMA, STRANDED, marks, questions, runs
+from requisite_hub.runs.tables import BRIEF, ENDED, PARKED, RUNNING, SCHEMA, STRANDED, marks, questions, runs
 from requisite_hub.runs.transitions import Claim, Row, holds, insert, is_ready, withdrawal
 from requisite_hub.store.database import Database
 
@@ -23,6 +23,9 @@ _CHUNK = 5000
 _MARK = """INSERT INTO run_marks (run, key)
 SELECT id, ? FROM runs WHERE id = ? AND segment = ? AND state = 'running' AND owner IS NOT NULL {lock}
 ON CONFLICT (run, key) DO UPDATE SET key = excluded.key"""
+_ONE = runs.c.project == sa.bindparam("project"), runs.c.id == sa.bindparam("id")
+_GET = sa.select(runs).where(*_ONE)
+_GET_BRIEF = sa.select(*BRIEF).where(*_ONE)
 
 
 @dataclass(frozen=True)
@@ -66,13 +69,16 @@ class Records:
         new = [self.new_row(row) for row in rows]
         await self.change(lambda connection: connection.execute(insert(connection, runs).on_conflict_do_nothing(), new))
 
-    async def add_one(self, values: Json) -> Row:
-        """Stores a run unless one has its id, and returns the one that is stored."""
+    async def add_one(self, values: Json) -> tuple[Row, bool]:
+        """Stores a run unless another has its id. Returns the one that is stored, and whether it is this one."""
 
-        def add(connection: sa.Connection) -> Row:
+        def add(connection: sa.Connection) -> tuple[Row, bool]:
             statement = insert(connection, runs).on_conflict_do_nothing().returning(*BRIEF)
-            added = connection.execute(statement, self.new_row(values)).first()
-            return added or connection.execute(sa.select(runs).where(runs.c.id == values["id"])).one()
+            if added := connection.execute(statement, self.new_row(values)).first():
+                return added, True
+            # An earlier try may have got through just as its connection broke.
+            found = connection.execute(sa.select(runs).where(runs.c.id == values["id"])).one()
+            return found, found.start.get("nonce") == values["start"]["nonce"]
 
         return await self.change(add)
 
@@ -86,8 +92,14 @@ class Records:
         return {**usual, "started": now, "updated": now, **values}
 
     async def get(self, run: str, *, brief: bool = False) -> Row | None:
-        found = await self.rows(sa.select(*(BRIEF if brief else runs.c)).where(self._ours, runs.c.id == run))
-        return found[0] if found else None
+        query = _GET_BRIEF if brief else _GET
+        values = {"project": self.project, "id": run}
+        return await self.change(lambda connection: connection.execute(query, values).first())
+
+    async def only_waits_for_items(self, root: str) -> bool:
+        """Returns whether a run rests, with no question open. It takes no longer for many items than for few."""
+        asks = sa.exists().where(questions.c.root == root, questions.c.answer.is_(None))
+        return bool(await self.rows(sa.select(runs.c.id).where(runs.c.id == root, runs.c.state == PARKED, ~asks)))
 
     async def latest(self, limit: int, which: RunFilter) -> Sequence[Row]:
         asks = sa.exists().where(questions.c.root == runs.c.id, questions.c.answer.is_(None))
@@ -124,9 +136,9 @@ class Records:
     async def stranded(self) -> Sequence[Row]:
         return await self.rows(sa.select(*BRIEF).where(self._ours, runs.c.state == STRANDED))
 
-    async def tree(self, root: str, *, brief: bool = False) -> Sequence[Row]:
+    async def tree(self, root: str) -> Sequence[Row]:
         """Returns a run and its items, each batch in order."""
-        query = sa.select(*(BRIEF if brief else runs.c)).where(runs.c.root == root)
+        query = sa.select(runs).where(runs.c.root == root)
         return await self.change_many(_rows, query.order_by(runs.c.started, runs.c.batch, runs.c.position))
 
     async def outcomes(self, batch: str) -> Sequence[Row]:

@@ -52,7 +52,7 @@ def new_run(id: str, start: Start, definitions: Definitions, needs: RunNeeds) ->
         "caller": start.context.caller.id,
         "definition": definitions.remember(start.runnable),
         "started": time.time(),
-        "start": to_json(start, id, needs) | {"written": definitions.written(name)},
+        "start": to_json(start, id, needs) | {"written": definitions.written(name), "nonce": secrets.token_hex(8)},
     }
 
 

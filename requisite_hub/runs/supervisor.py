@@ -23,6 +23,7 @@ from requisite_hub.runs.plain_writer import PlainWriter
 from requisite_hub.runs.presence import Presence
 from requisite_hub.runs.records import Records
 from requisite_hub.runs.schedules import Schedules
+from requisite_hub.runs.tables import complete_format_1_rows
 from requisite_hub.runs.transitions import Claim, Row
 from requisite_hub.store.database import Database
 
@@ -136,6 +137,7 @@ class Supervisor:
         takeover = self._needs.config.settings.runs.takeover
         if self._is_due("beat", min(takeover / 5, _LONGEST_BEAT)):
             await self.presence.beat(self._queue_name())
+            await self.records.change(complete_format_1_rows)
         if self._serves() and not self.live.closing and (fired := await self.schedules.fire()):
             (await self.queue()).offer(fired)
         # Both are taken before the query, which cannot show a run that begins after it.
@@ -149,7 +151,7 @@ class Supervisor:
         if await self._clear_up_after_the_dead(running, takeover):
             running = await self.records.running()
         if self._queue or (self._queue_name() and any(row.definition and not row.owner for row in running)):
-            await (await self.queue()).tick([row for row in running if row.definition], read_at)
+            await (await self.queue()).tick([row for row in running if row.definition and row.root], read_at)
         if self._queue_name() and self._is_due("stranded", _STRANDED_EVERY):
             for row in await self.records.stranded():
                 if self._definitions.find(row.name, row.definition):
@@ -176,6 +178,7 @@ class Supervisor:
     async def refresh(self) -> None:
         """Brings the store up to date with what is known on this machine, before it is read."""
         await self.plain.flush()
+        await self.records.change(complete_format_1_rows)
         plain = await self.records.running_plain()
         exited = {owner for owner in {row.owner for row in plain} if self.presence.has_exited(owner)}
         await self._bury([row for row in plain if row.owner in exited])

@@ -89,7 +89,7 @@ schedules = sa.Table(
 )
 
 _OF_A_RUN = "run TEXT NOT NULL REFERENCES runs (id) ON DELETE CASCADE"
-_FORMAT_1 = statements(
+_TABLES_1 = statements(
     """CREATE TABLE runs (
         id TEXT PRIMARY KEY, project TEXT NOT NULL, name TEXT NOT NULL, caller TEXT NOT NULL, state TEXT NOT NULL,
         owner TEXT, definition TEXT, segment INTEGER NOT NULL, crashes INTEGER NOT NULL,
@@ -99,13 +99,26 @@ _FORMAT_1 = statements(
     "CREATE INDEX runs_by_start ON runs (project, started)",
     "CREATE INDEX runs_by_caller ON runs (project, caller, started)",
     "CREATE INDEX runs_by_end ON runs (project, ended)",
-    f"CREATE TABLE run_marks ({_OF_A_RUN}, key TEXT NOT NULL, PRIMARY KEY (run, key))",
     f"""CREATE TABLE run_questions (
         {_OF_A_RUN}, id TEXT NOT NULL, asked DOUBLE PRECISION NOT NULL, question JSON NOT NULL, answer JSON,
         PRIMARY KEY (run, id))""",
     """CREATE TABLE run_hubs (
         id TEXT PRIMARY KEY, project TEXT NOT NULL, beat DOUBLE PRECISION NOT NULL, serving BOOLEAN NOT NULL)""",
 )
+
+
+def _format_1(connection: sa.Connection) -> None:
+    _TABLES_1(connection)
+    one_tree = "WITHOUT ROWID" if connection.dialect.name == "sqlite" else ""  # Every write waits for its mark.
+    columns = f"{_OF_A_RUN}, key TEXT NOT NULL, PRIMARY KEY (run, key)"
+    connection.exec_driver_sql(f"CREATE TABLE run_marks ({columns}) {one_tree}")
+
+
+complete_format_1_rows = statements(
+    "UPDATE runs SET root = id WHERE root IS NULL",
+    "UPDATE run_questions SET root = run WHERE root IS NULL AND substr(id, 1, 6) <> 'items-'",
+)
+"""Gives rows their root. In a rolling upgrade, a hub of format 1 goes on adding rows after the migration."""
 _NEW_IN_RUNS = (
     "tokens BIGINT",
     "retried JSON",
@@ -123,16 +136,14 @@ _NEW_IN_RUNS = (
 )
 _FORMAT_2 = statements(
     *(f"ALTER TABLE runs ADD COLUMN {column}" for column in _NEW_IN_RUNS),
-    "UPDATE runs SET root = id",
     "CREATE INDEX runs_by_root ON runs (root, state)",
     'CREATE INDEX runs_by_batch ON runs (batch, state, "position")',
     "ALTER TABLE run_questions ADD COLUMN root TEXT",
     "ALTER TABLE run_questions ADD COLUMN approved_by TEXT",
-    "UPDATE run_questions SET root = run",
     "CREATE INDEX run_questions_by_root ON run_questions (root)",
     "ALTER TABLE run_hubs ADD COLUMN queue TEXT",
     """CREATE TABLE run_schedules (
         project TEXT NOT NULL, name TEXT NOT NULL, times TEXT NOT NULL, due DOUBLE PRECISION NOT NULL, last_run TEXT,
         PRIMARY KEY (project, name))""",
 )
-SCHEMA = Schema("runs", [_FORMAT_1, _FORMAT_2])
+SCHEMA = Schema("runs", [_format_1, _FORMAT_2])

@@ -18,6 +18,7 @@ from requisite_hub.runs.tables import BRIEF, PARKED, PENDING, RUNNING, STRANDED,
 
 Row = sa.Row[Any]
 _ASLEEP = (PARKED, STRANDED)
+_LOCK = runs.update().where(runs.c.id == sa.bindparam("root_id"), runs.c.ended.is_(None))
 
 
 class Claim(NamedTuple):
@@ -52,7 +53,7 @@ def _change(connection: sa.Connection, *where: sa.ColumnElement[bool], **values:
 
 def _lock(connection: sa.Connection, root: str) -> bool:
     """Returns False if the root has ended."""
-    return bool(_change(connection, runs.c.id == root, runs.c.ended.is_(None)))
+    return bool(connection.execute(_LOCK, {"root_id": root, "updated": time.time()}).rowcount)
 
 
 def claim(connection: sa.Connection, row: Row, hub: str) -> Claim | None:

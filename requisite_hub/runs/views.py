@@ -15,6 +15,7 @@ from requisite_hub.runs import failures
 
 RunState = Literal["running", "waiting", "done", "failed", "cancelled"]
 _ERROR_SHOWN = 2000
+_QUESTIONS_SHOWN = 10
 
 
 class QuestionRecord(TypedDict):
@@ -258,5 +259,7 @@ def failure_of(run_id: str, ending: Json) -> Exception:
 def unfinished(run: RunRecord) -> str:
     if run["status"] == "running":
         return f"Run {run['id']} is still going."
-    asked = "\n".join(question["message"] for question in run["waiting_for"])
+    asked = "\n".join(question["message"] for question in run["waiting_for"][:_QUESTIONS_SHOWN])
+    if len(run["waiting_for"]) > _QUESTIONS_SHOWN:
+        asked += f"\nIt has {len(run['waiting_for']) - _QUESTIONS_SHOWN} more questions."
     return f"Run {run['id']} waits for a person, who can answer with `requisite-hub runs approve` or `deny`:\n{asked}"

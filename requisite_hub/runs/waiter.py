@@ -21,6 +21,7 @@ from requisite_hub.runs.live import Audience
 from requisite_hub.runs.questions import is_held
 from requisite_hub.runs.starts import Start
 from requisite_hub.runs.supervisor import TICK
+from requisite_hub.runs.tables import PARKED
 from requisite_hub.runs.transitions import Row
 from requisite_hub.runs.views import RunRecord
 from requisite_hub.store.errors import StoreOutage
@@ -108,10 +109,12 @@ class Waiter:
                 if look:
                     changed.clear()
                     with contextlib.suppress(StoreOutage):  # That the hub cannot look is no outcome.
-                        row = await desk.find(self.run)
-                        run = await desk.described(row)
-                        self.ending = row.ending or {}
-                        rests = not through_waits and await self._rests(desk, run)
+                        was_quiet = row.state == PARKED and not run["waiting_for"] and monotonic() < deadline
+                        if not (was_quiet and await desk.supervisor.records.only_waits_for_items(self.run)):
+                            row = await desk.find(self.run)
+                            run = await desk.described(row)
+                            self.ending = row.ending or {}
+                            rests = not through_waits and await self._rests(desk, run)
                 look = True
                 open_ids = [question["id"] for question in run["waiting_for"]]
                 if asking and (asking[1].done() or asking[0] not in open_ids):
