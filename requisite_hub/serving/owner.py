@@ -1,5 +1,6 @@
 """Tells whether the other end of a loopback connection belongs to the hub's own operating-system user."""
 
+import contextlib
 import os
 import socket
 import struct
@@ -47,16 +48,15 @@ async def can_tell(host: str) -> bool:
 
 async def _is_ours(client: Address, server: Address) -> bool:
     if sys.platform == "linux":
-        try:
+        with contextlib.suppress(OSError):  # Some sandboxes have no netlink.
             return _uid_of(client, server) == os.geteuid()
-        except OSError:
-            pass  # Some sandboxes have no netlink.
     return await portal.in_thread(_is_among_own_processes, client, server)
 
 
 def _uid_of(client: Address, server: Address) -> int | None:
     """Asks Linux about that one socket, which takes microseconds however many there are. See sock_diag(7)."""
-    assert sys.platform == "linux"
+    if sys.platform != "linux":
+        raise OSError("only Linux has netlink")
     family = socket.AF_INET6 if ":" in client[0] else socket.AF_INET
     ends = struct.pack(
         "!HH16s16s", client[1], server[1], socket.inet_pton(family, client[0]), socket.inet_pton(family, server[0])
