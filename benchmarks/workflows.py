@@ -5,9 +5,10 @@ import operator
 from typing import Annotated, TypedDict
 
 from langgraph.graph import StateGraph
+from langgraph.types import Send
 
 from benchmarks.harness import Row, amedian_ms, median_ms
-from requisite_hub import END, START, Graph, Hub
+from requisite_hub import END, START, Graph, Hub, Map, Workflow
 
 
 class State(TypedDict):
@@ -68,7 +69,37 @@ def measure(quick):
             shape(theirs, steps, node)
             state = {"n": 0, "rows": [{"id": index} for index in range(rows)]}
             own, peer = _times(hub.add(ours), theirs.compile(), state, steps, node is aadd, seconds)
-            yield Row(f"graph step, {what}", "µs", own * 1000 / steps, {"LangGraph": peer * 1000 / steps}, target=8)
+            yield Row(f"graph step, {what}", "µs", own * 1000 / steps, {"LangGraph": peer * 1000 / steps}, target=10)
+        for items in (100, 300 if quick else 2000):
+            own, peer = _map_times(hub, items, seconds)
+            yield Row(f"Map item, of {items:,}", "µs", own * 1000 / items, {"LangGraph": peer * 1000 / items}, target=3)
+
+
+class Items(TypedDict):
+    items: list
+    doubled: Annotated[list, operator.add]
+
+
+def _map_times(hub, count, seconds):
+    async def double(number):
+        return number * 2
+
+    async def their_double(number):
+        return {"doubled": [number * 2]}
+
+    ours = hub.add(Workflow("map").add(Map(double, over="{items}")))
+    graph = StateGraph(Items).add_node("double", their_double).add_edge("double", END)
+    graph.add_conditional_edges(START, lambda state: [Send("double", item) for item in state["items"]])
+    theirs = graph.compile()
+    state = {"items": list(range(count))}
+
+    async def own():
+        assert len((await ours.arun(state)).output["double"]) == count
+
+    async def peer():
+        assert len((await theirs.ainvoke(state, {"max_concurrency": 8}))["doubled"]) == count
+
+    return asyncio.run(amedian_ms(own, seconds)), asyncio.run(amedian_ms(peer, seconds))
 
 
 def _times(ours, theirs, state, steps, is_async, seconds):

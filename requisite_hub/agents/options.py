@@ -9,7 +9,7 @@ from requisite_hub.agents.asking import Approver, Asker
 from requisite_hub.agents.history import HistoryPolicy, Summary, of_settings
 from requisite_hub.agents.hooks import Hooks, ToolUse
 from requisite_hub.agents.toolbox import Toolbox
-from requisite_hub.config.agents import memory_fault
+from requisite_hub.config.agents import answer_schema, memory_fault
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.runs import Runnable
 from requisite_hub.errors import ConfigError
@@ -112,6 +112,8 @@ class AgentSetup:
 
     def __post_init__(self) -> None:
         self.hooks = tuple(self.hooks) if isinstance(self.hooks, Iterable) else (self.hooks,)
+        if isinstance(self.output, dict):
+            self.output = answer_schema(self.output)
         self.history = _policies(self.history)
         if fault := self._fault():
             raise ConfigError(f"Agent '{self.name}': {fault}")

@@ -69,8 +69,9 @@ class Shared:
         if isinstance(memory, Conversations):
             self.stores[f"own {id(memory)}"] = memory  # So that erasing a caller finds it.
             return memory
-        # With no config, the project is only the working folder, which unrelated scripts may share.
-        memory = memory or ("store" if self.config.path or self.config.settings.store else "process")
+        # With no config or name, the project is only the working folder, which unrelated scripts may share.
+        settings = self.config.settings
+        memory = memory or ("store" if self.config.path or settings.store or settings.name else "process")
         if memory == "store":
             database = self._database = self._database or Database(self.config.store_url())
             return self.stores.setdefault(database.url, InSql(database))

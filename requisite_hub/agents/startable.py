@@ -16,6 +16,7 @@ from requisite_hub.agents.listening import Listener
 from requisite_hub.agents.options import Instructions
 from requisite_hub.agents.shared import shared_of
 from requisite_hub.agents.watcher import Watcher, WatcherHost, current_watcher
+from requisite_hub.config.agents import answer_schema
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.effects import as_stored
 from requisite_hub.core.home import ENCLOSING, inherited
@@ -163,6 +164,8 @@ class Startable(Runnable, Generic[In, T]):
         for key in given:
             if key not in self._takes:
                 raise ConfigError(f"{self._refusal(key)} A run of '{self.name}' takes: {', '.join(self._takes)}.")
+        if isinstance(given.get("output"), dict):
+            given["output"] = answer_schema(given["output"])
         if "key" in given:
             self._check_key(given["key"])
         return given
@@ -213,7 +216,7 @@ class Startable(Runnable, Generic[In, T]):
 
     def _typed(self, kind: Any, result: RunResult) -> RunResult:
         """A durable run was given only the schema of the type that this run asked for."""
-        if kind is not None and self.durable and result.status == "done":
+        if not isinstance(kind, dict | None) and self.durable and result.status == "done":
             result.output = Output.of(kind).parse(result.content)
         return result
 
@@ -252,6 +255,8 @@ class Startable(Runnable, Generic[In, T]):
         run.context.home = shared.home
         if watcher := current_watcher():
             watcher.attach(run.id, so_far, None if run.steps.durable else interrupt)
+            if run.steps.durable and watcher.run_id == run.id:
+                interrupt = watcher.stopper()  # So that the store has it as cancelled, and not as done.
         self._running[interrupt] = shared.running[interrupt] = run.context.caller.id
         token = ENCLOSING.set(run.context)
         try:

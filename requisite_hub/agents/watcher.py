@@ -5,6 +5,7 @@ The run reaches this through `WATCH`. Python code holds it through a `Hold`, ins
 
 import asyncio
 import contextlib
+import functools
 import weakref
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from dataclasses import replace
@@ -123,6 +124,15 @@ class Watcher:
             self._interrupt()
         elif not self._task.cancelling():
             self._task.cancel()
+
+    def stopper(self) -> Callable[[], None]:
+        """Returns a plain function that stops the run, however often it is called."""
+
+        @functools.cache
+        def stop() -> None:
+            portal.spawn(self.stop())
+
+        return stop
 
     def abandon(self) -> None:
         """Nobody holds the run any more, so no question can be answered."""

@@ -4,9 +4,21 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from requisite_hub.config.capabilities import CapabilitySettings
 from requisite_hub.config.section import Fault, Names, Seconds, Section
 
+_SCHEMA_KEYS = {"type", "properties", "$ref", "$schema", "anyOf", "oneOf", "allOf", "enum", "const"}
 _SQL = ("sqlite://", "sqlite+", "postgresql://", "postgresql+", "postgres://", "${")
+
+
+def answer_schema(written: dict[str, Any]) -> dict[str, Any]:
+    """Returns a JSON Schema as it is, and the shorthand, such as `{count: integer}`, as one.
+
+    Read as a schema, the shorthand would let any answer pass.
+    """
+    if not written or written.keys() & _SCHEMA_KEYS:
+        return written
+    return CapabilitySettings.from_python("output", {"output": written}).output or {}
 
 
 def memory_fault(memory: str) -> str | None:

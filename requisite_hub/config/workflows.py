@@ -103,11 +103,9 @@ class WorkflowSettings(Section):
     budget_usd: PositiveFloat | None = None
     schedule: ScheduleSettings | None = None
 
-    @field_validator("input", "output")
+    @field_validator("input")
     @classmethod
     def _schema(cls, written: dict[str, Any]) -> dict[str, Any] | None:
-        if written.get("type") == "array" and "items" in written:
-            return written
         return CapabilitySettings._schema(written)
 
     @model_validator(mode="after")

@@ -16,6 +16,8 @@ _ADVICE = {
     "base_url": "Make the model with AI(model, base_url=...), and give its .model as model=.",
     "requests_per_minute": "Write per_minute=.",
     "max_wait_seconds": "Write max_wait=.",
+    "embedding_provider": "Write embedder=.",
+    "vector_store": "Write store=.",
     "settings": "Settings come from the environment, or from the config of the hub that it is added to.",
     "registry": "Add it to a hub, with hub.add.",
     "capability_registry": "Add it to a hub, with hub.add. hub.provides registers a capability's source.",

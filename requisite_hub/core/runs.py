@@ -107,15 +107,21 @@ class Run:
         except Exception as error:
             if not (repeatable or isinstance(error, Unavailable)):
                 self.ledger.note_write(kind, name)
+            failed = TraceStep(self.name, kind, name, time.perf_counter() - started)
+            if kind == "model" and (cost := getattr(error, "cost_usd", None)):  # A refusal is paid for too.
+                failed.source = name
+                failed.cost_usd = cost
+                self.ledger.record(failed)
             if fresh:
-                self.tell(TraceStep(self.name, kind, name, time.perf_counter() - started), type(error).__name__)
+                self.tell(failed, type(error).__name__)
             raise
         step = TraceStep(self.name, kind, name, time.perf_counter() - started)
         if not repeatable and not (kind == "tool" and never_sent(Result(outcome))):
             self.ledger.note_write(kind, name)
         if kind == "model":
             step.usage = Usage(**outcome.get("usage") or {})
-            step.source, step.cost_usd = outcome.get("model") or name, outcome.get("cost_usd")
+            step.source = outcome.get("model") or name
+            step.cost_usd = outcome.get("cost_usd")
         elif kind == "tool":
             step.source = outcome.get("source")
         self.ledger.record(step)
@@ -126,14 +132,14 @@ class Run:
         return outcome
 
     def tell(self, step: TraceStep, error: str | None = None) -> None:
-        """Send a step to the event stream."""
+        """Sends a step to the event stream."""
         if self.runner.events.wants("step"):
             facts = step.to_json() | {"run": self.id, "caller": self.context.caller.id, "error": error}
             facts["step"] = facts.pop("kind")
             self.runner.events.emit("step", **{key: value for key, value in facts.items() if value is not None})
 
     def result(self, content: str, tool_calls_executed: list[str] | None = None, **more: Any) -> RunResult:
-        """The run's result, with what it has used, cost and kept."""
+        """Returns the run's result, with what it has used, cost and kept."""
         ledger = self.ledger
         if tool_calls_executed is None:
             tool_calls_executed = [step.name for step in ledger.trace if step.kind == "tool"]
@@ -145,7 +151,7 @@ class Run:
         return self if steps is self.steps else replace(self, steps=steps)
 
     async def nested(self, runnable: "Runnable", prompt: str, key: str, **options: Any) -> RunResult:
-        """Run a member, as part of this run. `key` names its branch of the steps."""
+        """Runs a member, as part of this run. `key` names its branch of the steps."""
         context = self.context.but(run=self)
         if context.progress:
             context.progress = lambda _done, _total, message: self.report(message or runnable.name)
@@ -178,7 +184,7 @@ class Runnable(ABC):
 
     @abstractmethod
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
-        """Do the work. Only a runner calls this."""
+        """Does the work. Only a runner calls this."""
 
     def describe_definition(self) -> Json:
         """What a replay of a run depends on."""

@@ -41,11 +41,17 @@ class HubOptions(TypedDict, total=False):
     """The keywords of `Hub`, which `from_file` and `connect` take too."""
 
     store: str | None
+    """The database that keeps conversations and runs, as `sqlite:///FILE` or `postgresql://…`."""
     name: str | None
+    """Tells this project's data from another's. Hubs with the same name and store share it."""
     profiles: Mapping[str, Mapping[str, Any]] | None
+    """The rules for each kind of caller, as under `profiles` in a config."""
     deps: Any
+    """What tools, nodes and hooks get as `context.deps`."""
     profile: str | None
+    """The profile of the hub's own user."""
     approve: Callable[[Approval], Any] | None
+    """A function that is asked about calls which need approval."""
 
 
 class Hub(CallerView):
@@ -209,10 +215,21 @@ class Hub(CallerView):
 
         return decorate
 
-    def serve(self, *, http: bool = False, host: str = "127.0.0.1", port: int = 8000, **options: Any) -> None:
+    def serve(
+        self,
+        *,
+        http: bool = False,
+        host: str = "127.0.0.1",
+        port: int = 8000,
+        tls_cert: str | None = None,
+        tls_key: str | None = None,
+        trusted_proxies: Sequence[str] = (),
+    ) -> None:
         """Serves on stdio, or over HTTP at /mcp, until the host leaves or the process is told to stop."""
         if http:
-            serve.serve_http(self.engine, host, port, **options)
+            serve.serve_http(
+                self.engine, host, port, tls_cert=tls_cert, tls_key=tls_key, trusted_proxies=trusted_proxies
+            )
         else:
             serve.serve_stdio(self.engine)
 

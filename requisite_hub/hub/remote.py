@@ -135,9 +135,16 @@ class RemoteRunnable(Startable[Any, Any]):
         if RUN_KEY not in first.meta:
             raise ToolError(first.text)
         control = _RemoteRun(self, first.meta[RUN_KEY])
-        if watcher := current_watcher():
-            watcher.begin(control.id, control)
-        return await control.result() if unfinished_run(first) else self._result_of(first)
+        watcher = current_watcher()
+        assert watcher is not None  # Every run that is part of no other has one.
+        watcher.begin(control.id, control)
+        if not unfinished_run(first):
+            return self._result_of(first)
+        self._running[stop := watcher.stopper()] = context.caller.id
+        try:
+            return await control.result()
+        finally:
+            del self._running[stop]
 
     async def _control(self, runner: Runner, run_id: str, context: CallContext) -> RunControl:
         return _RemoteRun(self, run_id)

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Never, Self
 
 from requisite_hub._runtime import files, portal
 from requisite_hub.config.knowledge import KnowledgeSettings, StoreSettings
@@ -12,6 +12,7 @@ from requisite_hub.config.loading import Config
 from requisite_hub.config.own_files import own_files
 from requisite_hub.config.settings import name_fault
 from requisite_hub.config.variables import expand
+from requisite_hub.core.requisite_spellings import refuse_unknown
 from requisite_hub.core.tools import Tool
 from requisite_hub.errors import ConfigError, describe, did_you_mean
 from requisite_hub.knowledge import reading, stores
@@ -53,12 +54,14 @@ class Retriever:
         rerank: Rerank | None = None,
         check_files: bool = True,
         config: Config | None = None,
+        **unknown: Never,
     ) -> None:
         """`embedder` is as `embeddings` in the config, or None for keywords alone. `root` confines `index`.
 
         The default store is a SQLite file that belongs to this name and the working folder. Turn `check_files` off
         only where the indexed files are on another machine.
         """
+        refuse_unknown("A Retriever", unknown, ("chunker", "embedder", "store", "root", "rerank", "check_files"))
         if fault := name_fault(name):
             raise ConfigError(f"A knowledge base is published under its name, and {fault}")
         config = config or Config.empty()

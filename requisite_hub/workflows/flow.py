@@ -14,6 +14,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.agents import listening, publishing
 from requisite_hub.agents.events import Update
 from requisite_hub.agents.startable import RunOptions, Startable
+from requisite_hub.config.agents import answer_schema
 from requisite_hub.config.schedules import ScheduleSettings
 from requisite_hub.core.context import Scope
 from requisite_hub.core.profiles import READ_ONLY, narrowed
@@ -22,15 +23,13 @@ from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
 from requisite_hub.core.tools import Tool
 from requisite_hub.errors import ConfigError, did_you_mean, missing_extra
 from requisite_hub.models import batches
-from requisite_hub.models.errors import OutputError
-from requisite_hub.models.structured import Output
 from requisite_hub.tools.runnables import RunnableAsTool
 from requisite_hub.workflows import mermaid
-from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.execution import Execution, Halted
 from requisite_hub.workflows.inputs import InputType
 from requisite_hub.workflows.layout import Layout, append
 from requisite_hub.workflows.nodes import Node
+from requisite_hub.workflows.outputs import give_output
 from requisite_hub.workflows.remembering import Remembered
 from requisite_hub.workflows.steps import Branch, WorkflowStep
 from requisite_hub.workflows.templates import text_of
@@ -72,7 +71,7 @@ class Flow(Startable[Any, T]):
         self.description = options.get("description", "")
         self.durable = options.get("durable", False)
         self.budget_usd = options.get("budget_usd")
-        self.output = output
+        self.output = answer_schema(output) if isinstance(output, dict) else output
         self.engine = "native"
         if (wait := options.get("wait")) is not None:
             self.wait = wait
@@ -256,8 +255,11 @@ class Flow(Startable[Any, T]):
                     remembered = Remembered(run, session_id, self.remember) if self.remember and session_id else None
                     if remembered:
                         execution.put_under(await remembered.load())
+                    first = execution.state.copy()
                     await layout.engines[self.engine].run(execution)
-                    result = self._finished(execution, kind)
+                    result = execution.result()
+                    if kind is not None:
+                        give_output(result, kind, self.name, first, execution.state)
                     if remembered:
                         await remembered.save(execution.state)
                 return result
@@ -279,27 +281,6 @@ class Flow(Startable[Any, T]):
             # A reducer may change its first argument, which must not be the caller's.
             state = lists | state | {key: copy.copy(state[key]) for key in reducers if key in state}
         return state
-
-    def _finished(self, execution: Execution, kind: Any) -> RunResult:
-        result = execution.result()
-        if kind is None:
-            return result
-        output = Output.of(kind)
-        state = execution.state
-        texts = [result.content] if "answer" in state else []
-        fields = {key: state[key] for key in output.schema["properties"] if key in state}
-        if fields or not texts:
-            texts.append(text_of(fields))
-        for text in texts:
-            try:
-                result.output = output.parse(text)
-            except OutputError as error:
-                misfit = error
-                continue
-            result.content = output.bare(text)
-            result.structured = output.structured(result.output)
-            return result
-        raise WorkflowError(f"'{self.name}' ended without its output. {misfit}") from misfit
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"

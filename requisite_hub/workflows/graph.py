@@ -6,6 +6,8 @@ from typing import Any, Self, Unpack, overload
 
 from typing_extensions import TypeVar
 
+from requisite_hub._runtime import portal
+from requisite_hub.agents.execution import conversation_of
 from requisite_hub.core.requisite_spellings import refuse_unknown
 from requisite_hub.core.retrying import checked_retries
 from requisite_hub.core.runs import Runnable
@@ -114,6 +116,19 @@ class Graph(Flow[T]):
         if not isinstance(targets, Mapping):
             targets = {name: name for name in _names(targets)}
         return self.add_route(source, Route(code, {label: _names(to) for label, to in targets.items()}, code.name))
+
+    def forget(self, session_id: str) -> None:
+        """Deletes the state that the graph remembers of one of this caller's conversations."""
+        portal.run(self.aforget(session_id))
+
+    async def aforget(self, session_id: str) -> None:
+        """Does what `forget` does, in async code."""
+
+        async def forget() -> None:
+            runner, context = self._context()
+            await conversation_of(runner, None, context.caller.id, self.name, session_id).forget()
+
+        await portal.hop(forget())
 
     def add_route(self, source: str, route: Route) -> Self:
         self._draft.route(source, route)

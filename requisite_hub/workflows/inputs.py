@@ -6,10 +6,12 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from requisite_hub._runtime.codec import Json, decode
+from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.config.capabilities import CapabilitySettings
 from requisite_hub.core.schemas import Checker, as_json, fault_at
 from requisite_hub.errors import ConfigError
+
+_NOT_TEXT = ("integer", "number", "boolean", "array", "object")
 
 
 def schema_of(label: str, written: Mapping[str, Any]) -> Json:
@@ -17,10 +19,19 @@ def schema_of(label: str, written: Mapping[str, Any]) -> Json:
     return CapabilitySettings.from_python(label, {"input": dict(written)}).input or {}
 
 
+def value_of(text: str, field: object) -> Any:
+    """Returns a step's text as the value for a field: as it is, or read as JSON if the field takes no text."""
+    if isinstance(field, dict) and (field.get("type") in _NOT_TEXT or "$ref" in field):
+        with contextlib.suppress(ValueError):
+            return decode(text)
+    return text
+
+
 class InputType:
     def __init__(self, workflow: str, kind: Any) -> None:
         """`kind` is a model, a dataclass, a typed dictionary, a JSON Schema or the shorthand for one."""
         self._workflow = workflow
+        self._kind = kind
         self._adapter: TypeAdapter[Any] | None = None
         schema: Json = {}
         if isinstance(kind, Mapping):
@@ -39,6 +50,8 @@ class InputType:
 
     def read(self, given: Any) -> Json:
         """Returns the input as JSON values with its defaults. Raises `ConfigError` if it does not fit."""
+        if self._adapter and type(given) is self._kind:  # Checking it again would run its validators twice.
+            return self._dumped(self._adapter, given)
         if isinstance(given, str):
             given = self._of_text(given)
         try:
@@ -62,10 +75,14 @@ class InputType:
 
     def _validated(self, adapter: TypeAdapter[Any], data: Json) -> Json:
         try:
-            checked: Json = adapter.dump_python(adapter.validate_python(data), mode="json", by_alias=True)
+            return self._dumped(adapter, adapter.validate_json(encode(data)))
         except ValidationError as error:
             raise self._misfit([fault_at(fault["loc"], fault["msg"]) for fault in error.errors()[:5]]) from error
-        return checked
+
+    @staticmethod
+    def _dumped(adapter: TypeAdapter[Any], value: object) -> Json:
+        data: Json = adapter.dump_python(value, mode="json", by_alias=True)
+        return data
 
     def _of_text(self, text: str) -> Json:
         """Text is the input as JSON, as an earlier step gives it, or else the value of the only required field."""
@@ -76,7 +93,7 @@ class InputType:
         if not text:
             return {}
         if len(needed) == 1:
-            return {needed[0]: text}
+            return {needed[0]: value_of(text, self.schema["properties"].get(needed[0]))}
         raise self._misfit(["it is text, and no JSON object"])
 
     def _misfit(self, faults: list[str]) -> ConfigError:

@@ -20,9 +20,10 @@ from requisite_hub.core.templates import alone, placeholders
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import ConfigError, HubError, LimitError, describe
 from requisite_hub.workflows import templates
+from requisite_hub.workflows.code import Code
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.retries import RetriedStep
-from requisite_hub.workflows.steps import Answer, Branch, Function, Steppable, WorkflowStep, as_step
+from requisite_hub.workflows.steps import Answer, Ask, Branch, Function, Steppable, WorkflowStep, as_step
 
 MOST_ITEMS = 100_000
 _Outcome = Answer | Exception | None
@@ -64,8 +65,8 @@ class Map(WorkflowStep):
         self._retries = checked_retries(retries)
         self._permission = permission
         step = as_step(self._given, permission=permission or Permission.MUTATING)
-        if isinstance(step, Function) and prompt is None and not step.code.takes_text:
-            step = _ItemFunction(step.code)
+        if isinstance(step, Function):
+            step = _ItemFunction(step.code, as_text=prompt is not None or step.code.takes_text)
         self._step = RetriedStep(step, retries) if retries else step
         self._item = _Item(self._step)
         self.name = step.name
@@ -175,11 +176,15 @@ class Map(WorkflowStep):
 
 
 class _ItemFunction(Function):
-    """Is given the item as it is, where the text of a number or a dictionary would only have to be read again."""
+    """Is given the item as it is unless it wants text, and its answer is what it returns, None included."""
+
+    def __init__(self, code: Code, *, as_text: bool) -> None:
+        super().__init__(code)
+        self._as_text = as_text
 
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
-        value = await self.code.step(state["item"], branch.run)
-        return Answer(text, state["item"]) if value is None else Answer(templates.text_of(value), value)
+        value = await self.code.step(text if self._as_text else state["item"], branch.run)
+        return Answer(templates.text_of(value), value)
 
 
 class _Item(Runnable):
@@ -224,6 +229,8 @@ def placed(
     if isinstance(step, Map):
         return step.with_options(prompt, retries, permission), None
     made = as_step(step, name, permission or Permission.MUTATING)
+    if retries and isinstance(made, Ask):
+        raise ConfigError(f"'{name}' is a question, which is never asked twice. Leave out its retries.")
     if permission is not None and not isinstance(made, Function):
         raise ConfigError(f"permission says what a function may do, and '{name}' is none. Leave it out.")
     return (RetriedStep(made, retries) if checked_retries(retries) else made), prompt

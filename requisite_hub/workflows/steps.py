@@ -1,12 +1,11 @@
 """What a workflow is made of. A step is given a text and the state, and gives an answer."""
 
-import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from requisite_hub._runtime.codec import Json, decode
+from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.agent import Agent
 from requisite_hub.agents.watcher import current_watcher
 from requisite_hub.core.calls import answer_to, tool_step
@@ -21,11 +20,10 @@ from requisite_hub.errors import ConfigError
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.code import WRITES, Code
 from requisite_hub.workflows.errors import WorkflowError
-from requisite_hub.workflows.inputs import schema_of
+from requisite_hub.workflows.inputs import schema_of, value_of
 
 _READS = Scope()
 _WRITES = Scope(own=(WRITES,))
-_NOT_TEXT = ("integer", "number", "boolean", "array", "object")
 _UNWHOLE = {
     "truncated": "was cut off at its max_tokens",
     "refused": "was refused by the model or its provider's filter",
@@ -190,11 +188,7 @@ class Call(WorkflowStep):
         if self.arguments or len(needed) != 1:
             filled: Json = as_json(templates.fill(self.arguments, state), fallback=str)
             return filled
-        field = (schema.get("properties") or {}).get(needed[0])
-        if isinstance(field, dict) and (field.get("type") in _NOT_TEXT or "$ref" in field):
-            with contextlib.suppress(ValueError):
-                return {needed[0]: decode(text)}
-        return {needed[0]: text}
+        return {needed[0]: value_of(text, (schema.get("properties") or {}).get(needed[0]))}
 
     def describe(self) -> Json:
         return {"call": self.name, "args": self.arguments}

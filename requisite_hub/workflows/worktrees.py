@@ -12,7 +12,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from requisite_hub._runtime import plugins, portal
 from requisite_hub._runtime.codec import Json
@@ -27,7 +27,7 @@ from requisite_hub.errors import CapabilityError, ConfigError, describe
 from requisite_hub.tools.builtins import BuiltinSetup
 from requisite_hub.workflows.code import WRITES
 from requisite_hub.workflows.errors import WorkflowError
-from requisite_hub.workflows.flow import Flow
+from requisite_hub.workflows.flow import Flow, FlowOptions
 from requisite_hub.workflows.layout import END, START, Layout
 from requisite_hub.workflows.nodes import Node
 from requisite_hub.workflows.steps import Branch
@@ -50,11 +50,12 @@ class Worktree(Flow):
         base: str = "HEAD",
         sandbox: bool = True,
         name: str = "",
-        **options: Any,
+        output: Any = None,
+        **options: Unpack[FlowOptions],
     ) -> None:
         if not isinstance(agent, Agent):
             raise ConfigError(f"A Worktree takes an agent, and {agent!r} is none.")
-        super().__init__(name or f"{agent.name}_worktree", **options)
+        super().__init__(name or f"{agent.name}_worktree", output=output, **options)
         self._node = _Isolated(agent, Path(repository).expanduser().resolve(), base, sandbox)
         self.binding = agent.binding
 

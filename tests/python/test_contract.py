@@ -133,6 +133,16 @@ def test_a_run_is_stopped_while_it_works_or_waits(form, tmp_path):
         paused.resume("Ada")
 
 
+def test_an_agent_or_workflow_stops_its_own_runs(form, tmp_path):
+    hangs = form["hangs"]
+    run = hangs.start(str(tmp_path / "begun"))
+    until((tmp_path / "begun").exists)
+    hangs.stop()
+    assert run.result().status == "stopped"
+    if form.durable and not form.remote:
+        assert form.hub.runs.show(run.id)["status"] == "cancelled"
+
+
 def test_a_failure_raises_and_a_cut_answer_is_never_done(form):
     with pytest.raises(HubError, match="script has 1 turns"):
         form["fails"].run("go")

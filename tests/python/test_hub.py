@@ -213,7 +213,7 @@ def test_mounted_in_fastapi(make_hub, new):
         client = RawHttp("/hub/mcp", new)
         client.post = web.post
         assert web.get("/count").json() == "1"
-        assert (client.greet().text("a_count"), client.text("same_loop")) == ("2", "true")
+        assert (client.greet().text("a_count"), client.text("same_loop")) == ("2" if new else "1", "true")
 
 
 def test_sources_that_share_a_function_name_are_all_kept(make_hub):

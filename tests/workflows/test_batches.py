@@ -5,9 +5,10 @@ import datetime
 import json
 import operator
 from dataclasses import dataclass
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from requisite_hub import (
     END,
@@ -188,6 +189,30 @@ def test_an_answer_that_is_not_the_output_fails_the_run(hub):
     assert hub.add(one_node(lambda state: {"count": 3, "more": 1}, output=Report)).run({}).output == Report(3)
     with pytest.raises(WorkflowError, match=r"without its output.*count"):
         hub.add(one_node(lambda state: {"count": "many"}, output=Report)).run({})
+    for flow in (Workflow("w", input=Job, output=Job), Workflow("w", input=Job, output={"count": "integer"})):
+        with pytest.raises(WorkflowError, match="without its output"):
+            hub.add(flow.add(lambda text: "It went wrong.")).run({"folder": "a"})
+
+
+class Cents(BaseModel, strict=True):
+    day: datetime.date
+    amount: Annotated[int, AfterValidator(lambda euros: euros * 100)]
+
+
+def test_an_input_or_output_is_validated_once(hub):
+    price = Cents(day=datetime.date(2027, 1, 1), amount=1)
+    flow = hub.add(Workflow("w", input=Cents, output=str).add(str, prompt="{amount}"))
+    assert flow.run(price).output == flow.run({"day": "2027-01-01", "amount": 1}).output == "100"
+    assert hub.add(Workflow("v", output=Cents).add(lambda text: price)).run("go").output.amount == 100
+
+
+def test_a_mapped_function_that_returns_none_gives_null(hub):
+    inner = Workflow("inner", input={"id": "integer"}).add(str, prompt="#{id}")
+    assert (
+        hub.add(Workflow("w").add(Map(lambda number: number if number > 1 else None))).run("[1, 2]").content
+        == "[null,2]"
+    )
+    assert hub.add(Workflow("w").add(Map(inner))).run("[1, 2]").content == '["#1","#2"]'
 
 
 @pytest.mark.slow
@@ -248,6 +273,8 @@ def test_a_graph_remembers_its_state_in_a_conversation(make_hub, durable):
     assert [flow.run("ink", session_id=id).output["cart"] for flow, id in ((bob, "s"), (ada, "t"), (ada, None))] == [
         ["ink"]
     ] * 3
+    ada.forget("s")
+    assert ada.run("tea", session_id="s").output["cart"] == ["tea"]
 
 
 @pytest.mark.slow
