@@ -126,7 +126,7 @@ class _Exchange:
         if len(paused) > PAUSED_PER_CALLER:
             del paused[next(iter(paused))]
         timeout = self._shared.config.settings.limits.question_timeout
-        asyncio.get_running_loop().call_later(timeout, _drop, self._shared, caller, self._thread, hold.watcher)
+        asyncio.get_running_loop().call_later(timeout, _drop, self._shared, caller, self._thread, hold.watcher.run_id)
 
     async def _resume(self) -> Hold:
         entries = self._wanted.resume or []
@@ -148,9 +148,9 @@ class _Exchange:
         return watcher.hold()
 
 
-def _drop(shared: Shared, caller: str, thread: tuple[str, str], watcher: Watcher) -> None:
+def _drop(shared: Shared, caller: str, thread: tuple[str, str], run_id: str | None) -> None:
     paused = shared.paused.get(caller, {})
-    if thread in paused and paused[thread].watcher is watcher:
+    if thread in paused and paused[thread].watcher.run_id == run_id:
         del paused[thread]
     if not paused:
         shared.paused.pop(caller, None)
