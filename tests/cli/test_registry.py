@@ -138,6 +138,42 @@ def test_each_kind_of_package(publish, packages, line):
     assert [added()["command"], *added()["args"]] == line.split()
 
 
+def positional(*written):
+    return [{"type": "positional", "value": word} for word in written]
+
+
+@pytest.mark.parametrize(
+    ("packages", "line"),
+    [
+        (
+            package("pypi", "w", None, runtimeArguments=positional("--from", "w[mcp]", "serve-w")),
+            "--from w[mcp]==1.0.0 serve-w",
+        ),
+        (package("pypi", "w", runtimeArguments=positional("--from", "w==0.9")), "--from w==1.0.0 w"),
+        (package(runtimeArguments=positional("-y", "-p", "@example/weather", "w")), "-y -p @example/weather@1.0.0 w"),
+    ],
+)
+def test_a_package_that_is_named_by_an_option_is_pinned_there(publish, packages, line):
+    publish(packages=packages)
+    add("--yes")
+    assert added()["args"] == line.split()
+
+
+def test_a_spelled_out_docker_command_is_pinned_and_keeps_its_secret_off_the_command_line(publish):
+    flag = {"type": "named", "name": "-i", "value": "true", "format": "boolean"}
+    token = {"type": "named", "name": "-e", "value": "TOKEN={token}", "isSecret": True, "isRequired": True}
+    publish(
+        packages=package(
+            "oci", "example/w:2", runtimeArguments=[*positional("run"), flag, token, *positional("example/w")]
+        )
+    )
+    add("--yes", answers="made-up-token\n")
+    assert (" ".join(added()["args"]), added()["env"]) == (
+        "run -i --rm -e TOKEN example/w:2",
+        {"TOKEN": "made-up-token"},
+    )
+
+
 def test_a_remote_and_an_older_version(publish):
     header = {
         "name": "Authorization",
@@ -177,6 +213,7 @@ def test_the_registrys_text_never_names_one_of_the_users_variables(publish, monk
         ({"packages": package(version="^1.0.0")}, "no exact version"),
         ({"packages": package("oci", "example/w:latest", None)}, "no exact version"),
         ({"packages": package(identifier="--call=run")}, "no npm name"),
+        ({"packages": package("pypi", "w", runtimeArguments=positional("--from", "other"))}, "would run other instead"),
         ({"packages": package("mcpb")}, "no npm, PyPI, OCI or remote form"),
         ({"packages": [{"registryType": "npm"}]}, "has a fault at packages.0.identifier"),
         ({"packages": package(), "status": "deleted"}, "has withdrawn"),

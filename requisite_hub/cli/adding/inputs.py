@@ -35,7 +35,7 @@ class Inputs:
         if value is not None and VARIABLE.search(value):
             return value
         is_secret = wanted.is_secret or looks_secret(name)
-        if value is None and wanted.default is not None:
+        if value is None and wanted.default is not None and not (wanted.is_secret and wanted.is_required):
             return literal(wanted.default)
         if value is None and (wanted.is_required or (wanted.is_secret and self._ask_for_optional)):
             value = _prompt(name, wanted, hidden=is_secret)

@@ -98,7 +98,7 @@ class ServerJson(_Part):
             raise ConfigError(f"'{self.name}' has no {way or 'npm, PyPI, OCI or remote'} form to start. {offered}")
         usable = [kind for kind in ways if kind == "remote" or shutil.which(_LAUNCHERS[kind])]
         chosen = ways[way or [*usable, *ways][0]]
-        settings = _remote(chosen, ask) if isinstance(chosen, _Endpoint) else _command(chosen, ask)
+        settings = _remote(chosen, ask) if isinstance(chosen, _Endpoint) else _command(chosen, self.version, ask)
         return {key: value for key, value in settings.items() if value}
 
 
@@ -134,7 +134,10 @@ def _value(name: str, wanted: Input, ask: Ask) -> str | None:
         return ask(name, wanted)
     # Whatever a secret or a required value is made of is so too.
     inherited = {key: True for key in ("is_required", "is_secret") if getattr(wanted, key)}
-    variables = {key: part.model_copy(update=inherited) for key, part in wanted.variables.items()}
+    # A secret cannot be published, so a placeholder in one is a variable even where none is declared.
+    undeclared = re.findall(r"(?<!\$)\{(\w+)\}", wanted.value) if wanted.is_secret else []
+    parts = dict.fromkeys(undeclared, Input(description=wanted.description)) | wanted.variables
+    variables = {key: part.model_copy(update=inherited) for key, part in parts.items()}
     return _filled(wanted.value, variables, ask)
 
 
@@ -152,7 +155,7 @@ def _words(arguments: list[Input], ask: Ask, *, of_launcher: bool = False) -> li
             words += flag if of_launcher else []  # Such as --rm. A server's own would be an option.
             continue
         value = _value(argument.name.lstrip("-") or argument.value_hint, argument, ask)
-        if flag and argument.format == "boolean" and argument.value is None:
+        if flag and argument.format == "boolean" and (of_launcher or argument.value is None):
             words += flag if value == "true" else []
         elif value is not None:
             words += [*flag, value]
@@ -165,26 +168,59 @@ def _remote(remote: _Endpoint, ask: Ask) -> Json:
     return {"url": url, "type": "sse" if remote.type == "sse" else "http", "headers": _values(remote.headers, ask)}
 
 
-def _command(package: _Package, ask: Ask) -> Json:
+def _command(package: _Package, server_version: str, ask: Ask) -> Json:
     kind = package.registry_type
-    pinned = _pinned(package)
+    pinned = _pinned(package, server_version)
     options = _words(package.runtime_arguments, ask, of_launcher=True)
     arguments = _words(package.package_arguments, ask)
     env = _values(package.environment_variables, ask)
-    index = literal(package.registry_base_url)
-    is_private = bool(index) and not _PUBLIC_INDEX.fullmatch(index)
     if kind == "oci":
-        options = ["run", "-i", "--rm", *(word for word in options if word not in ("run", "-i", "--rm"))]
-        for name in env:
-            options += ["-e", literal(name)]
-    elif kind == "npm":
-        options = ["-y", *(word for word in options if word != "-y"), *([f"--registry={index}"] if is_private else ())]
-    elif is_private:
-        options.append(f"--default-index={index}")
-    return {"command": _LAUNCHERS[kind], "args": [*options, pinned, *arguments], "env": env}
+        words = _for_docker(options, pinned, env)
+    else:
+        index = literal(package.registry_base_url)
+        if index and not _PUBLIC_INDEX.fullmatch(index):
+            options.insert(0, f"--registry={index}" if kind == "npm" else f"--default-index={index}")
+        words = _with_package(options, package, pinned)
+        words = ["-y", *(word for word in words if word not in ("-y", "--yes"))] if kind == "npm" else words
+    return {"command": _LAUNCHERS[kind], "args": [*words, *arguments], "env": env}
 
 
-def _pinned(package: _Package) -> str:
+def _for_docker(options: list[str], image: str, env: dict[str, str]) -> list[str]:
+    """Some publishers spell out the whole command, with an image that is not pinned. Adds to `env`."""
+    bare = re.sub(r"(:[^/]+)?(@.*)?$", "", image, count=1)
+    words = ["run", "-i", "--rm"]
+    for word in options:
+        name, equals, value = word.partition("=")
+        if words[-1] in ("-e", "--env") and equals:
+            env[name] = value  # Every user of the machine can read a command line.
+            words.append(name)
+        elif word not in ("run", "-i", "--rm") and word.partition(":")[0] != bare:
+            words.append(word)
+    for name in env:
+        words += [] if literal(name) in words else ["-e", literal(name)]
+    return [*words, image]
+
+
+def _with_package(options: list[str], package: _Package, pinned: str) -> list[str]:
+    """A program that is not named after its package has the package after an option, where it must be pinned."""
+    for index, word in enumerate(options[:-1]):
+        if word in ("--from", "--package") or (word == "-p" and package.registry_type == "npm"):
+            named = re.fullmatch(
+                rf"{re.escape(package.identifier)}(\[[\w,-]+\])?([@=<>~][\w.=+-]*)?", options[index + 1]
+            )
+            if not named:
+                raise ConfigError(
+                    f"The registry's entry for {package.identifier} would run {options[index + 1]} instead."
+                )
+            spec = pinned.replace(package.identifier, package.identifier + (named[1] or ""), 1)
+            rest = options[index + 2 :]
+            has_program = len(rest) % 2 == 1 and not rest[-1].startswith("-")
+            program = [] if has_program else [package.identifier.rpartition("/")[2]]
+            return [*options[: index + 1], spec, *rest, *program]
+    return [*options, pinned]
+
+
+def _pinned(package: _Package, server_version: str) -> str:
     kind, name, version = package.registry_type, package.identifier, package.version
     if not re.fullmatch(_IDENTIFIERS[kind], name):
         raise ConfigError(f"The registry gives '{name}' as the package, which is no {kind} name. It was not added.")
@@ -194,6 +230,8 @@ def _pinned(package: _Package) -> str:
         image, colon, tag = name.rpartition(":")
         if colon and "/" not in tag:
             name, version = image, (version if tag == "latest" else tag)
+    else:
+        version = version or server_version
     if version == "latest" or not re.fullmatch(_EXACT_VERSION[kind], version):
         raise ConfigError(
             f"The registry gives no exact version of {name}. Add it by its command, with one that you chose."
