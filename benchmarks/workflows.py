@@ -69,7 +69,13 @@ def measure(quick):
             shape(theirs, steps, node)
             state = {"n": 0, "rows": [{"id": index} for index in range(rows)]}
             own, peer = _times(hub.add(ours), theirs.compile(), state, steps, node is aadd, seconds)
-            yield Row(f"graph step, {what}", "µs", own * 1000 / steps, {"LangGraph": peer * 1000 / steps}, target=10)
+            yield Row(
+                f"graph step, {what}",
+                "µs",
+                own * 1000 / steps,
+                {"LangGraph": peer * 1000 / steps},
+                target=8 if shape is fan else 10,
+            )
         for items in (100, 300 if quick else 2000):
             own, peer = _map_times(hub, items, seconds)
             yield Row(f"Map item, of {items:,}", "µs", own * 1000 / items, {"LangGraph": peer * 1000 / items}, target=3)

@@ -97,9 +97,12 @@ class ChatCall:
         for name in options.keys() - Options.__annotations__.keys():
             hint = did_you_mean(name, Options.__annotations__) or f" There are: {', '.join(Options.__annotations__)}."
             raise ConfigError(f"There is no option '{name}' here.{hint}")
-        self._model, self._binding, self._kind = model, binding, kind
+        self._model = model
+        self._binding = binding
+        self._kind = kind
         self._output = None if kind is None else Output.of(kind)
-        self._tools, self._turns = list(_each_tool(options.pop("tools", None))), options.pop("max_turns", None)
+        self._tools = list(_each_tool(options.pop("tools", None)))
+        self._turns = options.pop("max_turns", None)
         self._messages = _history(
             prompt, options.pop("system", ""), options.pop("images", ()), options.pop("files", ())
         )
@@ -136,7 +139,10 @@ class ChatCall:
 
     async def _checked(self, request: Request, response: Response) -> ChatResponse:
         """Reads a typed answer, and asks for a repair if it does not fit."""
-        messages, usage, cost, value = [*request.messages, response.message], response.usage, response.cost_usd, None
+        messages = [*request.messages, response.message]
+        usage = response.usage
+        cost = response.cost_usd
+        value = None
         for repairs in itertools.count():
             if not self._output or response.message.tool_calls:
                 break

@@ -56,7 +56,9 @@ class BlockDestructive(Hooks):
 
     def __init__(self, *, tools: Iterable[str] = ("*",), also: Iterable[str] = (), ask: bool = False) -> None:
         """`also` holds regular expressions of your own. With `ask`, a person decides instead."""
-        self._tools, self._also, self._ask = Patterns(tools), [re.compile(pattern) for pattern in also], ask
+        self._tools = Patterns(tools)
+        self._also = [re.compile(pattern) for pattern in also]
+        self._ask = ask
 
     def before_tool(self, call: ToolUse) -> str | None:
         texts = _commands(call.arguments) if self._tools.match(call.name) else []
@@ -89,7 +91,8 @@ class ConfinePaths(Hooks):
     ) -> None:
         """`tools` and `arguments` are patterns for the names to look at."""
         self._confinement = Confinement(Path(root).expanduser())
-        self._tools, self._arguments = Patterns(tools), Patterns(arguments)
+        self._tools = Patterns(tools)
+        self._arguments = Patterns(arguments)
 
     def before_tool(self, call: ToolUse) -> Any:
         return self._confined(call.arguments, is_path=False) if self._tools.match(call.name) else None

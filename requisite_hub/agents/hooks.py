@@ -115,7 +115,9 @@ async def around_call(
             reason = verdict if isinstance(verdict, str) else ""
             return Result.error(f"The call to {use.name} was denied. {reason}".strip(), "denied")
     result = await call(use.name, use.arguments, context)
-    for hook in at("after_tool", hooks) if result.is_complete else ():
+    if not result.is_complete:
+        return result
+    for hook in at("after_tool", hooks):
         try:
             changed = await portal.call_user(hook, use, result)
         except (Exception, SystemExit):
@@ -125,7 +127,8 @@ async def around_call(
         if isinstance(changed, str):
             changed = Result({**Result.of_text(changed).fields, "isError": result.is_error})
         if isinstance(changed, Result):
-            changed.answered_by, result = result.answered_by, changed
+            changed.answered_by = result.answered_by
+            result = changed
     return result
 
 

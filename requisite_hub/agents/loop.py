@@ -114,7 +114,8 @@ class Loop:
         self.add(response.message)
         if tools and self._tool_choice == "required":
             self._tool_choice = "auto"  # A call that is required on every turn would leave no turn to answer in.
-        wanted, start = response.message.tool_calls, len(self.messages)
+        wanted = response.message.tool_calls
+        start = len(self.messages)
         try:
             if wanted and tools:
                 is_fresh |= await self.calls.make(wanted, outcome["reading"], self.add)
@@ -146,8 +147,10 @@ class Loop:
     def detour(self, prompt: str, *, aloud: bool = False) -> Iterator[None]:
         """Turns inside this start from the history and a prompt, have their own count, and then leave the history."""
         kept = self.messages, self.added, self._turns_left, self._aloud
-        self.messages, self.added = [*self.messages, Message.user(prompt)], []
-        self._turns_left, self._aloud = self.agent.max_iterations, aloud
+        self.messages = [*self.messages, Message.user(prompt)]
+        self.added = []
+        self._turns_left = self.agent.max_iterations
+        self._aloud = aloud
         try:
             yield
         finally:

@@ -47,7 +47,8 @@ async def plan_and_execute(
 
 
 def _read(written: str, workers: Mapping[str, str], max_steps: int) -> list[tuple[str, str]]:
-    start, end = re.search(r"[\[{]", written), max(written.rfind("}"), written.rfind("]"))
+    start = re.search(r"[\[{]", written)
+    end = max(written.rfind("}"), written.rfind("]"))
     try:
         data = decode(written[start.start() if start else 0 : end + 1])
     except ValueError as error:

@@ -117,7 +117,8 @@ def _answer(agent: "Agent", prompt: str, session: str | None) -> "RunResult":
         for event in stream:
             if isinstance(event, events.Text):
                 click.echo(plain(event.text), nl=False)
-                spoken, mid_line = True, not event.text.endswith("\n")
+                spoken = True
+                mid_line = not event.text.endswith("\n")
             elif mid_line and not isinstance(event, events.Thinking):
                 click.echo()
                 mid_line = False

@@ -35,7 +35,10 @@ class ScriptedModel(Model):
         cost_usd: float | None = 0.0,
     ) -> None:
         """Each turn reports `usage` and `cost_usd`. A cost of None stands for a model with no known price."""
-        self._turns, self._once, self._usage, self._cost_usd = turns, once, usage, cost_usd
+        self._turns = turns
+        self._once = once
+        self._usage = usage
+        self._cost_usd = cost_usd
         self.requests: list[Request] = []
         """All that it was sent."""
 

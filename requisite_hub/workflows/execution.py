@@ -76,7 +76,8 @@ class Execution:
             self._visits[name] = self._visits.get(name, 0) + 1
             branch = self.branch.branch(f"{name}#{self._visits[name]}")
             ledger = self.run.ledger
-            fresh, replayed = ledger.fresh_steps, ledger.replayed_steps
+            fresh = ledger.fresh_steps
+            replayed = ledger.replayed_steps
             update = await self.layout.nodes[name].act(self.state, branch)
             was_told = ledger.replayed_steps > replayed and ledger.fresh_steps == fresh
             if self._listener and not was_told:

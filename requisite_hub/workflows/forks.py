@@ -40,7 +40,8 @@ class Fork(Flow):
         if not isinstance(agent, Agent) or not self._questions:
             raise ConfigError("A Fork takes an agent and at least one question.")
         super().__init__(name or f"{agent.name}_fork", output=output, **options)
-        self._agent, self._conclude = agent, conclude
+        self._agent = agent
+        self._conclude = conclude
         self.changed(RunnableStep(agent))
 
     def parts(self) -> Iterable[WorkflowStep]:
@@ -50,7 +51,8 @@ class Fork(Flow):
         return {**super().describe_definition(), "questions": self._questions, "conclude": self._conclude}
 
     def lay_out(self) -> Layout:
-        layout, agent = Layout(self.name, {"results": operator.iadd}), list(self.parts())
+        layout = Layout(self.name, {"results": operator.iadd})
+        agent = list(self.parts())
         forks = {f"fork {number}": question for number, question in enumerate(self._questions, 1)}
         layout.nodes["study"] = OwnNode(self._study, agent)
         layout.nodes |= {name: OwnNode(functools.partial(self._look, asked), agent) for name, asked in forks.items()}

@@ -142,7 +142,8 @@ def _switch(expression: str, cases: Mapping[str, object], has_default: bool) -> 
     """A model's "Bug." meets the case `bug`."""
     import jmespath
 
-    compiled, by_word = jmespath.compile(expression), {_word(case): case for case in cases}
+    compiled = jmespath.compile(expression)
+    by_word = {_word(case): case for case in cases}
 
     def label(value: object) -> str:
         text = to_text(value)

@@ -152,7 +152,8 @@ def clash(first: str, second: str, key: str) -> str:
 
 
 def _spread(origin: str, onward: Callable[[str], Iterable[str]]) -> set[str]:
-    seen, due = {origin}, [origin]
+    seen = {origin}
+    due = [origin]
     while due:
         for name in onward(due.pop()):
             if name not in seen:

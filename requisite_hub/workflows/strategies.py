@@ -112,7 +112,8 @@ def parallel(name: str, members: Sequence[Member], _rounds: int) -> Layout:
             raise WorkflowError(f"Every step of '{name}' failed.\n\n{blocks(state['results'])}")
         return {"answer": blocks(state["results"])}
 
-    layout, last = Layout(name, {"results": operator.iadd}), unused("join", [member.name for member in members])
+    layout = Layout(name, {"results": operator.iadd})
+    last = unused("join", [member.name for member in members])
     for member in members:
         layout.nodes[member.name] = OwnNode(functools.partial(work, member), [member.step])
         layout.link(START, member.name)
@@ -159,7 +160,8 @@ def supervisor(name: str, members: Sequence[Member], rounds: int) -> Layout:
 
 def _delegated(reply: str) -> Any:
     """What the lead handed out, or None if this is its answer. Broken JSON is no answer."""
-    start, end = reply.find("{"), reply.rfind("}")
+    start = reply.find("{")
+    end = reply.rfind("}")
     if start < 0 or '"delegate"' not in reply[start:]:
         return None
     with contextlib.suppress(ValueError):
@@ -176,7 +178,8 @@ def _fault(tasks: object, workers: list[str]) -> str | None:
 
 def planner(name: str, members: Sequence[Member], rounds: int) -> Layout:
     """A planner with no workers takes the steps of its plan itself."""
-    lead, workers = members[0], {member.name: member for member in members[1:] or members}
+    lead = members[0]
+    workers = {member.name: member for member in members[1:] or members}
 
     async def plan(state: Json, branch: Branch) -> Json:
         answer = await plan_and_execute(
@@ -201,7 +204,8 @@ def reflection(name: str, members: Sequence[Member], rounds: int) -> Layout:
     """A writer with no critic is its own."""
     if len(members) > 2:
         raise ConfigError(f"Workflow '{name}' has {len(members)} steps. A reflection takes a writer and a critic.")
-    writer, critic = members[0], members[-1]
+    writer = members[0]
+    critic = members[-1]
     judging = critic.name if critic is not writer else unused("critique", [writer.name])
 
     async def write(state: Json, branch: Branch) -> Json:

@@ -39,7 +39,8 @@ class _SendMessage(Tool):
     """Only gives a receipt. The mail is read from the conversation afterwards, where a replay finds it too."""
 
     def __init__(self, others: Sequence[str], round: int) -> None:
-        self._others, self._receipt = others, f"Accepted. It will be delivered after round {round}."
+        self._others = others
+        self._receipt = f"Accepted. It will be delivered after round {round}."
         self.definition = {
             "name": "send_message",
             "description": "Put a message in a teammate's mailbox.",
@@ -116,11 +117,13 @@ class Team(Flow):
         return {"mailboxes": mailboxes, "delivered": len(state["mail"]), "rounds": taken + bool(mailboxes)}
 
     async def _turn(self, member: Member, state: Json, branch: Branch) -> Json:
-        agent, lead = getattr(member.step, "runnable", None), next(iter(self._members))
+        agent = getattr(member.step, "runnable", None)
+        lead = next(iter(self._members))
         if not isinstance(agent, Agent):
             raise ConfigError(f"A teammate must be an agent, and '{member.name}' is none.")
         others = [other for other in self._members.values() if other is not member]
-        history, prompt = state.get("histories", {}).get(member.name, []), blocks(state["mailboxes"][member.name])
+        history = state.get("histories", {}).get(member.name, [])
+        prompt = blocks(state["mailboxes"][member.name])
         if not history:
             ending = _LEADS if member.name == lead else _FOLLOWS
             prompt = _BRIEF.format(name=member.name, lead=lead, others=roster(others), ending=ending) + prompt

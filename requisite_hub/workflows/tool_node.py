@@ -45,7 +45,8 @@ class ToolNode(Node):
         return {"tools": names, "calls": self._calls, "output": self._output}
 
     async def act(self, state: Json, branch: Branch) -> Json:
-        run, calls = branch.run, self._wanted(state)
+        run = branch.run
+        calls = self._wanted(state)
 
         async def listing() -> Json:
             # The workflow's scope holds the tools of its other nodes too, which a model must not reach from here.
@@ -56,7 +57,8 @@ class ToolNode(Node):
 
         async def make(index: int) -> Json:
             call = calls[index]
-            name, arguments = call["name"], _arguments(call.get("arguments"))
+            name = call["name"]
+            arguments = _arguments(call.get("arguments"))
             if name not in levels:
                 result = Result.error(f"Unknown tool '{name[:200]}'. The tools are: {', '.join(levels)}.")
             elif arguments is None:

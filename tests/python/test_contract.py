@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 
+import mcp
 import pytest
 
 from requisite_hub import (
@@ -21,7 +22,7 @@ from requisite_hub import (
 )
 from tests.support import contract
 from tests.support.contract import Reply
-from tests.support.hubs import http_hub, until, write_config
+from tests.support.hubs import OLD, http_hub, until, write_config
 
 
 @pytest.fixture(scope="module")
@@ -209,3 +210,13 @@ def test_a_call_step_waits_for_another_hubs_run(served):
         run.stop()
         step = hub.add(Workflow("v").add(reviewer.workflows["asks_workflow_durable"]).add(str.upper))
         assert (step.run("go").resume("Ada").content, published) == ("FOR ADA", [])
+
+
+@pytest.mark.slow
+@pytest.mark.anyio
+async def test_the_official_client_takes_a_typed_answer_and_a_typed_runs_id(served):
+    async with mcp.Client(served, mode=OLD) as client:
+        for name in ("typed_agent_plain", "typed_agent_durable", "typed_workflow_durable"):
+            assert (await client.call_tool(name, {"prompt": "go"})).structured_content == {"text": "hi"}
+        waiting = await client.call_tool("typed_and_waiting", {"prompt": "go"})
+        assert waiting.structured_content["status"] in ("running", "waiting")

@@ -69,3 +69,4 @@ def setup(hub):
             hub.add(Workflow(f"{name}_workflow_{form}", durable=durable, output=output).add(agent))
         hub.add(confirming(f"asks_workflow_{form}", durable=durable))
         hub.add(Workflow(f"notes_workflow_{form}", durable=durable).add(Call(note)))
+    hub.add(confirming("typed_and_waiting", durable=True, wait=0.1, output=Reply))

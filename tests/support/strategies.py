@@ -81,7 +81,9 @@ def main(strategy):
             if question["kind"] == "outcome_unknown":
                 hub.runs.deny(run, question=question["id"])
             else:
-                hub.runs.approve(run, {"answer": "more"}, question=question["id"])
+                hub.runs.approve(
+                    run, {"answer": "more"} if question["kind"] == "question" else None, question=question["id"]
+                )
         print(status, sum(step["skipped"] for step in hub.runs.show(run)["steps"]))
 
 
