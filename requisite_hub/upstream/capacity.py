@@ -29,7 +29,7 @@ class Slot:
 class Capacity:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
-        self.has_one_server = True
+        self.configure(has_one_server=True)
         self._slots: set[Slot] = set()
         self._slots_by_server = Shares(_CONNECTIONS, "limits.connections", "server")
         self._slots_by_caller = Shares(_CONNECTIONS, "limits.connections")
@@ -43,7 +43,7 @@ class Capacity:
         if slot.caller is not LOCAL and self._slots_by_caller.held_by(caller) >= share_of(limit):
             own = [other for other in self._slots if other.caller.id == caller]
             self._stop_one_of(own, self._slots_by_caller.refusal(caller, limit))
-        if not self.has_one_server and self._slots_by_server.held_by(slot.server) >= share_of(limit):
+        if not self._has_one_server and self._slots_by_server.held_by(slot.server) >= share_of(limit):
             own = [other for other in self._slots if other.server == slot.server]
             self._stop_one_of(own, self._slots_by_server.refusal(slot.server, limit))
         if len(self._slots) >= limit:
@@ -67,14 +67,16 @@ class Capacity:
             self._slots_by_server.give_back(slot.server)
             self._slots_by_caller.give_back(slot.caller.id)
 
-    def check_calls(self, server: str, in_flight: int) -> None:
-        """Raises `Unavailable` if a server with this many calls in flight has its share of them."""
+    def configure(self, *, has_one_server: bool) -> None:
+        self._has_one_server = has_one_server
         limit = self._environment.config.settings.limits.calls_in_flight
-        if in_flight >= share_of(limit) and not self.has_one_server:
-            raise Unavailable(
-                f"Server '{server}' has {in_flight} calls in flight, which is one server's share. "
-                "Try again, or raise limits.calls_in_flight."
-            )
+        self.calls_per_server = limit if has_one_server else share_of(limit)
+
+    def too_many_calls(self, server: str) -> Unavailable:
+        return Unavailable(
+            f"Server '{server}' has {self.calls_per_server} calls in flight, which is one server's share. "
+            "Try again, or raise limits.calls_in_flight."
+        )
 
     @cached_property
     def _sockets(self) -> int:
@@ -86,7 +88,7 @@ class Capacity:
         try:
             if self._sockets_by_caller.is_full(caller.id, self._sockets, alone=caller is LOCAL):
                 raise self._sockets_by_caller.refusal(caller.id, self._sockets)
-            self._sockets_by_server.take(server, self._sockets, alone=self.has_one_server)
+            self._sockets_by_server.take(server, self._sockets, alone=self._has_one_server)
         except LimitError as error:
             raise Unavailable(str(error)) from None
         self._sockets_by_caller.add(caller.id, 1)

@@ -31,6 +31,7 @@ class Links:
         variables = names_in(server.settings.definition)
         self.uses_secrets = any(name.startswith("caller.secrets.") for name in variables)
         self._attributes = sorted(name.removeprefix(_ATTRIBUTE) for name in variables if name.startswith(_ATTRIBUTE))
+        self._main: Link | None = None
         self._of_callers: dict[object, Link] = {}
         self._of_sessions: dict[Host, dict[object, Link]] = {}
         self._ended_sessions: weakref.WeakSet[Host] = weakref.WeakSet()
@@ -43,6 +44,10 @@ class Links:
 
     def own(self, context: CallContext) -> Link:
         """Returns the link that a caller's requests take, and makes it if need be."""
+        if context.caller is LOCAL and self._main:  # Most calls are these, so they are spared the rest.
+            session = context.host.lasting_session
+            if session is None or session is self._server.environment.sole_host:
+                return self._main
         caller, session = self._place(context)
         key = self._key(caller)
         link = self._existing(key, caller, session)
@@ -104,6 +109,8 @@ class Links:
         links[key] = link
         if not is_main:
             self._sweep_later()
+        elif caller is LOCAL:
+            self._main = link
         return link
 
     def _stopped(self, link: Link) -> None:
@@ -133,6 +140,8 @@ class Links:
         if links.get(link.key) is not link:
             return
         del links[link.key]
+        if link is self._main:
+            self._main = None
         if link.session is not None and not links:
             del self._of_sessions[link.session]
         closing = portal.spawn(link.close(drain=drain))

@@ -70,7 +70,7 @@ class Pool:
             else:
                 self.servers[name] = self._make(name, settings)
                 self._identities[name] = identity
-        self._capacity.has_one_server = len(self.servers) == 1
+        self._capacity.configure(has_one_server=len(self.servers) == 1)
         self._unlisted = {}
         if self._started:
             for name, server in before.items():

@@ -38,8 +38,8 @@ class Sender:
         instance = link.instance
         if instance.held_until:
             instance.check_hold()
-        if self._in_flight:
-            self._capacity.check_calls(self._server.name, self._in_flight)
+        if self._in_flight >= self._capacity.calls_per_server:
+            raise self._capacity.too_many_calls(self._server.name)
         if self._is_remote:
             self._capacity.take_socket(self._server.name, context.caller)
         self._in_flight += 1
