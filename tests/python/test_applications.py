@@ -3,6 +3,7 @@
 import asyncio
 import threading
 
+import psycopg
 import pytest
 
 from requisite_hub import (
@@ -248,3 +249,28 @@ def test_erasing_a_caller_leaves_none_of_their_text_and_all_of_anothers(make_hub
     stored = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
     assert b"adas-secret" not in stored and b"bobs-secret" in stored
     assert waiting.resume(True).content == "ok"
+
+
+@pytest.mark.slow
+def test_erasing_reaches_postgres_and_an_agents_own_redis(make_hub, postgres, redis):
+    hub = make_hub(store=postgres, name="shop")
+    pay = tool(lambda: "paid", name="pay", permission=Permission.DANGEROUS)
+    model = ScriptedModel(call("memory_remember", text="adas-secret"), call("pay"), "ok")
+    hub.add(Agent("clerk", model=model, requires=["memory"], tools=[pay], durable=True))
+    hub.add(Agent("chat", model=ScriptedModel("ok"), memory=redis))
+    ada = hub.as_caller("ada")
+    ada.agents["clerk"].run("adas-secret", session_id="one").resume(True)
+    ada.agents["clerk"].run("adas-secret", session_id="two")
+    ada.agents["chat"].run("adas-secret", session_id="one")
+
+    def tables_with_the_secret():
+        with psycopg.connect(postgres) as database:
+            ours = "SELECT schemaname || '.' || tablename FROM pg_tables WHERE schemaname !~ '^(pg_|information_)'"
+            tables = [name for (name,) in database.execute(ours).fetchall()]
+            return [
+                t for t in tables if database.execute(f"SELECT 1 FROM {t} r WHERE r::text ~ 'adas-secret'").rowcount
+            ]
+
+    assert len(tables_with_the_secret()) >= 4
+    ada.erase()
+    assert (tables_with_the_secret(), ada.agents["chat"].conversation("one")) == ([], [])
