@@ -130,7 +130,7 @@ class HubEngine:
 
     def _wire_serving(self) -> ToolMethods:
         resources = Resources(self.namespace, lambda context: self.guard.view(context).entries.values())
-        tasks = Tasks(self.seal, self.guard, local=self._answer_task)
+        tasks = Tasks(self.guard, local=self._answer_task)
         tools = ToolMethods(self.toolset, self.guard, tasks, resources)
         self.changes = Changes(self.callers, tools, resources, lambda: self.config.settings.limits)
         handshake = Handshake(self.guard, met=self.changes.add)

@@ -3,7 +3,6 @@
 from typing import Protocol
 
 from requisite_hub._runtime.codec import Json
-from requisite_hub._runtime.seal import Seal
 from requisite_hub.core.context import MISSING_CAPABILITY, CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.errors import ProtocolError
@@ -23,7 +22,7 @@ class LocalTasks(Protocol):
 
 
 class Tasks:
-    def __init__(self, seal: Seal, guard: Guard, local: LocalTasks) -> None:
+    def __init__(self, guard: Guard, local: LocalTasks) -> None:
         self._guard = guard
         self._secret = guard.namespace.pool.environment.secret
         self._local = local
