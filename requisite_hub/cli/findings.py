@@ -81,6 +81,8 @@ class Examination:
                 yield from self._patterns(name, [tool["name"] for tool in catalog.tools])
 
     def _patterns(self, name: str, tools: list[str]) -> Iterator[Finding]:
+        overrides = self._engine.pool.servers[name].settings.overrides.values()
+        tools = [*tools, *(override.name for override in overrides if override.name)]
         spellings = [form for tool in tools for form in (tool, f"{name}.{tool}", f"{name}_{tool}")]
         for key in ("allow", "deny", "read_only", "mutating", "dangerous"):
             for pattern in getattr(self._engine.pool.servers[name].settings, key) or ():

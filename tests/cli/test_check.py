@@ -177,3 +177,8 @@ def test_what_does_less_than_it_seems_to_is_pointed_out():
 def test_live_asks_before_it_calls_a_model():
     keys = {"providers": {"local": {"base_url": "http://127.0.0.1:1/v1"}}, "agents": {"helper": {"model": "local:m"}}}
     assert "--yes" in command("check", "--live", "--config", save(Path("hub.json"), keys), code=1)
+
+
+def test_a_pattern_may_name_a_renamed_tool():
+    keys = {"overrides": {"forecast": {"name": "get_weather"}}, "read_only": "get_*"}
+    assert check(0, mcpServers={"m": meteo(settings=keys)})["advice"] == []
