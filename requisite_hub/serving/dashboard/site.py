@@ -27,6 +27,7 @@ PACE = 0.75
 """Seconds between a page's updates. The hub does the waiting, as a browser stalls the timers of a hidden tab."""
 SECRET_HEADER = "x-requisite-hub-secret"
 NOT_FOUND = "Not found. The MCP endpoint is /mcp."
+_OWN_PAGE_ONLY = "Only the hub's own dashboard may ask for this."
 _WRONG_METHOD = "This page does not take that method. The MCP endpoint is /mcp."
 _TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _SAFETY = [
@@ -47,7 +48,7 @@ _SAFETY = [
 def application(routes: Sequence[BaseRoute]) -> ASGIApp:
     """Returns an application of these routes, whose failures are JSON."""
     app = Starlette(
-        routes=routes,
+        routes=[*routes, Route("/api/{name}", _refuse_preflight, methods=["OPTIONS"])],
         middleware=[Middleware(_with_safety_headers)],
         exception_handlers={HubError: _refuse, HTTPException: _refuse, ClientDisconnect: _refuse},
     )
@@ -76,7 +77,11 @@ def json_response(value: Json, status: int = 200) -> Response:
 def require_own_page(request: Request) -> None:
     """Another site's page, even one on this machine, can add no header without a preflight, and none is granted."""
     if "x-requisite-hub" not in request.headers or request.headers.get("sec-fetch-site") not in (None, "same-origin"):
-        raise TurnedAway(403, "Only the hub's own dashboard may ask for this.")
+        raise TurnedAway(403, _OWN_PAGE_ONLY)
+
+
+async def _refuse_preflight(request: Request) -> Response:
+    raise TurnedAway(403, _OWN_PAGE_ONLY)
 
 
 async def body_of(request: Request, limit: int) -> bytes:

@@ -80,7 +80,7 @@ function approvalCard({ name, source, arguments: given, approved_by }, who, send
   ];
   return frame(name, who, details, [
     ["Deny", "Denied", () => send("deny", { reason: reason.value })],
-    forRestOfRun && ["Approve for this run", "Approved", forRestOfRun],
+    forRestOfRun && ["For this run", "Approved", forRestOfRun],
     ["Approve", "Approved", () => send("approve"), "primary"],
   ]);
 }

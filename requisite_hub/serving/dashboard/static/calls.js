@@ -40,7 +40,7 @@ export function callsView({ state, query: { q, outcome, before } }) {
     olderAndNewer(older),
   ]);
   return [
-    h("div.filters", searchBox("q", "Find by tool, caller, source or reason"), choiceBox("outcome", "Outcome", OUTCOMES)),
+    h("div.filters", searchBox("q", "Tool, caller, source or reason"), choiceBox("outcome", "Outcome", OUTCOMES)),
     card("calls", "Calls", h("small", "this process's last 1,000"), plot(state.activity.points), body),
   ];
 }

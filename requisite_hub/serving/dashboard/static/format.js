@@ -12,7 +12,7 @@ export function duration(seconds) {
   return `${Number(value.toFixed(value < 1 ? 2 : value < 10 ? 1 : 0))} ${unit}`;
 }
 
-export const dollars = (usd) => `$${usd.toFixed(usd < 1 ? 4 : 2)}`;
+export const dollars = (usd) => `$${usd.toFixed(usd > 0 && usd < 1 ? 4 : 2)}`;
 
 /** A run has no cost if one of its models has no known price. */
 export const cost = ({ cost_usd, tokens }) => (cost_usd != null ? dollars(cost_usd) : tokens ? "no price" : "–");

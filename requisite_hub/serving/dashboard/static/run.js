@@ -30,7 +30,7 @@ function details(run, state, query, waiting) {
     forOthers.map((one) => h("p.notice", `This waits for a caller of the profile ${one.approved_by}:\n${one.message}`)),
     run.theirs && [
       h("div.columns.even", card("prompt", "Prompt", null, asking(run)), card("answer", run.error ? "Error" : "Answer", null, ending(run))),
-      steps(run, state.now),
+      (run.steps.length > 0 || !run.items.length) && steps(run, state.now),
       run.items.length > 0 && items(run, query),
       run.answers.length > 0 && card("answers", "Questions answered", null, h("ul.rows", run.answers.map(answerRow))),
     ],
@@ -65,7 +65,8 @@ const retry = ({ id }) => act("run", { id, verdict: "retry" }, { done: `Run ${id
 
 function asking({ prompt, input }) {
   const hasInput = input && Object.keys(input).length > 0;
-  return h("div.padded", prompt && block(prompt, { class: "prose" }), hasInput && block(pretty(input)), !prompt && !hasInput && h("small", "None was given."));
+  const saysMore = prompt && prompt !== JSON.stringify(input); // Typed input is its own prompt.
+  return h("div.padded", saysMore && block(prompt, { class: "prose" }), hasInput && block(pretty(input)), !saysMore && !hasInput && h("small", "None was given."));
 }
 
 function ending({ content, error, status, artifacts }) {

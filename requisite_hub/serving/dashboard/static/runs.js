@@ -54,7 +54,7 @@ function schedules() {
       "li.item",
       { key: name },
       h("div.line", h("h3.grow", name), last_run && link(address("runs", last_run), "Last run")),
-      h("p.why", h("code", cron), ` in ${timezone}, as ${caller}. Next at ${fullTime(next)}.`),
+      h("p.why", h("code", cron), ` in ${timezone}, as ${caller}. Next on ${fullTime(next)}, your time.`),
     );
   return all.length > 0 && card("schedules", "Schedules", null, h("ul.rows", { "data-list": true }, all.map(row)));
 }

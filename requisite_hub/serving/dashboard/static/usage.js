@@ -23,7 +23,7 @@ export function usageView({ query }) {
 function totals({ tools, never_used, since }) {
   const total = (field) => sum(tools.map((tool) => tool[field]));
   return figures([
-    ["Tool definitions", number(total("definition_tokens")), "tokens, in each turn that lists them"],
+    ["Tool definitions", number(total("definition_tokens")), "tokens a turn"],
     ["Results", number(total("result_tokens")), "tokens in all"],
     ["Calls", number(total("calls")), since ? `since ${moment(since)}` : "none counted yet"],
     ["Never used", number(never_used.length), `of ${count(tools.length, "tool")}`],
@@ -68,7 +68,7 @@ function advice({ since, never_used, deny_yaml, deny_drops, deny_saves_tokens })
   const body = [
     !never_used.length && h("p", "Every tool has been used."),
     deny_yaml && [h("p", saving), block(deny_yaml)],
-    others.length > 0 && h("p.why", `Never used, and not for a server's deny to drop: ${others.join(", ")}.`),
+    others.length > 0 && h("p.why", `Also never used, but declared or required in your config or code: ${others.join(", ")}.`),
   ];
   return card("unused", "Never used", deny_yaml && navigator.clipboard && h("button.small", { onclick: copy }, "Copy"), h("div.padded", body));
 }
