@@ -85,7 +85,7 @@ class StatusFile:
         environment: Environment,
         pool: Pool,
         *,
-        open_dashboard: Callable[[str], Awaitable[int]] | None = None,
+        open_dashboard: Callable[[str], Awaitable[int]],
     ) -> None:
         self._open_dashboard = open_dashboard
         self._status = status
@@ -114,7 +114,6 @@ class StatusFile:
                         await self._answer_dashboard(path)
 
     async def _answer_dashboard(self, request: Path) -> None:
-        assert self._open_dashboard
         token = decode(request.read_bytes())
         request.unlink()
         try:

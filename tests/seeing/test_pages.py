@@ -172,3 +172,44 @@ def test_whether_a_server_is_up_does_not_depend_on_who_scrapes(tmp_path):
         assert client(hub, "ada").call("broken_echo")["isError"]
         found = samples(fetch(f"{base(hub)}/metrics", headers=bearer("root")).text)
     assert [found["server_up", name] for name in servers] == [1, 1, 0]
+
+
+@pytest.mark.slow
+def test_it_is_not_ready_while_its_store_is_away_and_tells_only_an_admin_why(tmp_path, own_postgres):
+    with http_hub(write_config(tmp_path, store=own_postgres.url, **TEAM)) as hub:
+
+        def readiness(name=None):
+            return fetch(f"{base(hub)}/readyz", headers=bearer(name))
+
+        assert readiness().status == 200
+        own_postgres.stop()
+        until(lambda: readiness().status == 503)
+        for stranger in (None, "ada"):
+            assert readiness(stranger).json == {"error": "The store is away. The hub's log has the details."}
+        assert "127.0.0.1" in readiness("root").json["error"]
+        assert fetch(f"{base(hub)}/healthz").status == 200
+        own_postgres.start()
+        until(lambda: readiness().status == 200)
+
+
+def test_logs_usage_and_restarts_are_for_admins_and_a_restart_needs_the_secret(team, tmp_path):
+    assert [api(team, "usage", as_=name).status for name in ("ada", "root")] == [403, 200]
+    tries = [("ada", secret_of(team)), ("root", None), ("root", secret_of(team))]
+    assert [api(team, "restart", {"server": "a"}, as_=who, secret=given).status for who, given in tries] == [
+        403,
+        403,
+        200,
+    ]
+    [decision] = until(lambda: records(tmp_path / "audit.jsonl", "decision"))
+    assert (decision["caller"], decision["verdict"], decision["server"]) == ("root", "restart", "a")
+
+
+def test_a_mounted_page_with_no_sign_in_has_nothing_of_the_applications_users(make_hub):
+    from starlette.testclient import TestClient
+
+    hub = make_hub()
+    hub.add(Agent("scout", model=ScriptedModel("Done.")))
+    hub.as_caller("ada").requires().call("scout", {"prompt": "Go."})
+    until(hub.runs.list)
+    with TestClient(hub.asgi(), "http://127.0.0.1", headers={"X-Requisite-Hub": "test"}) as web:
+        assert web.get("/api/state").json()["calls"] == web.get("/api/runs").json()["runs"] == []

@@ -1,10 +1,12 @@
 """What the tests of the page share."""
 
+import contextlib
 import functools
 import re
 
 from playwright.sync_api import expect
 
+from tests.support.hubs import HUB, running, until
 from tests.support.node import npm
 from tests.support.watching import TOKENS, base, secret_of
 
@@ -60,12 +62,23 @@ def after_an_update(page):
 
 
 @functools.cache
-def _axe():
+def axe_source():
     return (npm("axe", ["axe-core@4"]) / "axe-core" / "axe.min.js").read_text("utf-8")
 
 
 def accessibility_faults(page):
     """What axe-core finds, with all of its rules that are on by default."""
-    page.evaluate(_axe())
+    page.evaluate(axe_source())
     found = page.evaluate("axe.run({preload: false})")["violations"]
     return [(fault["id"], node["html"][:120], node["failureSummary"]) for fault in found for node in fault["nodes"]]
+
+
+@contextlib.contextmanager
+def dashboard_command(config, *, every_hub=False):
+    """`requisite-hub dashboard`. Yields the process, with a `url` and a `log` as `http_hub` does."""
+    log = config.with_name("dashboard.log")
+    command = [*HUB, "dashboard", "--no-open", *([] if every_hub else ["--config", config])]
+    with log.open("w") as output, running(command, stdout=output) as process:
+        process.url = until(lambda: re.search(r"(http://\S+)/\n", log.read_text()), 60)[1]
+        process.log = log
+        yield process

@@ -63,6 +63,8 @@ class DashboardApi:
     def _more_about(self, server: Server, request: PageRequest) -> Json:
         if not isinstance(server, ExternalServer):
             return {}
+        if server.signs_in_callers:  # Only a first connection shows whether the visitor is signed in.
+            server.start(request.context)
         return {
             "restartable": request.operates,
             "sign_in": server.signs_in_callers and server.needs_sign_in(request.context),
@@ -73,6 +75,7 @@ class DashboardApi:
         return {"hubs": None}
 
     async def tools(self, request: PageRequest) -> Json:
+        await self._hub.guard.tools(request.context)  # A server of the visitor's own may have yet to list them.
         entries = sorted(self._hub.guard.view(request.context).entries.values(), key=lambda entry: entry.name)
         return {"tools": [entry.definition | {"permission": entry.permission.value} for entry in entries]}
 
