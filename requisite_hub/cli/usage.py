@@ -42,7 +42,7 @@ def usage(config: str | None, profile: str | None, as_json: bool, reset: bool) -
 
     async def make_report() -> dict[str, Any]:
         counts = await engine.calls.usage.counts()
-        return usage_report(engine.guard.view(engine.callers.context(LOCAL)).entries.values(), counts)
+        return usage_report(engine.guard, engine.callers.context(LOCAL), counts)
 
     with hub, progress("Starting servers"):
         status = hub.status(START_WAIT)

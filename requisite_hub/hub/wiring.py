@@ -19,7 +19,7 @@ from requisite_hub.serving.handshake import Handshake
 from requisite_hub.serving.offerings import Offerings
 from requisite_hub.serving.tasks import Tasks
 from requisite_hub.serving.tools import ToolMethods
-from requisite_hub.telemetry.call_log import CallLog, Logged
+from requisite_hub.telemetry.call_log import CallLog
 from requisite_hub.telemetry.observed import Observed, ObservedRead
 from requisite_hub.telemetry.service import Telemetry
 
@@ -39,10 +39,8 @@ def wrapper_stack(
     wrappers: list[Callable[[Toolset], Toolset]] = [
         # `hub_call` becomes the call that it stands for, so the rest see real names.
         partial(Searched, view=guard.view, search=search),
-        # The dashboard and `usage` have every call, whether or not anything else is watching.
-        partial(Logged, log=calls),
         # A call is observed even if a limit refuses it.
-        partial(Observed, events=events, telemetry=telemetry),
+        partial(Observed, events=events, telemetry=telemetry, calls=calls),
         # It counts against the limits even if the profile refuses it.
         partial(Limited, guard=guard, quotas=quotas),
         # Hooks may change arguments, so they come before the guard asks for approval.

@@ -1,8 +1,8 @@
-"""Puts each call on the event stream, and in a trace if there is a tracer."""
+"""Puts each call in the call log, on the event stream, and in a trace if there is a tracer."""
 
 from collections.abc import Callable, Coroutine, Sequence
-from time import monotonic, perf_counter
-from typing import TYPE_CHECKING, Any
+from time import monotonic, perf_counter, time
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -13,7 +13,9 @@ from requisite_hub.core.events import Events
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Toolset
 from requisite_hub.errors import describe
+from requisite_hub.telemetry.call_log import CallLog, LoggedCall
 from requisite_hub.telemetry.outcomes import LONGEST_NAME, outcome_of, outcome_of_error, shortened, source_of
+from requisite_hub.telemetry.usage import size_of
 
 if TYPE_CHECKING:
     from requisite_hub.telemetry.service import Telemetry
@@ -40,53 +42,65 @@ class Refusals:
 
 
 class Observed:
-    def __init__(self, inner: Toolset, events: Events, telemetry: "Telemetry") -> None:
+    """Every call passes here, so the path of one that works and that nobody watches is kept short."""
+
+    def __init__(self, inner: Toolset, events: Events, telemetry: "Telemetry", calls: CallLog) -> None:
         self._inner = inner
         self._events = events
         self._telemetry = telemetry
+        self._calls = calls
 
     async def tools(self, context: CallContext) -> Sequence[Json]:
         return await self._inner.tools(context)
 
-    def call(self, name: str, arguments: Arguments, context: CallContext) -> Coroutine[Any, Any, Result]:
-        # Not async, so that a call which nobody watches pays for no further coroutine.
-        if self._telemetry.tracing or self._events.wants("call"):
-            return self._call(name, arguments, context)
-        return self._inner.call(name, arguments, context)
-
-    async def _call(self, name: str, arguments: Arguments, context: CallContext) -> Result:
-        facts = {
-            "tool": name if len(name) <= LONGEST_NAME else shortened(name),
-            "caller": context.caller.id,
-            "source": None,
-            "outcome": "error",
-            "seconds": 0.0,
-            "run": context.run and context.run.id,
-        }
-        if self._events.wants_arguments:
-            # A copy, because a tool may change its arguments before they are written down.
-            facts["arguments"] = msgspec.to_builtins(parsed(arguments), enc_hook=str)
+    async def call(self, name: str, arguments: Arguments, context: CallContext) -> Result:
+        # A copy, because a tool may change its arguments before they are written down.
+        copied = msgspec.to_builtins(parsed(arguments), enc_hook=str) if self._events.wants_arguments else None
+        log = self._calls
+        log.begun = number = log.begun + 1
+        tool = name if len(name) <= LONGEST_NAME else shortened(name)
+        run = context.run
+        log.going[number] = call = LoggedCall(number, time(), tool, context.caller.id, run and run.id, context.pauses)
+        size = 0
         started = perf_counter()
         try:
             if tracing := self._telemetry.tracing:
                 result = await tracing.call(self._inner, name, arguments, context)
             else:
                 result = await self._inner.call(name, arguments, context)
-            facts["source"] = source_of(result)
-            facts["outcome"] = outcome = outcome_of(result)
-            if outcome not in ("ok", "pending"):
-                facts["reason"] = shortened(result.text)
+            call.source = result.answered_by or source_of(result)
+            fields = result.fields
+            call.outcome = outcome = outcome_of(result) if "isError" in fields or "resultType" in fields else "ok"
+            if outcome != "ok" and outcome != "pending":
+                call.reason = shortened(result.text)
+            size = size_of(result)
             return result
         except BaseException as error:
             # A durable run that waits for a person is put to rest by cancelling its calls.
-            resting = context.run and context.run.steps.resting
-            facts["outcome"] = "pending" if resting else outcome_of_error(error)
+            call.outcome = "pending" if run and run.steps.resting else outcome_of_error(error)
             if isinstance(error, Exception):
-                facts["reason"] = shortened(describe(error))
+                call.reason = shortened(describe(error))
             raise
         finally:
-            facts["seconds"] = perf_counter() - started
-            self._events.publish("call", facts)
+            call.seconds = perf_counter() - started
+            log.end(call, size)
+            if self._events.wants("call"):
+                self._publish(call, copied)
+
+    def _publish(self, call: LoggedCall, arguments: Json | None) -> None:
+        facts: Json = {
+            "tool": call.tool,
+            "caller": call.caller,
+            "source": call.source,
+            "outcome": call.outcome,
+            "seconds": call.seconds,
+            "run": call.run,
+        }
+        if arguments is not None:
+            facts["arguments"] = arguments
+        if call.reason is not None:
+            facts["reason"] = call.reason
+        self._events.publish("call", facts)
 
 
 class ObservedRead:

@@ -6,19 +6,22 @@ from collections.abc import Collection
 import yaml
 
 from requisite_hub._runtime.codec import Json, encode
+from requisite_hub.core.context import CallContext
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.sources import ServerSource
+from requisite_hub.policy.guard import Guard
 from requisite_hub.telemetry.usage import BYTES_PER_TOKEN, Counts, Tally
 
 _READ_BY_MODELS = ("name", "description", "inputSchema")
 
 
-def usage_report(entries: Collection[Entry], counts: Counts) -> Json:
-    """Returns a row for each tool, the costliest first. Tokens are estimated from sizes."""
+def usage_report(guard: Guard, context: CallContext, counts: Counts) -> Json:
+    """Returns a row for each of the caller's tools, the costliest first. Tokens are estimated from sizes."""
+    entries = guard.view(context).entries.values()
     rows = {entry.name: _row(entry, counts.tools.get(entry.name, Tally())) for entry in entries}
     unused = {entry.name for entry in entries if entry.name not in counts.tools and not entry.exempt}
     # Before the first call, nothing can be said about what is not needed.
-    dropped = _droppable(entries, unused) if counts.since else []
+    dropped = _droppable(guard.namespace.table(context).entries.values(), unused) if counts.since else []
     deny = _deny(dropped)
     return {
         "since": counts.since,

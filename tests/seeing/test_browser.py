@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -111,7 +112,7 @@ def test_a_hub_that_has_stopped_answering_shows_as_stale(page, tmp_path):
 
 
 def test_a_form_is_made_from_the_schema(page, shop):
-    typed = {"item": MARKUP, "id": str(2**63 - 1), "Price in kroner": "2.5", "city": "Oslo", "extra": "{"}
+    typed = {"item": MARKUP, "id": str(2**63 - 1), "Price in kroner": "2.50", "city": "Oslo", "extra": "{"}
     for name, value in typed.items():
         field(page, name).first.fill(value)
     field(page, "gift").select_option("no")
@@ -309,6 +310,22 @@ def test_updates_leave_alone_what_is_pointed_at_or_has_the_focus(page, team, tmp
     page.mouse.up()
     expect(page.locator("#toast")).to_contain_text("no longer waiting")
     assert len(journal(tmp_path / "journal", "change")) == 1, "a second click must not reach the next card"
+
+
+def test_a_tap_does_not_answer_a_card_that_has_just_slid_under_the_finger(browser, team, tmp_path):
+    with browser.new_context(viewport=PHONE, has_touch=True, is_mobile=True) as context:
+        page = context.new_page()
+        page.clock.install()
+        open_page(page, team, as_="ada", unlocked=True)
+        page.clock.pause_at(time.time() + 5)
+        calling = team.pool.submit(client(team, "ada").text, "a_change")
+        approve = page.get_by_role("button", name="Approve")
+        approve.tap()
+        expect(page.locator("#toast")).to_contain_text("only just moved")
+        assert journal(tmp_path / "journal", "change") == []
+        page.clock.run_for(1000)
+        approve.tap()
+        assert calling.result() == "changed by a"
 
 
 def test_calls_are_filtered_and_paged_and_one_that_is_going_stays(page, team):

@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import shutil
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +13,7 @@ from websockets.sync.client import connect
 
 from tests.support.browser import PHONE, axe_source
 from tests.support.dashboard_demo import demo_hub, make_calls
-from tests.support.hubs import free_port, running, until
+from tests.support.hubs import running, until
 from tests.support.services import needs
 from tests.support.watching import TOKENS, api, base, secret_of
 
@@ -22,8 +23,8 @@ ENTER = "\ue007"
 
 
 class Firefox:
-    def __init__(self, socket):
-        self._socket = socket
+    def __init__(self, connection):
+        self._socket = connection
         self._ids = itertools.count(1)
         self.faults = []
         self.send("session.new", capabilities={})
@@ -75,15 +76,23 @@ class Firefox:
 
 
 @pytest.fixture
-def firefox(tmp_path):
+def deaf_port():
+    """It is ours, and takes no connection."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
+
+
+@pytest.fixture
+def firefox(tmp_path, deaf_port):
     program = needs(shutil.which("firefox-esr") or shutil.which("firefox"), "needs firefox-esr on PATH")
     profile = tmp_path / "profile"
     profile.mkdir()
-    # Loopback is never proxied, and whatever else Firefox wants to fetch goes to a port that is closed.
+    # Loopback is never proxied, and whatever else Firefox wants to fetch goes nowhere.
     proxy = {
         "type": 1,
         "socks": "127.0.0.1",
-        "socks_port": free_port(),
+        "socks_port": deaf_port,
         "failover_direct": False,
         "allow_bypass": False,
     }
@@ -93,8 +102,8 @@ def firefox(tmp_path):
     command = [program, "--headless", "--no-remote", "--profile", profile, "--remote-debugging-port", "0"]
     with log.open("w") as output, running(command, stdout=output, stderr=output):
         address = until(lambda: re.search(r"listening on (ws://\S+)", log.read_text()), 90)[1]
-        with connect(f"{address}/session", proxy=None, max_size=None) as socket:
-            yield Firefox(socket)
+        with connect(f"{address}/session", proxy=None, max_size=None) as connection:
+            yield Firefox(connection)
 
 
 def test_an_operators_round_in_firefox(firefox, tmp_path):

@@ -176,7 +176,7 @@ def test_whether_a_server_is_up_does_not_depend_on_who_scrapes(tmp_path):
 
 @pytest.mark.slow
 def test_it_is_not_ready_while_its_store_is_away_and_tells_only_an_admin_why(tmp_path, own_postgres):
-    with http_hub(write_config(tmp_path, store=own_postgres.url, **TEAM)) as hub:
+    with http_hub(write_config(tmp_path, store=f"{own_postgres.url}/postgres", **TEAM)) as hub:
 
         def readiness(name=None):
             return fetch(f"{base(hub)}/readyz", headers=bearer(name))
@@ -208,8 +208,9 @@ def test_a_mounted_page_with_no_sign_in_has_nothing_of_the_applications_users(ma
     from starlette.testclient import TestClient
 
     hub = make_hub()
+    application = hub.asgi()
     hub.add(Agent("scout", model=ScriptedModel("Done.")))
     hub.as_caller("ada").requires().call("scout", {"prompt": "Go."})
     until(hub.runs.list)
-    with TestClient(hub.asgi(), "http://127.0.0.1", headers={"X-Requisite-Hub": "test"}) as web:
-        assert web.get("/api/state").json()["calls"] == web.get("/api/runs").json()["runs"] == []
+    web = TestClient(application, "http://127.0.0.1", headers={"X-Requisite-Hub": "test"})
+    assert web.get("/api/state").json()["calls"] == web.get("/api/runs").json()["runs"] == []

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 from requisite_hub import Hub
@@ -37,6 +38,7 @@ def test_hubs_add_up_their_counts_and_keep_no_arguments_or_results(tmp_path, hom
     assert not any(word in kept for word in ("private", "failed", "made_up", "xxx"))
 
 
+@pytest.mark.slow
 def test_the_deny_drops_what_was_never_used_and_nothing_that_stands_by(tmp_path):
     tools = dict.fromkeys(("used", "idle", "odd[1]", "spare", "declared", "old"), READS)
     servers = {"a": server("a", only=True, tools=tools, settings={"deny": ["old"]})}

@@ -41,8 +41,8 @@ def setup(hub):
     hub.add(Agent("release", model=model(*turns), durable=True, wait=2).requires("github"))
     digest = Workflow("digest", durable=True, input={"pages": {"type": "array", "items": {"type": "string"}}})
     hub.add(digest.add(Map(read, over="{pages}", on_error="collect")))
-    nightly = Workflow("nightly", durable=True, schedule={"cron": "0 2 * * *", "timezone": "Europe/Oslo", "caller": "root"})
-    hub.add(nightly.add(Call("weather", city="Oslo")))
+    schedule = {"cron": "0 2 * * *", "timezone": "Europe/Oslo", "caller": "root"}
+    hub.add(Workflow("nightly", durable=True, schedule=schedule).add(Call("weather", city="Oslo")))
 """
 
 

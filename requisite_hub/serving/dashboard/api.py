@@ -94,7 +94,7 @@ class DashboardApi:
     async def usage(self, request: PageRequest) -> Json:
         request.need_operator("Usage")
         counts = await self._hub.calls.usage.counts()
-        return usage_report(self._hub.guard.view(request.context).entries.values(), counts)
+        return usage_report(self._hub.guard, request.context, counts)
 
     async def unlock(self, request: PageRequest) -> Json:
         if not request.unlocked:

@@ -8,13 +8,23 @@ export const session = {
   hub: null, // Which hub `requisite-hub dashboard` is to ask.
 };
 
-/** A number keeps its digits where JavaScript's own would not: beyond 2^53, or with many decimals. */
-export function parse(text) {
+/** In the hub's answers, a number keeps its digits where a JavaScript number would lose some. */
+function parse(text) {
   return JSON.parse(text, (_, value, about) => {
-    const isExact = typeof value !== "number" || !about?.source || String(value) === about.source;
-    const isLarge = Number.isInteger(value) && !Number.isSafeInteger(value);
-    const isLong = !isExact && (!Number.isFinite(value) || about.source.replace(/\D/g, "").length > 20);
-    return !isExact && (isLarge || isLong) ? JSON.rawJSON(about.source) : value;
+    if (typeof value !== "number" || !about?.source) return value;
+    const digits = about.source.replace(/e.*|\D/gi, "").replace(/^0+/, "").length;
+    const isLost = digits > 17 || !Number.isFinite(value) || (Number.isInteger(value) && !Number.isSafeInteger(value));
+    return isLost ? JSON.rawJSON(about.source) : value;
+  });
+}
+
+/** In what a person typed, every number stays as it was written. */
+export function parseTyped(text) {
+  return JSON.parse(text, (_, value, about) => {
+    if (typeof value !== "number" || String(value) === about?.source) return value;
+    if (about?.source) return JSON.rawJSON(about.source);
+    if (Math.abs(value) > Number.MAX_SAFE_INTEGER) throw new RangeError("This browser cannot send so long a number exactly.");
+    return value;
   });
 }
 

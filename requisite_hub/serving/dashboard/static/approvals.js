@@ -1,13 +1,14 @@
 // Calls and runs that wait for a person. A card is made once, so a half-filled answer outlasts every update.
 
 import { session } from "./api.js";
-import { act, confirm } from "./dialogs.js";
+import { act, confirm, toast } from "./dialogs.js";
 import { build, h } from "./dom.js";
 import { form, report } from "./form.js";
 import { pretty, unmasked } from "./format.js";
 import { link } from "./parts.js";
 import { address } from "./route.js";
 import { same } from "./schema.js";
+import { slidUnderFinger } from "./steady.js";
 
 const cards = new Map();
 
@@ -112,7 +113,8 @@ function frame(title, who, details, choices) {
   const outcome = build(h("span.outcome", "No longer waiting"));
   let sending = false;
   function button([label, done, send, kind]) {
-    async function onclick() {
+    async function onclick(event) {
+      if (slidUnderFinger(event.target.closest(".approval"))) return toast("This has only just moved here. Check it, and tap again.");
       if (sending) return;
       sending = true;
       if (await send()) outcome.textContent = done;

@@ -1,7 +1,7 @@
 // Turns a JSON Schema into controls. What was typed is either read as it stands, or refused with a message.
 // Each control is `{element, read}`. `read` gives undefined for one that was left blank.
 
-import { parse } from "./api.js";
+import { parseTyped } from "./api.js";
 import { build, h } from "./dom.js";
 import { isObject, simplified } from "./schema.js";
 
@@ -32,8 +32,9 @@ export function report(error, fault) {
 
 export function json(element, label) {
   try {
-    return parse(element.value);
-  } catch {
+    return parseTyped(element.value);
+  } catch (error) {
+    if (error instanceof RangeError) throw new FormFault(error.message, element);
     throw new FormFault(`${label} must be JSON. Put text in double quotes.`, element);
   }
 }
@@ -74,7 +75,7 @@ function numeric(schema, label, attributes, value) {
     if (schema.type === "integer" && !/^-?(0|[1-9]\d*)$/.test(text))
       throw new FormFault(`${label} must be a whole number, such as 12, and “${text}” is not.`, element);
     if (!NUMBER.test(text)) throw new FormFault(`${label} must be a number, such as 2.5, and “${text}” is not.`, element);
-    return parse(text);
+    return parseTyped(text);
   }
   return { element, read };
 }

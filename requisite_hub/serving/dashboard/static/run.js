@@ -12,11 +12,11 @@ import { lengthOf, statusOf } from "./runs.js";
 const STEP_COLUMNS = [["Step"], ["Status", "status"], ["When", "track wide"], ["Took", "number"], ["Tokens in / out", "tokens wide"], ["Cost", "number wide"]];
 const ITEM_COLUMNS = [["Item"], ["Status", "status"], ["Tokens", "number wide"], ["Cost", "number"]];
 const ITEM_STATUSES = ["failed", "waiting", "running", "queued", "cancelled", "done"];
-let ended = null; // The id of the run shown, if that has ended, and so needs no asking about every second.
+let isSlow = false; // A run that has ended, or is very large, is not asked about every second.
 
 export function runView({ state, id, query, waiting }) {
-  const answer = live("run", "run", { id }, { fresh: true, every: ended === id ? 5 : 0 });
-  ended = answer.value?.ended ? id : null;
+  const answer = live("run", "run", { id }, { fresh: true, every: isSlow ? 3 : 0 });
+  isSlow = Boolean(answer.value?.ended) || answer.value?.items.length + answer.value?.steps.length > 1000;
   const back = query.of ? link(address("runs", query.of), "← The run that this is an item of") : link(address("runs"), "← All runs");
   return [h("p.back", back), loaded(answer, (run) => details(run, state, query, waiting))];
 }

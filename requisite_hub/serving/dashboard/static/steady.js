@@ -5,12 +5,17 @@ import { $ } from "./dom.js";
 const TARGETS = "a, button, input, select, textarea, summary, label, [data-list] > *";
 const TOUCH_LASTS = 2000; // milliseconds for which a finger counts as still pointing
 
+const TIME_TO_NOTICE = 700;
+
 let pointer = null;
+let isTouch = false;
+const movedAt = new WeakMap();
 let above = 0; // Pixels of room added where the page could not scroll far enough.
 let below = 0;
 
 function notePointer({ clientX, clientY, pointerType }) {
-  pointer = { x: clientX, y: clientY, until: pointerType === "mouse" ? Infinity : performance.now() + TOUCH_LASTS };
+  isTouch = pointerType === "touch";
+  pointer = { x: clientX, y: clientY, until: isTouch ? performance.now() + TOUCH_LASTS : Infinity };
 }
 
 addEventListener("pointermove", notePointer);
@@ -34,8 +39,19 @@ function makeRoom(top, bottom) {
   Object.assign($("main").style, { marginTop: `${top}px`, marginBottom: `${bottom}px` });
 }
 
+/** A finger cannot be seen coming, so a card may slide under one that was meant for another. */
+export const slidUnderFinger = (card) => isTouch && performance.now() - movedAt.get(card) < TIME_TO_NOTICE;
+
+const placesOfCards = () => new Map([...document.querySelectorAll(".approval")].map((card) => [card, card.getBoundingClientRect().top]));
+
 /** Calls `update` with the elements in use, and then scrolls by as much as it has moved the one pointed at. */
 export function steadily(update) {
+  const before = placesOfCards();
+  holdStill(update);
+  for (const [card, top] of placesOfCards()) if (!(Math.abs(top - before.get(card)) < 1)) movedAt.set(card, performance.now());
+}
+
+function holdStill(update) {
   const pointed = pointedAt();
   const top = pointed?.getBoundingClientRect().top;
   update({ pointed, focused: document.querySelector("main :focus-visible") });
