@@ -42,8 +42,8 @@ def test_a_required_field_cannot_be_left_blank(make_hub):
         paused.resume("  ")
 
 
-def test_only_another_caller_of_the_approving_profile_answers_and_is_recorded(make_hub):
-    paid, hub, decisions = [], make_hub(profiles=PROFILES, approve=lambda _: True), []
+def test_only_another_caller_of_the_approving_profile_answers_and_is_recorded(hub_on_each_store):
+    paid, hub, decisions = [], hub_on_each_store(profiles=PROFILES, approve=lambda _: True), []
     hub.events.subscribe(lambda event: decisions.append(event.data["by"]), "decision", "approval")
     hub.add(clerk(paid))
     ada, sam = hub.as_caller("ada", profile="customer"), hub.as_caller("sam", profile="staff")
@@ -141,8 +141,8 @@ def test_a_running_or_cancelled_run_shows_what_it_has_cost(make_hub):
     assert (cancelled["cost_usd"], cancelled["tokens"]) == (2, 15)
 
 
-def test_runs_are_filtered_and_paged(make_hub):
-    hub = make_hub()
+def test_runs_are_filtered_and_paged(hub_on_each_store):
+    hub = hub_on_each_store()
     for name in ("a", "b"):
         hub.add(Workflow(name, durable=True).add(str.upper))
     ids = [hub.as_caller(who).workflows[name].run("x").run_id for who in ("ada", "bob") for name in ("a", "b")]

@@ -43,7 +43,7 @@ def test_a_model_cannot_approve_and_the_command_line_can(tmp_path):
 def test_the_command_line_alone_answers_a_form_and_ends_the_run(tmp_path):
     form = {"ask": "Where?", "fields": {"zip": "string", "days": "integer"}}
     config = write_job(tmp_path, [form, {"ask": "Sure?", "name": "sure"}, step("echo", "{ask.zip}/{ask.days}")])
-    assert "waits for a person" in cli("run", "job", "go", "--config", config).stdout
+    assert "runs approve" in cli("run", "job", "go", "--config", config).stderr
     (run,) = (run["id"] for run in runs_cli(config, "list", "--status", "waiting"))
     assert "Sure?" in cli("runs", "approve", run, "zip=1234", "days=3", "--wait", "--config", config).stdout
     assert "when a hub serves" in cli("runs", "approve", run, "answer=yes", "--config", config).stdout

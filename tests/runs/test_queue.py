@@ -121,7 +121,7 @@ def test_hubs_of_two_projects_in_one_process_each_serve_their_own_queue(make_hub
 
 
 @pytest.mark.slow
-def test_an_items_question_is_its_runs_and_holds_up_no_other_item(make_hub):
+def test_an_items_question_is_its_runs_and_holds_up_no_other_item(hub_on_each_store):
     paid = []
 
     @tool(permission=Permission.DANGEROUS)
@@ -137,11 +137,11 @@ def test_an_items_question_is_its_runs_and_holds_up_no_other_item(make_hub):
         model = ScriptedModel(turn, turn, cost_usd=1)
         return batch(Agent("clerk", model=model, tools=[pay]), at_once=1)
 
-    with make_hub() as first:
+    with hub_on_each_store() as first:
         paused = first.add(flow()).run({"items": ["ada", "bob", "cy"]})
         assert sorted(question.arguments["to"] for question in paused.waiting_for) == ["ada", "bob", "cy"]
         assert paused.cost_usd == first.runs.list()[0]["cost_usd"] == 3
-    second = make_hub()
+    second = hub_on_each_store()
     second.add(flow())
     for question in paused.waiting_for:
         (second.runs.deny if question.arguments["to"] == "bob" else second.runs.approve)(
@@ -151,8 +151,8 @@ def test_an_items_question_is_its_runs_and_holds_up_no_other_item(make_hub):
     assert (second.runs.list()[0]["cost_usd"], second.runs.list()[0]["tokens"]) == (6, 6 * 15)
 
 
-def test_cancelling_a_run_cancels_its_items(make_hub):
-    gauge, hub = Gauge(), make_hub()
+def test_cancelling_a_run_cancels_its_items(hub_on_each_store):
+    gauge, hub = Gauge(), hub_on_each_store()
     run = hub.add(batch(gauge.work, at_once=2)).start({"items": list(range(5))})
     until(lambda: len(gauge.entered) == 2)
     run.stop()
@@ -162,7 +162,7 @@ def test_cancelling_a_run_cancels_its_items(make_hub):
     assert len(gauge.entered) == 2
 
 
-def test_retry_takes_only_the_failed_and_unstarted_items_again(make_hub):
+def test_retry_takes_only_the_failed_and_unstarted_items_again(hub_on_each_store):
     tried, broken = [], {2}
 
     def work(item):
@@ -171,7 +171,7 @@ def test_retry_takes_only_the_failed_and_unstarted_items_again(make_hub):
             raise ToolError(f"{item} is away")
         return item
 
-    hub = make_hub()
+    hub = hub_on_each_store()
     with pytest.raises(HubError, match="item 3 of 5: 2 is away"):
         hub.add(batch(work, at_once=1)).run({"items": list(range(5))})
     (run,) = hub.runs.list()
@@ -202,8 +202,8 @@ def test_a_collected_failure_stays_when_a_later_step_is_retried(make_hub):
     assert (tried, reports) == ([1], ['[{"error":"no"}]'] * 2)
 
 
-def test_a_key_starts_one_run_for_each_caller_and_refuses_other_input(make_hub):
-    written, hub = [], make_hub()
+def test_a_key_starts_one_run_for_each_caller_and_refuses_other_input(hub_on_each_store):
+    written, hub = [], hub_on_each_store()
     hub.add(Workflow("order", durable=True).add(written.append).add(Ask("Send?")))
     ada, bob = (hub.as_caller(name).workflows["order"] for name in ("ada", "bob"))
 

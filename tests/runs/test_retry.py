@@ -59,8 +59,10 @@ def test_a_tool_error_that_the_model_got_past_is_not_repeated_and_the_turn_is_sa
 
 
 @pytest.mark.parametrize("first_answer", ["approve", "deny"])
-def test_a_call_that_is_retried_needs_a_new_yes(make_hub, tmp_path, first_answer):
-    hub = make_hub(**config_of(tmp_path, [step("change", "x", then="fail")], server_settings={"dangerous": ["change"]}))
+def test_a_call_that_is_retried_needs_a_new_yes(hub_on_each_store, tmp_path, first_answer):
+    hub = hub_on_each_store(
+        **config_of(tmp_path, [step("change", "x", then="fail")], server_settings={"dangerous": ["change"]})
+    )
     run = hub.workflows["job"].run("go").run_id
     getattr(hub.runs, first_answer)(run)
     with pytest.raises(HubError, match="failed"):

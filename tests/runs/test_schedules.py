@@ -27,14 +27,14 @@ def make_it_overdue(hub):
 
 
 @pytest.mark.slow
-def test_many_missed_firings_are_one_run_on_one_hub_as_its_caller_and_never_overlap(make_hub):
+def test_many_missed_firings_are_one_run_on_one_hub_as_its_caller_and_never_overlap(hub_on_each_store):
     fired, go = [], threading.Event()
 
     def work(text):
         fired.append(text)
         assert go.wait(60)
 
-    hubs = [serving(make_hub()) for _ in range(2)]
+    hubs = [serving(hub_on_each_store()) for _ in range(2)]
     for hub in hubs:
         hub.add(Workflow("nightly", durable=True, schedule=YEARLY).add(work))
     make_it_overdue(hubs[0])
