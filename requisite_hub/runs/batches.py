@@ -1,6 +1,7 @@
 """A `Map` in a durable run. Each item is stored as a run of its own, and the parent rests until they have ended."""
 
 import time
+from typing import Any
 
 from requisite_hub._runtime import files
 from requisite_hub.core.batches import Batch
@@ -13,6 +14,7 @@ from requisite_hub.runs.durable import Going
 from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.queueing import RunQueue
 from requisite_hub.runs.records import Records
+from requisite_hub.runs.segment import Segment
 from requisite_hub.runs.steps import DurableSteps
 from requisite_hub.runs.tables import PENDING
 from requisite_hub.runs.transitions import Row
@@ -20,10 +22,20 @@ from requisite_hub.runs.transitions import Row
 Outcomes = list[RunResult | Exception | None]
 
 
-def can_travel(run: Run) -> bool:
+def _can_travel(run: Run) -> bool:
     """Returns False if rules hold for the run's members that the store cannot keep, or that need one ledger."""
     budgeted = any(ledger.budget_usd is not None for ledger in run.ledger.outward())
     return not (budgeted or run.hooks or run.context.profile.parts is not None)
+
+
+async def _is_queued(segment: Segment[Any], id: str, can_be: bool) -> bool:
+    """Decides once. A budget may be added or removed before a replay, and the items must not then all run again."""
+    for mark, queued in ((f"{id} queued", True), (f"{id} here", False)):
+        if mark in segment.marks:
+            return queued
+    with segment.busy():
+        await segment.mark(f"{id} {'queued' if can_be else 'here'}")
+    return can_be
 
 
 async def run_batch(
@@ -31,17 +43,19 @@ async def run_batch(
 ) -> Outcomes | None:
     """Returns the items' outcomes in order, or None if they have to run in this process."""
     steps = run.steps
-    if not isinstance(steps, DurableSteps) or not steps.can_rest or not can_travel(run):
-        return None
-    segment = steps.segment
-    going = queue.durable.going[segment.claim]
-    mapped = next((at for at, one in enumerate(going.assignment.root.mapped()) if one is batch.runnable), None)
-    if mapped is None:
+    if not isinstance(steps, DurableSteps) or not steps.can_rest:
         return None
     if not batch.items:
         return []
+    segment = steps.segment
     row = segment.row
+    going = queue.durable.going[segment.claim]
+    mapped = next((at for at, one in enumerate(going.assignment.root.mapped()) if one is batch.runnable), None)
     id = f"items-{files.fingerprint(row.id, steps.next_place().key)}"
+    if not await _is_queued(segment, id, mapped is not None and _can_travel(run)):
+        return None
+    if mapped is None:
+        raise RunError(f"The run cannot be replayed: the Map '{batch.name}' is no longer part of '{row.name}'.")
     if id not in segment.waits.answers:
         shared = starts.to_json(starts.Start(batch.runnable, "", run.context), row.root, needs)
         shared |= {"mapped": mapped, "step": batch.name, "confirmed_at": segment.confirmed_at}

@@ -9,6 +9,8 @@ import asyncio
 import contextlib
 import contextvars
 import math
+import os
+import threading
 from collections.abc import Callable, Coroutine, Sequence
 from pathlib import Path
 from time import monotonic
@@ -40,6 +42,8 @@ _UNWANTED = 2.0
 """Seconds after which a run that no hub has queued shows that no hub has its definition."""
 _CHECK_TICKETS = 2.0
 _TICKETS_AT_ONCE = 200
+_open: dict["RunQueue", int] = {}
+"""The queues of hubs that have not closed, and in which process."""
 
 
 class RunQueue:
@@ -74,6 +78,7 @@ class RunQueue:
         self._unwanted_since: dict[str, float] = {}
         self._checked: tuple[float, set[tuple[str, int]]] = (0.0, set())
         self._tasks: set[asyncio.Task[Any]] = set()
+        _open[self] = os.getpid()
 
     @property
     def room(self) -> int:
@@ -286,6 +291,8 @@ class RunQueue:
 
     async def close(self) -> None:
         """Leaves this hub's runs for others."""
+        _open.pop(self, None)
+        self._live.closing = True
         for task in self._tasks:
             task.cancel()
         if not await self.durable.drain():
@@ -298,3 +305,14 @@ class RunQueue:
         except asyncio.CancelledError:
             dbos_process.process.abandon(self._checkpoints.url)
             raise
+
+
+def _close_at_exit() -> None:
+    for queue, process in list(_open.items()):
+        if process == os.getpid():
+            portal.run(queue.close())
+
+
+# Python stops DBOS's thread pool before it calls what `atexit` has, and a write in flight could then not be recorded.
+# The pool is stopped through this same hook, and the latest to be registered is called first.
+threading._register_atexit(_close_at_exit)  # type: ignore[attr-defined]

@@ -125,6 +125,32 @@ def test_only_a_serving_hub_of_the_same_project_takes_over(tmp_path, store):
     assert calls(tmp_path, "change") == ["once", "once"]
 
 
+LEAVER = """
+import sys, threading, time
+from requisite_hub import Hub, Workflow
+begun = threading.Event()
+
+def write(text):
+    print("write", flush=True)
+    begun.set()
+    time.sleep(0.5)
+
+hub = Hub()
+flow = hub.add(Workflow("job", durable=True).add(write).add(str.upper))
+if resumed := hub.runs.resume():
+    print(hub.runs.result(resumed[0]["id"]).content)
+else:
+    flow.start("go")
+    begun.wait()
+"""
+
+
+def test_a_script_that_just_ends_lets_its_write_finish(tmp_path):
+    for printed in ("write\n", "GO\n"):
+        done = subprocess.run([sys.executable, "-c", LEAVER], cwd=tmp_path, capture_output=True, text=True, timeout=90)
+        assert (done.stdout, done.stderr) == (printed, "")
+
+
 AGENT = """
 import os, signal, sys
 from requisite_hub import Agent, Hub

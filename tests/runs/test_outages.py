@@ -86,7 +86,7 @@ def test_while_postgres_is_away_the_caller_gets_its_id_and_the_hub_says_why(tmp_
         assert "was not started" in host.text("job", prompt="refused")
         own_postgres.start()
         until(lambda: host.text("hub_run", run_id=run) == "changed by s", 60)
-        assert readiness(hub) == 200
+        until(lambda: readiness(hub) == 200)
     assert calls(tmp_path, "change") == ["debit", "credit"]
 
 

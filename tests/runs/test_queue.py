@@ -202,6 +202,17 @@ def test_a_collected_failure_stays_when_a_later_step_is_retried(make_hub):
     assert (tried, reports) == ([1], ['[{"error":"no"}]'] * 2)
 
 
+def test_a_budget_holds_over_all_items_and_lifting_it_repeats_none(make_hub):
+    hub, model = make_hub(), ScriptedModel("read", cost_usd=1)
+    flow = hub.add(batch(Agent("reader", model=model), at_once=1))
+    flow.budget_usd = 1.5
+    with pytest.raises(HubError, match="has spent"):
+        flow.run({"items": [1, 2, 3]})
+    flow.budget_usd = None
+    result = hub.runs.result(hub.runs.retry(hub.runs.list()[0]["id"])["id"])
+    assert (result.cost_usd, len(model.requests)) == (3, 3)
+
+
 def test_a_key_starts_one_run_for_each_caller_and_refuses_other_input(hub_on_each_store):
     written, hub = [], hub_on_each_store()
     hub.add(Workflow("order", durable=True).add(written.append).add(Ask("Send?")))
