@@ -162,6 +162,10 @@ class Confinement:
                 elif entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)
 
+    def has_hard_links(self) -> bool:
+        """Tell whether a protected file has another name, so that no file can be judged by its path alone."""
+        return any(stat.S_ISREG(facts.st_mode) and facts.st_nlink > 1 for facts in self._protected_facts())
+
     def _judge(self, real: str, shown: str) -> None:
         # Linux adds this to the path of a file that was removed after it was opened.
         for path in {real, real.removesuffix(" (deleted)")}:
@@ -174,11 +178,14 @@ class Confinement:
 
     def _is_protected(self, facts: os.stat_result) -> bool:
         """A hard link is the same file under another name."""
+        return any(os.path.samestat(facts, protected) for protected in self._protected_facts())
+
+    def _protected_facts(self) -> list[os.stat_result]:
+        found = []
         for path in (*self.protected, self.root / ".env"):
             with contextlib.suppress(OSError):
-                if os.path.samestat(facts, path.stat()):
-                    return True
-        return False
+                found.append(path.stat())
+        return found
 
     def _entry(self, folder: str, found: os.DirEntry[str], sizes: bool) -> FolderEntry:
         path = folder + os.sep + found.name

@@ -261,3 +261,11 @@ def test_patterns_have_pythons_syntax(files, root):
     assert found(files, pattern="far")[0][2].endswith("xfar")
     assert "two readings" in files.error("grep", pattern=r"\<row")
     assert "within one line" in files.error("grep", pattern=r"a\nb")
+
+
+def test_a_glob_that_fits_no_file_says_what_it_passed(files, root):
+    put(root, {"app/[id]/page.tsx": "needle\n", "app/i/page.tsx": ""})
+    assert files("glob", pattern="app/[id]/*")["paths"] == ["app/[id]/page.tsx", "app/i/page.tsx"]
+    assert "only as a folder (add /** for its files): src/deep/" in files.result("glob", pattern="**/deep").text
+    refusal = files.error("grep", pattern="needle", glob="*.rs")
+    assert "nothing was searched" in refusal and "build/" in refusal

@@ -1,13 +1,17 @@
 """Finds files and lines under a folder, and counts what it did not search."""
 
+import contextlib
 import os
 import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from requisite_hub import Confinement, ToolError
 from requisite_hub_servers.support.patterns import glob_matcher, line_pattern
+from requisite_hub_servers.support.ripgrep import Ripgrep
 from requisite_hub_servers.support.text import (
     LARGEST_FILE,
     composed,
@@ -24,6 +28,8 @@ if TYPE_CHECKING:
 
 SECONDS = 30
 LONGEST_LINE = 500
+FEW_FILES = 200
+"""So many are read sooner than ripgrep starts, and often hold all the matches that were asked for."""
 _EXAMPLES = 3
 _TOO_SLOW = f"The search took more than {SECONDS} s. Name a smaller folder, or a simpler pattern."
 _IGNORED = "left out by .gitignore (set `ignored` to search them)"
@@ -64,6 +70,8 @@ class FileSearch:
         self._fits = glob_matcher(glob) if glob else None
         self._deadline = time.monotonic() + SECONDS
         self._skipped: dict[str, Unsearched] = {}
+        self._any_file_fits = False
+        self._entered: list[str] = []
 
     def skipped(self) -> list[Unsearched]:
         """Tell what was passed over so far, by reason."""
@@ -72,12 +80,14 @@ class FileSearch:
     def files(self) -> Iterator[str]:
         """Yield the files that fit the glob, in the same order every time."""
         if self._file:
-            yield from filter(self._wanted, [self._file])
+            self._any_file_fits = self._wanted(self._file)
+            yield from [self._file] * self._any_file_fits
             return
         waiting = [(self._base, self._rules_above())]
         while waiting:
             self._time_left()
             folder, rules = waiting.pop()
+            self._entered.append(folder)
             try:
                 entries = self._confinement.entries(self._root + folder)
             except (OSError, ToolError):
@@ -90,6 +100,7 @@ class FileSearch:
                 name = folder + entry.name + os.sep * entry.is_folder
                 if entry.name == ".git" or not (entry.is_folder or self._wanted(name)):
                     continue
+                self._any_file_fits |= not entry.is_folder
                 if not entry.in_reach:
                     self._skip("out of reach", None)
                 elif rules and _ignores(rules, name):
@@ -101,6 +112,10 @@ class FileSearch:
                 elif entry.is_file:
                     yield name
             waiting += reversed(folders)
+        if self._fits and not self._any_file_fits:
+            for folder in self._entered[1:]:
+                if self._wanted(folder[:-1]):
+                    self._skip("that the glob fits only as a folder (add /** for its files)", folder)
 
     def lines(
         self, pattern: str, ignore_case: bool, literal: bool, encoding: str | None
@@ -110,17 +125,32 @@ class FileSearch:
             decode(b"    ", self._path, encoding)  # It names a misspelt encoding.
         # Anchors and look-around would see past the line in a search of the whole text.
         by_line = not literal and any(sign in pattern for sign in (r"\A", r"\Z", r"\z", "(?!", "(?<!"))
-        searched = False
-        for name in self.files():
-            searched = True
+        for name in self._worth_reading(compiled):
             # A file that was asked for by name gets the error that reading it would.
             text = read_text(self._confinement, self._path, encoding) if self._file else self._text(name, encoding)
             try:
                 yield from self._matches(name, composed(text), compiled, by_line)
             except TimeoutError as error:
                 raise ToolError(_TOO_SLOW) from error
-        if self._glob and not searched and not self._skipped:
-            raise ToolError(f"No file in '{self._path}' fits the glob '{self._glob}', so nothing was searched.")
+        if self._glob and not self._any_file_fits:
+            passed = f" Passed over: {'; '.join(map(str, self.skipped()))}." if self._skipped else ""
+            raise ToolError(f"No file in '{self._path}' fits the glob '{self._glob}', so nothing was searched.{passed}")
+
+    def _worth_reading(self, pattern: "regex.Pattern[str]") -> Iterator[str]:
+        """Yield the files, less those that ripgrep has found to be plain text with no match."""
+        files = self.files()
+        yield from islice(files, FEW_FILES)
+        if (following := next(files, None)) is None:
+            return
+        yield following
+        with contextlib.closing(Ripgrep(self._confinement, self._root + self._base)) as ripgrep:
+            if ripgrep.start(pattern, self._glob, self._ignored):
+                rest = list(files)
+                above = map(os.fspath, PurePath(self._base).parents)
+                folders = (self._root + folder for folder in (*above, *self._entered))
+                cleared = ripgrep.cleared(folders, self._time_left() / 2)
+                files = (name for name in rest if name[len(self._base) :] not in cleared)
+        yield from files
 
     def _matches(self, name: str, text: str, pattern: "regex.Pattern[str]", by_line: bool) -> Iterator[FoundLine]:
         start = 0

@@ -52,8 +52,11 @@ def glob_matcher(glob: str) -> Callable[[str], bool]:
         raise ToolError("A glob starts from `path`. Put the folder there, and only the rest in the glob.")
     if glob.startswith("!") or glob.endswith("/"):
         raise ToolError("A glob names the files to take, so it cannot begin with ! or end with /. Write it as src/**.")
+    written = composed(glob).removeprefix("./")
+    # Brackets may be a class of letters, or part of a name, as in app/[id]/page.tsx.
+    readings = [written, re.sub(r"(?<!\\)\[", "[[]", written)]
     try:
-        match = regex.compile("|".join(globs.translate(composed(glob).removeprefix("./"), flags=flags)[0])).match
+        match = regex.compile("|".join(globs.translate(readings, flags=flags)[0])).match
     except Exception as error:  # The library keeps the class of this error private.
         raise ToolError(f"The glob cannot be used: {error}. Give fewer alternatives in braces.") from error
     ending = re.findall(r"[\w.-]*$", glob, re.ASCII)[0].lower()

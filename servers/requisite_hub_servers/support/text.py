@@ -49,7 +49,11 @@ def composed(text: str) -> str:
 
 def encoding_of(data: bytes, given: str | None = None) -> str:
     """UTF-8, -16 or -32, with or without a byte-order mark. Older encodings cannot be told apart, so are named."""
-    return given or json.detect_encoding(data)
+    name = given or json.detect_encoding(data)
+    # One NUL at the start is enough for that guess, and a binary file would then pass for Chinese.
+    if not given and name.endswith(("-le", "-be")) and 4 * data.count(0, 0, 200) < len(data[:200]):
+        return "utf-8"
+    return name
 
 
 def decode(data: bytes, shown: str, encoding: str | None = None) -> str:
