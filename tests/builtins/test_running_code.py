@@ -175,3 +175,15 @@ def test_an_agent_runs_no_command_without_approval(make_hub, root, approved):
     model = ScriptedModel(call("shell", command="touch made"), "Done.")
     hub.add(Agent("worker", model=model).requires("shell")).run("Go.")
     assert (root / "made").exists() is approved
+
+
+@pytest.mark.parametrize("then", ["sleep 732", "until cat .env; do :; done"])
+def test_a_command_ends_unheard_when_a_covered_file_is_replaced(bwrap, make_hub, root, then):
+    shell = builtin(make_hub, "shell", root=root)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(shell.error, "shell", command=f"touch begun; {then}")
+        until((root / "begun").exists)
+        (put(root.parent, {"saved": "hush\n"}) / "saved").replace(root / ".env")
+        assert "replaced or removed .env" in running.result() and "hush" not in running.result()
+    until(lambda: not sleeping("732"))
+    assert "hush" not in shell("shell", command="cat .env")["stdout"]

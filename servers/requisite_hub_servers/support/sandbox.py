@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 
 from requisite_hub import ConfigError, Confinement, ToolError
+from requisite_hub_servers.support.covers import CoverWatch
 from requisite_hub_servers.support.placeholders import Placeholders
 
 MOST_MOUNTS = 1800
@@ -42,15 +43,23 @@ class Bubblewrap:
 
     @contextlib.asynccontextmanager
     async def around(self, scratch: str) -> AsyncIterator[list[str]]:
-        """Give the words to put before one command. They hold good until the block is left."""
-        with contextlib.closing(Placeholders(self._root)) as placeholders:
+        """Give the words to put before one command. If a cover comes off, the block ends in a `ToolError`."""
+        with contextlib.closing(Placeholders(self._root)) as placeholders, contextlib.closing(CoverWatch()) as watch:
             if self._write:
                 placeholders.hold()
-            yield await asyncio.to_thread(self._words, scratch, placeholders.held)
+            covers = await asyncio.to_thread(self._covers)
+            words = await asyncio.to_thread(self._words, scratch, covers, placeholders.held)
+            for path in covers:
+                if _PACKAGES.isdisjoint(set(path.parts) - set(self._root.root.parts)):
+                    watch.add(path)
+            async with watch.guarding():
+                yield words
 
-    def _words(self, scratch: str, placeholders: Sequence[Path]) -> list[str]:
+    def _covers(self) -> list[Path]:
+        return sorted({path for folder in (*self._readable, self._root) for path in folder.hidden()})
+
+    def _words(self, scratch: str, covers: Sequence[Path], placeholders: Sequence[Path]) -> list[str]:
         root = self._root
-        covers = sorted({path for folder in (*self._readable, root) for path in folder.hidden()})
         binds = {folder.root: "--ro-bind" for folder in self._readable}
         binds[root.root] = "--bind" if self._write else "--ro-bind"
         if self._write:
