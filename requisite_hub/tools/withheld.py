@@ -6,11 +6,12 @@ import os
 import re
 
 _SECRETS = """
-    .env .env.* .env-* .env_* *.env .envrc .dev.vars .flaskenv
+    .env .env.* .env-* .env_* *.env .envrc env.bak env.backup env.old env.orig env.save .dev.vars .flaskenv
     .netrc _netrc .npmrc .pypirc .pgpass .pg_service.conf .my.cnf .mylogin.cnf .htpasswd .git-credentials .authinfo
     *.pem *.key *.p8 *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.keychain *.keychain-db *.keytab *.ovpn
     *.tfstate *.tfvars .terraformrc .terraform.d .vault-token .vault_pass* .*_history
     id_rsa* id_dsa* id_ecdsa* id_ed25519* ssh_host_*_key .ssh .gnupg .password-store .mozilla .thunderbird .secrets
+    login?data logins.json key[34].db cookies.sqlite
     .aws .azure .kube .docker .oci .s3cfg .boto .databrickscfg .sentryclirc .mcp-auth kubeconfig *.kubeconfig
     .claude.json .credentials.json .mcp.json mcp.json mcp_config.json claude_desktop_config.json .codex hub.yaml
     .git .gitconfig
@@ -31,15 +32,21 @@ _STORES = """
     share/keyrings share/python_keyring library/keychains library/cookies roaming/gcloud etc/shadow etc/gshadow
 """
 """Known by their folder and name together."""
-_TEMPLATES = (".example", ".sample", ".template", ".dist")
+_is_public = re.compile(r".*\.(?:(?:example|sample|template|dist)(?:\.(?:ya?ml|json|toml|env))?|pub)").fullmatch
+"""Templates, such as `.env.example` and `secrets.example.yaml`, and public keys."""
 _SOURCE = re.compile(
     r".*\.(py[ic]?|[cm]?[jt]sx?|map|go|rs|java|kt|scala|rb|php|cs|c|h|cc|cpp|hpp|swift|dart|ex|tf|proto|vue|svelte"
     r"|mdx?|rst|adoc|html|css|svg|png)"
 ).fullmatch
-_COPY_WORD = r"(?:copy(?: \d+)?|kopie|copie|copia|bak|backup|bkp|old|orig|original|save|saved|\d{4}[\d_t.-]*)"
+_COPY_WORD = (
+    r"(?:copy(?: \d+)?|kopi[aeo]?|kopya|c[oó]pi[ae]|копия|副本|コピー|복사본|bak|bk|backup|bkp|old|orig|original|saved?"
+    r"|prev|previous|new|tmp|temp|v?\d[\d_t.-]*"
+    # Those of git's mergetool, Syncthing, Nextcloud and OneDrive.
+    r"|(?:backup|base|local|remote)_\d+|(?:sync-)?conflict-[\w-]+|(?:desktop|laptop)-\w{7,8})"
+)
 _COPY_MARK = re.compile(
     rf"^(?:copy of |backup[-_ ]|old[-_]|\.#|#)|[~#]+(?=\.|$)"
-    rf"|[-_ .]+{_COPY_WORD}\d*(?=\.|$| \()| ?\([^)]*\)| \d+(?=\.|$)"
+    rf"|[-_ .]+{_COPY_WORD}\d*(?=\.|$| \()| ?\([^)]*\)| ?(?<=\D)\d+(?=\.|$)"
 )
 
 
@@ -61,7 +68,7 @@ def originals(name: str) -> frozenset[str]:
     name = name.lower()
     if os.name == "nt":
         name = name.partition(":")[0].rstrip(". ")  # Windows opens the same file under these spellings.
-    if name.endswith(_TEMPLATES):
+    if _is_public(name):
         return frozenset([name])
     names = {name, _COPY_MARK.sub("", name)}
     if re.fullmatch(r"\..+\.(sw[a-p]|un~)", name):  # Vim puts a dot before its copies.
@@ -74,13 +81,13 @@ def originals(name: str) -> frozenset[str]:
 
 @functools.lru_cache(maxsize=2**15)
 def _is_secret_anywhere(name: str) -> bool:
-    return not name.endswith(_TEMPLATES) and any(map(_secret, originals(name)))
+    return not _is_public(name.lower()) and any(map(_secret, originals(name)))
 
 
 @functools.lru_cache(maxsize=2**15)
 def _is_secret_data(name: str, in_secret_folder: bool) -> bool:
     lowered = name.lower()
-    if lowered.endswith(_TEMPLATES) or _SOURCE(lowered):
+    if _is_public(lowered) or _SOURCE(lowered):
         return False
     return in_secret_folder or any(map(_secret_data, originals(name)))
 

@@ -116,3 +116,12 @@ def test_an_editors_save_in_the_middle_of_an_edit_is_kept(tmp_path):
     with pytest.raises(ToolError, match="Another program changed"):
         replacing.replace_file(Confinement(put(tmp_path, {"a.txt": "old"})), "a.txt", edit)
     assert (tmp_path / "a.txt").read_text() == "saved by hand" and not list(tmp_path.glob(".*.tmp"))
+
+
+def test_the_copies_that_sync_and_merge_tools_make_are_withheld(tmp_path):
+    confinement = Confinement(tmp_path, [tmp_path / "own.json"])
+    marks = ".sync-conflict-20240101-101010-ABC _BACKUP_12 _LOCAL_345 -DESKTOP-A1B2C3D 2 _1 .v2 -new -kopi -副本"
+    for name in (*(f"own{mark}.json" for mark in marks.split()), "env.bak", "Login Data", "a.p12~", "key4.db"):
+        assert not confinement.allows(tmp_path / name), name
+    for name in ("id_rsa.pub", "secrets.example.yaml", "own-notes.json", "env.py", "env", "docker-2024", "data2.csv"):
+        assert confinement.allows(tmp_path / name), name
