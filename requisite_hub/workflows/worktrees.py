@@ -221,7 +221,11 @@ class _Tree:
         # The worktree's own `.git` file is within the agent's reach if its shell has no sandbox.
         common = Path(_git(self.top, "rev-parse", "--path-format=absolute", "--git-common-dir"))
         here = f"--git-dir={common / 'worktrees' / self.path.name}", f"--work-tree={self.path}"
-        _git(self.path, *here, "add", "--all")
+        # So is its HEAD, and a commit on no branch would be lost with the worktree.
+        _git(self.path, *here, "symbolic-ref", "HEAD", f"refs/heads/{self._branch}")
+        # Of a repository made inside, git would take only a commit's id, or fail if it has none. It is set aside.
+        new = _git(self.path, *here, "ls-files", "--others", "--exclude-standard", "-z").split("\0")
+        _git(self.path, *here, "add", "--all", "--", ".", *(f":(exclude,literal){n}" for n in new if n.endswith("/")))
         if _git(self.path, *here, "diff", "--cached", "--name-only"):
             subject = " ".join(prompt.replace("\0", "").split())[:72] or "Work in a worktree"
             author = "-c", "user.name=requisite-hub", "-c", "user.email=requisite-hub@localhost"

@@ -3,17 +3,34 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from requisite_hub import Agent, Hub, Worktree
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.builtins import put
 
+IDENTITY = "-c user.name=A -c user.email=a@example.com"
 
-def test_what_git_does_not_take_is_kept_and_named(tmp_path):
+
+@pytest.fixture
+def root(tmp_path):
     root = put(tmp_path / "repo", {".gitignore": "out/\n", "old/a.txt": "a\n"})
-    identity = "-c user.name=A -c user.email=a@example.com"
-    for command in ("init -q", "add .", f"{identity} commit -qm First"):
+    for command in ("init -q", "add .", f"{IDENTITY} commit -qm First"):
         subprocess.run(["git", *command.split()], cwd=root, check=True)
-    inner = f"git init -q inner; cd inner; echo inner > n.txt; git add .; git {identity} commit -qm N"
+    return root
+
+
+def test_a_new_repository_or_a_detached_head_loses_nothing(root):
+    command = "git checkout -q --detach; echo b > old/a.txt; git init -q new; echo n > new/n.txt"
+    model = ScriptedModel(call("shell", command=command), "Done.")
+    with Hub(approve=lambda _: True) as hub:
+        output = hub.add(Worktree(Agent("w", model=model, requires=["shell"]), root, sandbox=False)).run("Go.").output
+    assert output["files"] == ["old/a.txt"] and "new/n.txt" in output["ignored"]
+    assert subprocess.check_output(["git", "show", f"{output['branch']}:old/a.txt"], cwd=root) == b"b\n"
+
+
+def test_what_git_does_not_take_is_kept_and_named(root):
+    inner = f"git init -q inner; cd inner; echo inner > n.txt; git add .; git {IDENTITY} commit -qm N"
     model = ScriptedModel(
         call("filesystem_write", path="out/report.md", text="a day's work"), call("shell", command=inner), "Done."
     )
