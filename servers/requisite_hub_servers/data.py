@@ -83,6 +83,8 @@ class _DataFile:
 
     @functools.cached_property
     def document(self) -> Any:
+        if self.is_json and isinstance(self._parsed, list) and (skipped := set(self._reading.skip_lines)):
+            return [record for number, record in enumerate(self._parsed, 1) if number not in skipped]
         if self.is_json:
             return self._parsed
         if problem := next((column.problem for column in self.table.columns if column.problem), None):
@@ -141,7 +143,9 @@ def build(setup: BuiltinSetup, *, root: str | None = None) -> list[Tool]:
         """
         file = load(path, reading)
         notes = file.notes
-        return Selected(*within(select(composed(expression), file.document, notes), LONGEST_TEXT), notes)
+        # A CSV file's totals were settled when it was read.
+        totals = (reading.totals if reading else None) if file.is_json else "keep"
+        return Selected(*within(select(composed(expression), file.document, notes, totals), LONGEST_TEXT), notes)
 
     return [describe, sql, query]
 

@@ -128,7 +128,8 @@ def test_json_keeps_its_types_and_digits(ask):
     assert ask(SHOP, "sum([:2].price)") == 0.3
     assert "compares a number" in ask(SHOP, "[?zip == `501`]")
     assert "not plainly a number" in ask(SHOP, "sum([].to_number(size))")
-    assert ask(SHOP, "sum([].prise)") == 0 and "has the key 'prise'" in ask.answer["notes"][-1]
+    assert "has the key 'prise'" in ask(SHOP, "sum([].prise)")
+    assert ask(SHOP, "[].prise") == [] and "has the key 'prise'" in ask.answer["notes"][-1]
 
 
 @pytest.mark.parametrize(
@@ -142,6 +143,10 @@ def test_json_keeps_its_types_and_digits(ask):
         "a,100\nb,50\nNorth Total,150\nc,200\nSouth Total,200\nGrand Total,350",
         "a,100\nb,50\nNorth,150\nc,120\nd,80\nSouth,200\nWorld,350",
         "a,100\nb,50\n,150\nc,120\nd,80",
+        "Europe,150\na,100\nb,50\nAsia,200\nc,120\nd,80",
+        "World,350\nEurope,150\na,100\nb,50\nAsia,200\nc,120\nd,80",
+        "a,117\nb,117\nc,116\nEU,351",
+        "North,100\nSouth,250\nOgółem,360",
     ],
 )
 def test_a_row_that_may_be_a_total_is_asked_about(ask, rows):
@@ -150,6 +155,32 @@ def test_a_row_that_may_be_a_total_is_asked_about(ask, rows):
     for content, name in ((f"region,amount\n{rows}\n", "t.csv"), (json.dumps(records).replace('""', "null"), "t.json")):
         assert "reading.totals" in ask(content, query, name)
         assert ask(content, query, name, reading={"totals": "drop"}) == [[350]]
+        assert "reading.totals" in ask(content, "[].amount | sum(@)", name)
+        assert ask(content, "sum([?amount > `0`].amount)", name, reading={"totals": "drop"}) == 350
+
+
+def test_json_totals_are_asked_about_only_where_they_would_count_twice(ask):
+    content = json.dumps([{"n": "a", "x": 30}, {"n": "b", "x": 45}, {"n": "Total", "x": 75}])
+    assert ask(content, "[].x", "t.json") == [30, 45, 75]
+    assert ask(content, "sum([?n != 'Total'].x)", "t.json") == ask(content, "sum([?n == 'Total'].x)", "t.json") == 75
+    assert ask(content, "sum([].x)", "t.json", reading={"skip_lines": [3]}) == 75
+    assert ask(content, "sum([].x)", "t.json", reading={"totals": "keep"}) == 150
+
+
+def test_other_languages_get_right_answers(ask):
+    content = (
+        "city;price;day;jp\nÖrebro;1.200,-;1. März 2024;2024年10月1日\nÅs [5%];99,-;5. Februar 2024;2024年9月1日\n"
+    )
+    for test in ("lower(city) = 'örebro'", "city LIKE 'ö_e%'", "city = 'örebro' COLLATE NOCASE"):
+        assert ask(content, f"SELECT upper(city), price FROM data WHERE {test}") == [["ÖREBRO", 1200]]
+    assert ask(content, "SELECT price FROM data WHERE city LIKE '%[_!%]' ESCAPE '!'") == [[99]]
+    for column in ("day", "jp"):
+        assert "sorts letter by letter" in ask(content, f"SELECT city FROM data ORDER BY {column}")
+
+
+def test_what_a_sum_passes_over_is_noted(ask):
+    assert ask("n,a,A\nx,8,2\ny,5,0\n", "SELECT sum(a / A_2) FROM data") == [[4]]
+    assert "The second is 'A_2'" in ask.answer["notes"][0] and "divided by zero" in ask.answer["notes"][1]
 
 
 def spelled(amount, style):

@@ -65,6 +65,7 @@ def number_in(cell: str, mark: Mark) -> Quantity | None:
         return None
     # Only spaces and wide forms are evened out: in general that would turn 10² into 102.
     plain = re.sub(r"[\s\uff01-\uffe6]", lambda found: unicodedata.normalize("NFKC", found[0]), cell)
+    plain = re.sub(r"(?<=\d[.,])[-–—]{1,2}(?= |$)", "00", plain)  # A dash for no cents, as in 99,-
     found = _DRESSED(plain.replace("−", "-").replace("’", "'"))
     if not found or not SHAPES[mark](found["digits"]):
         return None

@@ -20,6 +20,8 @@ _NAME_OF_CODES = re.compile(
 ).search
 _VERSION = re.compile(r"\d\d?(?:\.\d\d?)?").fullmatch
 _QUANTITY = re.compile(rf"[-+−(<>~ ]*(?:{CURRENCY}|[vV])? ?[-+(.]*\d[\d.,:/'’\s-]*(?:[eE][-+]\d+)?\D{{0,12}}").fullmatch
+_SPELLED_DATE = re.compile(r"\d\d?(?:\.|er)? (?:de )?[^\W\d]{3,12}\.?,? (?:de )?(?:19|20)\d\d(?: г\.| r\.)?").fullmatch
+"""In any language, such as 1. März 2024."""
 _ISO_DATE = re.compile(r"\d{4}-\d\d(?:-\d\d|$)").match
 _ZONE = re.compile(r":\d\d(?:\.\d+)?(Z|[-+]\d\d:?\d\d)?$")
 _TO_CONVERT = "To read the column as numbers or dates all the same, list it in reading.typed_columns."
@@ -76,7 +78,7 @@ def misordered(values: Iterable[Any]) -> str | None:
     dates = [text for text in texts if _has_year_last(text)]
     if len(texts) > 1 and 2 * len(dates) >= len(texts):
         return dates[0]
-    amounts = [text for text in texts if len(text) < 60 and _QUANTITY(text)]
+    amounts = [text for text in texts if len(text) < 60 and _QUANTITY(re.sub("[年月년월]", "-", text))]
     # Codes of one width, such as 01234 or 09:30, are in order as text.
     shapes = {re.sub(r"\d", "0", text) for text in texts}
     if 2 * len(amounts) >= len(texts) > 1 and (len(shapes) > 1 or amounts[0].startswith(("-", "(", "−"))):
@@ -87,6 +89,8 @@ def misordered(values: Iterable[Any]) -> str | None:
 def _has_year_last(text: str) -> bool:
     if text[:4].isdigit():
         return False
+    if _SPELLED_DATE(text):
+        return True
     # The last reading is for a month, such as 03/2024 or March 2024.
     dated = date_in(text, True, 2000) or date_in(text, False, 2000) or date_in(f"1 {text}", True, 2000)
     return bool(dated or re.fullmatch(r"\d\d[-.]\d\d[-.]\d\d", text))

@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
-from typing import Any
+from typing import Any, Literal
 
 from requisite_hub import ToolError
 from requisite_hub_servers.support.cells import fits_a_double
@@ -68,7 +68,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return made
 
 
-def select(expression: str, document: Any, notes: list[str]) -> Any:
+def select(expression: str, document: Any, notes: list[str], totals: Literal["keep", "drop"] | None = "keep") -> Any:
+    """`totals` says what to do with objects that would count twice in a sum. With None, they are asked about."""
     import jmespath
     from jmespath.exceptions import JMESPathError
 
@@ -80,6 +81,16 @@ def select(expression: str, document: Any, notes: list[str]) -> Any:
             raise ToolError("The expression multiplies the data too many times. Select fewer fields in each step.")
         interpreter = StrictInterpreter()
         selected = interpreter.visit(parsed.parsed, document)
+        interpreter.check_sum()
+        if totals != "keep" and (suspects := interpreter.totals_added()):
+            shown = json.dumps(suspects[0], ensure_ascii=False)[:120]
+            if totals is None:
+                raise ToolError(
+                    f"{shown} may be a total, which would count twice. Objects in doubt: {len(suspects)}. Set "
+                    "reading.totals to drop to leave them all out, or to keep if they are data, or filter them out."
+                )
+            notes.append(f"Totals were left out: {len(suspects)}, such as {shown}.")
+            selected = StrictInterpreter(set(map(id, suspects))).visit(parsed.parsed, document)
         notes += [f"Nothing that was looked at has the key '{key}'." for key in interpreter.keys_not_found()]
         return selected
     except JMESPathError as error:

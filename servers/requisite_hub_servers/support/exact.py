@@ -125,6 +125,8 @@ class ExactFunctions:
 
     def _divide(self, a: Any, b: Any, cut: bool = False) -> SqlNumber | None:
         """With `cut`, the query itself makes a whole number of the quotient."""
+        if a is not None and b == 0:
+            self.notes.add("Something was divided by zero. That gives NULL, which sums and averages leave out.")
         if a is None or not b:
             return None
         if type(a) is type(b) is int and a % b:

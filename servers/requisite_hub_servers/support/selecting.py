@@ -1,11 +1,13 @@
 """JMESPath that adds exactly, and that refuses to treat text as a number where the library would quietly do so."""
 
+from collections.abc import Container
 from decimal import Decimal
 from typing import Any
 
 from jmespath import Options, functions, visitor
 
 from requisite_hub import ToolError
+from requisite_hub_servers.support import totals
 from requisite_hub_servers.support.cells import fits_a_double
 from requisite_hub_servers.support.columns import misordered
 from requisite_hub_servers.support.exact import CONTEXT, NUMBER_TEXT, exact_sum
@@ -39,22 +41,58 @@ class _Functions(functions.Functions):
 
 
 class StrictInterpreter(visitor.TreeInterpreter):
-    def __init__(self) -> None:
+    """The objects whose ids are in `dropped` give no numbers."""
+
+    def __init__(self, dropped: Container[int] = ()) -> None:
         super().__init__(Options(custom_functions=_Functions()))
         self._found: dict[str, bool] = {}
+        self._dropped = dropped
+        self._comparing = 0
+        self._adds = False
+        self._read: dict[str, dict[int, dict[str, Any]]] = {}
+        """By key, the objects that a number was taken from."""
+
+    def totals_added(self) -> list[dict[str, Any]]:
+        """Give the objects that may be totals, if they went into a sum or an average with others."""
+        found = []
+        for key, by_id in self._read.items() if self._adds else ():
+            records = list(by_id.values())
+            suspects = totals.among(records, key)
+            if len(suspects) < len(records):
+                found += [records[index] for index in sorted(suspects)]
+        return found
+
+    def visit_function_expression(self, node: Any, value: Any) -> Any:
+        result = super().visit_function_expression(node, value)
+        if node["value"] in ("sum", "avg"):
+            self._adds = True
+        return result
 
     def keys_not_found(self) -> list[str]:
         """A misspelt key gives null, and a sum of nothing is 0."""
         return [key for key, found in self._found.items() if not found]
 
+    def check_sum(self) -> None:
+        """Refuse a sum that is 0 only because its key is in no object."""
+        if self._adds and not self._read and (keys := self.keys_not_found()):
+            raise ToolError(f"Nothing that was looked at has the key '{keys[0]}'. `describe` shows what there is.")
+
     def visit_field(self, node: Any, value: Any) -> Any:
         key = node["value"]
         found = isinstance(value, dict) and key in value
         self._found[key] = found or self._found.get(key, False)
-        return value[key] if found else None
+        if not found:
+            return None
+        if not self._comparing and type(value[key]) in (int, float):
+            if id(value) in self._dropped:
+                return None
+            self._read.setdefault(key, {})[id(value)] = value
+        return value[key]
 
     def visit_comparator(self, node: Any, value: Any) -> Any:
+        self._comparing += 1
         sides = [self.visit(child, value) for child in node["children"]]
+        self._comparing -= 1
         texts = [side for side in sides if isinstance(side, str)]
         ordering = node["value"] not in ("eq", "ne")
         if texts and any(type(side) in (int, float) for side in sides) and (ordering or NUMBER_TEXT(texts[0])):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from requisite_hub import ToolError
+from requisite_hub_servers.support.casing import add_casing
 from requisite_hub_servers.support.columns import Column
 from requisite_hub_servers.support.exact import ExactFunctions
 from requisite_hub_servers.support.tables import DataTable
@@ -61,6 +62,10 @@ class SqlTable:
         connection.execute("SELECT * FROM json_each('[]'), json_tree('[]')").fetchall()
         connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 10 * 2**20)
         self._functions = ExactFunctions(connection, table)
+        # SQLite's own are far faster, and right for ASCII.
+        texts = (value for column in table.columns if column.kind == "text" for value in set(column.values))
+        if not all(str(value).isascii() for value in texts):
+            add_casing(connection)
 
     def query(self, text: str, limit: int, room: int) -> Rows:
         """Give as many rows as fit in `limit`, and in `room` characters."""

@@ -61,7 +61,7 @@ def from_csv(text: str, reading: Reading) -> DataTable:
     blank = ("",) * len(rows)
     columns = [by_column[index] if index < len(by_column) else blank for index in range(len(header))]
     kept = [index for index, name in enumerate(header) if name or any(columns[index])]
-    names = _distinct([header[index] or f"column_{index + 1}" for index in kept])
+    names = _distinct([header[index] or f"column_{index + 1}" for index in kept], notes)
     named: dict[str, Sequence[Any]] = {name: columns[index] for name, index in zip(names, kept, strict=True)}
     lines = [line for line, _ in rows]
     return _table(named, "line", lines, reading, notes, lambda named, place: _typed(named, reading, likely, place))
@@ -73,17 +73,18 @@ def from_records(records: object, reading: Reading) -> DataTable:
     keys = list(dict.fromkeys(key for record in records for key in record))
     if not keys:
         raise ToolError("The objects in the list are empty.")
+    notes: list[str] = []
     skipped = set(reading.skip_lines)
     numbers = [number for number in range(1, len(records) + 1) if number not in skipped]
     named: dict[str, Sequence[Any]] = {
         name: [_flat(records[number - 1].get(key), reading) for number in numbers]
-        for name, key in zip(_distinct(keys), keys, strict=True)
+        for name, key in zip(_distinct(keys, notes), keys, strict=True)
     }
 
     def columns(named: dict[str, Sequence[Any]], place: Place) -> list[Column]:
         return [_json_column(name, values, reading, place) for name, values in named.items()]
 
-    return _table(named, "record", numbers, reading, [], columns)
+    return _table(named, "record", numbers, reading, notes, columns)
 
 
 def _flat(value: Any, reading: Reading) -> Any:
@@ -247,7 +248,7 @@ def _drop_footer(rows: list[CsvRow], width: int, notes: list[str]) -> None:
             del rows[start:]
 
 
-def _distinct(names: list[str]) -> list[str]:
+def _distinct(names: list[str], notes: list[str]) -> list[str]:
     """SQL ignores case in names."""
     if len(names) > MOST_COLUMNS:
         raise ToolError(f"it has {len(names)} columns, and the most is {MOST_COLUMNS}.")
@@ -257,5 +258,7 @@ def _distinct(names: list[str]) -> list[str]:
         while free.lower() in taken:
             number += 1
             free = f"{name}_{number}"
+        if number == 2:
+            notes.append(f"More than one column is called '{name}'. The second is '{free}' here.")
         taken[free.lower()] = free
     return list(taken.values())
