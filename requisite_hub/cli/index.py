@@ -59,12 +59,12 @@ def index(name: str, paths: tuple[str, ...], rebuild: bool, config: str | None, 
             except KeyboardInterrupt:
                 click.echo("Stopped. What was finished is kept: run the command again to go on.", err=True)
                 raise
-    for source, reason in report.failed.items():
+    for source, reason in (report.partial | report.failed).items():
         click.echo(plain(f"{source}: {reason}"), err=True)
     if as_json:
         print_json(asdict(report))
     else:
-        extra = {"of other kinds ignored": report.ignored, "failed": len(report.failed)}
+        extra = {"of other kinds ignored": report.ignored, "in part": len(report.partial), "failed": len(report.failed)}
         click.echo(
             f"{name}: {report.indexed} indexed ({report.chunks} chunks), {report.unchanged} unchanged, "
             f"{report.removed} removed{''.join(f', {count} {what}' for what, count in extra.items() if count)}. "

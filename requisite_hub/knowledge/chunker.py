@@ -21,6 +21,8 @@ class TextSection:
     """The line of the file that it starts on, if the text is the file's own."""
     place: str = ""
     """Where it is, if it has no lines."""
+    scanned: bool = False
+    """Whether it is a page of pictures, with no text to read."""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class IndexReport:
     """Files of other kinds."""
     failed: dict[str, str] = field(default_factory=dict)
     """Why each file could not be read. What was stored of it stays, and is not cited while the file differs."""
+    partial: dict[str, str] = field(default_factory=dict)
+    """What was left out of each file that was indexed only in part."""
 
 
 async def save(documents: Sequence[Document], embedder: Embedder | None, store: Store) -> None:
@@ -195,10 +197,13 @@ class Indexing:
             fingerprint = Fingerprint.of(origin, hashlib.sha256(data).hexdigest(), self._chunker)
             if stored and not self._rebuild and stored.metadata == metadata and self._is_same(stored, fingerprint):
                 return None
-            chunks = [chunk for section in reading.sections(source, data) for chunk in self._chunker.chunks(section)]
+            sections = reading.sections(source, data)
+            chunks = [chunk for section in sections for chunk in self._chunker.chunks(section)]
         except (OSError, KnowledgeError, ToolError) as error:
             self._report.failed[whole(source)] = f"{error.strerror}." if isinstance(error, OSError) else str(error)
             return None
+        if scans := ", ".join(section.place for section in sections if section.scanned):
+            self._report.partial[source] = f"there are only pictures on {scans}. If they show text, run OCR on it."
         return Document(Record(source, str(fingerprint), "", metadata), chunks)
 
     def _is_same(self, stored: Record, now: Fingerprint) -> bool:

@@ -95,13 +95,22 @@ def _headings(lines: list[str], begin: int) -> Iterator[tuple[int, int, int, str
 
 
 def _html(data: bytes) -> list[TextSection]:
-    from html_to_markdown import ConversionOptions, convert
+    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
     declared = _CHARSET.search(data, 0, 4096) if json.detect_encoding(data) == "utf-8" else None
     charset = declared[1].decode().lower() if declared else ""
     page = _text(data, _SUPERSETS.get(charset, charset))
+    options = ConversionOptions(
+        extract_metadata=False,
+        skip_images=True,
+        # Left to itself it drops every form and header, and runs 10³ together as 103.
+        preprocessing=PreprocessingOptions(remove_forms=False, remove_navigation=False),
+        exclude_selectors=["nav"],
+        sup_symbol="<sup>",
+        sub_symbol="<sub>",
+    )
     try:
-        text = convert(page, ConversionOptions(extract_metadata=False, skip_images=True)).content or ""
+        text = convert(page, options).content or ""
     except Exception as error:
         raise KnowledgeError(f"it cannot be read as HTML ({describe(error)}).") from error
     # The lines are those of the conversion, so the heading is the place.
@@ -114,14 +123,16 @@ def _pdf(data: bytes) -> list[TextSection]:
     if not (logger := logging.getLogger("pypdf")).handlers:
         logger.addHandler(logging.NullHandler())  # It remarks on every flaw that it gets past.
     try:
-        pages = [page.extract_text() for page in pypdf.PdfReader(io.BytesIO(data)).pages]
+        reader = pypdf.PdfReader(io.BytesIO(data))
+        pages = [page.extract_text() for page in reader.pages]
+        scans = [not text.strip() and len(page.images) > 0 for text, page in zip(pages, reader.pages, strict=True)]
     except pypdf.errors.FileNotDecryptedError as error:
         raise KnowledgeError("it needs a password. Save a copy without one.") from error
     except Exception as error:
         raise KnowledgeError(f"it cannot be read as PDF ({describe(error)}). Export it again.") from error
     if not any(page.strip() for page in pages):
         raise KnowledgeError("it has no text, as a scan has none. Run OCR on it first.")
-    return [TextSection(whole(page), place=f"page {number}") for number, page in enumerate(pages, 1)]
+    return [TextSection(whole(page), place=f"page {at + 1}", scanned=scans[at]) for at, page in enumerate(pages)]
 
 
 _READERS: dict[str, Callable[[bytes], list[TextSection]]] = {

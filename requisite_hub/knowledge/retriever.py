@@ -103,8 +103,13 @@ class Retriever:
             config=config,
         )
 
-    async def aadd(self, text: str, source: str | None = None, *, metadata: Metadata | None = None) -> str:
-        """Store text or Markdown, in place of what `source` had. Returns the source, which citations show."""
+    async def aadd(
+        self, text: str, source: str | None = None, *, metadata: Metadata | None = None, replace: bool = False
+    ) -> str:
+        """Store text or Markdown, in place of what `source` had. Returns the source, which citations show.
+
+        A document with other metadata may be another tenant's, so it gives way only if `replace` is set.
+        """
         text = whole(text).replace("\r\n", "\n")
         facts = checked({} if metadata is None else metadata, "metadata")
         # Two tenants may add the same text.
@@ -112,12 +117,20 @@ class Retriever:
         chunks = await portal.in_thread(lambda: [c for s in reading.markdown(text) for c in self.chunker.chunks(s)])
         if not chunks:
             raise KnowledgeError(f"The text for '{source}' is blank. To drop a source, use remove.")
+        stored = None if replace else await ask(self.store.record, source)
+        if stored and (keys := [key for key, value in stored.metadata.items() if facts.get(key) != value]):
+            raise KnowledgeError(
+                f"'{source}' already names a document with another '{keys[0]}', so nothing was added. To keep both, "
+                "give this one a source of its own. To put it in that one's place, pass replace=True."
+            )
         await portal.hop(save([Document(Record(source, ADDED, "", facts), chunks)], self.embedder, self.store))
         return source
 
-    def add(self, text: str, source: str | None = None, *, metadata: Metadata | None = None) -> str:
-        """Store text or Markdown, in place of what `source` had. Returns the source, which citations show."""
-        return portal.run(self.aadd(text, source, metadata=metadata))
+    def add(
+        self, text: str, source: str | None = None, *, metadata: Metadata | None = None, replace: bool = False
+    ) -> str:
+        """Store text or Markdown, in place of what `source` had, and return the source. See `aadd`."""
+        return portal.run(self.aadd(text, source, metadata=metadata, replace=replace))
 
     async def aindex(
         self,

@@ -125,8 +125,21 @@ def _text_of(fetched: "Fetched") -> str | None:
 
 
 def _markdown(html: str, url: str) -> tuple[str | None, str]:
-    from html_to_markdown import ConversionOptions, convert
+    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
-    converted = convert(html, ConversionOptions(base_url=url, compact_tables=True, inline_data_media="alt_text_only"))
-    text = converted.content or ""
-    return converted.metadata.document.title, re.sub(r"(?s)\A---\n.*?\n---\n", "", text).strip()
+    options = ConversionOptions(
+        base_url=url,
+        compact_tables=True,
+        inline_data_media="alt_text_only",
+        # Left to itself it drops every form and header, and runs 10³ together as 103.
+        preprocessing=PreprocessingOptions(remove_forms=False, remove_navigation=False),
+        exclude_selectors=["nav"],
+        sup_symbol="<sup>",
+        sub_symbol="<sub>",
+    )
+    converted = convert(html, options)
+    text = re.sub(r"(?s)\A---\n.*?\n---\n", "", converted.content or "").strip()
+    remarks = " ".join(warning.message for warning in converted.warnings)
+    if not text:
+        remarks = remarks or "The page has no text. It may need scripts to show any."
+    return converted.metadata.document.title, with_notice(text, remarks or None)

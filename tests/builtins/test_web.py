@@ -130,3 +130,11 @@ def test_which_addresses_are_public():
     closed += " :: ::1 fe80::1 fd12::1 fec0::1 ff02::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::10.0.0.1 2002:a00:1::"
     assert [text for text in closed.split() if is_public(ip_address(text))] == []
     assert all(is_public(ip_address(text)) for text in ("11.0.0.1", "2a00::1", "64:ff9b::11.0.0.1"))
+
+
+def test_a_page_loses_only_its_navigation(web, own):
+    page = "<nav>Home</nav><header><h1>Title</h1></header><form><p>10<sup>3</sup> H<sub>2</sub>O</p></form>"
+    own.routes["/"] = 200, HTML, page
+    assert web("fetch", url=own.docs)["markdown"] == "# Title\n\n10<sup>3</sup> H<sub>2</sub>O"
+    own.routes["/"] = 200, HTML, "<div id=app></div><script>show()</script>"
+    assert "may need scripts" in web("fetch", url=own.docs)["markdown"]

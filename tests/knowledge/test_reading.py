@@ -125,3 +125,15 @@ def test_a_word_that_a_line_break_split_is_found(tmp_path):
     retriever = Retriever(store=MemoryStore())
     retriever.index(tmp_path)
     assert [len(retriever.search(word)) for word in ("reimbursement", "known", "other")] == [1, 1, 0]
+
+
+def test_html_loses_only_its_navigation(chunks_of):
+    page = b"<nav>Home</nav><header><h1>Title</h1></header><form><p>10<sup>3</sup> units</p></form>"
+    assert chunks_of("a.html", page) == [("", "Title", "# Title\n\n10<sup>3</sup> units")]
+
+
+def test_scanned_pages_among_others_are_named(tmp_path):
+    picture = ") Tj ET BI /W 1 /H 1 /BPC 8 /CS /G ID x EI BT ("
+    (tmp_path / "a.pdf").write_bytes(pdf("Text", "", picture))
+    report = Retriever(store=MemoryStore()).index(tmp_path / "a.pdf")
+    assert report.indexed == 1 and "only pictures on page 3." in report.partial[str(tmp_path / "a.pdf")]

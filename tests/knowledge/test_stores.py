@@ -6,7 +6,15 @@ import sqlite3
 import pytest
 
 from requisite_hub import ConfigError, HubError, Retriever
-from requisite_hub.knowledge import Chunker, MemoryStore, PgVectorStore, PineconeStore, SQLiteStore, WeaviateStore
+from requisite_hub.knowledge import (
+    Chunker,
+    KnowledgeError,
+    MemoryStore,
+    PgVectorStore,
+    PineconeStore,
+    SQLiteStore,
+    WeaviateStore,
+)
 from requisite_hub.knowledge.stores import pgvector, sqlite, weaviate
 from tests.support import vector_services
 from tests.support.knowledge import Topics
@@ -168,7 +176,11 @@ def test_a_filter_applies_before_the_limit(store):
     retriever = Retriever(store=store, embedder=Topics(), chunker=Chunker(20, 0))
     retriever.add("Cat, cat and cat.\n\n" * 60, "crowd", metadata={"tenant": "zeta", "year": 2024})
     metadata = {"tenant": "O'Brien & Co", "year": 2024, "open": True, "groups": ["hr", "all"]}
-    retriever.add("A cat, and a refund.", "own", metadata=metadata)
+    retriever.add("A cat, and a draft.", "own", metadata={"tenant": "zeta"})
+    for other in (metadata, None):
+        with pytest.raises(KnowledgeError, match="another 'tenant'"):
+            retriever.add("A cat, and a refund.", "own", metadata=other)
+    retriever.add("A cat, and a refund.", "own", metadata=metadata, replace=True)
     retriever.add("A cat of nobody's.", "bare")
     for query in ("cat", "kitten"):
         [hit] = retriever.search(query, 1, where={"tenant": "O'Brien & Co"})

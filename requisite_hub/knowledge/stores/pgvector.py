@@ -100,6 +100,10 @@ class PgVectorStore(Store):
         query = f"SELECT {_RECORD} FROM hub_knowledge_documents WHERE base = %s"
         return [_record(*row) for row in self._rows(query, [self._name])]
 
+    def record(self, source: str) -> Record | None:
+        query = f"SELECT {_RECORD} FROM hub_knowledge_documents WHERE base = %s AND source = %s"
+        return next((_record(*row) for row in self._rows(query, [self._name, source])), None)
+
     def chunks(self, source: str) -> list[Chunk]:
         query = f"SELECT text, place, heading FROM {_JOINED} WHERE base = %s AND source = %s ORDER BY number"
         return [Chunk(*row) for row in self._rows(query, [self._name, source])]

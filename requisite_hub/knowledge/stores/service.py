@@ -41,6 +41,9 @@ class ServiceStore(Store):
     def records(self) -> list[Record]:
         return list(map(_record, self._fields("number", 0)))
 
+    def record(self, source: str) -> Record | None:
+        return next(map(_record, self._fields("source", source)), None)
+
     def chunks(self, source: str) -> list[Chunk]:
         found = [match_of(fields, 0) for fields in self._fields("source", source)]
         return [match.chunk for match in sorted(found, key=lambda match: match.number)]

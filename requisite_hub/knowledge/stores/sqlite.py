@@ -123,6 +123,11 @@ class SQLiteStore(Store):
         with self._transaction() as database:
             return [_record(*row) for row in database.execute(f"SELECT {_RECORD} FROM documents")]
 
+    def record(self, source: str) -> Record | None:
+        with self._transaction() as database:
+            row = database.execute(f"SELECT {_RECORD} FROM documents WHERE source = ?", [source]).fetchone()
+        return _record(*row) if row else None
+
     def chunks(self, source: str) -> list[Chunk]:
         query = (
             "SELECT text, place, heading FROM chunks JOIN documents ON id = document WHERE source = ? ORDER BY number"

@@ -68,6 +68,10 @@ class Store(ABC):
     @abstractmethod
     def records(self) -> list[Record]: ...
 
+    def record(self, source: str) -> Record | None:
+        """Look up one document. Override it if that can be done without listing them all."""
+        return next((record for record in self.records() if record.source == source), None)
+
     @abstractmethod
     def chunks(self, source: str) -> list[Chunk]: ...
 
