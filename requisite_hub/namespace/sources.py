@@ -122,6 +122,7 @@ class ServerSource(Source):
         """What its server calls it."""
         self.label = f"{server.name}.{tool}"
         self._listed = listed
+        self._is_rest = bool(server.settings.openapi)
         self.definition = listed
         override = server.settings.overrides.get(tool)
         self.name = (override and override.name) or tool
@@ -156,15 +157,19 @@ class ServerSource(Source):
     def call(self, arguments: Arguments, context: CallContext, *, wait_for_start: bool) -> Awaitable[Result]:
         # Not async, so that a call which no limit applies to has one frame less to pass.
         assert self._listed is not None
-        if admission := self.server.environment.admit(self.server.name):
+        if (admission := self.server.environment.admit(self.server.name)) or self._is_rest:
             return self._call_when_admitted(admission, self._listed, arguments, context, wait_for_start)
         return self.server.call(self._listed, arguments, context, wait_for_start=wait_for_start)
 
     async def _call_when_admitted(
-        self, admission: Awaitable[None], tool: Json, arguments: Arguments, context: CallContext, wait: bool
+        self, admission: Awaitable[None] | None, tool: Json, arguments: Arguments, context: CallContext, wait: bool
     ) -> Result:
-        await admission
-        return await self.server.call(tool, arguments, context, wait_for_start=wait)
+        if admission:
+            await admission
+        result = await self.server.call(tool, arguments, context, wait_for_start=wait)
+        if self._is_rest and result.notice:  # The hub itself has written this answer, and so its notice.
+            result.has_news = True
+        return result
 
 
 def _spellings(server: Server, tool: str) -> tuple[str, ...]:

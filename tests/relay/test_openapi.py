@@ -1,10 +1,8 @@
 """`openapi:` makes a REST API a server."""
 
-import contextlib
 import json
 import threading
 from email import message_from_bytes
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote
 
 import pytest
@@ -15,78 +13,11 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from requisite_hub import Permission
+from tests.support import rest_api
 from tests.support.hubs import cli, free_port, listening, server, until, write_config
+from tests.support.rest_api import TEXT, definitions, operation, parameter, recording, taking
 
-TEXT = {"type": "string"}
-
-
-class Recorder(BaseHTTPRequestHandler):
-    """Notes each request. /status/N answers with that status, and /drop hangs up."""
-
-    protocol_version = "HTTP/1.1"
-
-    def answer(self):
-        self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        self.server.seen.append((self.command, self.path, self.headers, self.body))
-        if self.path == "/drop":
-            self.close_connection = True
-            return
-        status = int(self.path.split("/")[2]) if self.path.startswith("/status/") else 200
-        kind, body, headers = self.server.pages.get(self.path, ("application/json", b'{\n"price": 1.10}', {}))
-        self.send_response(status)
-        for name, value in {"content-type": kind, "content-length": len(body), **headers}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    do_GET = do_POST = do_PUT = do_DELETE = answer
-
-    def log_message(self, *_):
-        pass
-
-
-@contextlib.contextmanager
-def recording():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Recorder) as api:
-        api.seen, api.pages, api.url = [], {}, f"http://127.0.0.1:{api.server_port}"
-        threading.Thread(target=api.serve_forever, args=[0.01], daemon=True).start()
-        yield api
-        api.shutdown()
-
-
-@pytest.fixture
-def api():
-    with recording() as api:
-        yield api
-
-
-@pytest.fixture
-def shop(tmp_path, make_hub, api):
-    """Makes a hub on a document with these paths, and returns its tools."""
-
-    def make(paths, components=None, **keys):
-        document = {"openapi": "3.0.3", "servers": [{"url": api.url}], "paths": paths, "components": components or {}}
-        (tmp_path / "shop.json").write_text(json.dumps(document))
-        make.hub = make_hub(mcpServers={"shop": {"openapi": "shop.json", "prefix": False, **keys}})
-        return make.hub.requires("shop")
-
-    return make
-
-
-def operation(name, *parameters, **more):
-    return {"operationId": name, "parameters": list(parameters), **more}
-
-
-def parameter(name, place, **more):
-    return {"name": name, "in": place, "schema": TEXT, **more}
-
-
-def taking(media_type, **media):
-    return {"requestBody": {"required": True, "content": {media_type: media}}}
-
-
-def definitions(tools):
-    return {tool.name: tool.definition for tool in tools}
+api, shop = rest_api.api, rest_api.shop
 
 
 class Order(BaseModel):
@@ -294,7 +225,8 @@ def test_answers_and_outages(shop, api):
     )
     assert tools.call("read", code=200).text == '{\n"price": 1.10}'
     assert tools.call("picture").content == [{"type": "image", "data": "iVBORw==", "mimeType": "image/png"}]
-    assert tools.call("page").text == "[1]\nThis is one page. The next has page=2."
+    page = tools.call("page")
+    assert (page.text, page.structured, page.notice) == ("[1]", [1], "This is one page. The next has page=2.")
     for name, arguments, kind in (
         ("write", {"code": 403}, None),
         ("drop", {}, "outcome_unknown"),

@@ -2,25 +2,51 @@
 
 import base64
 import contextlib
+from urllib.parse import parse_qsl, quote
 
 import aiohttp
 import msgspec
 from yarl import URL
 
 from requisite_hub._runtime.codec import Json, Raw
+from requisite_hub._runtime.redaction import looks_secret
+from requisite_hub.core.results import NOTICE_KEY
 from requisite_hub.wire.messages import on_one_line
 
 _TOLD = ("location", "content-type", "content-length", "last-modified", "etag")
 """The headers that stand for the answer when there is no body. Others may hold credentials."""
+_UNMISTAKABLE = 16
+"""A key of fewer characters could be a word or a number in the data."""
 
 
-def result_of(response: aiohttp.ClientResponse, body: bytes) -> Json:
+class ApiKeys:
+    """The credentials that the config sends. APIs repeat them in errors, and in the addresses of further pages."""
+
+    def __init__(self, base_url: str, headers: dict[str, str]) -> None:
+        self._masks: dict[bytes, bytes] = {}
+        for name, value in parse_qsl(base_url.partition("?")[2]):
+            if looks_secret(name):
+                for spelling in (value, quote(value, safe=""), quote(value)):
+                    before = "" if len(value) >= _UNMISTAKABLE else f"{name}="
+                    self._masks[f"{before}{spelling}".encode()] = f"{before}***".encode()
+        for name, value in headers.items():
+            if looks_secret(name) and len(key := value.rpartition(" ")[2]) >= _UNMISTAKABLE:
+                self._masks[key.encode()] = b"***"
+
+    def hidden_in(self, data: bytes) -> bytes:
+        for key, mask in self._masks.items():
+            data = data.replace(key, mask)
+        return data
+
+
+def result_of(response: aiohttp.ClientResponse, body: bytes, keys: ApiKeys) -> Json:
     status = f"HTTP {response.status} {response.reason or ''}".strip()
     succeeded = response.status < 300 or response.status in (303, 304)
     if not body:
         told = [f"{name}: {response.headers[name]}" for name in _TOLD if response.headers.get(name, "0") != "0"]
-        result: Json = {"content": [_text("\n".join([status, *told]))]}
-    elif (text := _decoded(response, body)) is None:
+        lines = keys.hidden_in("\n".join([status, *told]).encode(errors="replace"))
+        result: Json = {"content": [_text(lines.decode())]}
+    elif (text := _decoded(response, keys.hidden_in(body))) is None:
         result = {"content": [_binary(response, body)] if succeeded else [_text(status)]}
     elif succeeded:
         result = {"content": [_text(text)]}
@@ -32,9 +58,9 @@ def result_of(response: aiohttp.ClientResponse, body: bytes) -> Json:
     if not succeeded:
         result["isError"] = True
     elif following := response.links.get("next"):
-        result["content"].append(
-            _text(f"This is one page. The next has {_paging(URL(following['url']), response.url)}.")
-        )
+        paging = keys.hidden_in(_paging(URL(following["url"]), response.url).encode(errors="replace")).decode()
+        # As a line of the text, it would be lost on whoever reads the structured content.
+        result["_meta"] = {NOTICE_KEY: f"This is one page. The next has {paging}."}
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from requisite_hub._runtime.codec import Json, encode
 from requisite_hub.upstream.openapi.documents import ApiDocument, Unservable
 from requisite_hub.upstream.openapi.schemas import json_schema
-from requisite_hub.upstream.openapi.styles import Unwritable, as_text, parameter_of
+from requisite_hub.upstream.openapi.styles import EMPTY, Unwritable, as_text, parameter_of
 
 _FORM = "application/x-www-form-urlencoded"
 _MULTIPART = "multipart/form-data"
@@ -47,7 +47,9 @@ class RequestBody:
             written = self.encoding.get(name) or {}
             # With no style stated, the specification sends an object as JSON.
             is_json = isinstance(field, dict) and not written.keys() & {"style", "explode"}
-            pairs += parameter_of(name, "query", written, is_json=is_json).pairs(field)
+            if not (own := parameter_of(name, "query", written, is_json=is_json).pairs(field)):
+                raise Unwritable(f"{name}: {EMPTY}")
+            pairs += own
         return _FORM, "&".join(pairs).encode()
 
 
@@ -57,6 +59,8 @@ def _multipart(fields: Json) -> tuple[str, bytes]:
     for name, field in fields.items():
         if re.search(r'["\\\r\n]', name):
             raise Unwritable("a field's name cannot hold a quote, a backslash or a line break")
+        if field == []:
+            raise Unwritable(f"{name}: {EMPTY}")
         for item in field if isinstance(field, list) else [field]:
             kind = "Content-Type: application/json\r\n" if isinstance(item, dict | list) else ""
             head = f'Content-Disposition: form-data; name="{name}"\r\n{kind}'

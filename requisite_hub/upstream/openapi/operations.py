@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.tools import Permission
@@ -12,7 +12,7 @@ from requisite_hub.errors import Unavailable
 from requisite_hub.upstream.openapi.bodies import RequestBody, body_of
 from requisite_hub.upstream.openapi.documents import ApiDocument, Unservable
 from requisite_hub.upstream.openapi.schemas import json_schema
-from requisite_hub.upstream.openapi.styles import STYLES, Parameter, Unwritable, parameter_of
+from requisite_hub.upstream.openapi.styles import EMPTY, STYLES, Parameter, Unwritable, parameter_of
 
 _PERMISSIONS = {
     **dict.fromkeys(("get", "head"), Permission.READ_ONLY),
@@ -65,12 +65,29 @@ class Operation:
                 elif parameter.place == "header":
                     headers[parameter.name.lower()] = parameter.in_header(value)
                 else:
-                    pairs[parameter.place] += parameter.pairs(value)
+                    pairs[parameter.place] += self._pairs(name, value)
             except (Unwritable, UnicodeEncodeError) as error:
                 raise Unwritable(f"{name}: {error}") from error
         if pairs["cookie"]:
             headers["cookie"] = "; ".join(pairs["cookie"])
         return RestRequest(self.method.upper(), self._url(in_path, pairs["query"]), headers, body)
+
+    def _pairs(self, name: str, value: Any) -> list[str]:
+        parameter = self.parameters[name]
+        pairs = parameter.pairs(value)
+        # Without its list of ids, a DELETE may take everything.
+        if not pairs and (
+            _PERMISSIONS[self.method] is not Permission.READ_ONLY
+            or name in self.definition["inputSchema"].get("required", ())
+        ):
+            raise Unwritable(EMPTY)
+        if isinstance(value, dict):  # Its keys become names of their own.
+            taken = {other.name for other in self.parameters.values() if other.place == parameter.place}
+            taken = (taken - {parameter.name}) | _in_query(self.base_url) | _in_query(self.path)
+            for key in (unquote(pair.partition("=")[0]) for pair in pairs):
+                if key in taken:
+                    raise Unwritable(f"its key '{key}' would stand in for another parameter")
+        return pairs
 
     def _checked(self, arguments: Json) -> Json:
         schema = self.definition["inputSchema"]
@@ -99,7 +116,7 @@ class Operation:
         return base.rstrip("/") + path + (f"?{query}" if query else "")
 
 
-class Api:
+class RestApi:
     """The operations of one document."""
 
     def __init__(self, document: ApiDocument, base_url: str | None, fixed_headers: Collection[str]) -> None:
@@ -108,11 +125,19 @@ class Api:
         self.left_out: list[str] = []
         self._document = document
         self._fixed_headers = _NOT_ARGUMENTS.union(fixed_headers)
+        self._has_headers = bool(fixed_headers)
         self._stated_url = self._server_of(document.root)
         self._given_url = base_url
         self.base_url = base_url or self._stated_url or urljoin(document.address, "/")
         if not self.base_url.startswith(("http://", "https://")):
             raise Unavailable("its OpenAPI document does not say where the API is. Give the server a base_url.")
+        # A document at an address is somebody else's to change, so it cannot send the headers elsewhere.
+        is_elsewhere = not document.address.startswith("file:") and origin(self.base_url) != origin(document.address)
+        if base_url is None and self._has_headers and is_elsewhere:
+            raise Unavailable(
+                f"its OpenAPI document says that the API is at {self.base_url}. "
+                "If its headers are meant for that address, make it the base_url."
+            )
         paths = document.root.get("paths")
         for path, item in paths.items() if isinstance(paths, dict) else ():
             if not path.startswith("x-"):
@@ -182,6 +207,8 @@ class Api:
                 raise Unservable(f"its parameter '{name}' cannot go in the {place}")
             if place == "header" and name.lower() in self._fixed_headers:
                 continue
+            if place == "query" and name in _in_query(self.base_url):
+                continue
             if place != "path" or name in placeholders:
                 declared[place, name] = parameter
         return declared
@@ -191,6 +218,8 @@ class Api:
         if own is None or own == self._stated_url:
             return self.base_url
         if self._given_url is None:
+            if self._has_headers and origin(own) != origin(self.base_url):
+                raise _apart(own)
             return own
         if self._stated_url is None:
             return self._given_url
@@ -199,8 +228,7 @@ class Api:
         if ours.netloc == stated.netloc and ours.path.startswith(stated.path):
             base, mark, query = self._given_url.partition("?")
             return base.rstrip("/") + ours.path.removeprefix(stated.path) + mark + query
-        # The headers were meant for base_url.
-        raise Unservable(f"it is served at {ours.netloc or own}, apart from the rest of the API")
+        raise _apart(own)
 
     def _server_of(self, part: Json) -> str | None:
         try:
@@ -209,6 +237,19 @@ class Api:
         except (LookupError, TypeError):
             return None
         return urljoin(self._document.address, url)
+
+
+def origin(address: str) -> tuple[str, str]:
+    return urlsplit(address.lower())[:2]
+
+
+def _apart(address: str) -> Unservable:
+    """The headers were meant for the API's own address."""
+    return Unservable(f"it is served at {urlsplit(address).netloc or address}, apart from the rest of the API")
+
+
+def _in_query(address: str) -> set[str]:
+    return {name for name, _ in parse_qsl(address.partition("?")[2], keep_blank_values=True)}
 
 
 def _accept(operation: Json) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from requisite_hub._runtime.codec import encode
 
@@ -18,6 +18,7 @@ STYLES = {
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 _RESERVED = ":/?@!$'()*,"
 """What `allowReserved` lets through: nothing that would end a value in a query."""
+EMPTY = "it is empty, which the API would read as left out. Give it an item, or leave it out"
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
@@ -58,6 +59,10 @@ class Parameter:
             return list(self._deep_pairs(name, value))
         items = self._items(value)
         if not self.explode:
+            # Unlike a comma, these delimiters are escaped themselves, so the API could not tell the two apart.
+            delimiter = _DELIMITERS.get(self.style)
+            if delimiter and isinstance(value, list) and any(delimiter in item for item in items):
+                raise Unwritable(f"an item holds '{unquote(delimiter)}', at which the API would split it")
             return [f"{name}={_DELIMITERS.get(self.style, ',').join(items)}"]
         if isinstance(value, dict) and not self.is_json:
             return items

@@ -15,9 +15,9 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.core.schemas import wrong_arguments
 from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.upstream.http_client import Headers, HttpClient, retry_after
-from requisite_hub.upstream.openapi.answers import result_of
+from requisite_hub.upstream.openapi.answers import ApiKeys, result_of
 from requisite_hub.upstream.openapi.documents import ApiDocument
-from requisite_hub.upstream.openapi.operations import Api
+from requisite_hub.upstream.openapi.operations import RestApi, origin
 from requisite_hub.upstream.openapi.styles import Unwritable
 from requisite_hub.upstream.remote import RemoteTransport
 from requisite_hub.upstream.transport import Pending
@@ -25,7 +25,7 @@ from requisite_hub.wire import protocol
 
 _NO_ANSWER = (401, 408, 429)
 """With 5xx, the statuses that say nothing about what was asked."""
-_apis: weakref.WeakValueDictionary[tuple[object, ...], Api] = weakref.WeakValueDictionary()
+_apis: weakref.WeakValueDictionary[tuple[object, ...], RestApi] = weakref.WeakValueDictionary()
 """Callers who have connections of their own share one reading of the document."""
 
 
@@ -47,6 +47,7 @@ class OpenApi(RemoteTransport):
         self._base_url = base_url
         self._make_api_client = make_client
         self._make_plain_client = plain_client
+        self._keys = ApiKeys(base_url or "", self._headers)
         self._is_listed = False
 
     async def open(self) -> None:
@@ -59,21 +60,26 @@ class OpenApi(RemoteTransport):
         if (api := _apis.get(key)) is None:
             document = ApiDocument(self._document)
             await document.load(data, self._read)
-            api = _apis[key] = await portal.in_thread(Api, document, self._base_url, self._headers)
-        self._api: Api = api
+            api = _apis[key] = await portal.in_thread(RestApi, document, self._base_url, self._headers)
+        self._api: RestApi = api
 
     async def _read(self, address: str) -> bytes:
         """Reads the document, or a file that it refers to. It may refer only to what lies with it."""
-        if _origin(address) != _origin(self._document):
+        if origin(address) != origin(self._document):
             raise Unavailable("that lies at another address. Bundle the document into one file")
         if address.startswith("file:"):
             return await portal.in_thread(_read_file, _path(address), _path(self._document))
-        # The headers are for the API. They go to the document's host only if that is the API's.
-        is_the_api = self._base_url is None or _origin(self._base_url) == _origin(address)
+        # The headers are for the API. They go to the document's host only if base_url says that it is the API's.
+        is_the_api = self._base_url is not None and origin(self._base_url) == origin(address)
         client = (self._make_api_client if is_the_api else self._make_plain_client)(address)
         try:
             async with await client.request("GET", client.url, self._headers if is_the_api else {}, None) as response:
                 body = await client.body(response)
+                if response.status in (401, 403) and self._headers and self._base_url is None:
+                    raise Unavailable(
+                        f"its OpenAPI document cannot be fetched: it answered HTTP {response.status}. "
+                        "To fetch it with the headers, give a base_url on the same host."
+                    )
                 if response.status != 200:
                     raise Unavailable(f"its OpenAPI document cannot be fetched: {client.failure(response, b'')}")
                 return body
@@ -123,12 +129,8 @@ class OpenApi(RemoteTransport):
         async with await self._client.request(request.method, url, headers, request.body) as response:
             body = b"" if request.method == "HEAD" else await self._client.body(response)
             if response.status >= 500 or response.status in _NO_ANSWER or retry_after(response):
-                raise self._client.failure(response, body)
-            return result_of(response, body)
-
-
-def _origin(address: str) -> tuple[str, str]:
-    return urlsplit(address.lower())[:2]
+                raise self._client.failure(response, self._keys.hidden_in(body))
+            return result_of(response, body, self._keys)
 
 
 def _path(address: str) -> Path:
