@@ -1,6 +1,7 @@
 """Fits a capability's arguments to one source. Whatever the caller supplied arrives, or the source is unfit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from requisite_hub._runtime.codec import Json
@@ -62,6 +63,17 @@ def _fill_list(templates: list[Any], arguments: Json, arrived: list[str]) -> lis
     return items
 
 
+def unread(value: Any, path: str, read: frozenset[str]) -> Iterator[str]:
+    """Yield the parts of the value at `path` that lie on none of the paths that templates read."""
+    if path in read or value is None:
+        return
+    if not isinstance(value, dict | list) or not any(other.startswith(f"{path}.") for other in read):
+        yield path
+        return
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from unread(inner, f"{path}.{key}", read)
+
+
 def untaken(schema: Json, names: Iterable[str]) -> frozenset[str]:
     """Return those of the names that a tool with this input schema would ignore or refuse."""
     takes_any = "properties" not in schema or schema.get("additionalProperties") not in (None, False)
@@ -78,6 +90,9 @@ class Mapping:
         self.dropped = frozenset(drop)
         self.uses = frozenset(placeholder.name for placeholder in placeholders(args))
         """The arguments that `args` reads."""
+        self.paths = frozenset(placeholder.path for placeholder in placeholders(args))
+        self.entered = sorted(self.uses - self.paths - self.dropped)
+        """The arguments of which it reads only parts, and must lose none."""
         self._withheld = self.uses | self.dropped
         self._copied = {target: name for target, template in args.items() if (name := _whole(template))}
         self._fixed = {
@@ -109,6 +124,9 @@ class Mapping:
             if lost := sorted(name for name in self._at_risk if name not in arrived and supplied.get(name) is not None):
                 absent = sorted({p.path for p in placeholders(self._built) if _value(p, supplied) in (ABSENT, None)})
                 raise Unfit(f"it cannot take {', '.join(lost)} without {', '.join(absent)}")
+            for name in self.entered:
+                if lost := list(islice(unread(supplied.get(name), name, self.paths), 5)):
+                    raise Unfit(f"it cannot take {', '.join(lost)}")
         return passed
 
     def cannot_take(self, schema: Json, names: frozenset[str]) -> frozenset[str]:

@@ -13,7 +13,7 @@ from requisite_hub.core.schemas import Checker
 from requisite_hub.core.templates import placeholders
 from requisite_hub.errors import did_you_mean
 from requisite_hub.namespace.defaults import with_defaults
-from requisite_hub.namespace.mapping import Mapping, Unfit, untaken
+from requisite_hub.namespace.mapping import Mapping, Unfit, unread, untaken
 
 _TYPE_NAMES: dict[type, str] = {str: "string", list: "array", dict: "object"}
 
@@ -35,6 +35,12 @@ class _Structure(dict[str, Any]):
 def _samples(written: SourceSettings, names: Iterable[str]) -> Json:
     entered = {placeholder.name for placeholder in placeholders(written.args) if placeholder.path != placeholder.name}
     return {name: _Structure() if name in entered else _Argument(name) for name in names}
+
+
+def _outline(schema: Any) -> Json:
+    """Return a value that has every property of the schema."""
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    return {name: _outline(inner) for name, inner in (properties or {}).items()}
 
 
 def _hint(name: str, known: Json) -> str:
@@ -115,6 +121,10 @@ def mapping_faults(written: SourceSettings, capability: Json, source: Json) -> I
     for name in sorted(refused):
         when = f"always, as '{name}' has a default" if name in defaults else f"whenever '{name}' is given"
         yield MappingFault((), f"{written.tool} is passed over {when}", "Map it under args, or add it to drop.")
+    for name in mapping.entered:
+        for part in unread(_outline(offered.get(name)) or {}, name, mapping.paths):
+            what = f"{written.tool} is passed over whenever '{part}' is given"
+            yield MappingFault((), what, f"Map it under args, or add '{name}' to drop.")
     for name in sorted(mapping.uses - {*(capability.get("required") or ()), *defaults}):
         try:
             mapping.arguments(_samples(written, offered.keys() - refused - {name}))

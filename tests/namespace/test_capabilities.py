@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.hubs import server, until, write_config
+from tests.support.hubs import cli, server, until, write_config
 from tests.support.raw import raw_host
 
 READ = {"readOnlyHint": True}
@@ -198,3 +198,18 @@ def test_a_source_that_lacks_a_required_argument_is_passed_over(declare):
         declare(tools, input={"city": "string"}, sources=["s.exact", "s.rough"]).call("it", city="Oslo").source
         == "s.rough"
     )
+
+
+def test_no_part_of_an_argument_is_lost_unless_it_is_dropped(make_hub, tmp_path):
+    place = {"type": "object", "properties": {"zip": {"type": "string"}, "country": {"type": "string"}}}
+    source = {"tool": "s.echo", "args": {"text": "{place.zip}"}}
+    capabilities = {
+        "strict": {"input": {"place": place}, "sources": [source]},
+        "loose": {"input": {"place": place}, "sources": [source | {"drop": ["place"]}]},
+    }
+    tools = make_hub(mcpServers={"s": server()}, capabilities=capabilities).requires("strict", "loose")
+    abroad = {"zip": "0150", "country": "NO"}
+    assert "cannot take place.country" in tools.call("strict", place=abroad).text
+    assert not tools.call("strict", place={"zip": "0150"}).is_error and not tools.call("loose", place=abroad).is_error
+    (fault,) = json.loads(cli("check", "--json", "--config", tmp_path / "hub.json").stdout)["faults"]
+    assert "strict" in fault and "whenever 'place.country' is given" in fault

@@ -32,6 +32,17 @@ OUTAGES = [
     "Failed to launch chromium",
     "browserType.launch: Executable doesn't exist at /ms-playwright/chromium",
     "Chromium distribution 'chrome' is not found at /opt/google/chrome/chrome",
+    "spawn chrome ENOENT",
+    "HTTP 400 Bad Request: API key not valid. Please pass a valid API key.",
+    "HTTP 502 Bad Gateway: the origin returned 400",
+    "upstream connect error or disconnect/reset before headers",
+    "FATAL: the database system is shutting down",
+    "Too many connections",
+    "Server disconnected without sending a response.",
+    "certificate has expired",
+    "ThrottlingException: Rate exceeded",
+    "Target page, context or browser has been closed",
+    "The service is temporarily unavailable",
 ]
 ANSWERS = [
     "403 permission denied",
@@ -49,6 +60,13 @@ ANSWERS = [
     "You are unauthorized to view this record",
     "Insufficient funds",
     "it failed",
+    "HTTP 400 Bad Request: the offer timed out",
+    "HTTP 403 Forbidden: unauthorized for this project",
+    "HTTP 409 Conflict: the last job ended with status 500",
+    "HTTP 422: API key name is invalid",
+    "Product is temporarily unavailable in your region",
+    "Test failed: connection refused in test_db.py",
+    "Session timed out for user bob; the record is closed",
     "",
 ]
 
