@@ -42,6 +42,8 @@ class KnownSource(BaseModel):
     """Where others use the same name: words in the tool's description that tell this server."""
     marks: Names = Field(default_factory=list)
     """Or the names of its arguments and of the server's other tools, of which two must be there."""
+    beside: Names = Field(default_factory=list)
+    """The server's other tools, by which it is still known if this one is renamed."""
     args: Templates = Field(default_factory=dict)
     error: re.Pattern[str] | None = None
     """Text by which it reports a failure without marking it as one."""
@@ -78,6 +80,16 @@ class KnownSource(BaseModel):
         present = {*tools, *listing.held_back, *(tools[name]["inputSchema"].get("properties") or ())}
         enough = min(_MARKS_NEEDED, len(self.marks)) or 1
         return name if len(present.intersection(self.marks)) >= enough else None
+
+    def is_missing_from(self, listing: ServerEntries) -> bool:
+        """Say whether this is that server, and it no longer has the tool by any name that is known."""
+        tools = listing.tools or {}
+        present = {*tools, *listing.held_back}
+        if self.builtin or listing.settings.builtin or not present.isdisjoint(self.tool):
+            return False
+        if self.says and any(self.says.search(tool.get("description") or "") for tool in tools.values()):
+            return True
+        return len(present.intersection(self.beside)) >= (min(_MARKS_NEEDED, len(self.beside)) or 1)
 
 
 class KnownCapability:
@@ -152,6 +164,13 @@ def known_sources(
             if known.builtin and known.builtin == listing.settings.builtin and listing.tools is None:
                 found = True
                 yield listing.own_source(known.tool[0])  # It says why it is down.
+        else:
+            if lost := next((known for known in capability.sources if known.is_missing_from(listing)), None):
+                found = True
+                yield _passed_over(
+                    listing.own_source(lost.tool[0]),
+                    f"its server looks like {lost.package or 'one that the hub knows'}, but has no tool of that name",
+                )
     if not found:
         yield MissingSource(AUTO, f"no configured server is known to serve it. {_add_one(capability)}")
 
@@ -161,9 +180,7 @@ def _source(capability: KnownCapability, known: KnownSource, source: ServerSourc
     written = SourceSettings(tool=source.label, args=known.args)
     if fault := next(schema_faults(written, capability.settings.input, source.definition), None):
         reason = f"its schema is not the one that the hub knows from {known.package or known.builtin}: {fault.what}"
-        drifted = MissingSource(source.label, reason)
-        drifted.names = source.names
-        return drifted
+        return _passed_over(source, reason)
     source.mapping = Mapping(known.args)
     if known.result:
         source.reader = _Reader(capability, known)
@@ -173,6 +190,12 @@ def _source(capability: KnownCapability, known: KnownSource, source: ServerSourc
     ):
         source.definition = {**source.definition, "annotations": {"readOnlyHint": True}}
     return source
+
+
+def _passed_over(source: ServerSource, reason: str) -> MissingSource:
+    missing = MissingSource(source.label, reason)
+    missing.names = source.names
+    return missing
 
 
 def _add_one(capability: KnownCapability) -> str:

@@ -19,28 +19,33 @@ internet_search:
   sources:
     - package: "@brave/brave-search-mcp-server"
       tool: brave_web_search
+      beside: [brave_local_search, brave_image_search, brave_news_search, brave_video_search]
       args: {query: "{query}", count: "{limit}"}
       empty: '\ANo web results found\Z'
       blocks: true
       result: "{results: answer[].{title: title, url: url, snippet: description || ''}, engine: 'brave'}"
     - package: tavily-mcp
       tool: [tavily_search, tavily-search]
+      beside: [tavily_extract, tavily_crawl, tavily_map]
       args: {query: "{query}", max_results: "{limit}"}
       empty: '\ADetailed Results:\Z'
       each: '^Title: (?P<title>[^\n]*)\n(?:ID: [^\n]*\n)?URL: (?P<url>\S+)\nContent: (?P<snippet>.*?)(?=\n\nTitle: [^\n]*\n(?:ID|URL): |\Z)'
       result: "{results: answer, engine: 'tavily'}"
     - package: exa-mcp-server
       tool: web_search_exa
+      beside: [web_fetch_exa]
       args: {query: "{query}", numResults: "{limit}"}
       empty: '\ANo search results found\.'
       each: '^Title: (?P<title>[^\n]*)\nURL: (?P<url>\S+)\nPublished: [^\n]*\nAuthor: [^\n]*(?:\nHighlights:\n|\nText: )?(?P<snippet>.*?)(?=\n\n---\n\nTitle: |\Z)'
       result: "{results: answer, engine: 'exa'}"
     - package: firecrawl-mcp
       tool: firecrawl_search
+      beside: [firecrawl_scrape, firecrawl_map, firecrawl_crawl]
       args: {query: "{query}", limit: "{limit}"}
       result: "{results: not_null(answer.data.web, answer.web)[].{title: title || '', url: url, snippet: description || ''}, engine: 'firecrawl'}"
     - package: duckduckgo-mcp-server
       tool: search
+      beside: [fetch_content, expand_link]
       says: using DuckDuckGo|Search DuckDuckGo
       marks: [fetch_content, expand_link, max_results]
       args: {query: "{query}", max_results: "{limit}"}
@@ -50,6 +55,7 @@ internet_search:
       result: "{results: answer, engine: 'duckduckgo'}"
     - package: mcp-searxng
       tool: searxng_web_search
+      beside: [searxng_search_suggestions, searxng_instance_info, web_url_read]
       args: {query: "{query}", num_results: "{limit}", response_format: json}
       result: "{results: answer.results[].{title: title || '', url: url, snippet: content || ''}, engine: 'searxng'}"
     - builtin: internet_search
@@ -89,6 +95,7 @@ fetch:
       result: "{url: arguments.url, title: null, markdown: text, next_start: null}"
     - package: fetcher-mcp
       tool: fetch_url
+      beside: [fetch_urls, browser_install]
       marks: [fetch_urls, waitUntil, extractContent]
       args: {url: "{url}"}
       error: '\ATitle: Error\nURL: \S+\nContent:\n\n<error>'
@@ -96,10 +103,12 @@ fetch:
       result: "answer[0].{url: url, title: title, markdown: markdown, next_start: null}"
     - package: firecrawl-mcp
       tool: firecrawl_scrape
+      beside: [firecrawl_search, firecrawl_map, firecrawl_crawl]
       args: {url: "{url}", formats: [markdown]}
       result: "{url: arguments.url, title: answer.metadata.title, markdown: answer.markdown, next_start: null}"
     - package: tavily-mcp
       tool: [tavily_extract, tavily-extract]
+      beside: [tavily_search, tavily_crawl, tavily_map]
       args: {urls: ["{url}"]}
       outage: '\ADetailed Results:\Z' # It could not get the page, and does not say why.
       each: '^Title: [^\n]*\n(?:ID: [^\n]*\n)?URL: (?P<url>\S+)\nContent: [^\n]*\nRaw Content: (?P<markdown>.*)\Z'
@@ -127,6 +136,7 @@ weather:
   sources:
     - package: mcp-weather-server
       tool: get_current_weather
+      beside: [get_weather_byDateTimeRange, get_weather_details, get_current_datetime]
       marks: [get_weather_byDateTimeRange, get_weather_by_datetime_range, get_weather_details, get_current_datetime]
       args: {city: "{city}"}
       error: '\A(Error|Unexpected error occurred): '
@@ -137,6 +147,7 @@ weather:
         humidity_percent: to_number(humidity), wind_speed: to_number(wind)}}
     - package: casual-mcp-server-weather
       tool: current_weather
+      beside: [forecast, uv_index, air_quality]
       marks: [uv_index, air_quality]
       args: {location: "{city}"}
       outage: 'Could not resolve location' # It says this when its service is down, too.
@@ -155,17 +166,20 @@ time:
   sources:
     - package: mcp-server-time
       tool: get_current_time
+      says: Get current time in a specific timezone
       marks: [convert_time, timezone]
       args: {timezone: "{timezone}"}
       result: "answer.{timezone: timezone, datetime: datetime}"
     - package: time-mcp
       tool: current_time
+      beside: [relative_time, days_in_month, get_week_year]
       marks: [relative_time, days_in_month, get_week_year]
       args: {timezone: "{timezone}", format: "YYYY-MM-DD HH:mm:ss"}
       each: 'the time in (?P<timezone>\S+) is (?P<date>[\d-]+) (?P<time>[\d:]+)'
       result: "answer[0].{timezone: timezone, datetime: join('T', [date, time])}"
     - package: mcp-weather-server
       tool: get_current_datetime
+      beside: [get_timezone_info, get_weather_details, get_current_weather]
       marks: [timezone_name, get_timezone_info, get_current_weather]
       args: {timezone_name: "{timezone}"}
       error: '\AError getting current time: '

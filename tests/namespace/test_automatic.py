@@ -129,3 +129,19 @@ def test_suggest_pairs_tools_that_do_one_job_and_its_drafts_pass_check(tmp_path)
     assert config.read_text().startswith("# My servers\n")
     checked = cli("check", "--config", config)
     assert checked.returncode == 0 and "requisite-hub suggest" not in checked.stdout, checked.stdout
+
+
+def test_check_names_a_known_server_that_has_renamed_its_tool(tmp_path):
+    brave = {"brave_search_web": {}, "brave_local_search": {}, "brave_news_search": {}}
+    servers = {
+        "b": having("b", **brave),
+        "f": having("f", get_page=takes("Fetches a URL from the internet.", "url", url="string")),
+        "denied": server("d", tools=brave | {"brave_web_search": {}}, only=True, settings={"deny": ["*_web_search"]}),
+    }
+    config = write_config(tmp_path, mcpServers=servers)
+    advice = json.loads(cli("check", "--json", "--config", config).stdout)["advice"]
+    assert [line.partition(", but")[0] for line in advice if "passed over" in line] == [
+        "b.brave_web_search is passed over for 'internet_search', as its server looks like "
+        "@brave/brave-search-mcp-server",
+        "f.fetch is passed over for 'fetch', as its server looks like mcp-server-fetch",
+    ]
