@@ -150,7 +150,9 @@ class Address:
             from requisite_hub.upstream.openapi.transport import OpenApi
 
             plain_client = partial(HttpClient, limit=limit, ca_file=self._ca_file)
-            yield OpenApi(definition["openapi"], definition.get("base_url"), self.headers, make_client, plain_client)
+            # Sessions may share the connection, so a cookie from one's call must not go with another's.
+            api_client = partial(make_client, keeps_cookies=False)
+            yield OpenApi(definition["openapi"], definition.get("base_url"), self.headers, api_client, plain_client)
             return
         client = partial(make_client, definition["url"])
         kind = definition.get("type")

@@ -38,7 +38,13 @@ _REDIRECTS = 5
 
 class HttpClient:
     def __init__(
-        self, url: str, limit: int, ca_file: Path | None, authorize: Callable[[Send], Send] | None = None
+        self,
+        url: str,
+        limit: int,
+        ca_file: Path | None,
+        authorize: Callable[[Send], Send] | None = None,
+        *,
+        keeps_cookies: bool = True,
     ) -> None:
         """`limit` is the bytes of one answer. Raises `Unavailable`."""
         try:
@@ -55,7 +61,9 @@ class HttpClient:
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
             timeout=aiohttp.ClientTimeout(sock_connect=10),
-            cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
+            cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False)
+            if keeps_cookies
+            else aiohttp.DummyCookieJar(),
             max_line_size=_HEADER_BYTES,
             max_field_size=_HEADER_BYTES,
         )
