@@ -6,6 +6,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.knowledge.words import spaced
 from requisite_hub.namespace.mapping_check import types_fit, types_of
 from requisite_hub.namespace.suggest.likeness import concepts
+from requisite_hub.namespace.suggest.opposites import are_opposites, in_contrast, in_other_units, on_one_side
 
 _SAME = """
 query q keyword keywords term search searchquery searchterm querystring querytext searchtext
@@ -21,6 +22,7 @@ language lang
 timezone tz timezonename
 content text body contents
 script code expression
+amount value quantity
 source src from
 destination dest dst to target
 """
@@ -60,12 +62,18 @@ def _overlap(first: str, second: str) -> float:
 
 
 def _likeness(name: str, schema: Any, other: str, other_schema: Any) -> float:
+    described = f"{name} {schema.get('description', '')}"
+    other_described = f"{other} {other_schema.get('description', '')}"
+    if in_other_units(described, other_described) or in_contrast(name, other) or are_opposites(name, other):
+        return 0
     if _plain(name) == _plain(other):
         return 2
     if any({_plain(name), _plain(other)} <= kind for kind in _KINDS):
         return 1.5
-    said = _overlap(f"{name} {schema.get('description', '')}", f"{other} {other_schema.get('description', '')}")
-    return (_overlap(name, other) + said) * 0.7
+    # A bare `from` may be the other's `base_currency`.
+    if on_one_side(name, other) and not (concepts(name) and concepts(other)):
+        return 1
+    return (_overlap(name, other) + _overlap(described, other_described)) * 0.7
 
 
 def _compatible(schema: Any, other: Any) -> bool:

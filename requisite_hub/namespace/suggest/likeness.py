@@ -12,6 +12,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.knowledge.ranking import Floats
 from requisite_hub.knowledge.words import spaced, terms
 from requisite_hub.namespace.search.synonyms import first_words
+from requisite_hub.namespace.suggest.opposites import are_opposites
 
 _READS = frozenset({"get", "read", "list"})
 _ACTIONS = frozenset(
@@ -22,6 +23,7 @@ _UNTELLING = _READS | _ACTIONS | {"mcp", "tool", "server", "api", "current"}
 _ALSO = dict.fromkeys(("bing", "brave", "duckduckgo", "googl", "searxng", "web"), "web") | {
     "histor": "log",
     "histori": "log",
+    "convers": "convert",
 }
 """Terms that count as one and the same."""
 _END_OF_SUMMARY = re.compile(r"(?<=[a-z)])\.\s|。|\n\s*\n|\n\s*(?:Args|Parameters|Returns):")
@@ -73,6 +75,7 @@ class Likeness:
         """`meanings` has a unit vector for each tool, if embeddings are installed."""
         self._tools = tools
         jobs = [" ".join(words) for words in job_words(tools)]
+        self._jobs = jobs
         self._actions = [_action(concepts(job)) for job in jobs]
         names = [_features(job) for job in jobs]
         summaries = [_features(f"{job} {tool.summary}") for job, tool in zip(jobs, tools, strict=True)]
@@ -104,8 +107,23 @@ class Likeness:
 
     def pairs(self, lowest: float) -> Iterator[tuple[float, ComparedTool, ComparedTool]]:
         for first, second in zip(*np.nonzero(np.triu(self._scores) >= lowest), strict=True):
-            if self._actions[first] == self._actions[second] or None in (self._actions[first], self._actions[second]):
+            if not self._differ(first, second):
                 yield float(self._scores[first, second]), self._tools[first], self._tools[second]
+
+    def _differ(self, first: int, second: int) -> bool:
+        """Say whether the few words that two tools do not share make them different jobs."""
+        if len({self._actions[first], self._actions[second]} - {None}) > 1:
+            return True
+        if are_opposites(self._jobs[first], self._jobs[second]):
+            return True
+        ours, theirs = (set(concepts(self._jobs[tool])) for tool in (first, second))
+        only_ours = ours - theirs - _READS
+        only_theirs = theirs - ours - _READS
+        if not (ours & theirs - _UNTELLING and only_ours and only_theirs):
+            return False
+        # As in archive_card and pin_card: each has a word of its own, which the other's summary does not use.
+        our_summary, their_summary = (concepts(self._tools[tool].summary) for tool in (first, second))
+        return only_ours.isdisjoint(their_summary) and only_theirs.isdisjoint(our_summary)
 
 
 def _features(text: str) -> list[str]:
