@@ -15,6 +15,7 @@ from requisite_hub.core.results import Result
 from requisite_hub.core.retrying import never_sent
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import missing_extra
+from requisite_hub.policy.digits import Digits
 
 if TYPE_CHECKING:
     from pydantic_monty import ResourceLimits
@@ -66,7 +67,11 @@ class Program:
         self._send = call
         self._writes = writes
         self._printed = ""
+        self._digits = Digits()
         self._count = 0
+        self._unanswered = 0
+        """How many writes the program has asked for and not heard back from."""
+        self._has_ended = False
         self._made: list[_Call] = []
         """The writes, in the order in which they were begun."""
         self._notices: dict[str, None] = {}
@@ -78,15 +83,20 @@ class Program:
         if problem := sandbox_problem():
             return Result.error(problem, "unavailable")
         shown = ""
+        self._digits.note(code)
         try:
             with Deadline(timeout, context.pauses):
                 shown, failure = await self._execute(code)
+                self._has_ended = True
+                if failure is None and self._unanswered:
+                    failure = "\nThe program ended before all its writes were answered. Each call needs await."
                 # A write that is under way is seen to its end, so that its outcome can be told.
                 if writing := [task for task, writes in self._tasks.items() if writes]:
                     await asyncio.wait(writing)
         except Expired:
             failure = f"The program was stopped after {timeout:g} s."
         finally:
+            self._has_ended = True
             for task in self._tasks:
                 task.cancel()
         output = self._printed + shown
@@ -120,7 +130,7 @@ class Program:
         except MontyError as error:
             return "", str(error)
         try:
-            return "" if value is None else to_text(_plain(value)), None
+            return "" if value is None else to_text(self._digits.restored(_plain(value), exactly=False)), None
         except ValueError:
             return reprlib.repr(value), None
 
@@ -131,19 +141,27 @@ class Program:
     async def _call(self, name: object, arguments: object = None, /, **keywords: Any) -> Any:
         if not isinstance(name, str) or not isinstance(arguments, dict | None):
             raise TypeError('Write: await call("tool_name", key=value)')
-        self._count += 1
-        if self._count > CALLS:
+        if self._count >= CALLS:
             raise RuntimeError(f"A program may make {CALLS} calls.")
-        call = _Call(name, _plain({**(arguments or {}), **keywords}))
+        given = _plain({**(arguments or {}), **keywords})
+        writes = self._writes(name)
+        call = _Call(name, self._digits.restored(given, exactly=writes))
+        self._count += 1
+        self._unanswered += writes
         async with self._slots:
+            if self._has_ended:  # Nobody would be told of this call.
+                raise RuntimeError("The program has ended.")
             # A task of its own, since the sandbox cancels this one when the program fails elsewhere.
             task = asyncio.create_task(self._make(call))
-            self._tasks[task] = self._writes(name)
+            self._tasks[task] = writes
             task.add_done_callback(self._tasks.pop)
             result = await asyncio.shield(task)
+        self._unanswered -= writes
         if result.is_error:
             raise RuntimeError(f"{name}: {result.text}")
-        return result.text if result.structured is None else rounded(result.structured)
+        value = _as_text(result) if result.structured is None else result.structured
+        self._digits.note(to_text(value))
+        return value if isinstance(value, str) else rounded(value)
 
     async def _make(self, call: _Call) -> Result:
         if self._writes(call.name):
@@ -171,6 +189,20 @@ class Program:
         if not lines:
             return "It made no writes."
         return "\n".join(["These writes were already made. Do not make them again:", *lines])
+
+
+def _as_text(result: Result) -> str:
+    """Return every block as text, so that an answer with a file in it does not look empty."""
+    lines = []
+    for block in result.content:
+        part = block["resource"] if isinstance(block.get("resource"), dict) else block
+        if "text" in part:
+            lines.append(str(part["text"]))
+        elif block.get("type") == "resource_link":
+            lines.append(str(block.get("uri")))
+        else:
+            lines.append(f"[{part.get('mimeType') or block.get('type')}: only a direct call to the tool can show this]")
+    return "\n".join(lines)
 
 
 def _plain(value: Any) -> Any:

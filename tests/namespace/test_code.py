@@ -1,10 +1,15 @@
 """`hub_code`: a program's calls take the one path, and only its output reaches the model."""
 
+import asyncio
 import json
 
 import pytest
 
 from requisite_hub import Agent, Permission, tool
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Raw, encode
+from requisite_hub.core.context import CallContext
+from requisite_hub.core.results import Result
 from requisite_hub.policy import code
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import journal, server, write_config
@@ -133,3 +138,53 @@ def test_an_agent_has_it_for_its_own_tools():
 
     model = ScriptedModel(call("hub_code", code="[int(await call('double', number=n)) for n in (1, 2)]"), "{result}")
     assert Agent("a", model=model, tools=[double], code=True).run("Go").content == "[2,4]"
+
+
+def answering(result):
+    """Runs a program whose every call is a write with this result. Returns its result, and what was sent."""
+
+    async def run(text):
+        sent = []
+
+        async def send(name, arguments):
+            sent.append(encode(arguments).decode())
+            await asyncio.sleep(0.01)
+            return Result(dict(result))
+
+        outcome = await code.Program(send, lambda name: True).run(text, CallContext(), 30)
+        await asyncio.sleep(0.05)  # Whatever is sent too late is noted as well.
+        return outcome, sent
+
+    return lambda text: portal.run(run(text))
+
+
+def test_a_program_passes_long_decimals_on_with_their_digits_or_not_at_all():
+    run = answering({"structuredContent": Raw(b'{"owed":-1.123456789012345678,"wei":1.000000000000000001}')})
+    result, sent = run("r = await call('a')\nawait call('b', x=[r['owed'], 2.718281828459045235360, 0.5])\nr['owed']")
+    assert (result.text, sent[1]) == (
+        "-1.123456789012345678",
+        '{"x":[-1.123456789012345678,2.718281828459045235360,0.5]}',
+    )
+    result, sent = run("await call('b', x=(await call('a'))['wei'])")
+    assert "1.0 may stand for 1.000000000000000001" in result.text and sent == ["{}"]
+
+
+def test_a_program_gets_every_block_of_an_answer():
+    blocks = [
+        {"type": "text", "text": "Downloaded."},
+        {"type": "resource", "resource": {"uri": "repo://a", "text": "The file."}},
+        {"type": "resource_link", "uri": "repo://b", "name": "b"},
+        {"type": "image", "data": "AAAA", "mimeType": "image/png"},
+    ]
+    result, _ = answering({"content": blocks})("await call('a')")
+    assert result.text.startswith("Downloaded.\nThe file.\nrepo://b\n[image/png: only a direct call")
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"), [("'All done'", "needs await"), ("import asyncio\nawait asyncio.gather(*calls)", "Refused")]
+)
+def test_every_write_that_is_made_is_listed_however_the_program_ends(ending, words):
+    run = answering({"content": [{"type": "text", "text": "Refused"}], "isError": True})
+    result, sent = run(f"calls = [call('a', n=n) for n in range(200)]\n{ending}")
+    assert result.error_kind == "program_failed" and words in result.text
+    assert result.text.count("\n- a ") == len(sent)
