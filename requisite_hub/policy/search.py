@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from requisite_hub._runtime.arguments import Arguments, parsed
-from requisite_hub._runtime.codec import Json, encode, to_text
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub._runtime.shares import Shares
 from requisite_hub.config.settings import OWN_TOOLS
 from requisite_hub.core.calls import answer_to
@@ -18,8 +18,8 @@ from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
 from requisite_hub.core.tools import Permission, Toolset
 from requisite_hub.errors import LimitError
+from requisite_hub.namespace.search.results import brief, fitted, whole
 from requisite_hub.namespace.search.service import ToolSearch
-from requisite_hub.namespace.search.signatures import signature
 from requisite_hub.policy.code import CODE, PROGRAMS, Program
 from requisite_hub.policy.guard import UnknownTool
 from requisite_hub.policy.views import View
@@ -29,8 +29,6 @@ RANKING_KEY = "requisite-hub/ranking"
 _OVERVIEW = 1200
 """Characters of capability names in the description of `hub_search`."""
 _DEFAULT_LIMIT = 5
-_BRIEF = 520
-"""Bytes of one tool that is found for a program. Five of them, as text and as structured content, are under 6 KB."""
 
 _CALL_SCHEMA = {
     "type": "object",
@@ -44,7 +42,8 @@ _CALL_SCHEMA = {
 _SEARCH: Json = {
     "name": "hub_search",
     "description": "Find tools for a task. Search before you conclude that something cannot be done. "
-    "Then call a result with hub_read if it is readOnly, and otherwise with hub_call.",
+    "Then call a result with hub_read if it is readOnly, and otherwise with hub_call. "
+    "If it is shortened, first search for its exact name, which gives all of it.",
     "inputSchema": {
         "type": "object",
         "properties": {
@@ -211,34 +210,15 @@ class Searched:
         searchable = (await self._of(context)).searchable
         assert searchable is not None
         found, ranking = await searchable.search(query, limit)
-        if not _codes(context):
-            tools = [_whole(tool) for tool in found]
-        elif found and found[0]["name"].casefold() == query.strip().casefold():
-            tools = [_brief(found[0]) | _whole(found[0])]
+        is_named = bool(found) and found[0]["name"].casefold() == query.strip().casefold()
+        if _codes(context):
+            tools = [brief(found[0]) | whole(found[0])] if is_named else [brief(tool) for tool in found]
+        elif is_named:
+            tools = [whole(found[0]), *fitted(found[1:], limit)]
         else:
-            tools = [_brief(tool) for tool in found]
+            tools = fitted(found, limit)
         text = to_text({"tools": tools}) if tools else "No tool fits. Try other words."
         return Result.of_text(text, {"tools": tools}).note(RANKING_KEY, ranking)
-
-
-def _whole(tool: Json) -> Json:
-    return {
-        "name": tool["name"],
-        "description": tool.get("description") or "",
-        "inputSchema": tool.get("inputSchema") or {"type": "object"},
-        "readOnly": Permission.of(tool) is Permission.READ_ONLY,
-    }
-
-
-def _brief(tool: Json) -> Json:
-    read_only = Permission.of(tool) is Permission.READ_ONLY
-    brief = {"name": tool["name"], "signature": signature(tool, 300), "description": "", "readOnly": read_only}
-    room = max(_BRIEF - len(encode(brief)), 0)
-    description = " ".join((tool.get("description") or "")[: 4 * _BRIEF].split()).encode(errors="replace")
-    if len(description) > room:
-        description = description[:room]
-        description = description[: description.rfind(b". ") + 1] or description + "…".encode()
-    return brief | {"description": description.decode(errors="ignore")}
 
 
 def _searches(context: CallContext) -> bool:

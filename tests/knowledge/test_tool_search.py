@@ -5,6 +5,7 @@ import json
 import pytest
 
 from requisite_hub import Agent, CapabilityError, Permission, tool
+from requisite_hub._runtime.codec import encode
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import NEW, OLD, full_server, host, server, text_of, until, write_config
 from tests.support.knowledge import embedding_host
@@ -187,3 +188,23 @@ def test_a_value_in_a_query_finds_the_tool_for_its_kind(make_hub):
     tools = make_hub(profile="wide", mcpServers={"kit": kit}, profiles=CONFIG["profiles"]).requires()
     queries = "see https://example.com/a.html", "see src/notes.txt.", "at 3pm", "ask ada@example.org", "see 1.25"
     assert [found(tools, query) for query in queries] == [["kit_a"], ["kit_b"], ["kit_c"], ["kit_d"], []]
+
+
+def test_results_stay_small_and_a_name_gives_the_whole_tool(make_hub):
+    options = {f"option_{n}": {"type": "string", "description": "Long. " * 9} for n in range(40)}
+    schema = {"type": "object", "properties": {**options, "ids": {"type": "array"}}, "required": ["ids"]}
+    wide = {"description": 'Makes a "report" 报告. ' * 90, "inputSchema": schema}
+    small = {"description": "A report.", "inputSchema": {"type": "object", "properties": {"of": {"enum": ["a"]}}}}
+    tools = {"report": small, **{f"report_{n}": wide for n in range(9)}}
+    servers = {"s": server("s", tools=tools, only=True)}
+    search = make_hub(mcpServers=servers, profiles={"p": {"search": True}}, profile="p").requires()
+    result = search.call("hub_search", query="report")
+    assert len(encode(result.to_dict())) < 6000 and len(result.structured["tools"]) == 5
+    for shown in search.call("hub_search", query="report", limit=10).structured["tools"]:
+        if shown["name"] == "s_report":
+            assert shown == {"name": "s_report", **small, "readOnly": False}
+        else:
+            assert shown["shortened"] and shown["inputSchema"]["required"] == ["ids"]
+            assert shown["description"].startswith('Makes a "report"')
+    named = search.call("hub_search", query="s_report_3").structured["tools"][0]
+    assert named == {"name": "s_report_3", **wide, "readOnly": False}
