@@ -65,7 +65,7 @@ def _print_report(report: dict[str, Any]) -> None:
         click.echo("No call has been counted yet.")
         return
     unused = report["never_used"]
-    click.echo(f"Never used since {_day(report['since'])}: {len(unused)} of {len(tools)}.")
+    click.echo(f"Never used since {_day(report['since'])}: {len(unused)} of {len(tools)}, besides the hub's own.")
     if report["deny"]:
         saved = f"about {report['deny_saves_tokens']:,} tokens"
         click.echo(f"To drop {len(report['deny_drops'])} of them and save {saved}, give these servers this `deny`:\n")

@@ -8,6 +8,9 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
+from requisite_hub._runtime import portal
+from requisite_hub.hub import status_file
+from requisite_hub.serving.dashboard import private
 from tests.support.browser import accessibility_faults, dashboard_command, go, open_page, point_away, press
 from tests.support.hubs import cli, journal, server, until, write_config
 from tests.support.raw import raw_host
@@ -36,6 +39,24 @@ def test_a_hub_opens_a_port_only_when_asked_and_for_the_command_alone(tmp_path):
         change = f"call?hub={hub['id']}", {"name": "a_change", "arguments": {}}
         assert [api(page, *change, secret=given).status for given in (None, "no", secret_of(page))] == [403, 403, 200]
         assert host.text("a_echo", text="still serving") == "still serving"
+
+
+def test_a_port_that_is_not_used_is_closed(make_hub, monkeypatch):
+    monkeypatch.setattr(private, "IDLE", 0.4)
+    with make_hub() as hub:
+        port = portal.run(hub.engine.dashboard.open_for_owner("a-token-0123456789"))
+        own = psutil.Process()
+        until(lambda: port not in [one.laddr.port for one in own.net_connections()])
+
+
+def test_a_hub_that_was_taken_for_dead_is_found_again(make_hub, home, monkeypatch):
+    monkeypatch.setattr(status_file, "_HEARTBEAT", 0.2)
+    hub = make_hub()
+    hub.asgi()
+    with hub:
+        [path] = until(lambda: list(home.glob("state/hubs/*.json")))
+        path.unlink()  # As a command does with a report that has grown old while the machine slept.
+        until(status_file.serving_hubs)
 
 
 @pytest.mark.slow

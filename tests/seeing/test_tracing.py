@@ -90,7 +90,7 @@ def test_a_call_through_the_search_tools_stays_in_the_trace(tmp_path, collector)
 def test_failures_show_in_the_trace(make_hub, collector):
     config = {
         "mcpServers": {"a": server("a"), "b": server("b")},
-        "capabilities": {"weather": {"sources": ["a.echo", "b.echo"]}},
+        "capabilities": {"weather": {"sources": ["a.echo", "b.echo"], "on_error": "next"}},
         "tracing": {"endpoint": collector.url},
     }
     with make_hub(**config) as hub:

@@ -6,7 +6,6 @@ import { duration, moment } from "./format.js";
 import { card, choiceBox, empty, link, loaded, olderAndNewer, pill, searchBox, table } from "./parts.js";
 import { address } from "./route.js";
 
-const WINDOWS = [20, 60, 120, 300]; // seconds
 const OUTCOMES = ["failed", "running", "pending", "ok", "denied", "cancelled"];
 const COLUMNS = [["Time", "time wide"], ["Tool"], ["Caller", "caller wide"], ["Source", "source wide"], ["Outcome", "status"], ["Took", "number"]];
 
@@ -47,7 +46,7 @@ export function callsView({ state, query: { q, outcome, before } }) {
 
 /** Each point is the seconds since a call ended, the seconds that it took, and whether it failed. */
 function plot(points) {
-  const span = WINDOWS.find((seconds) => points.every(([ago]) => ago <= seconds)) ?? WINDOWS.at(-1);
+  const span = 10 * Math.ceil(Math.max(20, ...points.map(([ago]) => ago)) / 10); // seconds
   const power = ([, seconds]) => Math.log10(Math.max(seconds, 1e-5));
   const low = Math.floor(Math.min(-3, ...points.map(power)));
   const high = Math.ceil(Math.max(low + 2, ...points.map(power)));

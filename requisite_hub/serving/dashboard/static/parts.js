@@ -36,7 +36,7 @@ export function table(name, columns, rows, key = "") {
 export function figures(items) {
   const figure = ([label, value, note, tone]) =>
     h("div.card", h("dt", label), h("dd", h("b", value), h("small", { class: tone }, note)));
-  return h("dl.figures", items.map(figure));
+  return h("dl.figures", items.filter(Boolean).map(figure));
 }
 
 /** Text of any length, which can be scrolled with the keyboard. */

@@ -81,7 +81,7 @@ export function briefServers(state) {
 export function briefCapabilities(state) {
   const all = unservedFirst(state.capabilities);
   const aside = all.length > 4 ? link(address("servers"), `All ${all.length}`) : h("small", "sources, best first");
-  return card("capabilities", "Capabilities", aside, list(all.slice(0, 4).map(capabilityRow)), !all.length && empty(NO_CAPABILITIES));
+  return all.length > 0 && card("capabilities", "Capabilities", aside, list(all.slice(0, 4).map(capabilityRow)));
 }
 
 export function serversView({ state, query }) {
