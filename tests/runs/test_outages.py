@@ -80,7 +80,7 @@ def test_while_postgres_is_away_the_caller_gets_its_id_and_the_hub_says_why(tmp_
         run = host.call("job", prompt="go")["structuredContent"]["run_id"]
         until(lambda: calls(tmp_path, "sleep"), 60)
         own_postgres.stop()
-        assert readiness(hub) == 503
+        until(lambda: readiness(hub) == 503)
         assert "postgresql://" in host.text("hub_status")
         assert "not lost" in host.text("hub_run", run_id=run)
         assert "was not started" in host.text("job", prompt="refused")

@@ -39,6 +39,12 @@ class Panic(Runnable):
     def scope(self, runner):
         return self._scope
 
+    def tool_definition(self):
+        return {"name": self.name, "inputSchema": {"type": "object"}}
+
+    def read_call(self, arguments, meta):
+        return arguments["prompt"], {}
+
     async def execute(self, prompt, run, **options):
         raise RuntimeError("a fault that nothing expects")
 
