@@ -77,10 +77,12 @@ def bind(host: str, port: int) -> socket.socket:
 async def listen(application: Application, listener: socket.socket, stop: asyncio.Event, **options: Any) -> None:
     import uvicorn
 
+    from requisite_hub.serving.http_protocol import HttpProtocol
+
     logging.getLogger("uvicorn.error").filters = list(log.filters)
     config = uvicorn.Config(
         application,
-        http="httptools",
+        http=HttpProtocol,
         ws="none",
         lifespan="off",
         interface="asgi3",

@@ -10,7 +10,7 @@ from requisite_hub._runtime.seal import Seal
 from requisite_hub.config.limits import Limits
 from requisite_hub.config.loading import Config
 from requisite_hub.core.context import CallContext, Host
-from requisite_hub.core.results import Result
+from requisite_hub.core.results import NOTICE_FIELD, Result
 from requisite_hub.errors import HubError, LimitError, ProtocolError
 from requisite_hub.policy.callers import Callers
 from requisite_hub.serving import input_required
@@ -210,4 +210,6 @@ def _for_old_host(result: Result) -> Json:
             fields["structuredContent"] = {"result": value}
             if result.get("structuredContent")["result"] in (None, Raw(b"null")):
                 del fields["structuredContent"]
+            elif result.has_news and result.notice:
+                fields["structuredContent"][NOTICE_FIELD] = result.notice
     return fields

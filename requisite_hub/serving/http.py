@@ -5,6 +5,7 @@ from time import monotonic
 
 from starlette.types import Receive, Scope, Send
 
+from requisite_hub._runtime import portal
 from requisite_hub._runtime.arguments import parsed
 from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub._runtime.descriptors import descriptor_limit
@@ -161,7 +162,7 @@ class McpEndpoint:
     async def _answer(
         self, session: Session, message: RpcMessage, headers: dict[str, str], receive: Receive, send: Send, modern: bool
     ) -> None:
-        task = asyncio.current_task()
+        task = asyncio.current_task(portal.loop())
         assert task is not None and message.id is not None
         accept = headers.get("accept", "*/*")
         may_stream = "event-stream" in accept or "*/*" in accept

@@ -71,7 +71,7 @@ class HttpResponse:
         self._watcher: asyncio.Task[None] | None = None
         self._writer: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        _lingering.add(self, asyncio.get_running_loop())
+        _lingering.add(self, portal.loop())
 
     def emit(self, message: Json) -> None:
         """Send something ahead of the reply, which makes the response an event stream."""

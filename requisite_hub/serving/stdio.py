@@ -17,6 +17,7 @@ from requisite_hub.serving.sessions import Session
 from requisite_hub.wire import messages, protocol
 from requisite_hub.wire.lines import Line, Lines, widen
 from requisite_hub.wire.messages import RpcMessage, Unreadable
+from requisite_hub.wire.writer import MessageWriter
 
 _BACKLOG = 2**20
 """Bytes that the host may leave unread before the hub stops taking its requests and drops progress and logs."""
@@ -53,10 +54,10 @@ class Stdio(asyncio.Protocol):
         self._tasks: set[asyncio.Task[None]] = set()
         self._input: asyncio.ReadTransport | None = None
         self._output: asyncio.WriteTransport | None = None
-        self._write: Callable[[bytes | memoryview], object]
 
     async def serve(self, stop: asyncio.Event) -> None:
-        loop, (incoming, outgoing) = asyncio.get_running_loop(), claim_stdio()
+        self._loop = loop = asyncio.get_running_loop()
+        incoming, outgoing = claim_stdio()
         self._lines = lines = Lines(
             self._dispatcher.limits.message_bytes, self._read, self._overflowed, self._ended.set
         )
@@ -65,9 +66,9 @@ class Stdio(asyncio.Protocol):
             self._output, _ = await loop.connect_write_pipe(lambda: self, os.fdopen(outgoing, "wb", 0))
             widen(outgoing)
             self._output.set_write_buffer_limits(_BACKLOG)
-            self._write = self._output.write
+            self._writer = MessageWriter(self._write)
         else:
-            self._write = lambda data: writer.submit(_write_all, outgoing, data)
+            self._writer = MessageWriter(lambda data: writer.submit(_write_all, outgoing, data))
         if _pollable(incoming):
             self._input, _ = await loop.connect_read_pipe(lambda: lines, os.fdopen(incoming, "rb", 0))
         else:
@@ -79,6 +80,7 @@ class Stdio(asyncio.Protocol):
         finally:
             self._dispatcher.end(self._session)
             await portal.stop(*ends, *self._tasks)
+            self._writer.flush()
             writer.shutdown()
 
     async def _finish(self, seconds: float) -> None:
@@ -105,7 +107,7 @@ class Stdio(asyncio.Protocol):
         if not self._met:
             self._size_up(message)
         running = self._session.running
-        task = running[message.id] = asyncio.create_task(self._respond(message, running.get(message.id)))
+        task = running[message.id] = self._loop.create_task(self._respond(message, running.get(message.id)))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -130,7 +132,7 @@ class Stdio(asyncio.Protocol):
                 await asyncio.wait([same_id])  # Order is all that tells two such replies apart.
             self._send(reply)
         finally:
-            if session.running.get(message.id) is asyncio.current_task():  # type: ignore[arg-type]
+            if session.running.get(message.id) is asyncio.current_task(self._loop):  # type: ignore[arg-type]
                 del session.running[message.id]  # type: ignore[arg-type]
 
     def _overflowed(self, head: bytes, tail: bytes) -> None:
@@ -140,11 +142,12 @@ class Stdio(asyncio.Protocol):
         self._send(messages.refusal(error.id, error))
 
     def _send(self, message: Json) -> None:
-        if not (self._blocked and messages.is_expendable(message)) and not (self._output and self._output.is_closing()):
-            *first, last = messages.pieces(message)
-            for piece in first:
-                self._write(piece)
-            self._write(bytes(last) + b"\n")
+        if not (self._blocked and messages.is_expendable(message)):
+            self._writer.send(message)
+
+    def _write(self, data: bytes | memoryview) -> None:
+        if self._output and not self._output.is_closing():
+            self._output.write(data)
 
     def pause_writing(self) -> None:
         self._blocked = True

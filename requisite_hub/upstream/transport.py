@@ -4,6 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from typing import Protocol
 
+from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.errors import Unavailable
@@ -22,7 +23,7 @@ class Pending:
         self.context = context
         self.headers = headers
         self.id = request_id
-        self.future: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
+        self.future: asyncio.Future[Json] = portal.loop().create_future()
         self.abandoned = False
         self.task: asyncio.Task[None] | None = None
         """The HTTP exchange that carries it."""
