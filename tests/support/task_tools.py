@@ -67,7 +67,7 @@ def setup(hub):
     def flow(name, *steps):
         workflow = Workflow(name, durable=True)
         for step in steps:
-            workflow.add(step, permission=Permission.READ_ONLY)
+            workflow.add(step, permission=None if isinstance(step, Ask) else Permission.READ_ONLY)
         return workflow
 
     confirm = {"confirm": "boolean"}
