@@ -11,7 +11,9 @@ def tool(name, description, /, **arguments):
     return name, {"description": description, "inputSchema": schema}
 
 
+NAVIGATE = {"description": "Navigate the page.", "inputSchema": {"properties": {"to": {"enum": ["home", "back"]}}}}
 DIFFERENT = [
+    (tool("navigate_page_back", "Navigate the page back."), ("navigate_page", NAVIGATE)),
     (tool("lock_door", "Lock the door.", door=""), tool("unlock_door", "Unlock the door.", door="")),
     (tool("enable_alarm", "Enable an alarm.", id=""), tool("disable_alarm", "Disable an alarm.", id="")),
     (tool("encode_base64", "Encode as base64.", text=""), tool("decode_base64", "Decode base64.", text="")),

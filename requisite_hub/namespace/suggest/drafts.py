@@ -155,8 +155,21 @@ def _matched(tools: list[ComparedTool]) -> Group | None:
     for tool in tools[1:]:
         if (matches := paired(lead, tool.definition["inputSchema"])) is None:
             return None
+        if _needs_a_choice(tool, tools[0], matches.keys()) or _needs_a_choice(tools[0], tool, matches.values()):
+            return None
         group[tool] = matches
     return group
+
+
+def _needs_a_choice(tool: ComparedTool, other: ComparedTool, matched: Collection[str]) -> bool:
+    """Say whether the other does this job only when told to, as `navigate(type="back")` does `navigate_back`."""
+    words = set(spaced(tool.name).lower().split()).difference(spaced(other.name).lower().split())
+    return any(
+        isinstance(choice, str) and choice.lower() in words and choice != schema.get("default")
+        for name, schema in (other.definition["inputSchema"].get("properties") or {}).items()
+        if name not in matched and isinstance(schema, dict)
+        for choice in schema.get("enum") or ()
+    )
 
 
 def _draft(group: Group) -> Json | None:
