@@ -17,7 +17,7 @@ class Checker:
 
     def faults(self, value: object) -> list[str]:
         try:
-            return self._faults(value)
+            return [] if self._validator.is_valid(value) else self._faults(value)
         except ValueError:  # The validator refuses the floats that keep their digits.
             pass
         try:
@@ -26,8 +26,6 @@ class Checker:
             return [str(error)]
 
     def _faults(self, value: object) -> list[str]:
-        if self._validator.is_valid(value):
-            return []
         errors = islice(self._validator.iter_errors(value), 5)
         return [fault_at(error.instance_path, error.message) for error in errors]
 

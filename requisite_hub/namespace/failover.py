@@ -38,6 +38,7 @@ async def call_route(route: CapabilityRoute, arguments: Arguments, context: Call
         or context.pinned
         or context.progress
         or log.isEnabledFor(DEBUG)
+        or (route.group and not _stays_at(source, route, route.group, context))
         or (source is not route.sources[0] and not route.may_skip_quietly())
     ):
         return await Failover(route, arguments, context, None, None).run()
@@ -53,6 +54,12 @@ async def call_route(route: CapabilityRoute, arguments: Arguments, context: Call
         if "isError" not in outcome.fields or not outcome.is_error:
             return _answered(outcome, source)
     return await Failover(route, arguments, context, None, None, outcome).run()
+
+
+def _stays_at(source: Source, route: CapabilityRoute, group: str, context: CallContext) -> bool:
+    """Say whether a sticky call can go to this source with nothing to remember or to tell."""
+    home = route.homes.find(group, context)
+    return home == source.place if home else not route.writes
 
 
 def _answered(result: Result, source: Source) -> Result:
@@ -106,7 +113,9 @@ class Failover:
         deny = context.profile.deny if self._outcome is None else None  # There was none when the call was sent.
         sources = route.sources
         if self._home:
-            sources = sorted(sources, key=lambda source: source.place != self._home)
+            # An outcome is the first source's, even if another call has moved the session meanwhile.
+            sent_to = route.first if self._outcome is not None else None
+            sources = sorted(sources, key=lambda source: (source is not sent_to, source.place != self._home))
         personal = False
         ending = None
         for source in sources:

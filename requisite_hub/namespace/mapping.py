@@ -95,6 +95,8 @@ class Mapping:
         """The arguments of which it reads only parts, and must lose none."""
         self._withheld = self.uses | self.dropped
         self._copied = {target: name for target, template in args.items() if (name := _whole(template))}
+        self._targets = {name: [to for to, own in self._copied.items() if own == name] for name in self._withheld}
+        """Where each argument that does not pass by name is copied to, if anywhere."""
         self._fixed = {
             target: template
             for target, template in args.items()
@@ -108,16 +110,14 @@ class Mapping:
     def arguments(self, supplied: Json) -> Json:
         """Raises `Unfit`."""
         passed = self._fixed.copy()
-        for name, value in supplied.items():
-            if name in self._withheld:
-                continue
-            if name not in self._args:
-                passed[name] = value
-            elif value is not None and value != self._fixed.get(name):
+        for name in supplied:
+            if name in self._targets:
+                for target in self._targets[name]:
+                    passed[target] = supplied[name]
+            elif name not in self._args:
+                passed[name] = supplied[name]
+            elif supplied[name] not in (None, self._fixed.get(name)):
                 raise Unfit(f"it cannot take {name}, which the config sets for it")
-        for target, name in self._copied.items():
-            if name in supplied:
-                passed[target] = supplied[name]
         if self._built:
             arrived: list[str] = []
             passed |= _fill(self._built, supplied, arrived)

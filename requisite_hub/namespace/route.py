@@ -26,7 +26,7 @@ class CapabilityRoute:
     def __post_init__(self) -> None:
         self.first: Source | None = None
         """The source that answers while all is well. None if that depends on the call."""
-        if not self.group and not any(source.held_back for source in self.sources):
+        if not any(source.held_back for source in self.sources):
             self.first = next((source for source in self.sources if source.definition), None)
         self._has_personal = any(source.server and source.server.personal for source in self.sources)
 

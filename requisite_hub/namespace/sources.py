@@ -80,7 +80,7 @@ class Source(ABC):
         """Return what the source is sent. They stay unparsed if nothing changes them. Raises `Unfit`."""
         if not (self.mapping or self._defaults or self.refuses or self._needs or self.override):
             return arguments
-        values = parsed(arguments)
+        values = arguments if type(arguments) is dict else parsed(arguments)
         if self._defaults:
             values = with_defaults(values, self._defaults, self._published)
         if self.refuses and not self.refuses.isdisjoint(values):

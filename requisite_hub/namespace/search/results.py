@@ -52,7 +52,7 @@ def _size(entry: Json) -> int:
 
 
 def _shortened(tool: Json, room: int) -> Json:
-    entry = whole(tool) | {"description": "", "shortened": True}
+    entry: Json = {**whole(tool), "description": "", "shortened": True}
     for schema in _outlines(entry["inputSchema"]):
         entry["inputSchema"] = schema
         if _size(entry) <= room * 2 // 3:
