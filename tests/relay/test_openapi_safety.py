@@ -66,10 +66,10 @@ def test_a_document_cannot_draw_the_headers_to_another_address(make_hub, shop, a
 
 
 def test_a_host_that_reads_only_structured_content_learns_of_the_next_page(shop, api, tmp_path):
-    api.pages["/x"] = "application/json", b'{"items": [1]}', {"link": '</x?page=2>; rel="next"'}
+    api.pages["/x"] = "application/json", b"[1]", {"link": '</x?page=2>; rel="next"'}
     shop({"/x": {"get": operation("page")}})
     with raw_host(tmp_path / "hub.json", "stdio") as host:
         result = host.call("page")
     told = "This is one page. The next has page=2."
     assert result["content"][-1]["text"] == told
-    assert result["structuredContent"] == {"items": [1], "hub_notice": told}
+    assert result["structuredContent"] == {"result": [1], "hub_notice": told}
