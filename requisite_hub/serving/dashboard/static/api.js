@@ -23,7 +23,8 @@ export function parseTyped(text) {
   return JSON.parse(text, (_, value, about) => {
     if (typeof value !== "number" || String(value) === about?.source) return value;
     if (about?.source) return JSON.rawJSON(about.source);
-    if (Math.abs(value) > Number.MAX_SAFE_INTEGER) throw new RangeError("This browser cannot send so long a number exactly.");
+    if (Math.abs(value) > Number.MAX_SAFE_INTEGER)
+      throw new RangeError("This browser cannot send so long a number exactly.");
     return value;
   });
 }
@@ -41,7 +42,8 @@ async function request(path, query, { secret = session.secret, hub = session.hub
 }
 
 export const get = (path, query = {}) => request(path, query, { signal: AbortSignal.timeout(READ_TIMEOUT) });
-export const post = (path, body, options) => request(path, {}, { method: "POST", body: JSON.stringify(body), ...options });
+export const post = (path, body, options) =>
+  request(path, {}, { method: "POST", body: JSON.stringify(body), ...options });
 
 /** A header cannot hold the rest, and pasting often brings some along. */
 export const sendable = (text) => text.replace(/[^ -~]/g, "").trim();

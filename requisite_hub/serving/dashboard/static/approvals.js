@@ -32,21 +32,36 @@ export function cardsOf(waiting) {
   for (const { key, make } of waiting) if (!cards.has(key)) cards.set(key, make());
   const order = new Map([...cards.keys()].map((key, index) => [key, index]));
   const keys = waiting.map(({ key }) => key).sort((a, b) => order.get(a) - order.get(b));
-  return h("div.waiting", { "data-list": "queue" }, keys.map((key) => cards.get(key)));
+  return h(
+    "div.waiting",
+    { "data-list": "queue" },
+    keys.map((key) => cards.get(key)),
+  );
 }
 
 /** A plain run asks both in its hub and through the store. One card will do. */
 export function questionsOf(run, approvals) {
   const isShown = ({ kind, name, arguments: given }) =>
-    kind === "approval" && !run.durable && approvals.some((one) => one.run_id && one.caller === run.caller && one.tool === name && same(one.arguments, given));
+    kind === "approval" &&
+    !run.durable &&
+    approvals.some((one) => one.run_id && one.caller === run.caller && one.tool === name && same(one.arguments, given));
   return run.waiting_for
     .filter((asked) => asked.answerable && !isShown(asked))
-    .map((asked) => ({ key: JSON.stringify([run.id, asked]), caller: run.caller, run: run.id, make: () => questionCard(run, asked) }));
+    .map((asked) => ({
+      key: JSON.stringify([run.id, asked]),
+      caller: run.caller,
+      run: run.id,
+      make: () => questionCard(run, asked),
+    }));
 }
 
 function waitingCall(approval, hub, hubsName) {
   const { id, tool, caller, run_id } = approval;
-  const who = [caller, run_id && [", in ", link(address("runs", run_id), `run ${run_id}`)], hubsName && `, on ${hubsName}`];
+  const who = [
+    caller,
+    run_id && [", in ", link(address("runs", run_id), `run ${run_id}`)],
+    hubsName && `, on ${hubsName}`,
+  ];
   const send = (verdict, more) => act("approval", { id, verdict, ...more }, { hub });
   const make = () => approvalCard({ ...approval, name: tool }, who, send, run_id && (() => send("run")));
   return { key: id, caller, run: run_id, make };
@@ -59,7 +74,10 @@ function questionCard(run, asked) {
   const message = h("p.message", unmasked(asked.message));
   if (asked.kind === "approval") return approvalCard(asked, who, send, answer({ rest_of_run: true }));
   if (asked.kind === "outcome_unknown") {
-    const choices = [["Skip", "Skipped", answer({ then: "skip" })], ["Run it again", "Run again", answer({ then: "retry" })]];
+    const choices = [
+      ["Skip", "Skipped", answer({ then: "skip" })],
+      ["Run it again", "Run again", answer({ then: "retry" })],
+    ];
     return frame(`${asked.name} may have taken effect`, who, message, choices);
   }
   if (asked.kind === "question") return formCard(asked, who, message, send);
@@ -68,11 +86,16 @@ function questionCard(run, asked) {
     return (await confirm({ title: "End this run?", text, yes: "End the run" })) && send("deny");
   };
   const yes = asked.kind === "changed" ? "Go on under the new definition" : "Try again";
-  return frame(asked.name, who, message, [["End the run", "Ended", giveUp], [yes, "Going on", answer({}), "primary"]]);
+  return frame(asked.name, who, message, [
+    ["End the run", "Ended", giveUp],
+    [yes, "Going on", answer({}), "primary"],
+  ]);
 }
 
 function approvalCard({ name, source, arguments: given, approved_by }, who, send, forRestOfRun) {
-  const reason = build(h("input", { "aria-label": "Reason for denying", placeholder: "Reason for denying (optional)" }));
+  const reason = build(
+    h("input", { "aria-label": "Reason for denying", placeholder: "Reason for denying (optional)" }),
+  );
   const details = [
     source && source !== name && h("small", "Goes to ", h("code", unmasked(source)), " with these arguments:"),
     h("pre.whole", pretty(given)),
@@ -103,7 +126,10 @@ function formCard(asked, who, message, send) {
     element.querySelector("button.primary").click();
   }
   const details = [message, h("form", { onsubmit }, fields.element, h("button", { hidden: true })), fault];
-  const choices = [["Decline", "Declined", () => send("deny")], [fields.isEmpty ? "Approve" : "Answer", "Answered", answer, "primary"]];
+  const choices = [
+    ["Decline", "Declined", () => send("deny")],
+    [fields.isEmpty ? "Approve" : "Answer", "Answered", answer, "primary"],
+  ];
   const element = frame(asked.name, who, details, choices);
   return element;
 }
@@ -114,7 +140,8 @@ function frame(title, who, details, choices) {
   let sending = false;
   function button([label, done, send, kind]) {
     async function onclick(event) {
-      if (slidUnderFinger(event.target.closest(".approval"))) return toast("This has only just moved here. Check it, and tap again.");
+      if (slidUnderFinger(event.target.closest(".approval")))
+        return toast("This has only just moved here. Check it, and tap again.");
       if (sending) return;
       sending = true;
       if (await send()) outcome.textContent = done;
@@ -123,5 +150,7 @@ function frame(title, who, details, choices) {
     return h("button", { type: "button", class: kind, onclick }, label);
   }
   const heading = h("div.who", h("h3", unmasked(title)), h("small", who), outcome);
-  return build(h("article.approval", heading, h("div.details", details), h("div.actions", choices.filter(Boolean).map(button))));
+  return build(
+    h("article.approval", heading, h("div.details", details), h("div.actions", choices.filter(Boolean).map(button))),
+  );
 }

@@ -7,7 +7,14 @@ import { card, choiceBox, empty, link, loaded, olderAndNewer, pill, searchBox, t
 import { address } from "./route.js";
 
 const OUTCOMES = ["failed", "running", "pending", "ok", "denied", "cancelled"];
-const COLUMNS = [["Time", "time wide"], ["Tool"], ["Caller", "caller wide"], ["Source", "source wide"], ["Outcome", "status"], ["Took", "number"]];
+const COLUMNS = [
+  ["Time", "time wide"],
+  ["Tool"],
+  ["Caller", "caller wide"],
+  ["Source", "source wide"],
+  ["Outcome", "status"],
+  ["Took", "number"],
+];
 
 function callRow({ id, time, tool, caller, run, source, outcome, seconds, reason }) {
   const name = outcome === "refused" ? h("code", tool) : link(address("tools", tool), h("code", tool));
@@ -56,10 +63,16 @@ function plot(points) {
     h("line", { x1: 0, x2: "100%", y1: y(exponent), y2: y(exponent) }),
     h("text", { x: -8, y: y(exponent), dy: 4, "text-anchor": "end" }, duration(10 ** exponent)),
   ]);
-  const ticks = [[span, "start"], [span / 2, "middle"], [0, "end"]].map(([ago, anchor]) =>
+  const ticks = [
+    [span, "start"],
+    [span / 2, "middle"],
+    [0, "end"],
+  ].map(([ago, anchor]) =>
     h("text.tick", { x: x(ago), y: "100%", dy: 19, "text-anchor": anchor }, ago ? `${ago} s ago` : "now"),
   );
-  const dots = points.map((point) => h(point[2] ? "circle.bad" : "circle", { cx: x(point[0]), cy: y(power(point)), r: 3 }));
+  const dots = points.map((point) =>
+    h(point[2] ? "circle.bad" : "circle", { cx: x(point[0]), cy: y(power(point)), r: 3 }),
+  );
   const label = `How long each of ${points.length} calls took, over the last ${span} seconds, on a log scale`;
   return h("div.plot", h("svg", { role: "img", "aria-label": label }, levels, ticks, dots));
 }

@@ -40,7 +40,8 @@ async function load(name, slot) {
 /** Asks again for all that was drawn since the last time, and forgets the rest. */
 export function refresh({ now = false } = {}) {
   for (const [name, slot] of slots) {
-    const isDue = now || slot.answer.error || !slot.answer.value || performance.now() - slot.loadedAt >= slot.every * 1000;
+    const isDue =
+      now || slot.answer.error || !slot.answer.value || performance.now() - slot.loadedAt >= slot.every * 1000;
     if (!slot.wanted) slots.delete(name);
     else if (isDue && !slot.loading) load(name, slot);
     if (!now) slot.wanted = false;

@@ -83,4 +83,5 @@ export function toast(text) {
   hiding = setTimeout(() => ($("#toast").textContent = ""), 6000);
 }
 
-for (const button of document.querySelectorAll("dialog .close")) button.onclick = () => button.closest("dialog").close();
+for (const button of document.querySelectorAll("dialog .close"))
+  button.onclick = () => button.closest("dialog").close();

@@ -60,7 +60,9 @@ function control(schema, place, value) {
   if (place.depth < DEEPEST && schema.type === "array" && isObject(schema.items)) return list(schema, place, value);
   if (place.depth < DEEPEST && Object.keys(schema.properties ?? {}).length) return fields(schema, place, value);
   const placeholder = attributes.placeholder ?? "JSON";
-  const element = build(h("textarea.json", { ...attributes, placeholder, rows: 1, spellcheck: "false", onkeydown: sendOnEnter }));
+  const element = build(
+    h("textarea.json", { ...attributes, placeholder, rows: 1, spellcheck: "false", onkeydown: sendOnEnter }),
+  );
   element.value = value === undefined ? "" : JSON.stringify(value);
   return { element, read: () => (element.value.trim() ? json(element, place.label) : undefined) };
 }
@@ -74,14 +76,17 @@ function numeric(schema, label, attributes, value) {
     if (!text) return undefined;
     if (schema.type === "integer" && !/^-?(0|[1-9]\d*)$/.test(text))
       throw new FormFault(`${label} must be a whole number, such as 12, and “${text}” is not.`, element);
-    if (!NUMBER.test(text)) throw new FormFault(`${label} must be a number, such as 2.5, and “${text}” is not.`, element);
+    if (!NUMBER.test(text))
+      throw new FormFault(`${label} must be a number, such as 2.5, and “${text}” is not.`, element);
     return parseTyped(text);
   }
   return { element, read };
 }
 
 function choice(values, names, { placeholder, ...attributes }, value) {
-  const options = values.map((one, index) => h("option", typeof names?.[index] === "string" ? names[index] : shown(one)));
+  const options = values.map((one, index) =>
+    h("option", typeof names?.[index] === "string" ? names[index] : shown(one)),
+  );
   const blank = h("option", placeholder ? `(default: ${placeholder})` : "");
   const element = build(h("select", attributes, blank, options));
   element.selectedIndex = values.findIndex((one) => JSON.stringify(one) === JSON.stringify(value)) + 1;
@@ -91,7 +96,13 @@ function choice(values, names, { placeholder, ...attributes }, value) {
 function fields(schema, place, value) {
   const members = Object.entries(isObject(schema.properties) ? schema.properties : {}).map(([name, written]) => {
     const isRequired = [schema.required].flat().includes(name);
-    return field(name, simplified(written, place.root), isRequired, place, isObject(value) && Object.hasOwn(value, name) ? value[name] : undefined);
+    return field(
+      name,
+      simplified(written, place.root),
+      isRequired,
+      place,
+      isObject(value) && Object.hasOwn(value, name) ? value[name] : undefined,
+    );
   });
   function read({ draft, required }) {
     const isUsed = required || members.some((member) => member.read({ draft: true }) !== undefined);
@@ -100,7 +111,16 @@ function fields(schema, place, value) {
     return Object.fromEntries(values.filter(([, one]) => one !== undefined));
   }
   const group = place.depth ? { role: "group", "aria-label": place.label } : {};
-  return { element: build(h("div.fields", group, members.map((member) => member.row))), read };
+  return {
+    element: build(
+      h(
+        "div.fields",
+        group,
+        members.map((member) => member.row),
+      ),
+    ),
+    read,
+  };
 }
 
 function field(name, schema, isRequired, { root, depth }, value) {
@@ -118,7 +138,12 @@ function field(name, schema, isRequired, { root, depth }, value) {
   const isRenamed = label.toLowerCase().replaceAll(" ", "_") !== name.toLowerCase();
   const note = [isRenamed && name, schema.type, isRequired && "required"].filter((word) => typeof word === "string");
   const caption = element.id ? h("label", { for: id }, label) : h("b", label);
-  return { name, read, readChecked, row: h("div.field", h("div", caption, " ", h("small", note.join(" · "))), element, about) };
+  return {
+    name,
+    read,
+    readChecked,
+    row: h("div.field", h("div", caption, " ", h("small", note.join(" · "))), element, about),
+  };
 }
 
 function list(schema, { root, depth, label }, value) {

@@ -43,5 +43,8 @@ export function pretty(value) {
 /** Whether each of the words is somewhere in the text. */
 export function matches(words, text) {
   const folded = text.toLowerCase();
-  return words.toLowerCase().split(/\s+/).every((word) => folded.includes(word));
+  return words
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => folded.includes(word));
 }

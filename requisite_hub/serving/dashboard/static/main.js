@@ -39,7 +39,15 @@ function draw() {
   drawHeader();
   if (!state) {
     patch($("nav"), []);
-    patch($("#view"), hubs && empty(hubs.length ? (failure?.message ?? "Connecting…") : "No hub is running. This page will show one as soon as a host starts it."));
+    patch(
+      $("#view"),
+      hubs &&
+        empty(
+          hubs.length
+            ? (failure?.message ?? "Connecting…")
+            : "No hub is running. This page will show one as soon as a host starts it.",
+        ),
+    );
     return;
   }
   const runs = live("latest runs", "runs");
@@ -59,15 +67,38 @@ function troubleElsewhere() {
   const isDownOnlyThere = (name) => state.servers[name]?.state !== "down";
   return (hubs ?? [])
     .filter((hub) => hub.id !== session.hub)
-    .flatMap((hub) => [hub.error, ...hub.down.filter(isDownOnlyThere).map((name) => `${name} is down.`)].filter(Boolean).map((what) => `On ${hubName(hub)}: ${what}`));
+    .flatMap((hub) =>
+      [hub.error, ...hub.down.filter(isDownOnlyThere).map((name) => `${name} is down.`)]
+        .filter(Boolean)
+        .map((what) => `On ${hubName(hub)}: ${what}`),
+    );
 }
 
 function drawNavigation({ view, waiting, problems }) {
-  const notes = [waiting.length > 0 && `${waiting.length} waiting`, problems.length > 0 && count(problems.length, "problem")].filter(Boolean);
-  const badge = notes.length > 0 && h("span.badge", { class: waiting.length ? "warn" : "bad", "aria-hidden": "true" }, waiting.length || problems.length);
+  const notes = [
+    waiting.length > 0 && `${waiting.length} waiting`,
+    problems.length > 0 && count(problems.length, "problem"),
+  ].filter(Boolean);
+  const badge =
+    notes.length > 0 &&
+    h(
+      "span.badge",
+      { class: waiting.length ? "warn" : "bad", "aria-hidden": "true" },
+      waiting.length || problems.length,
+    );
   const tab = ([name, [title]]) =>
-    h("a", { key: name, href: address(name), "aria-current": name === view && "page" }, title, name === "overview" && badge);
-  patch($("nav"), Object.entries(VIEWS).filter(([name]) => name !== "usage" || state.operates).map(tab));
+    h(
+      "a",
+      { key: name, href: address(name), "aria-current": name === view && "page" },
+      title,
+      name === "overview" && badge,
+    );
+  patch(
+    $("nav"),
+    Object.entries(VIEWS)
+      .filter(([name]) => name !== "usage" || state.operates)
+      .map(tab),
+  );
   patch($("#news"), notes.join(", "));
 }
 
@@ -78,9 +109,14 @@ function drawHeader() {
   patch($("#version"), state?.version);
   patch($("#who"), state && [h("b", state.caller), state.profile && ` · ${state.profile}`]);
   const hasSeveralConfigs = new Set(hubs?.map((hub) => hub.config)).size > 1;
-  const option = (hub) => h("option", { key: hub.id, value: hub.id }, hubName(hub), hasSeveralConfigs && ` · ${hub.config ?? "no config"}`);
+  const option = (hub) =>
+    h("option", { key: hub.id, value: hub.id }, hubName(hub), hasSeveralConfigs && ` · ${hub.config ?? "no config"}`);
   const onchange = (event) => chooseHub(event.target.value);
-  patch($("#hubs"), hubs?.length > 0 && h("label", count(hubs.length, "running hub"), h("select", { value: session.hub, onchange }, hubs.map(option))));
+  patch(
+    $("#hubs"),
+    hubs?.length > 0 &&
+      h("label", count(hubs.length, "running hub"), h("select", { value: session.hub, onchange }, hubs.map(option))),
+  );
   drawLink();
 }
 
@@ -93,7 +129,10 @@ function drawLink() {
   const isStale = Boolean(state) && word !== "live";
   const why = failure?.status ? failure.message : "The hub does not answer.";
   $("main").classList.toggle("stale", isStale);
-  patch($("#stale"), isStale ? `${why} This is how things stood at ${moment(heardAt / 1000)}.` : failure && !hubs && why);
+  patch(
+    $("#stale"),
+    isStale ? `${why} This is how things stood at ${moment(heardAt / 1000)}.` : failure && !hubs && why,
+  );
 }
 
 /** Nothing that was shown under other rights, or of another hub, may stay. */
@@ -146,7 +185,8 @@ async function followHubs() {
     hubs = answer.hubs;
     if (!hubs) return followState();
     if (!hubs.some((hub) => hub.id === session.hub)) {
-      const chosen = hubs.find((hub) => hub.id === sessionStorage.getItem(CHOSEN_HUB)) ?? hubs.find((hub) => !hub.error) ?? hubs[0];
+      const chosen =
+        hubs.find((hub) => hub.id === sessionStorage.getItem(CHOSEN_HUB)) ?? hubs.find((hub) => !hub.error) ?? hubs[0];
       if (chosen || session.hub) chooseHub(chosen?.id ?? null);
     }
     draw();
@@ -175,7 +215,8 @@ addEventListener("hashchange", () => {
   letGo();
   draw();
   if (now.view !== shownAt.view || now.id !== shownAt.id || now.query.before !== shownAt.query.before) scrollTo(0, 0);
-  if (now.view === "tools" && now.id && now.id !== shownAt.id) $("#trial form :is(input, textarea, select)")?.focus({ preventScroll: true });
+  if (now.view === "tools" && now.id && now.id !== shownAt.id)
+    $("#trial form :is(input, textarea, select)")?.focus({ preventScroll: true });
   else if (document.activeElement === document.body) $("main").focus({ preventScroll: true }); // The link has gone.
   shownAt = now;
 });
@@ -184,7 +225,9 @@ const THEME = "requisite-hub theme";
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem(THEME) ?? "";
 $("#theme").onclick = () => {
-  const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark = root.dataset.theme
+    ? root.dataset.theme === "dark"
+    : matchMedia("(prefers-color-scheme: dark)").matches;
   root.dataset.theme = isDark ? "light" : "dark";
   localStorage.setItem(THEME, root.dataset.theme);
 };

@@ -30,9 +30,19 @@ function totals({ servers, capabilities, activity }, runs) {
   const spent = runs.length ? dollars(sum(runs.map((run) => run.cost_usd ?? 0))) : "–";
   return figures([
     ofAll("Servers up", Object.values(servers), isWell),
-    Object.keys(capabilities).length > 0 && ofAll("Capabilities served", Object.values(capabilities), (one) => one.serving),
-    ["Calls, last minute", `${number(activity.calls)}${activity.more ? "+" : ""}`, `${activity.failed} failed`, activity.failed && "bad"],
+    Object.keys(capabilities).length > 0 &&
+      ofAll("Capabilities served", Object.values(capabilities), (one) => one.serving),
+    [
+      "Calls, last minute",
+      `${number(activity.calls)}${activity.more ? "+" : ""}`,
+      `${activity.failed} failed`,
+      activity.failed && "bad",
+    ],
     ["Median call", duration(activity.median), activity.p95 != null && `p95 ${duration(activity.p95)}`],
-    [runs.length ? `Cost, last ${count(runs.length, "run")}` : "Cost of runs", spent, unpriced > 0 && `and ${unpriced} with no price`],
+    [
+      runs.length ? `Cost, last ${count(runs.length, "run")}` : "Cost of runs",
+      spent,
+      unpriced > 0 && `and ${unpriced} with no price`,
+    ],
   ]);
 }

@@ -45,19 +45,35 @@ export const block = (text, attributes) => h("pre", { tabindex: 0, ...attributes
 export function searchBox(name, label, attributes) {
   const oninput = (event) => setFilter({ [name]: event.target.value });
   const value = route().query[name] ?? "";
-  return h("input", { type: "search", key: name, "aria-label": label, placeholder: label, value, oninput, ...attributes });
+  return h("input", {
+    type: "search",
+    key: name,
+    "aria-label": label,
+    placeholder: label,
+    value,
+    oninput,
+    ...attributes,
+  });
 }
 
 export function choiceBox(name, label, choices) {
   const onchange = (event) => setFilter({ [name]: event.target.value });
-  const options = [h("option", { value: "" }, `Any ${label.toLowerCase()}`), choices.map((value) => h("option", { value }, value))];
+  const options = [
+    h("option", { value: "" }, `Any ${label.toLowerCase()}`),
+    choices.map((value) => h("option", { value }, value)),
+  ];
   return h("select", { key: name, "aria-label": label, value: route().query[name] ?? "", onchange }, options);
 }
 
 /** For a list that the hub pages. `older` is where the next page begins. */
 export function olderAndNewer(older) {
-  const newest = route().query.before && h("a.button", { key: "newest", href: addressWith({ before: null }) }, "Newest");
-  return h("div.pager", newest, older && h("a.button", { key: "older", href: addressWith({ before: older }) }, "Older"));
+  const newest =
+    route().query.before && h("a.button", { key: "newest", href: addressWith({ before: null }) }, "Newest");
+  return h(
+    "div.pager",
+    newest,
+    older && h("a.button", { key: "older", href: addressWith({ before: older }) }, "Older"),
+  );
 }
 
 /** For a list that the page has whole. Returns the rows to show, and the links to the others. */
@@ -67,6 +83,11 @@ export function paged(rows, size, name = "page") {
   const shown = rows.slice(page * size, (page + 1) * size);
   const to = (other, label) => h("a.button", { key: label, href: addressWith({ [name]: other }) }, label);
   const place = `${number(page * size + 1)}–${number(page * size + shown.length)} of ${number(rows.length)}`;
-  const pager = h("div.pager", last > 0 && h("small", place), page > 0 && to(page - 1, "Previous"), page < last && to(page + 1, "Next"));
+  const pager = h(
+    "div.pager",
+    last > 0 && h("small", place),
+    page > 0 && to(page - 1, "Previous"),
+    page < last && to(page + 1, "Next"),
+  );
   return { shown, pager, page };
 }

@@ -10,7 +10,9 @@ const SOUND = /^audio\/[\w.+-]+$/;
 const LONGEST = 200_000; // characters of one block
 
 function text(words) {
-  return block(words.length > LONGEST ? `${words.slice(0, LONGEST)}\n… ${number(words.length)} characters in all` : words);
+  return block(
+    words.length > LONGEST ? `${words.slice(0, LONGEST)}\n… ${number(words.length)} characters in all` : words,
+  );
 }
 
 function media(mimeType, data) {
@@ -18,7 +20,10 @@ function media(mimeType, data) {
   const src = `data:${type};base64,${data}`;
   if (PICTURE.test(type)) return h("img", { src, alt: "The picture that the tool returned" });
   if (SOUND.test(type)) return h("audio", { src, controls: true, "aria-label": "The sound that the tool returned" });
-  return h("small", `${number(Math.floor(String(data).replace(/=+$/, "").length * 0.75))} bytes of ${mimeType ?? "data"}, which cannot be shown here.`);
+  return h(
+    "small",
+    `${number(Math.floor(String(data).replace(/=+$/, "").length * 0.75))} bytes of ${mimeType ?? "data"}, which cannot be shown here.`,
+  );
 }
 
 const caption = ({ uri, mimeType }) => h("figcaption", h("code", String(uri)), mimeType && h("small", ` ${mimeType}`));
@@ -26,10 +31,15 @@ const caption = ({ uri, mimeType }) => h("figcaption", h("code", String(uri)), m
 function content(item) {
   if (item?.type === "text") return text(String(item.text));
   if (item?.type === "image" || item?.type === "audio") return media(item.mimeType, item.data);
-  if (item?.type === "resource_link") return h("figure", caption(item), h("small", `A link to ${item.title ?? item.name}`));
+  if (item?.type === "resource_link")
+    return h("figure", caption(item), h("small", `A link to ${item.title ?? item.name}`));
   const resource = item?.type === "resource" && item.resource;
   if (!resource) return text(pretty(item));
-  return h("figure", caption(resource), typeof resource.text === "string" ? text(resource.text) : media(resource.mimeType, resource.blob));
+  return h(
+    "figure",
+    caption(resource),
+    typeof resource.text === "string" ? text(resource.text) : media(resource.mimeType, resource.blob),
+  );
 }
 
 export function resultOf({ result, source, seconds }) {
@@ -40,8 +50,10 @@ export function resultOf({ result, source, seconds }) {
   const outcome = result.isError ? String(kind ?? "error") : isUnfinished ? structured.status : "ok";
   return [
     h("div.line", pill(outcome), h("code.grow.faint", String(source ?? "")), h("small", duration(seconds))),
-    typeof structured?.run_id === "string" && h("p", link(address("runs", structured.run_id), `Open run ${structured.run_id}`)),
+    typeof structured?.run_id === "string" &&
+      h("p", link(address("runs", structured.run_id), `Open run ${structured.run_id}`)),
     items.map(content),
-    structured != null && h("details", { open: !items.length }, h("summary", "Structured result"), text(pretty(structured))),
+    structured != null &&
+      h("details", { open: !items.length }, h("summary", "Structured result"), text(pretty(structured))),
   ];
 }

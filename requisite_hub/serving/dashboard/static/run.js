@@ -9,7 +9,14 @@ import { block, card, choiceBox, empty, link, loaded, paged, pill, table } from 
 import { address } from "./route.js";
 import { lengthOf, statusOf } from "./runs.js";
 
-const STEP_COLUMNS = [["Step"], ["Status", "status"], ["When", "track wide"], ["Took", "number"], ["Tokens in / out", "tokens wide"], ["Cost", "number wide"]];
+const STEP_COLUMNS = [
+  ["Step"],
+  ["Status", "status"],
+  ["When", "track wide"],
+  ["Took", "number"],
+  ["Tokens in / out", "tokens wide"],
+  ["Cost", "number wide"],
+];
 const ITEM_COLUMNS = [["Item"], ["Status", "status"], ["Tokens", "number wide"], ["Cost", "number"]];
 const ITEM_STATUSES = ["failed", "waiting", "running", "queued", "cancelled", "done"];
 let isSlow = false; // A run that has ended, or is very large, is not asked about every second.
@@ -17,19 +24,27 @@ let isSlow = false; // A run that has ended, or is very large, is not asked abou
 export function runView({ state, id, query, waiting }) {
   const answer = live("run", "run", { id }, { fresh: true, every: isSlow ? 3 : 0 });
   isSlow = Boolean(answer.value?.ended) || answer.value?.items.length + answer.value?.steps.length > 1000;
-  const back = query.of ? link(address("runs", query.of), "← The run that this is an item of") : link(address("runs"), "← All runs");
+  const back = query.of
+    ? link(address("runs", query.of), "← The run that this is an item of")
+    : link(address("runs"), "← All runs");
   return [h("p.back", back), loaded(answer, (run) => details(run, state, query, waiting))];
 }
 
 function details(run, state, query, waiting) {
-  const asked = new Map([...waiting.filter((one) => one.run === run.id), ...questionsOf(run, state.approvals)].map((one) => [one.key, one]));
+  const asked = new Map(
+    [...waiting.filter((one) => one.run === run.id), ...questionsOf(run, state.approvals)].map((one) => [one.key, one]),
+  );
   const forOthers = run.waiting_for.filter((one) => !one.answerable);
   return [
     summary(run, state, Boolean(query.of)),
     card("waiting", "Waiting for you", null, cardsOf([...asked.values()])),
     forOthers.map((one) => h("p.notice", `This waits for a caller of the profile ${one.approved_by}:\n${one.message}`)),
     run.theirs && [
-      h("div.columns.even", card("prompt", "Prompt", null, asking(run)), card("answer", run.error ? "Error" : "Answer", null, ending(run))),
+      h(
+        "div.columns.even",
+        card("prompt", "Prompt", null, asking(run)),
+        card("answer", run.error ? "Error" : "Answer", null, ending(run)),
+      ),
       (run.steps.length > 0 || !run.items.length) && steps(run, state.now),
       run.items.length > 0 && items(run, query),
       run.answers.length > 0 && card("answers", "Questions answered", null, h("ul.rows", run.answers.map(answerRow))),
@@ -46,13 +61,30 @@ function summary(run, state, isItem) {
     [run.ended ? "Tokens" : "Tokens so far", number(run.tokens)],
     [run.ended ? "Cost" : "Cost so far", cost(run)],
   ];
-  const actions = run.theirs && !isItem && [
-    !run.ended && h("button", { key: "cancel", onclick: () => cancel(run) }, "Cancel the run"),
-    run.status === "failed" && run.durable && h("button.primary", { key: "retry", onclick: () => retry(run) }, "Retry"),
-  ];
-  const tags = [run.durable && "durable", run.scheduled && "scheduled"].filter(Boolean).map((tag) => h("span.tag", tag));
-  const title = h("div.line", h("div.about", h("h2", run.name), statusOf(run), tags), h("div.actions", { "data-list": true }, actions));
-  return h("section.card.summary", { id: "run" }, title, h("dl.facts", facts.map(([name, value]) => h("div", h("dt", name), h("dd", value)))));
+  const actions = run.theirs &&
+    !isItem && [
+      !run.ended && h("button", { key: "cancel", onclick: () => cancel(run) }, "Cancel the run"),
+      run.status === "failed" &&
+        run.durable &&
+        h("button.primary", { key: "retry", onclick: () => retry(run) }, "Retry"),
+    ];
+  const tags = [run.durable && "durable", run.scheduled && "scheduled"]
+    .filter(Boolean)
+    .map((tag) => h("span.tag", tag));
+  const title = h(
+    "div.line",
+    h("div.about", h("h2", run.name), statusOf(run), tags),
+    h("div.actions", { "data-list": true }, actions),
+  );
+  return h(
+    "section.card.summary",
+    { id: "run" },
+    title,
+    h(
+      "dl.facts",
+      facts.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+    ),
+  );
 }
 
 async function cancel({ id, name, caller }) {
@@ -66,13 +98,21 @@ const retry = ({ id }) => act("run", { id, verdict: "retry" }, { done: `Run ${id
 function asking({ prompt, input }) {
   const hasInput = input && Object.keys(input).length > 0;
   const saysMore = prompt && prompt !== JSON.stringify(input); // Typed input is its own prompt.
-  return h("div.padded", saysMore && block(prompt, { class: "prose" }), hasInput && block(pretty(input)), !saysMore && !hasInput && h("small", "None was given."));
+  return h(
+    "div.padded",
+    saysMore && block(prompt, { class: "prose" }),
+    hasInput && block(pretty(input)),
+    !saysMore && !hasInput && h("small", "None was given."),
+  );
 }
 
 function ending({ content, error, status, artifacts }) {
   const text = error ?? content;
-  const none = { cancelled: "It was cancelled before it answered.", done: "Its answer is empty." }[status] ?? "There is none yet.";
-  const files = Object.entries(artifacts).map(([name, body]) => h("details", { key: name }, h("summary", name), block(body)));
+  const none =
+    { cancelled: "It was cancelled before it answered.", done: "Its answer is empty." }[status] ?? "There is none yet.";
+  const files = Object.entries(artifacts).map(([name, body]) =>
+    h("details", { key: name }, h("summary", name), block(body)),
+  );
   return h("div.padded", text ? block(text, { class: error ? "prose fault" : "prose" }) : h("small", none), files);
 }
 
@@ -82,9 +122,17 @@ function steps(run, now) {
   const share = (seconds) => `${((100 * seconds) / (end - start || 1)).toFixed(2)}%`;
   function row({ kind, name, status, source, started, seconds, usage, cost_usd, error, retried }) {
     const tokens = usage && `${number(usage.input_tokens)} / ${number(usage.output_tokens)}`;
-    const title = [h("small.kind", kind), h("code", name), source && source !== name && h("small", " from ", h("code", source))];
-    const bar = h("i", { class: status === "done" ? kind : status, style: { left: share(started - start), width: share(seconds) } });
-    const onPhone = usage && h("small.narrow", `${tokens} tokens in / out${cost_usd == null ? "" : ` · ${dollars(cost_usd)}`}`);
+    const title = [
+      h("small.kind", kind),
+      h("code", name),
+      source && source !== name && h("small", " from ", h("code", source)),
+    ];
+    const bar = h("i", {
+      class: status === "done" ? kind : status,
+      style: { left: share(started - start), width: share(seconds) },
+    });
+    const onPhone =
+      usage && h("small.narrow", `${tokens} tokens in / out${cost_usd == null ? "" : ` · ${dollars(cost_usd)}`}`);
     return h(
       "tr",
       { key: `${started} ${name}` },
@@ -97,7 +145,11 @@ function steps(run, now) {
     );
   }
   const { shown, pager, page } = paged(run.steps, 100, "steps");
-  const body = [table("steps", STEP_COLUMNS, shown.map(row), page), !shown.length && empty("No step has ended."), pager];
+  const body = [
+    table("steps", STEP_COLUMNS, shown.map(row), page),
+    !shown.length && empty("No step has ended."),
+    pager,
+  ];
   return card("steps", "Steps", h("small", count(run.steps.length, "step")), body);
 }
 
@@ -108,13 +160,20 @@ function items(run, query) {
     h(
       "tr",
       { key: item.id },
-      h("td", h("div", link(address("runs", item.id, { of: run.id }), `${item.step} #${item.position + 1}`)), item.error && h("p.why", item.error)),
+      h(
+        "td",
+        h("div", link(address("runs", item.id, { of: run.id }), `${item.step} #${item.position + 1}`)),
+        item.error && h("p.why", item.error),
+      ),
       h("td", pill(item.status)),
       h("td.number.wide", number(item.tokens)),
       h("td.number", cost(item)),
     );
   const { shown, pager, page } = paged(query.status ? having(query.status) : run.items, 50);
-  const bar = h("div.shares", totals.map(([amount, status]) => h("i", { key: status, class: status, style: { flexGrow: amount } })));
+  const bar = h(
+    "div.shares",
+    totals.map(([amount, status]) => h("i", { key: status, class: status, style: { flexGrow: amount } })),
+  );
   const words = h("small.grow", totals.map(([amount, status]) => `${number(amount)} ${status}`).join(" · "));
   const top = h("div.padded", bar, h("div.line", words, choiceBox("status", "Status", ITEM_STATUSES)));
   const rows = table("items", ITEM_COLUMNS, shown.map(row), `${query.status} ${page}`);
@@ -124,5 +183,9 @@ function items(run, query) {
 function answerRow({ kind, name, approved, by, at, reason }) {
   const word = kind === "approval" ? (approved ? "approved" : "denied") : approved ? "answered" : "declined";
   const who = `by ${by ?? "the application"}${at ? `, ${moment(at)}` : ""}`;
-  return h("li.item", h("div.about", h("code", name), pill(word, approved ? "good" : "warn"), h("small", who)), reason && h("p.why", reason));
+  return h(
+    "li.item",
+    h("div.about", h("code", name), pill(word, approved ? "good" : "warn"), h("small", who)),
+    reason && h("p.why", reason),
+  );
 }

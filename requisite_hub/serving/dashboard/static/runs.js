@@ -7,7 +7,15 @@ import { card, choiceBox, empty, link, loaded, olderAndNewer, pill, searchBox, t
 import { address } from "./route.js";
 
 const STATUSES = ["running", "waiting", "done", "failed", "cancelled"];
-const COLUMNS = [["Started", "time wide"], ["Run"], ["Caller", "caller wide"], ["Status", "status"], ["Took", "number wide"], ["Tokens", "number wide"], ["Cost", "number"]];
+const COLUMNS = [
+  ["Started", "time wide"],
+  ["Run"],
+  ["Caller", "caller wide"],
+  ["Status", "status"],
+  ["Took", "number wide"],
+  ["Tokens", "number wide"],
+  ["Cost", "number"],
+];
 const NONE = "No agent or workflow has run yet.";
 
 export const statusOf = (run) => pill(run.status === "running" && run.queued ? "queued" : run.status);
@@ -19,7 +27,11 @@ function runRow(run, now) {
     "tr",
     { key: run.id },
     h("td.wide.faint", moment(run.started)),
-    h("td", h("div", name, run.scheduled && h("span.tag", "scheduled")), h("small.narrow", `${moment(run.started)} · ${run.caller}`)),
+    h(
+      "td",
+      h("div", name, run.scheduled && h("span.tag", "scheduled")),
+      h("small.narrow", `${moment(run.started)} · ${run.caller}`),
+    ),
     h("td.wide", run.caller),
     h("td", statusOf(run)),
     h("td.number.wide", lengthOf(run, now)),
@@ -30,7 +42,11 @@ function runRow(run, now) {
 
 export function briefRuns(state, answer) {
   const body = loaded(answer, ({ runs }) => [
-    table("runs", COLUMNS, runs.filter((run, index) => index < 5 || !run.ended).map((run) => runRow(run, state.now))),
+    table(
+      "runs",
+      COLUMNS,
+      runs.filter((run, index) => index < 5 || !run.ended).map((run) => runRow(run, state.now)),
+    ),
     !runs.length && empty(NONE),
   ]);
   return card("runs", "Runs", link(address("runs"), "All runs"), body);
@@ -39,11 +55,21 @@ export function briefRuns(state, answer) {
 export function runsView({ state, query: { status, name, caller, before } }) {
   const answer = live("runs", "runs", { status, name, caller, before });
   const body = loaded(answer, ({ runs, older }) => [
-    table("runs", COLUMNS, runs.map((run) => runRow(run, state.now)), answer.key),
-    !runs.length && empty(status || name || caller ? "No run matches. A name or a caller must be given in full." : NONE),
+    table(
+      "runs",
+      COLUMNS,
+      runs.map((run) => runRow(run, state.now)),
+      answer.key,
+    ),
+    !runs.length &&
+      empty(status || name || caller ? "No run matches. A name or a caller must be given in full." : NONE),
     olderAndNewer(older),
   ]);
-  const filters = [searchBox("name", "Agent or workflow"), state.oversees && searchBox("caller", "Caller"), choiceBox("status", "Status", STATUSES)];
+  const filters = [
+    searchBox("name", "Agent or workflow"),
+    state.oversees && searchBox("caller", "Caller"),
+    choiceBox("status", "Status", STATUSES),
+  ];
   return [h("div.filters", filters), card("runs", "Runs", h("small", "tokens and cost so far"), body), schedules()];
 }
 

@@ -8,7 +8,10 @@ export function simplified(schema, root) {
     const { $ref, anyOf, oneOf, allOf, ...rest } = schema;
     const choices = [anyOf ?? oneOf ?? allOf ?? []].flat().filter((choice) => choice?.type !== "null");
     if (typeof $ref === "string" && $ref.startsWith("#")) {
-      const steps = $ref.split("/").slice(1).map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
+      const steps = $ref
+        .split("/")
+        .slice(1)
+        .map((step) => step.replaceAll("~1", "/").replaceAll("~0", "~"));
       const { title, ...target } = steps.reduce((found, step) => found?.[step], root) ?? {}; // Its title names a type.
       schema = { ...target, ...rest };
     } else if (choices.length && choices.every((choice) => isObject(choice) && "const" in choice)) {
@@ -25,6 +28,7 @@ export function simplified(schema, root) {
 
 /** Whether two JSON values are the same, in whatever order their keys are. */
 export function same(one, other) {
-  const sorted = (_, value) => (isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value);
+  const sorted = (_, value) =>
+    isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value;
   return JSON.stringify(one, sorted) === JSON.stringify(other, sorted);
 }

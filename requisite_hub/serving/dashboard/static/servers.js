@@ -18,7 +18,8 @@ function standing(facts) {
 }
 
 function worstFirst(servers) {
-  const rank = (facts) => (facts.state === "down" ? 0 : !isWell(facts) ? 1 : facts.sign_in ? 2 : facts.restarts ? 3 : 4);
+  const rank = (facts) =>
+    facts.state === "down" ? 0 : !isWell(facts) ? 1 : facts.sign_in ? 2 : facts.restarts ? 3 : 4;
   return Object.entries(servers).sort(([, a], [, b]) => rank(a) - rank(b));
 }
 
@@ -31,7 +32,8 @@ function reasons(facts) {
 }
 
 function serverRow([name, facts], state, { brief = false } = {}) {
-  const button = (label, described, onclick) => h("button.small", { key: label, onclick, "aria-label": described }, label);
+  const button = (label, described, onclick) =>
+    h("button.small", { key: label, onclick, "aria-label": described }, label);
   const actions = !brief && [
     facts.sign_in && button("Sign in", `Sign in to ${name}`, () => signIn(name)),
     state.operates && button("Log", `Log of ${name}`, () => openLog(name)),
@@ -49,7 +51,9 @@ export function problemRows(state, more) {
   const unserved = Object.entries(state.capabilities).filter(([, { serving }]) => !serving);
   return [
     ...servers.map((server) => serverRow(server, state)),
-    ...unserved.map(([name]) => h("li.item", { key: name }, h("p", "No source can serve ", link(address("servers", "", { q: name }), name), "."))),
+    ...unserved.map(([name]) =>
+      h("li.item", { key: name }, h("p", "No source can serve ", link(address("servers", "", { q: name }), name), ".")),
+    ),
     ...[...state.problems, ...more].map((problem) => h("li.item.problem", { key: problem }, h("p.message", problem))),
   ];
 }
@@ -57,7 +61,12 @@ export function problemRows(state, more) {
 function capabilityRow([name, { serving, sources }]) {
   function source({ source, priority, problem }, index) {
     const word = source === serving ? "serving" : problem ? "unavailable" : "standby";
-    const line = [h("span.rank", index + 1), h("code.grow", source), priority !== 0 && h("small", `priority ${priority}`), pill(word)];
+    const line = [
+      h("span.rank", index + 1),
+      h("code.grow", source),
+      priority !== 0 && h("small", `priority ${priority}`),
+      pill(word),
+    ];
     return h("li", { class: word }, h("div.line", line), problem && h("p.why", problem));
   }
   const title = h("div.line", h("h3.grow", name), !serving && pill("no source"));
@@ -75,7 +84,13 @@ const NO_CAPABILITIES = "None is declared. Each server's tools are published und
 export function briefServers(state) {
   const all = worstFirst(state.servers);
   const rows = all.slice(0, 6).map((server) => serverRow(server, state, { brief: true }));
-  return card("servers", "Servers", link(address("servers"), `All ${all.length}`), list(rows), !all.length && empty("No servers."));
+  return card(
+    "servers",
+    "Servers",
+    link(address("servers"), `All ${all.length}`),
+    list(rows),
+    !all.length && empty("No servers."),
+  );
 }
 
 export function briefCapabilities(state) {
@@ -89,20 +104,36 @@ export function serversView({ state, query }) {
   const servers = worstFirst(state.servers).filter(([name]) => matches(words, name));
   const isWanted = ([name, { sources }]) => matches(words, [name, ...sources.map(({ source }) => source)].join(" "));
   const capabilities = unservedFirst(state.capabilities).filter(isWanted);
-  const serverRows = list(servers.map((server) => serverRow(server, state)), words);
+  const serverRows = list(
+    servers.map((server) => serverRow(server, state)),
+    words,
+  );
   const capabilityRows = list(capabilities.map(capabilityRow), words);
   return [
     h("div.filters", searchBox("q", "Find a server or capability")),
     h(
       "div.columns.wide-first",
-      card("servers", "Servers", h("small", "worst first"), serverRows, !servers.length && empty(words ? "None matches." : "No servers.")),
-      card("capabilities", "Capabilities", h("small", "sources, best first"), capabilityRows, !capabilities.length && empty(words ? "None matches." : NO_CAPABILITIES)),
+      card(
+        "servers",
+        "Servers",
+        h("small", "worst first"),
+        serverRows,
+        !servers.length && empty(words ? "None matches." : "No servers."),
+      ),
+      card(
+        "capabilities",
+        "Capabilities",
+        h("small", "sources, best first"),
+        capabilityRows,
+        !capabilities.length && empty(words ? "None matches." : NO_CAPABILITIES),
+      ),
     ),
   ];
 }
 
 async function restart(server) {
-  const text = "It starts afresh for every caller. Calls that it is working on may fail, and what it holds in memory is lost.";
+  const text =
+    "It starts afresh for every caller. Calls that it is working on may fail, and what it holds in memory is lost.";
   if (await confirm({ title: `Restart ${server}?`, text, yes: "Restart" }))
     await act("restart", { server }, { done: `${server} is restarting.` });
 }

@@ -42,13 +42,15 @@ function makeRoom(top, bottom) {
 /** A finger cannot be seen coming, so a card may slide under one that was meant for another. */
 export const slidUnderFinger = (card) => isTouch && performance.now() - movedAt.get(card) < TIME_TO_NOTICE;
 
-const placesOfCards = () => new Map([...document.querySelectorAll(".approval")].map((card) => [card, card.getBoundingClientRect().top]));
+const placesOfCards = () =>
+  new Map([...document.querySelectorAll(".approval")].map((card) => [card, card.getBoundingClientRect().top]));
 
 /** Calls `update` with the elements in use, and then scrolls by as much as it has moved the one pointed at. */
 export function steadily(update) {
   const before = placesOfCards();
   holdStill(update);
-  for (const [card, top] of placesOfCards()) if (!(Math.abs(top - before.get(card)) < 1)) movedAt.set(card, performance.now());
+  for (const [card, top] of placesOfCards())
+    if (!(Math.abs(top - before.get(card)) < 1)) movedAt.set(card, performance.now());
 }
 
 function holdStill(update) {

@@ -29,7 +29,12 @@ export function toolsView(page) {
   const answer = live("tools", "tools", { version: page.state.tools }, { every: Infinity });
   return loaded(answer, ({ tools }) => {
     const chosen = tools.find((tool) => tool.name === page.id);
-    return h("div.columns.tools", { class: page.id && "chosen" }, list(tools, page), chosen ? trial(chosen, page) : nothingChosen(page.id));
+    return h(
+      "div.columns.tools",
+      { class: page.id && "chosen" },
+      list(tools, page),
+      chosen ? trial(chosen, page) : nothingChosen(page.id),
+    );
   });
 }
 
@@ -53,12 +58,26 @@ function list(tools, { id, query }) {
   }
   const rows = h("ul.rows.scrolls", { "data-list": true, key: `${words} ${page}` }, shown.map(row));
   const none = !hits.length && empty(tools.length ? "No tool matches." : "Your profile allows no tools.");
-  const total = h("small", { role: "status" }, words ? `${hits.length} of ${tools.length}` : count(tools.length, "tool"));
-  return card("tools", "Tools", total, h("div.padded", searchBox("q", "Find by name or description", { onkeydown })), rows, none, pager);
+  const total = h(
+    "small",
+    { role: "status" },
+    words ? `${hits.length} of ${tools.length}` : count(tools.length, "tool"),
+  );
+  return card(
+    "tools",
+    "Tools",
+    total,
+    h("div.padded", searchBox("q", "Find by name or description", { onkeydown })),
+    rows,
+    none,
+    pager,
+  );
 }
 
 function nothingChosen(name) {
-  const text = name ? `There is no tool called ${name}, or none for you.` : "Choose a tool to read about it and try it.";
+  const text = name
+    ? `There is no tool called ${name}, or none for you.`
+    : "Choose a tool to read about it and try it.";
   return h("div.card.placeholder", empty(text), name && h("p.back.narrow", link(address("tools"), "← All tools")));
 }
 
@@ -68,5 +87,10 @@ function trial(tool, page) {
   if (trying.tool !== tool) trying.redefine(tool);
   const back = h("p.back.narrow", link(address("tools", "", page.query), "← All tools"));
   const about = aboutOf(tool) && h("div.padded", h("p.description", { tabindex: 0 }, aboutOf(tool)));
-  return h("div.stack", { key: tool.name }, back, card("trial", tool.name, permissionOf(tool), about, trying.draw(page)));
+  return h(
+    "div.stack",
+    { key: tool.name },
+    back,
+    card("trial", tool.name, permissionOf(tool), about, trying.draw(page)),
+  );
 }

@@ -17,7 +17,14 @@ export class Trial {
     this.fields = form(tool.inputSchema ?? {});
     this.fault = build(h("p.fault", { role: "alert" }));
     const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && this.call(event);
-    this.raw = build(h("textarea.json", { rows: 6, "aria-label": "Arguments as JSON", spellcheck: "false", onkeydown: (event) => void onkeydown(event) }));
+    this.raw = build(
+      h("textarea.json", {
+        rows: 6,
+        "aria-label": "Arguments as JSON",
+        spellcheck: "false",
+        onkeydown: (event) => void onkeydown(event),
+      }),
+    );
     this.asJson = build(h("input", { type: "checkbox", onchange: () => this.switchEditor() }));
     this.calling = null;
     this.result = null;
@@ -74,7 +81,9 @@ export class Trial {
     this.result = null;
     redraw();
     try {
-      this.result = resultOf(await post("call", { name: this.tool.name, arguments: given }, { signal: calling.signal }));
+      this.result = resultOf(
+        await post("call", { name: this.tool.name, arguments: given }, { signal: calling.signal }),
+      );
     } catch (error) {
       const lost = calling.signal.aborted ? "Cancelled." : "The hub did not answer.";
       this.result = h("p.fault", error.status ? error.message : `${lost} The call may have taken effect.`);
@@ -89,12 +98,26 @@ export class Trial {
     const asked = waiting.filter(isOurs);
     const actions = [
       h("label.check", this.asJson, "Edit as JSON"),
-      h("span", { "data-list": "queue" }, this.calling && h("button", { type: "button", onclick: () => this.calling?.abort() }, "Cancel")),
+      h(
+        "span",
+        { "data-list": "queue" },
+        this.calling && h("button", { type: "button", onclick: () => this.calling?.abort() }, "Cancel"),
+      ),
       h("button.primary", "Call"),
     ];
-    const editor = this.asJson.checked ? this.raw : this.fields.isEmpty ? h("small", "It names no arguments.") : this.fields.element;
-    const isPending = state.calls.some((call) => call.tool === this.tool.name && call.caller === state.caller && call.outcome === "pending");
-    const progress = asked.length ? "It waits for your answer, above." : isPending ? "It waits for someone's answer." : "Calling…";
+    const editor = this.asJson.checked
+      ? this.raw
+      : this.fields.isEmpty
+        ? h("small", "It names no arguments.")
+        : this.fields.element;
+    const isPending = state.calls.some(
+      (call) => call.tool === this.tool.name && call.caller === state.caller && call.outcome === "pending",
+    );
+    const progress = asked.length
+      ? "It waits for your answer, above."
+      : isPending
+        ? "It waits for someone's answer."
+        : "Calling…";
     return [
       h("form.padded", { onsubmit: (event) => void this.call(event) }, editor, h("div.actions", actions), this.fault),
       cardsOf(asked),
