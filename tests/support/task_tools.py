@@ -70,7 +70,7 @@ def setup(hub):
             workflow.add(step, permission=None if isinstance(step, Ask) else Permission.READ_ONLY)
         return workflow
 
-    confirm = {"confirm": "boolean"}
+    confirm = {"confirm": "boolean", "name": "string?"}
     hub.add(greet)
     hub.add(Front(hub, flow("slow_compute", compute)))
     hub.add(Front(hub, flow("failing_job", fail), insists=True))
