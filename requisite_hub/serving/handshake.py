@@ -39,7 +39,8 @@ class Handshake:
 
     async def initialize(self, params: Json, context: CallContext) -> Result:
         session, asked = session_of(context), needed(params, "protocolVersion")
-        session.capabilities = needed(params, "capabilities", dict)
+        is_phps_empty_object = params.get("capabilities") == []
+        session.capabilities = {} if is_phps_empty_object else needed(params, "capabilities", dict)
         session.version = asked if asked in protocol.OLD_VERSIONS else protocol.OLD_VERSIONS[-1]
         session.question_timeout = self._guard.namespace.pool.environment.config.settings.limits.question_timeout
         session.modern = False

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import httpx2
 
 from requisite_hub._runtime.redaction import log
-from requisite_hub.errors import describe
+from requisite_hub.errors import Unavailable, describe
 from requisite_hub.serving.gate import TurnedAway
+from requisite_hub.upstream.network import issuer_client
 
 if TYPE_CHECKING:
     from requisite_hub.serving.oidc import Oidc
@@ -39,7 +40,7 @@ class IssuerSignIn:
         }
         try:
             return str(httpx2.URL(await self._oidc.endpoint("authorization_endpoint")).copy_merge_params(query))
-        except (httpx2.HTTPError, ValueError, LookupError) as error:
+        except (httpx2.HTTPError, Unavailable, ValueError, LookupError) as error:
             raise _failure(error) from error
 
     async def token(self, code: str) -> str:
@@ -48,10 +49,10 @@ class IssuerSignIn:
         if self._oidc.client_secret:
             form["client_secret"] = self._oidc.client_secret
         try:
-            async with httpx2.AsyncClient(timeout=10) as client:
+            async with issuer_client(timeout=10) as client:
                 response = await client.post(await self._oidc.endpoint("token_endpoint"), data=form)
             return str(response.raise_for_status().json()["access_token"])
-        except (httpx2.HTTPError, ValueError, LookupError) as error:
+        except (httpx2.HTTPError, Unavailable, ValueError, LookupError) as error:
             raise _failure(error) from error
 
 

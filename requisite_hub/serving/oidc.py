@@ -11,8 +11,9 @@ from mcp.shared.auth import ProtectedResourceMetadata
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.access import OidcSettings
-from requisite_hub.errors import describe
+from requisite_hub.errors import Unavailable, describe
 from requisite_hub.serving.gate import TurnedAway
+from requisite_hub.upstream.network import issuer_client
 
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
 """Public-key ones only. With a shared-secret one, the published key would be enough to sign."""
@@ -23,17 +24,19 @@ _LEEWAY = 10
 _VERIFIED_KEPT = 10_000
 
 
-def _audiences(claims: Json) -> list[object]:
+def _audiences(claims: Json, url: str | None) -> list[object]:
     audience = claims.get("aud")
-    # Cognito's access tokens have an audience only if a resource was asked for. Otherwise they name their client.
-    if audience is None and claims.get("token_use") == "access":
-        audience = claims.get("client_id")
+    # Cognito's access tokens name their client. They have an audience only if a resource was asked for, as hosts do.
+    if claims.get("token_use") == "access" and audience in (None, url):
+        return [name for name in (claims.get("client_id"), audience) if name]
     return audience if isinstance(audience, list) else [audience]
 
 
 class Oidc(TokenVerifier):
-    def __init__(self, settings: OidcSettings) -> None:
+    def __init__(self, settings: OidcSettings, url: str | None) -> None:
         self.settings = settings
+        self.url = url
+        """The hub's address as the config has it. A `Host` header must not decide which tokens are good."""
         self.client_secret: str | None = None
         """`settings.client_secret`, with its variables filled in."""
         self._keys: list[jwt.PyJWK] = []
@@ -63,8 +66,8 @@ class Oidc(TokenVerifier):
                 leeway=_LEEWAY,
                 options={"require": ["exp", "sub"], "verify_aud": False},
             )
-            if self.settings.audience not in _audiences(claims):
-                raise jwt.InvalidAudienceError(f"it is for {_audiences(claims)}, and not for auth.oidc.audience")
+            if self.settings.audience not in _audiences(claims, self.url):
+                raise jwt.InvalidAudienceError(f"it is for {claims.get('aud')!r}, and not for auth.oidc.audience")
         except (jwt.PyJWTError, StopIteration, TypeError) as error:
             log.info("Turned away a token: %s", describe(error))
             return None
@@ -87,17 +90,17 @@ class Oidc(TokenVerifier):
                 return
             try:
                 url = self.settings.jwks_url or await self.endpoint("jwks_uri")
-                async with httpx2.AsyncClient(timeout=5) as client:
+                async with issuer_client() as client:
                     self._keys = jwt.PyJWKSet.from_dict((await client.get(url)).raise_for_status().json()).keys
                 self._verified.clear()  # A key may have been withdrawn.
-            except (httpx2.HTTPError, jwt.PyJWTError, ValueError, LookupError) as error:
+            except (httpx2.HTTPError, Unavailable, jwt.PyJWTError, ValueError, LookupError) as error:
                 log.warning("The keys of %s could not be fetched: %s", self.settings.issuer, describe(error))
             self._fetched_at = time.monotonic()
 
     async def endpoint(self, name: str) -> str:
         """Returns an address from the issuer's discovery document."""
         discovery = f"{self.settings.issuer.rstrip('/')}/.well-known/openid-configuration"
-        async with httpx2.AsyncClient(timeout=5) as client:
+        async with issuer_client() as client:
             return str((await client.get(discovery)).raise_for_status().json()[name])
 
     def metadata(self, resource: str) -> Json:

@@ -57,8 +57,8 @@ class Tokens:
             # The keys outlast a reload, since the issuer may be away just then.
             self.oidc = (
                 before.oidc
-                if before and before.oidc and before.oidc.settings == settings.oidc
-                else oidc.Oidc(settings.oidc)
+                if before and before.oidc and (before.oidc.settings, before.oidc.url) == (settings.oidc, settings.url)
+                else oidc.Oidc(settings.oidc, settings.url)
             )
             try:
                 self.oidc.client_secret = expand(settings.oidc.client_secret, config.variables, "client_secret")

@@ -20,6 +20,8 @@ from requisite_hub.wire.messages import Id, RpcMessage, Unreadable
 OPEN_QUESTIONS = 1000
 """How many of one connection's questions may wait for their answers."""
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
+_NO_META = (Raw(b"null"), Raw(b"[]"))
+"""Slips for which a strict host would refuse the whole result."""
 _serials = itertools.count(1)
 
 
@@ -67,16 +69,16 @@ class Connection:
         if self.ending.done():
             raise Unavailable(self.ending.result())
         request_id = next(self._ids)
-        if context is not None and context.progress is not None:
-            params["_meta"] = {**params.get("_meta", {}), "progressToken": request_id}
+        if context is not None:
+            self.was_called = True
+            if context.progress is not None:
+                params["_meta"] = {**params.get("_meta", {}), "progressToken": request_id}
         if modern := self.modern or method == "server/discover":
             params["_meta"] = {**params.get("_meta", {}), **self._envelope(context)}
             if self.transport.has_exchanges:
                 headers = _routing_headers(method, params) | (headers or {})
         elif context is not None and context.host.log_level != self._log_level:
             await self._lower_log_level(context.host.log_level)
-        if context is not None:
-            self.was_called = True
         pending = self.pending[request_id] = Pending(context, headers, request_id)
         try:
             self.transport.send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}, pending)
@@ -86,6 +88,8 @@ class Connection:
             raise
         finally:
             del self.pending[request_id]
+        if "_meta" in result.fields and result.fields["_meta"] in _NO_META:
+            del result.fields["_meta"]
         if modern:
             return _without_envelope(result)
         if "task" in params and context is not None:

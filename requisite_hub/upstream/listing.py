@@ -4,7 +4,9 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
-from requisite_hub._runtime.codec import Json
+import msgspec
+
+from requisite_hub._runtime.codec import Json, Raw, decode
 from requisite_hub.core.results import Result
 from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.upstream import shapes
@@ -99,9 +101,26 @@ async def _pages(connection: Connection, kind: str, most: int) -> Listing:
     return listing
 
 
+def _readable_items(written: Raw, kind: str, listing: Listing) -> list[Any]:
+    """A number that no float holds costs only the item that it is in."""
+    items = []
+    for item in msgspec.json.decode(written, type=list[Raw]):
+        try:
+            items.append(decode(item))
+        except ValueError as error:
+            start = bytes(item)[:100].decode(errors="replace")
+            listing.left_out.append(f"lists {start!r} among its {KINDS[kind].words}, which is left out: {error}.")
+    return items
+
+
 def _take_page(page: Result, kind: str, items: dict[str, Json], listing: Listing, *, checks_headers: bool) -> None:
     identity = KINDS[kind].identity
-    listed = page.get(kind) or []
+    try:
+        listed = page.get(kind) or []
+    except ValueError:
+        listed = _readable_items(page.fields[kind], kind, listing)
+    if isinstance(listed, dict) and all(key.isdecimal() for key in listed):  # PHP writes a list with gaps so.
+        listed = list(listed.values())
     if not isinstance(listed, list):
         listing.left_out.append(f"gives its {KINDS[kind].words} in something other than a list, so they are left out.")
         listed = []

@@ -8,7 +8,7 @@ import re
 import ssl
 import urllib.request
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import httpx2
 
@@ -16,6 +16,26 @@ from requisite_hub.errors import Unavailable
 
 _CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+def issuer_client(ca_file: Path | None = None, timeout: float = 5) -> httpx2.AsyncClient:
+    """Returns a client that reaches an issuer by the rules that hold for servers."""
+    return httpx2.AsyncClient(transport=_CompanyNetwork(ca_file), trust_env=False, timeout=timeout)
+
+
+class _CompanyNetwork(httpx2.AsyncBaseTransport):
+    def __init__(self, ca_file: Path | None) -> None:
+        self._ca_file = ca_file
+        self._transports: list[httpx2.AsyncHTTPTransport] = []
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        certificates = trusted_certificates(self._ca_file)
+        self._transports.append(httpx2.AsyncHTTPTransport(verify=certificates, proxy=proxy_for(str(request.url))))
+        return await self._transports[-1].handle_async_request(request)
+
+    async def aclose(self) -> None:
+        for transport in self._transports:
+            await transport.aclose()
 
 
 def trusted_certificates(ca_file: Path | None) -> ssl.SSLContext:
@@ -52,14 +72,23 @@ def proxy_for(url: str) -> str | None:
         return None
     if "no" not in proxies and urllib.request.proxy_bypass(host):  # The exceptions of macOS and Windows.
         return None
-    proxy = proxy.strip()
-    if "://" not in proxy:
-        return f"http://{proxy}"
-    if proxy.lower().startswith(("http://", "https://")):
-        return proxy
+    scheme, credentials, place = _parts_of(proxy.strip())
+    if scheme in _DEFAULT_PORTS:
+        if not re.fullmatch(r"(\[[\w:.%]+\]|[\w.-]+)(:\d{1,5})?(/.*)?", place):
+            raise Unavailable("the proxy's variable cannot be read. Write it as http://USER:PASSWORD@HOST:PORT.")
+        return f"{scheme}://{credentials}{place}"
     if address.scheme in proxies:
         raise Unavailable(f"{address.scheme.upper()}_PROXY names no HTTP proxy. Name one, or put {host} in NO_PROXY.")
     return None  # A SOCKS proxy in ALL_PROXY is for the programs that speak it.
+
+
+def _parts_of(proxy: str) -> tuple[str, str, str]:
+    """Returns the scheme, `user:password@` and the rest. People write a password as it is, with any `#`, `/` or `@`."""
+    with_scheme = re.fullmatch(r"(\w+)://(.*)", proxy)
+    scheme, rest = with_scheme.groups() if with_scheme else ("http", proxy)
+    written, at, place = rest.rpartition("@")
+    credentials = ":".join(quote(unquote(part), safe="") for part in written.split(":", 1))
+    return scheme.lower(), credentials + at, place
 
 
 def _is_this_machine(host: str) -> bool:

@@ -29,7 +29,7 @@ from requisite_hub._runtime.seal import Seal
 from requisite_hub.config.loading import Config
 from requisite_hub.errors import Unavailable
 from requisite_hub.upstream import oauth_advice, token_store
-from requisite_hub.upstream.network import proxy_for, trusted_certificates
+from requisite_hub.upstream.network import issuer_client
 from requisite_hub.upstream.sign_in_record import SignInRecord, folder_of
 from requisite_hub.upstream.transport import SignInNeeded
 
@@ -72,7 +72,7 @@ class Account:
 
     def http_client(self) -> httpx2.AsyncClient:
         """Returns a client for the issuer, on the same network as the server."""
-        return httpx2.AsyncClient(transport=_CompanyNetwork(self._ca_file), trust_env=False)
+        return issuer_client(self._ca_file)
 
     @property
     def challenge(self) -> Challenge | None:
@@ -86,6 +86,8 @@ class Account:
 
     def is_challenge(self, status: int, header: str) -> bool:
         """Returns whether a response says that another token might do."""
+        if "invalid_token" in header:  # Some gateways say that with 403.
+            status = 401
         response = httpx2.Response(status, headers={"www-authenticate": header.encode(errors="replace").decode()})
         challenge = Challenge.from_response(response, self._record.url)
         if challenge is None:
@@ -202,20 +204,3 @@ class FreshSteps(OAuthSteps):
     async def get_client(self, ctx: StepContext, discovery: Discovery, scopes: Sequence[str], /) -> RegisteredClient:
         """Registers anew at each sign-in. An issuer that has forgotten a client says so only in the browser."""
         return await super().get_client(replace(ctx, reusable_client=None), discovery, scopes)
-
-
-class _CompanyNetwork(httpx2.AsyncBaseTransport):
-    """Chooses the proxy for each request by the rules that hold for servers."""
-
-    def __init__(self, ca_file: Path | None) -> None:
-        self._ca_file = ca_file
-        self._transports: list[httpx2.AsyncHTTPTransport] = []
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        certificates = trusted_certificates(self._ca_file)
-        self._transports.append(httpx2.AsyncHTTPTransport(verify=certificates, proxy=proxy_for(str(request.url))))
-        return await self._transports[-1].handle_async_request(request)
-
-    async def aclose(self) -> None:
-        for transport in self._transports:
-            await transport.aclose()

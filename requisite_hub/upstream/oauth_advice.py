@@ -43,6 +43,9 @@ def explain(error: OAuthError | ValueError) -> str:
         return " ".join(said or [re.sub(r"(\w+)=", r"oauth.\1", sentences[0])])
     if error.description:
         said.append(f"The issuer says: {error.description[:300]!r}.")
-    if advice := _BY_CODE.get(error.error_code or "") or _BY_REASON.get(error.reason):
+    code = error.error_code or ""
+    if code == "invalid_request" and "resource" in (error.description or ""):  # So say Cognito and Entra ID.
+        code = "invalid_target"
+    if advice := _BY_CODE.get(code) or _BY_REASON.get(error.reason):
         said.append(advice)
     return " ".join(said) or error.reason

@@ -14,7 +14,7 @@ from typing import Any
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.errors import Unavailable
-from requisite_hub.upstream import batch_files, watchdog
+from requisite_hub.upstream import batch_files, salvage, watchdog
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.upstream.problems import quoting
 from requisite_hub.upstream.throttle import Throttle
@@ -116,7 +116,11 @@ class Process(Transport):
         try:
             message = parse(line)
         except Unreadable as error:
-            self.receiver.unreadable(error, bytes(line[:200]))
+            found = salvage.messages_in(bytes(line), error)
+            for message in found:
+                self.receiver.received(message)
+            if not found:
+                self.receiver.unreadable(error, bytes(line[:200]))
             return False
         return self.receiver.received(message)
 

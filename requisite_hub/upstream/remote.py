@@ -7,11 +7,14 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.errors import HubError, OutcomeUnknown, Unavailable, describe
+from requisite_hub.upstream import salvage
 from requisite_hub.upstream.http_client import BROKEN, Headers, HttpClient
 from requisite_hub.upstream.problems import problem_of, quoting
 from requisite_hub.upstream.throttle import Throttle
 from requisite_hub.upstream.transport import Pending, SessionLost, Transport
-from requisite_hub.wire.messages import Unreadable, on_one_line, parse, pieces
+from requisite_hub.wire.messages import RpcMessage, Unreadable, on_one_line, parse, pieces
+
+Examine = Callable[[RpcMessage, bytes, Pending], Awaitable[None]]
 
 
 class RemoteTransport(Transport):
@@ -51,13 +54,22 @@ class RemoteTransport(Transport):
             elif type(error) is Unavailable and error.status is None:
                 self.receiver.ended(problem_of(error))
 
-    async def _read_event(self, text: str, pending: Pending | None) -> None:
-        data = text.encode()
+    async def _read_event(self, text: str, pending: Pending | None, examine: Examine | None = None) -> None:
+        """`examine` sees an error before `pending` does, and may raise another in its place."""
+        data = on_one_line(text.encode())
         try:
-            if self.receiver.received(parse(on_one_line(data)), pending):
-                return
+            message = parse(data)
         except Unreadable as error:
-            self.receiver.unreadable(error, data)
+            found = salvage.messages_in(data, error)
+            for message in found:
+                self.receiver.received(message, pending)
+            if not found:
+                self.receiver.unreadable(error, data)
+        else:
+            if message.error is not None and message.result is None and examine and pending:
+                await examine(message, data, pending)
+            if self.receiver.received(message, pending):
+                return
         if self._throttle.count(len(data)):
             await asyncio.sleep(self._throttle.owed)
 

@@ -87,6 +87,7 @@ class _Template(_Readable):
 
 _SHAPES = {"tools": _Tool, "prompts": _Prompt, "resources": _Resource, "resourceTemplates": _Template}
 _OBJECTS = ("properties", "annotations", "execution", "_meta")
+_FLAGS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
 _LISTS = ("required", "arguments", "icons")
 
 
@@ -149,5 +150,7 @@ def _mend(part: Any, depth: int) -> None:
             part[key] = {}
         elif value == {} and key in _LISTS:
             part[key] = []
+        elif value in ("true", "false") and key in _FLAGS:
+            part[key] = value == "true"
         elif depth > 1 and key != "_meta":
             _mend(value, depth - 1)

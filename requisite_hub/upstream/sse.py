@@ -42,7 +42,7 @@ class Sse(RemoteTransport):
             with contextlib.suppress(*BROKEN):
                 async for event in client.events(response):
                     if event.event == "endpoint" and not opening.future.done():
-                        opening.future.set_result({"endpoint": event.data})
+                        opening.future.set_result({"endpoint": event.data.strip()})
                     elif event.data and event.event == "message":
                         await self._read_event(event.data, None)
         raise Unavailable("its event stream has ended")

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import re
-import secrets
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -11,16 +10,17 @@ from typing import Any
 import aiohttp
 
 from requisite_hub._runtime import portal
-from requisite_hub._runtime.codec import Json, encode
+from requisite_hub._runtime.codec import Json
 from requisite_hub.errors import HubError, OutcomeUnknown, Unavailable
+from requisite_hub.upstream import salvage
 from requisite_hub.upstream.http_client import BROKEN, EVENTS, Headers, retry_after
+from requisite_hub.upstream.probes import POSTING, Probes, Refusal, refusal_in
 from requisite_hub.upstream.problems import quoting
 from requisite_hub.upstream.remote import RemoteTransport, encoded
 from requisite_hub.upstream.transport import UNSUPPORTED_VERSION, Pending, SessionLost, SignInNeeded
 from requisite_hub.wire import messages, protocol
 from requisite_hub.wire.messages import RpcMessage, Unreadable, on_one_line, parse
 
-_POSTING = {"content-type": "application/json", "accept": f"application/json, {EVENTS}"}
 _RESUMPTIONS = 3
 """Attempts in a row that bring nothing new, before a cut response stream is given up."""
 _LONGEST_BACKOFF = 60
@@ -39,20 +39,13 @@ class _Cursor:
     retry: float = 1.0
 
 
-@dataclass(frozen=True)
-class _Refusal:
-    status: int
-    code: int | None = None
-    words: str | None = None
-    """The message of a JSON-RPC error that names the request. One that names none was not a handler's."""
-
-
 class StreamableHttp(RemoteTransport):
     has_exchanges = True
     has_session = False
     hears_notices = False
     _session: str | None = None
     _listening: asyncio.Task[None] | None = None
+    _doubting: asyncio.Task[None] | None = None
 
     def send(self, message: Json, pending: Pending | None = None) -> None:
         self._start(self._post(message, pending), pending)
@@ -72,23 +65,27 @@ class StreamableHttp(RemoteTransport):
         return await self._client.request(method, self._client.url, headers, body)
 
     async def _post(self, message: Json, pending: Pending | None) -> None:
-        headers = _POSTING | pending.headers if pending and pending.headers else _POSTING
+        headers = POSTING | pending.headers if pending and pending.headers else POSTING
         try:
             response = await self._request("POST", headers, encoded(message))
         except SignInNeeded:
-            if self._session and await self._probe() == _Refusal(401):  # Some servers say 401 for a lost session.
+            # Some servers say 401 for a lost session.
+            if self._session and await self._probes().are_refused_alike(Refusal(401)):
                 raise SessionLost("its session has ended") from None
             raise
         async with response:
             if response.status < 300 and message.get("method") == "initialize":
                 self._session = response.headers.get("mcp-session-id")
                 self.has_session = self._session is not None
-            if response.status < 300 and response.headers.get("content-type", "").lower().startswith(EVENTS):
+            is_stream = response.status < 300 and response.headers.get("content-type", "").lower().startswith(EVENTS)
+            if pending is None:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(1):  # No answer is due, and a server need never end its response.
+                        await (self._drain(response, _Cursor(), None) if is_stream else self._client.body(response))
+            elif is_stream:
                 await self._follow(response, pending)
             else:
-                body = await self._client.body(response)
-                if pending:
-                    await self._read_reply(response, body, pending)
+                await self._read_reply(response, await self._client.body(response), pending)
         if pending and not pending.future.done():
             if response.status == 202 and self._listening:  # The answer may come on the other stream.
                 either: list[asyncio.Future[Any]] = [pending.future, self._listening]
@@ -102,17 +99,23 @@ class StreamableHttp(RemoteTransport):
         try:
             reply = parse(on_one_line(body))
         except Unreadable as error:
-            if status == 202:
+            found = salvage.messages_in(on_one_line(body), error)
+            if not found and status == 202:
                 return
-            if status < 300:
+            if not found and status < 300:
                 unreadable = OutcomeUnknown(f"its answer could not be read. {error}")
                 unreadable.status = status
                 raise unreadable from error
-            reply = RpcMessage()
+            *others, reply = found or [RpcMessage()]
+            for message in others:
+                self.receiver.received(message, pending)
+            if pending.future.done():
+                self.receiver.received(reply, pending)
+                return
         if status < 300 and reply.error is None:
             self.receiver.received(reply, pending)
             return
-        refusal = _refusal(status, reply, pending.id)
+        refusal = refusal_in(status, reply, pending.id)
         failure = self._client.failure(response, body)
         if await self._is_lost(refusal, body):
             if status < 500:
@@ -125,11 +128,14 @@ class StreamableHttp(RemoteTransport):
         else:
             raise failure
 
-    async def _is_lost(self, refusal: _Refusal, body: bytes) -> bool:
+    async def _examine(self, reply: RpcMessage, data: bytes, pending: Pending) -> None:
+        if await self._is_lost(refusal_in(200, reply, pending.id), data):
+            raise SessionLost("its session has ended")
+
+    async def _is_lost(self, refusal: Refusal, body: bytes) -> bool:
         """Returns whether a refusal means that our session, or our era, is no longer known.
 
-        Servers word that in every way, so a request that cannot fail is sent after it. Only if that is refused alike
-        is the connection to blame. A handler's own error never passes for this, so no write is repeated.
+        A handler's own error never passes for this, so no write is repeated.
         """
         status = refusal.status
         if self.version is None or status in _PASSING or refusal.code == protocol.METHOD_NOT_FOUND:
@@ -142,37 +148,28 @@ class StreamableHttp(RemoteTransport):
             is_suspect = False  # There is no session to lose, and everyday errors come with 400 or 404 too.
         else:
             is_suspect = status in (400, 404, 405) or (self.has_session and 400 <= status < 500)
-        return is_suspect and await self._probe() == refusal
+        if is_suspect:
+            return await self._probes().are_refused_alike(refusal)
+        if self._session and refusal.code != protocol.INVALID_PARAMS and (not self._doubting or self._doubting.done()):
+            self._doubting = self._start(self._doubt_session(refusal), None)
+        return False
 
-    async def _probe(self) -> _Refusal | None:
-        """Returns how the server refuses a request that it should always answer, or None if it does not."""
-        request_id = f"hub-probe-{secrets.token_hex(4)}"
-        headers = dict(_POSTING)
-        message = messages.request(request_id, "ping", {})
-        if self.version in protocol.NEW_VERSIONS:
-            envelope = {protocol.VERSION_KEY: self.version, protocol.CAPABILITIES_KEY: {}}
-            message = messages.request(request_id, "server/discover", {"_meta": envelope})
-            headers["mcp-method"] = "server/discover"
-        try:
-            async with asyncio.timeout(5), await self._request("POST", headers, encode(message)) as response:
-                if response.status < 300 and response.content_type == EVENTS:
-                    return None
-                reply = RpcMessage()
-                with contextlib.suppress(Unreadable):
-                    reply = parse(on_one_line(await self._client.body(response)))
-        except SignInNeeded:
-            return _Refusal(401)
-        except (*BROKEN, HubError):
-            return None
-        return _refusal(response.status, reply, request_id) if reply.error or response.status >= 300 else None
+    async def _doubt_session(self, refusal: Refusal) -> None:
+        """An error that looks like any other goes to its caller at once. If it was the session's, later calls mend."""
+        probes = self._probes()
+        if await probes.are_refused_alike(refusal) and await probes.can_open_another_session():
+            raise SessionLost("its session has ended")
 
-    async def _follow(self, response: aiohttp.ClientResponse, pending: Pending | None) -> None:
+    def _probes(self) -> Probes:
+        return Probes(self._client, self._headers, self.version, self._session)
+
+    async def _follow(self, response: aiohttp.ClientResponse, pending: Pending) -> None:
         """Reads a response stream. An old-era server may cut it and expect us back with the last event's id."""
         cursor = _Cursor()
         await self._drain(response, cursor, pending)
         fruitless = 0
         least_delay = 0.05
-        while pending and not pending.future.done() and cursor.last_id and fruitless < _RESUMPTIONS:
+        while not pending.future.done() and cursor.last_id and fruitless < _RESUMPTIONS:
             before = cursor.last_id
             await asyncio.sleep(max(cursor.retry, least_delay))
             least_delay = min(2 * least_delay, 2)
@@ -200,6 +197,7 @@ class StreamableHttp(RemoteTransport):
         *,
         until_answered: bool = False,
     ) -> None:
+        is_unbegun = not until_answered  # A request that the server has said anything about has been run.
         with contextlib.suppress(aiohttp.ClientPayloadError, aiohttp.ClientConnectionError):
             async for event in self._client.events(response):
                 cursor.last_id = event.id or cursor.last_id
@@ -210,7 +208,8 @@ class StreamableHttp(RemoteTransport):
                     older.status = response.status
                     raise older
                 if event.data and event.event == "message":
-                    await self._read_event(event.data, pending)
+                    await self._read_event(event.data, pending, self._examine if is_unbegun else None)
+                    is_unbegun = False
                 if pending and pending.future.done():
                     if until_answered:
                         return
@@ -270,10 +269,3 @@ class StreamableHttp(RemoteTransport):
                 async with asyncio.timeout(1):
                     (await self._request("DELETE", {})).release()
         await super().close()
-
-
-def _refusal(status: int, reply: RpcMessage, request_id: object) -> _Refusal:
-    if reply.error is None or "code" not in reply.error:
-        return _Refusal(status)
-    error = reply.failure()
-    return _Refusal(status, error.code, error.message if str(reply.id) == str(request_id) else None)

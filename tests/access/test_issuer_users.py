@@ -9,6 +9,8 @@ from requisite_hub import Ask, Call, ToolContext, Workflow
 from tests.support.hubs import journal, server, until
 from tests.support.mounted import host_of, mounted
 
+HUB_URL = "https://hub.example/mcp"
+
 
 def test_attributes_come_from_tokens_and_claims_and_reach_tools_and_servers(make_hub, issuer):
     oidc = {"issuer": issuer.url, "audience": "hub", "profiles": {"*": "p"}, "attributes": {"tenant": "org.name"}}
@@ -41,6 +43,19 @@ def test_the_hub_names_its_scopes_and_takes_cognitos_access_tokens(make_hub, iss
             host = host_of(web, issuer.jwt(**usual | claims))
             statuses.append(host.send(host.message("tools/list")).status_code)
     assert statuses == [200, 401, 401, 401]
+
+
+@pytest.mark.parametrize(("audience", "others"), [("app", 401), (HUB_URL, 200)])
+def test_a_cognito_token_that_a_host_had_bound_to_the_hub_is_taken(make_hub, issuer, monkeypatch, audience, others):
+    monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:9")  # The keys are fetched by the rules that hold for servers.
+    oidc = {"issuer": issuer.url, "audience": audience, "profiles": {"*": "p"}}
+    with mounted(make_hub(profiles={"p": {}}, auth={"url": HUB_URL, "oidc": oidc})) as web:
+        statuses = []
+        for claims in ({}, {"client_id": "other"}, {"aud": "https://other.example/mcp"}):
+            usual = {"sub": "ada", "aud": HUB_URL, "token_use": "access", "client_id": "app"}
+            host = host_of(web, issuer.jwt(**usual | claims))
+            statuses.append(host.send(host.message("tools/list")).status_code)
+    assert statuses == [200, others, 401]
 
 
 @pytest.mark.slow

@@ -56,6 +56,35 @@ def test_at_an_issuer_like_entra_id_each_refusal_names_the_key_that_leads_on(tmp
         oauth |= step
 
 
+def test_cognitos_refusal_of_a_resource_names_the_key_that_leads_on(tmp_path, issuer):
+    get = issuer.get
+    refusal = "error=invalid_request&error_description=custom+scopes+requested+for+resource-binding"
+
+    def like_cognito(path, query, headers):
+        status, body, *more = get(path, query, headers)
+        if "resource" in query:
+            more = [{"location": re.sub(r"code=\w+", refusal, more[0]["location"])}]
+        return status, body, *more
+
+    issuer.get = like_cognito
+    said, code = try_login(write_config(tmp_path, mcpServers={"api": {"url": f"{issuer.url}/mcp"}}))
+    assert code == 1 and "oauth.resource" in said
+
+
+def test_a_token_that_is_refused_with_403_is_refreshed(tmp_path, issuer):
+    config = write_config(tmp_path, mcpServers={"api": {"url": f"{issuer.url}/mcp"}})
+    log_in(config)
+    mcp = issuer.mcp
+
+    def like_a_gateway(message, headers):
+        answer = mcp(message, headers)
+        return (403, {}, {"www-authenticate": 'Bearer error="invalid_token"'}) if answer[0] == 401 else answer
+
+    issuer.mcp = like_a_gateway
+    issuer.access_tokens.clear()
+    assert cli("call", "api_whoami", "--config", config).stdout.strip() == "ada"
+
+
 def test_a_server_that_also_answers_strangers_gets_the_token_once_somebody_has_signed_in(tmp_path, issuer):
     mcp = issuer.mcp
     issuer.access_tokens["anonymous"] = "a stranger", float("inf")

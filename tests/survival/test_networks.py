@@ -1,17 +1,23 @@
 """Proxies and private certificate authorities, as companies set them."""
 
+import base64
+import contextlib
 import datetime
 import ipaddress
 import os
+import select
+import socket
 import ssl
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from requisite_hub.upstream import http_client
+from requisite_hub.upstream import http_client, network
 from requisite_hub.upstream.network import proxy_for
+from tests.support import loopback
 from tests.support.remote import remote
 
 PROXY = "http://proxy.example:3128"
@@ -30,6 +36,7 @@ def plain_network(monkeypatch):
         ({"HTTPS_PROXY": PROXY}, PROXY),
         ({"https_proxy": "proxy.example:3128"}, PROXY),
         ({"ALL_PROXY": PROXY}, PROXY),
+        ({"HTTPS_PROXY": "corp\\ada:a#b/c@d%21@proxy.example"}, "http://corp%5Cada:a%23b%2Fc%40d%21@proxy.example"),
         ({"ALL_PROXY": "socks5://proxy.example"}, None),
         ({"HTTP_PROXY": PROXY}, None),
     ],
@@ -106,6 +113,34 @@ def test_a_ca_file_is_trusted_for_its_own_server_alone(make_hub, private_server)
     servers = hub.status(20)["servers"]
     assert [facts["state"] for facts in servers.values()] == ["ready", "ready", "ready", "down", "down"]
     assert "nowhere.pem" in servers["missing"]["problem"] and "ca_file" in servers["none"]["problem"]
+
+
+class Tunnel(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        if self.headers["proxy-authorization"] != f"Basic {base64.b64encode(b'ada:a#b').decode()}":
+            self.send_error(407)
+            return
+        self.server.tunnels += 1
+        with socket.create_connection(self.server.target) as far, contextlib.suppress(OSError):
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other_end = {far: self.connection, self.connection: far}
+            while data := (end := select.select(list(other_end), [], [])[0][0]).recv(2**16):
+                other_end[end].sendall(data)
+
+    def log_message(self, *_):
+        pass
+
+
+def test_https_goes_through_a_proxys_tunnel_with_a_ca_file(make_hub, private_server, monkeypatch):
+    monkeypatch.setattr(network, "_is_this_machine", lambda host: False)
+    servers = {"r": private_server.entry | {"ca_file": "ca.pem"}}
+    with loopback.serving(Tunnel) as proxy:
+        proxy.daemon_threads = True
+        proxy.target = private_server.server_address
+        proxy.tunnels = 0
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url.replace("//", "//ada:a#b@"))
+        assert make_hub(mcpServers=servers).requires("r").call("r_save").text == "done"
+        assert proxy.tunnels
 
 
 @pytest.mark.parametrize("variable", ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"])

@@ -1,5 +1,6 @@
 """Connections to remote servers mend themselves, and a request is sent again only if it was not run."""
 
+import contextlib
 import email.utils
 import queue
 import threading
@@ -31,6 +32,7 @@ def on(method, act):
         lambda request: request.send(400, request.error(-32600, "Wer sind Sie?")),
         lambda request: request.send(200, request.error(-32001, "Session expired")),
         lambda request: request.send(401, b"Unknown session"),
+        lambda request: request.stream(request.error(-32001, "Session expired")),
     ],
 )
 def test_a_lost_session_in_any_wording_is_renewed_and_the_caller_is_told(tools_of, refuse):
@@ -57,6 +59,52 @@ def test_a_refusal_of_one_request_does_not_cost_the_session(tools_of, status):
         tools = tools_of(server)
         assert f"HTTP {status}" in tools.call("r_save").text
         assert (tools.call("r_echo").text, sessions.made, server.seen.count("tools/call")) == ("done", 1, 2)
+
+
+@pytest.mark.parametrize(
+    "refuse",
+    [
+        lambda request: request.send(500, b"Internal Server Error"),
+        lambda request: request.send(200, request.error(-32000, "Wer sind Sie?")),
+    ],
+)
+def test_a_lost_session_that_looks_like_any_error_is_renewed_for_later_calls(tools_of, refuse):
+    sessions = Sessions(refuse)
+    with remote(sessions) as server:
+        tools = tools_of(server)
+        tools.call("r_save")
+        sessions.live.clear()
+        with contextlib.suppress(ProtocolError):
+            tools.call("r_save")
+        until(lambda: sessions.made == 3)  # One was opened only to see that the server is well.
+        assert (tools.call("r_save").text, server.seen.count("tools/call")) == ("done", 3)
+
+
+def test_an_outage_does_not_cost_the_session(tools_of):
+    sessions = Sessions()
+    with remote(sessions) as server:
+        tools = tools_of(server)
+        tools.call("r_save")
+        server.bend = lambda request: request.send(500)
+        server.seen.clear()
+        assert tools.call("r_save").error_kind == "outcome_unknown"
+        until(lambda: "initialize" in server.seen)
+        server.bend = sessions
+        result = tools.call("r_save")
+    assert (result.text, result.notice) == ("done", None)
+
+
+def test_a_failed_write_is_not_repeated_at_a_server_that_refuses_a_ping_in_the_same_words(tools_of):
+    sessions = Sessions()
+
+    def bend(request):
+        if request.method in ("ping", "tools/call"):
+            request.send(400, request.error(-32000, "Bad request"))
+        sessions(request)
+
+    with remote(bend) as server, pytest.raises(ProtocolError, match="Bad request"):
+        tools_of(server).call("r_save")
+    assert (server.seen.count("tools/call"), sessions.made) == (1, 1)
 
 
 @pytest.mark.parametrize("new", [True, False])

@@ -107,7 +107,7 @@ async def test_a_lazy_server_starts_once_on_first_use_and_stops_when_idle(make_h
             '{"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progressToken": [], "progress": "x"}}',
             True,
         ),
-        ('{"jsonrpc": "2.0", "id": ID, "result": {"content": [{"type": "text", "text": "\xff"}]}}', False),
+        ('{"level": "error", "id": ID, "error": "disk full"}', True),
         ('{"result": {"structuredContent": {"id": 1, "x": NaN}}, "jsonrpc": "2.0", "id": ID}', False),
         ('{"jsonrpc": "2.0", "id": ID, "result": 7}', False),
         ('{"jsonrpc": "2.0", "id": ID, "result": {"a": ' + "[" * 5000 + "]" * 5000 + "}}", False),
@@ -120,6 +120,12 @@ def test_bad_output_is_skipped_or_fails_only_its_own_call(make_hub, line, answer
     result = tools.call("a_raw", line=line, answer=answered)
     assert result.text == "answered" if answered else "could not be read" in result.text
     assert pid_of(tools) == pid
+
+
+def test_bytes_that_are_not_utf8_cost_only_themselves(make_hub):
+    line = '{"jsonrpc": "2.0", "id": ID, "result": {"content": [{"type": "text", "text": "caf\xe9 au lait"}]}}'
+    tools = make_hub(mcpServers={"a": server()}).requires("a")
+    assert tools.call("a_raw", line=line, answer=False).text == "caf\ufffd au lait"
 
 
 def test_a_malformed_tool_and_an_endless_list_cost_only_themselves(make_hub):
