@@ -4,13 +4,14 @@ A whole section that is missing or misshapen is taken for the slip itself, and s
 """
 
 import contextlib
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from requisite_hub.config.access import AuthSettings, ProfileSettings, TokenSettings
+from requisite_hub.config.access import AuthSettings, ProfileSettings, QuotaSettings, TokenSettings
 from requisite_hub.config.loading import Config
 from requisite_hub.config.section import Names
 from requisite_hub.config.servers import ServerSettings
@@ -33,10 +34,16 @@ def tightened(good: Config, written: Any, variables: Mapping[str, str]) -> Confi
         }
     if settings.auth and (auth := _section(written, "auth")) is not None:
         changes["auth"] = _auth(settings.auth, auth, good.variables, variables)
-    if servers := _section(written, "mcpServers") or _section(written, "servers"):
-        changes["servers"] = {
-            name: _server(server, _section(servers, name) or {}) for name, server in settings.servers.items()
-        }
+    for key in ("mcpServers", "servers"):
+        if (servers := _section(written, key)) is not None:
+            declared = _section(good.document and good.document.data, key) or {}
+            removed = {name for name in declared if name not in servers and not _has_slipped(name, written, servers)}
+            changes["servers"] = {
+                name: _server(server, _section(servers, name) or {"disabled": name in removed})
+                for name, server in settings.servers.items()
+            }
+    if quotas := _section(written, "quotas"):
+        changes["quotas"] = _quotas(settings.quotas, quotas)
     return replace(good, settings=settings.model_copy(update=changes))
 
 
@@ -46,6 +53,26 @@ def _section(data: Any, key: str) -> dict[Any, Any] | None:
     if data[key] is None:  # Everything under it has been removed.
         return {}
     return data[key] if isinstance(data[key], dict) else None
+
+
+def _has_slipped(name: str, written: dict[str, Any], servers: dict[str, Any]) -> bool:
+    """A server's entry that is indented too little or too much has not been removed."""
+    return name in written or any(isinstance(server, dict) and name in server for server in servers.values())
+
+
+def _quotas(before: QuotaSettings | None, written: dict[str, Any]) -> QuotaSettings | None:
+    try:
+        now = QuotaSettings.model_validate(written)
+    except ValidationError:
+        return before
+    before = before or QuotaSettings()
+    changes = {}
+    for kind in ("callers", "capabilities", "servers", "usd_per_day"):
+        both: list[dict[str, float]] = [getattr(before, kind), getattr(now, kind)]
+        changes[kind] = {
+            name: min(limits.get(name, limits.get("*", math.inf)) for limits in both) for name in both[0] | both[1]
+        }
+    return before.model_copy(update=changes)
 
 
 def _patterns(written: dict[str, Any], key: str) -> list[str] | None:

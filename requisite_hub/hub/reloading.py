@@ -7,7 +7,7 @@ from pathlib import Path
 from requisite_hub._runtime import files, portal
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config import keychain
-from requisite_hub.config.document import ConfigDocument
+from requisite_hub.config.document import ConfigDocument, read_text
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import read_variables
 from requisite_hub.errors import HubError, describe
@@ -94,12 +94,18 @@ class Reloading:
         good = self._environment.config
 
         def read() -> Config:
+            from requisite_hub.config.salvaging import salvaged
             from requisite_hub.config.tightening import tightened
 
             assert good.path is not None
             faults: list[str] = []
             variables = read_variables(good.folder, faults)
-            return tightened(good, ConfigDocument.read(good.path).data, good.variables if faults else variables)
+            text = read_text(good.path)
+            try:
+                written = ConfigDocument.parse(good.path, text).data
+            except HubError:
+                written = salvaged(text, good.document and good.document.data)
+            return tightened(good, written, good.variables if faults else variables)
 
         try:
             config = await portal.in_thread(read)
