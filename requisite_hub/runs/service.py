@@ -19,7 +19,7 @@ from requisite_hub.runs.definitions import Definitions
 from requisite_hub.runs.execution import RunExecutor
 from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.plain import Recording, Recordings
-from requisite_hub.store.moving import refuse_to_leave_behind
+from requisite_hub.runs.whereabouts import refuse_to_leave_behind
 
 if TYPE_CHECKING:
     from requisite_hub.runs.desk import Desk
@@ -40,9 +40,8 @@ class Runs:
         self._in_application = False
         self._supervisor: Supervisor | None = None
         self._waking: asyncio.Task[None] | None = None
-        if needs.config.settings.store:
-            with contextlib.suppress(Unset):  # Its first use says so.
-                refuse_to_leave_behind(needs.config.state / "hub.db", needs.config.store_url())
+        with contextlib.suppress(Unset):  # Its first use says so.
+            refuse_to_leave_behind(needs.config, needs.seal)
 
     @property
     def serves(self) -> bool:
