@@ -19,7 +19,7 @@ from requisite_hub.core.run_results import RunControl
 from requisite_hub.core.run_results import RunResult as RunResult
 from requisite_hub.core.steps import Action, StepKind, Steps
 from requisite_hub.core.tools import Tool, Toolset
-from requisite_hub.core.usage import Usage
+from requisite_hub.core.usage import UNANSWERED, Usage
 from requisite_hub.errors import Unavailable
 
 
@@ -103,7 +103,8 @@ class Run:
                     await gate(self.context)
         started = time.perf_counter()
         try:
-            outcome = await self.steps.step(kind, name, action, repeatable=repeatable, given=given)
+            taking = self.steps.step(kind, name, action, repeatable=repeatable, given=given)
+            outcome = await (self._charging_unanswered(name, taking) if kind == "model" else taking)
         except Exception as error:
             if not (repeatable or isinstance(error, Unavailable)):
                 self.ledger.note_write(kind, name)
@@ -130,6 +131,19 @@ class Run:
         if kind == "model":
             self.ledger.check_budget(spending_more=False)
         return outcome
+
+    async def _charging_unanswered(self, name: str, taking: Awaitable[Json]) -> Json:
+        """Otherwise a caller who cancels each request just before its end would spend without limit."""
+        unanswered: list[tuple[str, Usage, float | None]] = []
+        token = UNANSWERED.set(unanswered)
+        try:
+            return await taking
+        finally:
+            UNANSWERED.reset(token)
+            for model, usage, cost in unanswered:
+                step = TraceStep(self.name, "model", name, 0.0, model, usage, cost)
+                self.ledger.record(step)
+                self.tell(step, "Unanswered")
 
     def tell(self, step: TraceStep, error: str | None = None) -> None:
         """Sends a step to the event stream."""

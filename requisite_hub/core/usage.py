@@ -1,5 +1,6 @@
 """Tokens, as model calls and runs count them."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from requisite_hub._runtime.codec import Json
@@ -33,3 +34,13 @@ class Usage:
     def from_json(cls, data: Json) -> "Usage":
         """Makes counts from what `to_json` wrote."""
         return cls(**data)
+
+
+UNANSWERED = ContextVar[list[tuple[str, Usage, float | None]] | None]("unanswered", default=None)
+"""Collects a step's requests that a provider may charge for though no answer came: the model, tokens and cost."""
+
+
+def note_unanswered(model: str, usage: Usage, cost_usd: float | None) -> None:
+    """Charges the run in progress, if there is one, for a request whose answer it does not get."""
+    if (unanswered := UNANSWERED.get()) is not None:
+        unanswered.append((model, usage, cost_usd))

@@ -235,7 +235,9 @@ class Adapter(Model):
             said = f"The connection to {self.name} failed ({describe(cause)}). Check that {url} is up and reachable."
             if isinstance(cause, httpx2.TimeoutException):
                 said = f"{self.name} at {url} did not answer in time. Try again, or raise the provider's timeout."
-            raise NetworkError(redact(said)) from error
+            failed = NetworkError(redact(said))
+            failed.was_sent = isinstance(cause, httpx2.ReadTimeout)
+            raise failed from error
         except _MISSHAPEN as error:
             said = f"{self.name} gave no answer of the {self.writes.wire} API ({describe(error)})."
             raise ModelError(redact(f"{said} Check {url} and the adapter.")) from error

@@ -55,6 +55,8 @@ class NetworkError(ModelError):
     """The provider was not reached, took too long, or broke off its answer."""
 
     transient = True
+    was_sent = False
+    """The provider had the whole request, and then took too long."""
 
 
 class ServerError(ModelError):

@@ -14,9 +14,10 @@ from requisite_hub._runtime.files import digest
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.config.variables import expand
+from requisite_hub.core.usage import note_unanswered
 from requisite_hub.errors import HubError, LimitError
 from requisite_hub.models.endpoint import Endpoint
-from requisite_hub.models.errors import ContextTooLong, ModelError, Refusal
+from requisite_hub.models.errors import ContextTooLong, ModelError, NetworkError, Refusal
 from requisite_hub.models.estimates import completed_usage
 from requisite_hub.models.messages import Delta, Message, Model, Request, Response, Usage
 from requisite_hub.models.prices import Tariff, tariff
@@ -103,8 +104,11 @@ class Managed(Model):
             try:
                 return _with_cost(request, await ready.adapter.respond(self._complete(request)), ready.tariff)
             except ModelError as error:
-                _note_cost(error, request, [], ready.tariff)
+                self._charge(error, request, [], ready.tariff)
                 await self._pause(error, next(tries))
+            except asyncio.CancelledError as error:
+                self._charge(error, request, [], ready.tariff)
+                raise
 
     def stream(self, request: Request) -> AsyncGenerator[Delta | Response, None]:
         return self._stream(request) if portal.on_loop() else portal.aiterate(self._stream(request))
@@ -113,17 +117,35 @@ class Managed(Model):
         for tried in itertools.count(1):
             ready = await self._turn()
             said: list[str] = []
+            is_whole = False
             try:
                 async with contextlib.aclosing(ready.adapter.stream(self._complete(request))) as items:
                     async for item in items:
                         said.append(item.text if isinstance(item, Delta) else "")
+                        is_whole = isinstance(item, Response)
                         yield _with_cost(request, item, ready.tariff) if isinstance(item, Response) else item
                 return
             except ModelError as error:
-                _note_cost(error, request, said, ready.tariff)
+                self._charge(error, request, said, ready.tariff)
                 if said:  # Another try would repeat what the reader has seen.
                     raise
                 await self._pause(error, tried)
+            except (asyncio.CancelledError, GeneratorExit) as error:
+                if not is_whole:
+                    self._charge(error, request, said, ready.tariff)
+                raise
+
+    def _charge(self, error: BaseException, request: Request, said: list[str], price: Tariff | None) -> None:
+        """A model that refused, began to answer or was given up on has read the request. Budgets must not miss that."""
+        declined = isinstance(error, ModelError) and (bool(said) or isinstance(error, Refusal))
+        given_up = not isinstance(error, ModelError) or (isinstance(error, NetworkError) and error.was_sent)
+        if not (declined or given_up):
+            return
+        usage = completed_usage(request, Response(Message("assistant", "".join(said)), Usage()))
+        if price and declined and isinstance(error, ModelError):
+            error.cost_usd = price(usage)
+        else:
+            note_unanswered(self.name, usage, price(usage) if price else None)
 
     def _complete(self, request: Request) -> Request:
         if request.temperature is None and self._temperature is not None:
@@ -146,12 +168,6 @@ def _with_cost(request: Request, response: Response, price: Tariff | None) -> Re
     # A host that reports no usage has not thereby worked for nothing.
     usage = completed_usage(request, response)
     return Response(response.message, usage, price(usage), response.model, response.stop_reason)
-
-
-def _note_cost(error: ModelError, request: Request, said: list[str], price: Tariff | None) -> None:
-    """A model that refused, or began to answer, has read the request. Budgets must not miss that."""
-    if price and (said or isinstance(error, Refusal)):
-        error.cost_usd = price(completed_usage(request, Response(Message("assistant", "".join(said)), Usage())))
 
 
 class Adjusted(Model):

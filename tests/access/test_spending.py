@@ -1,11 +1,13 @@
 """What a provider charges for counts against a caller's day, even where it reports nothing or gives no answer."""
 
 import json
+import threading
 from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from tests.support import loopback
+from tests.support.hubs import until
 
 
 @pytest.mark.slow
@@ -35,3 +37,35 @@ def test_an_answer_without_usage_and_a_refusal_are_charged(make_hub, content, fi
         )
         told = [hub.as_caller("ada").requires().call("clerk", prompt="word " * 2000).text for _ in range(2)]
     assert len(asked) == 1 and "ada has spent" in told[1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prices", [{"m": {"input": 1, "output": 1}}, {}])
+@pytest.mark.parametrize("ending", ["timed out", "stopped", "stopped while durable"])
+def test_a_request_that_is_given_up_on_is_charged(make_hub, ending, prices):
+    asked, over = [], threading.Event()
+
+    class Provider(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked.append(self.rfile.read(int(self.headers["content-length"])))
+            over.wait(60)
+
+    with loopback.serving(Provider) as provider:
+        timeout = 1 if ending == "timed out" else 20
+        hub = make_hub(
+            providers={"own": {"base_url": provider.url, "prices": prices, "timeout": timeout, "retries": 0}},
+            agents={"clerk": {"model": "own:m", "durable": "durable" in ending}},
+            quotas={"usd_per_day": {"*": 0.001}},
+        )
+        ada = hub.as_caller("ada")
+        try:
+            with hub.events.stream("step") as steps:
+                run = ada.agents["clerk"].start("word " * 2000)
+                until(lambda: asked, 60)
+                if ending != "timed out":
+                    run.stop()
+                assert next(iter(steps)).data["usage"]["input_tokens"] > 2000
+            told = ada.requires().call("clerk", prompt="Again.").text
+        finally:
+            over.set()
+    assert len(asked) == 1 and "ada has spent" in told
