@@ -2,11 +2,13 @@
 
 import asyncio
 import functools
+import posixpath
 import re
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from time import monotonic
+from urllib.parse import unquote
 
 from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub.core.context import CallContext
@@ -23,8 +25,21 @@ _IDENTITY = {"resources": "uri", "resourceTemplates": "uriTemplate"}
 _NOT_FOUND = (protocol.RESOURCE_NOT_FOUND, protocol.INVALID_PARAMS)
 _MENTIONS_RESOURCE = re.compile(rb'"resource').search
 _VARIABLE = re.compile(r"\{[^}]*\}")
+_PARTS = re.compile(r"([^:/?#]*:(?://[^/?#]*)?|)([^?#]*)")
 _LINKS_KEPT = 10_000
 _INDEX_SECONDS = 600
+
+
+def _meanings(uri: str) -> tuple[str, ...]:
+    """Returns a URI, and what a server may take it for. The last is its plainest form, with any query."""
+    parts = _PARTS.match(uri)
+    assert parts is not None
+    origin, path = unquote(parts[1]), unquote(parts[2])
+    if re.search(r"(^|/)\.\.?(/|$)|//", path):
+        path = re.sub("^//", "/", posixpath.normpath(path)) + "/" * path.endswith("/")
+    scheme, colon, host = origin.partition(":")
+    plain = scheme.lower() + colon + host + path
+    return uri, plain, origin.lower() + path, plain + uri[parts.end() :].partition("#")[0]
 
 
 @dataclass(frozen=True)
@@ -100,9 +115,10 @@ class Resources:
     def _permitted(self, place: ResourceLocation, context: CallContext) -> bool:
         name, profile = place.server.name, context.profile
         known_as = place.uri, name, f"{name}_", f"{name}."
-        if place.server.denies(place.uri) or profile.deny.match(*known_as):
+        meanings = _meanings(place.uri)
+        if any(map(place.server.denies, meanings)) or profile.deny.match(*known_as, *meanings):
             return False
-        if profile.permits(*known_as):
+        if profile.permits(*known_as) and profile.permits(meanings[-1], *known_as[1:]):
             return True
         # The page of an app comes with the tool that shows it.
         entries = self._usable(context) if place.uri.startswith("ui://") else ()

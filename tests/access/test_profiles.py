@@ -12,6 +12,7 @@ from requisite_hub.hub.handles import CallerView
 from requisite_hub.policy.views import View
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import full_server, http_hub, journal, server, until, write_config
+from tests.support.mounted import host_of, mounted
 from tests.support.raw import RawHttp, raw_host
 
 MODULE = """
@@ -215,3 +216,14 @@ def test_views_go_with_the_tables_and_profiles_that_they_were_made_for(make_hub)
         return sum(isinstance(thing, View) for thing in gc.get_objects())
 
     assert views_after(2) >= views_after(20)
+
+
+@pytest.mark.parametrize("rule", [{"deny": ["docs://pages/7"]}, {"allow": ["docs://pages/1*"]}])
+def test_a_rule_about_a_resource_holds_however_its_uri_is_spelled(make_hub, rule):
+    hub = make_hub(mcpServers={"docs": full_server("docs", "old")}, profiles={"p": rule}, profile="p")
+    with mounted(hub) as web:
+        client = host_of(web)
+        assert "page 1 of docs" in str(client.request("resources/read", uri="docs://pages/1"))
+        for page in ("7", "%37", "7#top", "7?again", "1%2F..%2F7", "1/../7"):
+            uri = f"docs://pages/{page}"
+            assert client.request("resources/read", uri=uri)["error"]["message"] == f"Resource not found: {uri}"
