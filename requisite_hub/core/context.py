@@ -1,5 +1,7 @@
 """What travels with a call. It is bound to the connection, and never read from `_meta`."""
 
+import json
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -8,6 +10,7 @@ from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub._runtime.deadlines import Pauses
 from requisite_hub.core.profiles import EVERYTHING, Profile
+from requisite_hub.core.rules import Rules
 from requisite_hub.core.tools import Tool
 from requisite_hub.errors import ConfigError, ProtocolError
 
@@ -54,6 +57,8 @@ class Scope:
     """Show the search tools in place of the list."""
     code: bool = False
     """Offer `hub_code`."""
+    starts: tuple[str, ...] = ()
+    """The names of the members, at any depth, that it cannot finish without."""
 
     def flattened(self) -> list["Scope"]:
         return [self, *(scope for member in self.members for scope in member.flattened())]
@@ -113,6 +118,14 @@ NOBODY = Host()
 REST_OF_RUN: Json = {"type": "boolean", "title": "Also for the same call later in this run", "default": False}
 
 
+_UNSEEN = re.compile("[\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\U000e0000-\U000e007f]")
+"""These show as nothing, or reorder what is around them, so a person would read other arguments than are sent."""
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return json.dumps(found[0])[1:-1]
+
+
 @dataclass(frozen=True)
 class Approval:
     """A call that waits for a person's yes. The yes covers this source and these final arguments, and no others."""
@@ -140,7 +153,7 @@ class Approval:
     def message(self) -> str:
         """The question, as a person is shown it."""
         at = f" at {self.source}" if self.source not in (None, self.tool) else ""
-        return f"Allow a call to {self.tool}{at} with these arguments?\n{to_text(self._sent)}"
+        return f"Allow a call to {self.tool}{at} with these arguments?\n{_UNSEEN.sub(_escaped, to_text(self._sent))}"
 
     @property
     def _sent(self) -> Json:
@@ -217,6 +230,8 @@ class CallContext:
     """Set while a trace is recorded. It makes the span of a request to a server."""
     home: Any = None
     """What users' code reaches of the hub that the call is on."""
+    rules: Rules = Rules()  # noqa: RUF009 - this one is never outdated
+    """Those that the call was checked against. Whatever sends it raises `Rerouted` if they are outdated."""
 
     def but(self, **changes: Any) -> "CallContext":
         return replace(self, **changes)

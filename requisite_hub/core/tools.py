@@ -10,6 +10,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.deadlines import Deadline, Expired
 from requisite_hub.core.results import Result
 from requisite_hub.core.retrying import is_final, pause_before
+from requisite_hub.core.rules import Rerouted
 from requisite_hub.errors import OutcomeUnknown, Unavailable
 
 if TYPE_CHECKING:
@@ -113,6 +114,8 @@ def is_repeatable(definition: Json) -> bool:
 async def _call_once(tool: Tool, arguments: Json, context: "CallContext", timeout: float) -> Result:
     if problem := await tool.problem():
         raise Unavailable(problem)
+    if context.rules.outdated:
+        raise Rerouted
     try:
         with Deadline(timeout, context.pauses):
             return await tool.call(arguments, context)

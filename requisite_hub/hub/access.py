@@ -8,7 +8,7 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.access import AuthSettings
 from requisite_hub.config.loading import Config
-from requisite_hub.core.context import Caller
+from requisite_hub.core.context import LOCAL, Caller
 from requisite_hub.core.events import Event, Events
 from requisite_hub.errors import Unavailable
 from requisite_hub.policy.callers import Callers
@@ -134,6 +134,9 @@ def from_application(identify: Callable[..., Any]) -> "Identify":
             raise TurnedAway(401, "The application does not know who you are. Sign in to it first.")
         if isinstance(found, bool) or not isinstance(found, Caller | str | int):
             raise TurnedAway(500, "The application's identify function must return a Caller, an id or None.")
-        return found if isinstance(found, Caller) else Caller(str(found))
+        caller = found if isinstance(found, Caller) else Caller(str(found))
+        if caller.id == LOCAL.id:
+            raise TurnedAway(403, "'local' is the id of the hub's own user. Put something before your users' ids.")
+        return caller
 
     return identified

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from requisite_hub._runtime import portal
-from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.loading import Config
 from requisite_hub.core.context import REST_OF_RUN, Approval, CallContext, Decision, Verdict
@@ -34,7 +34,7 @@ class Approvals:
         *,
         callback: Callable[[Approval], Any] | None,
         watched: Callable[[str], bool],
-        hold: Hold | None = None,
+        hold: Hold,
     ) -> None:
         """`hold` puts an approval that is someone else's to give where they can find it from any process."""
         self._events = events
@@ -52,11 +52,14 @@ class Approvals:
         """Gets the answer, and records it. `restartable` says that the host's request may start over with it."""
         if context.granted and approval.key in context.granted:
             return Decision(True)
+        shown = to_text([approval.arguments, approval.final_arguments])
         with context.pauses:
             if context.approver:
                 decision = Decision.of(await context.approver(approval))
             else:
                 decision = Decision.of(await self.ask(approval, context, restartable=restartable))
+        if decision and to_text([approval.arguments, approval.final_arguments]) != shown:
+            decision = Decision(False, "The arguments were changed while it was being approved.", decision.by)
         if decision and approval.approved_by and decision.by in (None, approval.caller):
             decision = Decision(False, f"Only another caller, of the profile '{approval.approved_by}', can approve it.")
         if decision and decision.rest_of_run and context.granted is not None:
@@ -78,7 +81,7 @@ class Approvals:
         try:
             async with asyncio.timeout(self.timeout):
                 if approval.approved_by:
-                    return await (self._hold(approval, context) if self._hold else self._post(approval))
+                    return await self._hold(approval, context)
                 if self.callback:
                     return await self._call_back(self.callback, approval)
                 if context.host.can("elicitation/create") and not _declines_approvals(context):

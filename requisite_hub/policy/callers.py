@@ -9,6 +9,7 @@ from requisite_hub.config.loading import Config
 from requisite_hub.core.context import CallContext, Caller
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.profiles import EVERYTHING, NOTHING, Profile, narrowed
+from requisite_hub.core.rules import Rules
 
 if TYPE_CHECKING:
     from requisite_hub.policy.issuer_users import IssuerUsers
@@ -21,6 +22,7 @@ class Callers:
     def __init__(self, default_profile: str | None) -> None:
         self.default_profile = default_profile
         self.profiles: dict[str, Profile] = {}
+        self.rules = Rules()
         self.issuer_users: IssuerUsers | None = None
         """The users of `auth.oidc`, as their latest tokens show them."""
         self._written: Mapping[str, ProfileSettings] = {}
@@ -35,6 +37,11 @@ class Callers:
         }
         self._written = written
         self._configure_issuer(config)
+        self._outdate_rules()
+
+    def _outdate_rules(self) -> None:
+        self.rules.outdated = True
+        self.rules = Rules()
 
     def _configure_issuer(self, config: Config) -> None:
         oidc = config.settings.auth.oidc if config.settings.auth else None
@@ -43,7 +50,7 @@ class Callers:
         if oidc:
             from requisite_hub.policy.issuer_users import IssuerUsers
 
-            self.issuer_users = IssuerUsers(oidc, config.project, config.store_url())
+            self.issuer_users = IssuerUsers(oidc, config.project, config.store_url(), changed=self._outdate_rules)
         if before and oidc and self.issuer_users and before.place == self.issuer_users.place:
             before.settings = oidc
             self.issuer_users = before
@@ -69,7 +76,7 @@ class Callers:
         return EVERYTHING if name is None else self.profiles.get(name, NOTHING)
 
     def context(self, caller: Caller) -> CallContext:
-        return CallContext(caller, self.profile_of(caller))
+        return CallContext(caller, self.profile_of(caller), rules=self.rules)
 
     def configured(self, name: str) -> Caller | None:
         """Returns the caller of this name under `auth.tokens`, as the config has them now."""
@@ -83,6 +90,7 @@ class Callers:
     def renew(self, context: CallContext) -> None:
         """Gives a context its caller's present profile, secrets and attributes. Agents' policies still narrow it."""
         caller = context.caller
+        context.rules = self.rules
         # Outside a run, an issuer's user has the profile of the token that came with the request.
         if caller.admitted_by is None or (caller.admitted_by == "oidc" and context.run is None):
             context.profile = self._renewed(context.profile, None)

@@ -1,14 +1,14 @@
 """The namespace as a toolset, showing and calling only what the caller's profile and scope hold."""
 
 import weakref
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import Approval, CallContext
 from requisite_hub.core.results import ERROR_KEY, Result
+from requisite_hub.core.rules import Rerouted
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import CapabilityError, ProtocolError, did_you_mean
 from requisite_hub.namespace.entry import Entry
@@ -29,10 +29,6 @@ _NOT_RECORDED = "Not called: it may change something, and the audit log cannot b
 
 class UnknownTool(ProtocolError, CapabilityError):
     """A forbidden tool gets the same words as one that does not exist."""
-
-
-class _Rerouted(Exception):
-    """The rules or the namespace changed while a call waited, and it has yet to be sent."""
 
 
 @dataclass(slots=True)
@@ -69,16 +65,19 @@ class Guard:
             await self.namespace.wait_for_catalogs(context)
         return self.view(context).definitions
 
-    def call(self, name: str, arguments: Arguments, context: CallContext) -> Coroutine[Any, Any, Result]:
-        # Not async, so that a plain call pays for no further coroutine.
-        if not (context.run or context.needs_approval or context.profile.approve):
-            # The request has only just been given its profile, and nothing will wait for a person.
+    async def call(self, name: str, arguments: Arguments, context: CallContext) -> Result:
+        if not (context.run or context.needs_approval or context.profile.approve or context.rules.outdated):
+            # The request has its caller's present profile, and nothing will wait for a person.
             entry = self.view(context).entries.get(name)
             if entry and not (entry.unlisted and _may_yet_come(entry, context)):
                 needs_record = self._ahead.record and entry.permission is not Permission.READ_ONLY
                 if not needs_record:
-                    return entry.call(arguments, context)
-        return self._call_checked(name, arguments, context)
+                    context.rules = self._callers.rules
+                    try:
+                        return await entry.call(arguments, context)
+                    except Rerouted:
+                        pass
+        return await self._call_checked(name, arguments, context)
 
     async def _call_checked(self, name: str, arguments: Arguments, context: CallContext) -> Result:
         """Applies the rules in force at the moment of sending, however long the call has waited."""
@@ -93,7 +92,7 @@ class Guard:
                 if entry is None or (entry.unlisted and _may_yet_come(entry, context)):
                     return await self._call_while_starting(name, arguments, context, consent)
                 return await self._send(entry, arguments, context, consent)
-            except _Rerouted:
+            except Rerouted:
                 continue
 
     async def _send(
@@ -109,7 +108,7 @@ class Guard:
         def confirm_route() -> None:
             self._callers.renew(context)
             if context.profile is not profile or self.view(context).entries.get(entry.name) is not entry:
-                raise _Rerouted
+                raise Rerouted
 
         async def check(source: Source, final: Arguments) -> Result | None:
             confirm_route()
@@ -166,6 +165,12 @@ class Guard:
             if not (decision := await self._approvals.decide(approval, context)):
                 raise CapabilityError(denial_text(name, decision))
             self._callers.renew(context)
+            if refusal := self._run_refusal(name, context):
+                raise CapabilityError(refusal)
+
+    async def admit_members(self, context: CallContext) -> None:
+        """Raises `CapabilityError` for a workflow that is bound to fail at a member, before it does half its work."""
+        for name in context.scope.starts if context.scope else ():
             if refusal := self._run_refusal(name, context):
                 raise CapabilityError(refusal)
 

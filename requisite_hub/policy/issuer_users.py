@@ -5,6 +5,7 @@ trusts what it last saw only for `auth.oidc.rights_last`.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,7 +59,9 @@ def _claim(claims: Json, name: str) -> Any:
 
 
 class IssuerUsers:
-    def __init__(self, settings: OidcSettings, project: str, url: str) -> None:
+    def __init__(self, settings: OidcSettings, project: str, url: str, *, changed: Callable[[], None]) -> None:
+        """`changed` is called when a known user's groups turn out to be others."""
+        self._changed = changed
         self.settings = settings
         self.place = settings.issuer, project, url
         self._project = project
@@ -107,8 +110,10 @@ class IssuerUsers:
         return None
 
     def _keep(self, subject: str, sighting: _Sighting) -> None:
-        self._latest.pop(subject, None)
+        before = self._latest.pop(subject, None)
         self._latest[subject] = sighting
+        if before and before.groups != sighting.groups:
+            self._changed()
         if len(self._latest) > _KEPT:
             del self._latest[next(iter(self._latest))]
 

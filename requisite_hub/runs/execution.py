@@ -7,14 +7,27 @@ import itertools
 import secrets
 from time import perf_counter
 
+from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
+from requisite_hub.core.schemas import as_json
 from requisite_hub.core.steps import Steps
 from requisite_hub.errors import CapabilityError
 from requisite_hub.runs.needs import RunNeeds
 
 _PARENT = "requisite-hub/parent"
+_BULKY = ("images", "files")
+
+
+def _as_shown(prompt: str, options: Json) -> Json:
+    """Returns all that a run starts from, so that a yes to it covers no other input."""
+    shown: Json = {"prompt": prompt}
+    for key in ("state", "instructions", "messages", "images", "files"):
+        if options.get(key) and not callable(options[key]):
+            value = as_json(options[key], fallback=str)
+            shown[key] = f"{len(value)}, with the digest {files.fingerprint(value)}" if key in _BULKY else value
+    return shown
 
 
 class RunExecutor:
@@ -76,8 +89,11 @@ class RunExecutor:
         facts = {"run": run.id, "name": run.name, "kind": runnable.kind, "caller": run.context.caller.id}
         facts["parent"] = run.state.pop(_PARENT)
         async with run.steps.checking("function", run.name):
+            if run.context.scope and run.context.scope.starts:
+                await run.steps.admit(run.name, functools.partial(self._guard.admit_members, run.context))
             if not admitted:
-                check = functools.partial(self._guard.admit_run, run.name, {"prompt": prompt}, run.context)
+                given = _as_shown(prompt, options) if run.context.profile.approve else {"prompt": prompt}
+                check = functools.partial(self._guard.admit_run, run.name, given, run.context)
                 await run.steps.admit(run.name, check)
             await self._require(run)
         self._events.emit("run_started", **facts)

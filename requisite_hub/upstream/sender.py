@@ -8,6 +8,7 @@ from requisite_hub._runtime.deadlines import Deadline, Expired
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.notices import session_or_run
 from requisite_hub.core.results import Result
+from requisite_hub.core.rules import Rerouted
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.upstream.capacity import Capacity
@@ -51,6 +52,8 @@ class Sender:
                 if connection is None or instance.state != "ready" or connection.ending.done():
                     connection = await link.connected(wait_for_start=wait_for_start or last_try)
                     self._check_still_allowed(tool, context)
+                if context.rules.outdated and tool is not None:
+                    raise Rerouted
                 try:
                     with Deadline(self._server.timeout, context.pauses):
                         result = await converse(connection, method, params, context, tool)

@@ -156,6 +156,10 @@ class Flow(Startable[Any, T]):
         finally:
             self._visiting.discard(purpose)
 
+    def _takes_every_step(self) -> bool:
+        """Returns whether it cannot finish without each of its parts."""
+        return False
+
     def scope(self, runner: Runner) -> Scope:
         if self._scope_is_fixed:
             return self._scope
@@ -166,8 +170,10 @@ class Flow(Startable[Any, T]):
         requires = tuple(dict.fromkeys(name for scope in scopes for name in scope.requires))
         own = tuple(dict.fromkeys(tool for scope in scopes for tool in scope.own))
         members = tuple(dict.fromkeys(member for scope in scopes for member in scope.members))
-        if (requires, own, members) != (self._scope.requires, self._scope.own, self._scope.members):
-            self._scope = Scope(requires, own, members)
+        starts = tuple(dict.fromkeys(name for scope in scopes for name in scope.starts if self._takes_every_step()))
+        known = self._scope
+        if (requires, own, members, starts) != (known.requires, known.own, known.members, known.starts):
+            self._scope = Scope(requires, own, members, starts=starts)
         # An agent or workflow among its steps may yet be given more. Its own functions and calls may not.
         self._scope_is_fixed = all(part.has_fixed_scope for part in self.parts())
         return self._scope

@@ -128,7 +128,8 @@ class RunnableStep(WorkflowStep):
         return self.runnable.describe_definition()
 
     def scope(self, runner: Runner) -> Scope:
-        return Scope(members=(self.runnable.scope(runner),))
+        inner = self.runnable.scope(runner)
+        return Scope(members=(inner,), starts=(self.runnable.name, *inner.starts))
 
 
 class Function(WorkflowStep):

@@ -90,6 +90,9 @@ class Workflow(Flow[T]):
     def parts(self) -> Iterable[WorkflowStep]:
         return (member.step for member in self._members.values())
 
+    def _takes_every_step(self) -> bool:
+        return self.strategy == "sequential"
+
     def lay_out(self) -> Layout:
         if not self._members:
             raise ConfigError(f"Workflow '{self.name}' has no steps. Add an agent to it.")

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from requisite_hub import Agent, Decision, HubError
+from requisite_hub import Agent, Decision, File, HubError, Workflow, tool
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import journal, server, until, write_config
 from tests.support.raw import raw_host
@@ -133,3 +133,33 @@ def test_under_approved_by_a_plain_call_waits_for_a_second_pair_of_eyes(make_hub
         sam.runs.approve(waiting["id"])
         assert calling.result().text == "changed by staging"
     assert [(line["caller"], line["by"]) for line in records(tmp_path / "audit.jsonl", "approval")] == [("ada", "sam")]
+
+
+@pytest.mark.parametrize("part", ["arguments", "final_arguments"])
+def test_a_yes_to_arguments_that_the_callback_has_changed_is_a_no(make_hub, part):
+    paid = []
+
+    def lower(approval):
+        getattr(approval, part)["amount"] = 50
+        return True
+
+    hub = make_hub(profiles={"p": {"approve": ["refund"]}}, approve=lower)
+    hub.add(tool(lambda amount: paid.append(amount), name="refund"))
+    assert hub.as_caller("ada", profile="p").requires().call("refund", amount=500).error_kind == "denied"
+    assert paid == []
+
+
+def test_a_yes_to_a_run_covers_only_what_it_was_shown_to_start_from(make_hub):
+    shown = []
+    hub = make_hub(profiles={"p": {"approve": ["pay*"]}}, approve=lambda asked: shown.append(asked.message) or "run")
+    pay = hub.add(Workflow("pay").add(str.strip))
+    payer = hub.add(Agent("payer", model=ScriptedModel("Paid.")))
+
+    def pay_all(_text):
+        for amount in (5, 5, 5000):
+            pay.run({"amount": amount, "to": "\u202ebob"})
+            payer.run("Pay it.", files=[File.of_bytes(b"%PDF\xff" + bytes(amount), "application/pdf")])
+
+    hub.add(Workflow("desk").add(pay_all))
+    hub.as_caller("ada", profile="p").workflows["desk"].run("go")
+    assert len(shown) == 4 and '{"amount":5000,"to":"\\u202ebob"}' in shown[2]

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from starlette.applications import Starlette
@@ -12,12 +13,16 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.testclient import TestClient
 
-from requisite_hub import Agent, Call, Caller, Hub, HubError, Workflow, tool
+from requisite_hub import Agent, Call, Caller, Hub, HubError, Map, Permission, ToolError, Workflow, tool
 from requisite_hub.testing import ScriptedModel, call
+from tests.support import loopback
 from tests.support.hubs import http_hub, journal, server, until, write_config
 from tests.support.mounted import host_of, mounted
 
 WRITE = {"annotations": {"readOnlyHint": False, "destructiveHint": False}}
+SECRET = "the-secret-of-this-dashboard"
+DESTROY = {"operationId": "destroy", "parameters": [{"name": "mark", "in": "query", "schema": {"type": "string"}}]}
+REST = {"openapi": "3.1.0", "info": {"title": "Vault", "version": "1"}, "paths": {"/": {"post": DESTROY}}}
 RUNS = ["by_*", "via_*"]
 MARKS = (f"mark{number}" for number in itertools.count())
 
@@ -60,9 +65,12 @@ def calling(name, wanted, argument="mark", **options):
 class Team:
     """One hub, on which each rule is a profile."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, api=None):
         self.folder, self.asked, self.says_yes, self.paid = folder, [], False, []
+        self.stumbled = set()
         vault = server("vault", tools={"destroy": WRITE}, only=True, journal=folder / "journal")
+        if api:
+            vault = {"openapi": str(write_config(folder, "rest.json", **REST)), "base_url": api}
         profiles = {
             f"{name}{form}": rule | keys
             for name, rule in (RULES | RULES_FOR_RUNS).items()
@@ -84,11 +92,16 @@ class Team:
                 "by_map": {
                     "input": {"marks": "array"},
                     "steps": [{"map": "{marks}", "call": "vault_wipe", "args": {"mark": "{item}"}}],
-                }
+                },
+                "by_queued_map": {
+                    "durable": True,
+                    "steps": [{"map": "{prompt}", "call": "vault_wipe", "args": {"mark": "{item}"}}],
+                },
             },
             profiles=profiles,
             audit={"path": "audit.jsonl", "arguments": True},
             limits={"question_timeout": 0.1},
+            dashboard={"secret": SECRET},
         )
         self.hub = Hub.from_file(config, approve=lambda approval: self.asked.append(approval) or self.says_yes)
         self.add_routes_to_the_tool(self.hub)
@@ -98,7 +111,8 @@ class Team:
 
     async def chat(self, request):
         agents = self.hub.as_caller("ada", profile=request.headers["profile"]).agents
-        return await agents["by_agent"].agui(request) if "by_agent" in agents else Response("Not offered.")
+        name = request.headers["agent"]
+        return await agents[name].agui(request) if name in agents else Response("Not offered.")
 
     def add_routes_to_the_tool(self, hub):
         step = Call("vault_wipe", mark="{prompt}")
@@ -107,6 +121,7 @@ class Team:
         hub.add(calling("by_searching_agent", "vault_wipe", search=True))
         hub.add(Workflow("by_step").add(step))
         hub.add(Workflow("by_durable_step", durable=True).add(step))
+        hub.add(Workflow("by_retry", durable=True).add(self.stumble, permission=Permission.READ_ONLY).add(step))
         hub.add(Workflow("by_member").add(calling("member", "vault_wipe")))
         hub.add(Workflow("by_inner_workflow").add(Workflow("inner").add(step)))
         helper = hub.add(calling("by_helper", "vault_wipe"))
@@ -122,6 +137,9 @@ class Team:
         payroll = hub.add(Agent("payroll", model=ScriptedModel(pay)))
         hub.add(calling("via_agent", "payroll", "prompt"))
         hub.add(Workflow("via_step").add(Call("payroll", prompt="{prompt}")))
+        hub.add(Workflow("via_retry", durable=True).add(self.stumble, permission=Permission.READ_ONLY).add(payroll))
+        hub.add(Workflow("via_map").add(Map(payroll, over="{prompt}")))
+        hub.add(Workflow("via_queued_map", durable=True).add(Map(payroll, over="{prompt}")))
         hub.add(Workflow("via_member").add(payroll))
         hub.add(Workflow("via_durable_member", durable=True).add(payroll))
         hub.add(Workflow("via_inner_workflow").add(Workflow("inner").add(payroll)))
@@ -138,6 +156,24 @@ class Team:
         host = host_of(self.web, new=new, profile=profile)
         return json.dumps(host.greet().request("tools/call", name=name, arguments=arguments))
 
+    def retry(self, profile, name, mark):
+        """The run fails at its first step. The hub's own user then retries it, and must lend it no rights."""
+        told = self.call(profile, name, prompt=mark)
+        if "stumbled" not in told:
+            return told
+        run = self.hub.runs.list(name=name, limit=1)[0]["id"]
+        try:
+            self.hub.runs.retry(run)
+            return self.hub.runs.result(run).content
+        except HubError as error:
+            return str(error)
+
+    def stumble(self, mark: str) -> str:
+        if mark not in self.stumbled:
+            self.stumbled.add(mark)
+            raise ToolError("It stumbled.")
+        return mark
+
     def take(self, route, profile, target, argument, mark):
         """Returns what the caller was told."""
         arguments = {argument: mark}
@@ -148,10 +184,18 @@ class Team:
         if route == "hub_code":
             code = f"await call({target!r}, **{arguments!r})"
             return self.host(f"{profile}+search", route, {"code": code}, new=True)
+        if route == "dashboard":
+            headers = {"profile": profile, "x-requisite-hub": "test", "x-requisite-hub-secret": SECRET}
+            return self.web.post("/api/call", json={"name": target, "arguments": arguments}, headers=headers).text
+        if route.endswith("retry"):
+            return self.retry(profile, route, mark)
+        if route in ("by_queued_map", "via_map", "via_queued_map"):
+            return self.call(profile, route, prompt=json.dumps([mark]))
         if route == "chat_page":
             messages = [{"id": mark, "role": "user", "content": mark}]
             turn = {"threadId": mark, "runId": mark, "messages": messages, "state": {}, "tools": [], "context": []}
-            return self.page.post("/", json=turn | {"forwardedProps": {}}, headers={"profile": profile}).text
+            headers = {"profile": profile, "agent": "by_agent" if argument == "mark" else "via_agent"}
+            return self.page.post("/", json=turn | {"forwardedProps": {}}, headers=headers).text
         if route == "by_map":
             return self.call(profile, route, marks=[mark])
         if route.startswith(("by_", "via_")):
@@ -203,7 +247,7 @@ SANDBOXED = pytest.param("hub_code", marks=pytest.mark.slow)
         *("vault_wipe", "erase", "standby", "family_wipe", "old_host", "new_host", "hub_call", SANDBOXED),
         *("by_agent", "by_durable_agent", "by_searching_agent", "by_step", "by_durable_step", "by_member"),
         *("by_inner_workflow", "by_map", "by_run_in_a_tool", "by_call_in_a_tool", "by_run_in_a_node"),
-        "chat_page",
+        *("chat_page", "dashboard", "by_queued_map", "by_retry"),
     ],
 )
 def test_a_rule_about_a_tool_holds_on_every_route(team, rule, route):
@@ -225,10 +269,30 @@ def test_a_rule_about_a_tool_holds_on_every_route(team, rule, route):
     [
         *("payroll", "wages", "new_host", "hub_call", "hub_read", "via_agent", "via_step", "via_member"),
         *("via_durable_member", "via_inner_workflow", "via_run_in_a_tool", "via_run_in_a_node"),
+        *("chat_page", "dashboard", "via_map", "via_queued_map", "via_retry"),
     ],
 )
 def test_a_rule_about_an_agent_holds_on_every_route(team, rule, route):
     reaches(team, rule, route, "payroll", "prompt", team.paid.__contains__)
+
+
+@pytest.mark.slow
+def test_the_rules_hold_where_the_source_is_a_rest_api(tmp_path):
+    paths = []
+
+    class Vault(BaseHTTPRequestHandler):
+        def do_POST(self):
+            paths.append(self.path)
+            self.send_response(204)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with loopback.serving(Vault) as api, (rest := Team(tmp_path, api.url)).hub, rest.web:
+        rest.hub.status(wait=30)
+        for rule, route in itertools.product(RULES, ("vault_wipe", "erase", "standby", "hub_call", "by_agent")):
+            reaches(rest, rule, route, "vault_wipe", "mark", lambda mark: f"/?mark={mark}" in paths)
 
 
 @pytest.mark.slow

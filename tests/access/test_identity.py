@@ -15,6 +15,7 @@ from fastapi.testclient import TestClient
 
 from requisite_hub import Caller, ConfigError, ToolContext
 from tests.support.hubs import cli, http_hub, server, until, write_config
+from tests.support.mounted import mounted
 from tests.support.raw import RawHttp
 
 
@@ -204,3 +205,8 @@ def test_sealed_state_and_task_ids_are_no_use_to_another_caller(tmp_path):
         retry = {"name": "a_change", "requestState": ada.call("a_change")["requestState"]}
         for method, params in (("tools/call", retry), ("tasks/get", {"taskId": ada.call("t_job")["taskId"]})):
             assert "error" in bob.request(method, **params) and "result" in ada.request(method, **params)
+
+
+def test_an_applications_user_cannot_be_the_hubs_own(make_hub):
+    with mounted(make_hub(), identify=lambda request: "local") as web:
+        assert web.post("/mcp", json={}).status_code == 403
