@@ -8,17 +8,21 @@ from time import perf_counter
 
 from starlette.types import Receive, Send
 
+from requisite_hub._runtime import portal
 from requisite_hub._runtime.shares import Shares
 from requisite_hub.config.limits import Limits
 from requisite_hub.core.context import LOCAL, Caller
 from requisite_hub.errors import LimitError
 from requisite_hub.wire import messages
 from requisite_hub.wire.messages import RpcMessage
+from requisite_hub.wire.parse_apart import parse_apart
 
 _SLICE = 2**19
 _UNREAD = 30
 _UNREAD_OVER_SHARE = 2
 """Seconds in which a host has to read one slice of a result, and those once its caller is past their share."""
+_APART = 2**23
+"""Bytes from which parsing a request would hold up other callers noticeably."""
 _PACED = 2**20
 _REST = 3
 """After a request of `_PACED` bytes, the caller's next one waits this many times as long as reading it took."""
@@ -54,12 +58,7 @@ class Buffers:
                 self.shares.give_back(caller.id, held)
 
     async def read(
-        self,
-        caller: Caller,
-        start: bytes,
-        receive: Receive,
-        count: Callable[[int], None],
-        parse: Callable[[bytearray], RpcMessage],
+        self, caller: Caller, start: bytes, receive: Receive, count: Callable[[int], None]
     ) -> RpcMessage | None:
         """Reads the rest of a body that came in pieces. Returns None if its host has left."""
         limit = self._limits().message_bytes
@@ -78,12 +77,12 @@ class Buffers:
             if len(body) > messages.LARGE and self.is_full(caller):
                 raise self.refusal(caller)
         if len(body) < _PACED or caller is LOCAL:
-            return parse(body)
+            return messages.parse(body)
         turn = self._turns.setdefault(caller.id, asyncio.Lock())
         await turn.acquire()
         started = perf_counter()
         try:
-            return parse(body)
+            return messages.parse(body) if len(body) < _APART else await portal.in_thread(parse_apart, body)
         finally:
             asyncio.get_running_loop().call_later(_REST * (perf_counter() - started), turn.release)
 

@@ -62,11 +62,15 @@ class Dispatcher:
     def read(self, data: bytes | bytearray | memoryview) -> RpcMessage:
         """Raises `Unreadable`."""
         message = messages.parse(data)
+        if len(data) > 2 * self.limits.nesting:
+            self.check_nesting(message)
+        return message
+
+    def check_nesting(self, message: RpcMessage) -> None:
         limit = self.limits.nesting
-        if len(data) > 2 * limit and message.params and messages.deeper_than(limit, message.params):
+        if message.params and messages.deeper_than(limit, message.params):
             text = f"The request is nested more than {limit} levels deep. Flatten it, or raise limits.nesting."
             raise messages.Unreadable(protocol.LIMIT_REACHED, text, b"", known=message)
-        return message
 
     def accept(self, session: Session, message: RpcMessage) -> None:
         """Take in a notice, or the answer to a question."""

@@ -107,7 +107,8 @@ class McpEndpoint:
         if declared.isdecimal() and int(declared) > limit:
             raise messages.too_large(limit, body)
         with self._buffers.holding(caller) as count:
-            if message := await self._buffers.read(caller, body, receive, count, self._dispatcher.read):
+            if message := await self._buffers.read(caller, body, receive, count):
+                self._dispatcher.check_nesting(message)
                 await self._route(caller, message, headers, receive, send)
 
     async def _route(

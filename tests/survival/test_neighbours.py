@@ -135,6 +135,16 @@ def test_large_arguments_are_not_parsed_on_the_way(tmp_path, transport):
         assert peak - before < 45e6  # Parsed, these 6 MB would take 110.
 
 
+def test_a_request_too_large_to_parse_on_the_loop_arrives_whole_or_is_refused(tmp_path):
+    with http_hub(write_config(tmp_path, auth=AUTH, mcpServers={"a": server()})) as hub:
+        ada = as_caller(hub, "ada")
+        text = "é\ud83d" * 800_000
+        assert ada.text("a_echo", text=text) == text
+        message = ada.message("tools/call", name="a_echo", arguments={"text": text})
+        reply = ada.post(hub.url, content=json.dumps(message)[:-1], headers=ada.headers_for(message)).json()
+        assert (reply["id"], reply["error"]["code"]) == (message["id"], -32700)
+
+
 def test_a_body_with_line_breaks_reaches_a_stdio_server_whole(tmp_path):
     with raw_host(write_config(tmp_path, mcpServers={"a": server()}), "http") as client:
         for text in ("two\nlines", "long\n" * 100_000):
