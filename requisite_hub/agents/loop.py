@@ -117,7 +117,7 @@ class Loop:
         wanted = response.message.tool_calls
         start = len(self.messages)
         try:
-            if wanted and tools:
+            if wanted and tools and self._tool_choice != "none":  # Some hosts pay no heed to the choice.
                 is_fresh |= await self.calls.make(wanted, outcome["reading"], self.add)
         finally:
             for call in wanted[len(self.messages) - start :]:

@@ -44,14 +44,14 @@ def try_models(config: Config, *, ask: bool = True, agents: Iterable[Any] = ()) 
     Raises `ConfigError` if it must ask and has no terminal.
     """
     providers = Providers(config)
-    plans: dict[tuple[str, float | None, str | None], tuple[Model, Request]] = {}
+    plans: dict[tuple[str, str], tuple[Model, Request]] = {}
     for model, options in _in_use(providers, config, [*config.settings.agents.values(), *agents]):
         request = Request([Message.user(_PROMPT)], [_TOOL], max_tokens=MAX_TOKENS, **options)
-        plans.setdefault((model.name, request.temperature, request.effort), (model, request))
+        plans.setdefault((model.name, repr(options)), (model, request))
     if not plans:
         return [LiveCall("", True, "No model is in use, so none was called.")]
     if ask:
-        names = ", ".join(dict.fromkeys(name for name, _, _ in plans))
+        names = ", ".join(dict.fromkeys(name for name, _ in plans))
         if not sys.stdin.isatty():
             raise ConfigError(f"--live would call {names}, which may cost a little. Add --yes to allow that.")
         if not click.confirm(f"Send two tiny requests to each of {names}? They may cost a little.", err=True):
@@ -66,7 +66,8 @@ def try_models(config: Config, *, ask: bool = True, agents: Iterable[Any] = ()) 
 def _in_use(providers: Providers, config: Config, agents: list[Any]) -> Iterator[tuple[Model, Json]]:
     uses: list[tuple[Any, str | None, Json]] = []
     for agent in agents:
-        uses.append((agent.model, agent.provider, {"temperature": agent.temperature, "effort": agent.effort}))
+        options = {"temperature": agent.temperature, "effort": agent.effort, "extra": agent.extra or None}
+        uses.append((agent.model, agent.provider, {key: value for key, value in options.items() if value is not None}))
         policies = agent.history if isinstance(agent.history, list | tuple) else [agent.history]
         uses += [(policy.model, None, {}) for policy in policies if getattr(policy, "model", None)]
     if not agents and (config.variables.get("MODEL") or config.variables.get("DEFAULT_PROVIDER")):

@@ -34,6 +34,8 @@ class ModelProfile(Section):
     required: bool = True
     """Whether `tool_choice` may be `required`."""
     required_while_reasoning: bool = True
+    tool_choice_none: bool = True
+    """Whether it heeds that choice. If not, such a request goes without its tools."""
     output_schema: bool = True
     """If not, an answer's type is asked for in words."""
     most_unions: NonNegativeInt | None = None
@@ -61,8 +63,8 @@ class ModelProfile(Section):
     cache_control: bool = True
     max_completion_tokens: bool = False
     """Whether that is its name for `max_tokens`."""
-    document_url: bool = False
-    """Whether a PDF goes in Mistral's kind of part."""
+    pdf_part: Literal["file", "document_url", "input_file"] = "file"
+    """The type of a PDF's part on Chat Completions: OpenAI's, Mistral's or Requesty's."""
     bearer: bool = False
     """Whether the key goes in `Authorization` on Anthropic's API."""
 

@@ -13,6 +13,7 @@ Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrockMantle | anth
 
 def anthropic_client(endpoint: Endpoint, **options: Any) -> Client:
     """Returns a client that signs in as the endpoint says. It may read files, so make it in a thread."""
+    clouds.check(endpoint)
     with clouds.signing_in(endpoint):
         client = _client(endpoint, {"default_headers": endpoint.headers, "open_telemetry": False, **options})
     if "ANTHROPIC_API_KEY" not in endpoint.settings.key_variables:
@@ -53,8 +54,6 @@ def _client(endpoint: Endpoint, options: dict[str, Any]) -> Client:
                 region=location,
                 **options,
             )
-        case "azure":
-            raise clouds.unsupported(endpoint)
     # Always a key of our choosing: given none, the SDK would look for Anthropic's own.
     key = endpoint.api_key or "none"
     if endpoint.profile.bearer:

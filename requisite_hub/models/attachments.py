@@ -16,6 +16,10 @@ PDF = "application/pdf"
 IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp"})
 """Those that every provider with images takes."""
 _URLS = ("data:", "http://", "https://")
+_TEXT_SUFFIXES = (
+    ".txt .md .rst .tex .log .csv .tsv .json .jsonl .yaml .yml .toml .ini .xml .svg .html .css .diff .patch .sql .sh "
+    ".ps1 .py .ipynb .js .mjs .jsx .ts .tsx .vue .c .h .cpp .hpp .cs .go .rs .java .kt .swift .rb .php .lua .r .tf"
+)
 # The system's table differs between machines, and Windows calls a CSV file a spreadsheet.
 _BY_SUFFIX = {
     ".pdf": PDF,
@@ -25,9 +29,19 @@ _BY_SUFFIX = {
     ".ogg": "audio/ogg",
     ".flac": "audio/flac",
     ".webp": "image/webp",
-    **dict.fromkeys((".txt", ".md", ".csv", ".tsv", ".json", ".yaml", ".yml", ".toml", ".xml", ".log"), "text/plain"),
+    **dict.fromkeys(_TEXT_SUFFIXES.split(), "text/plain"),
 }
-_OTHER_SPELLINGS = {"audio/x-wav": "audio/wav", "audio/wave": "audio/wav", "audio/mp3": "audio/mpeg"}
+_OTHER_SPELLINGS = {
+    "audio/x-wav": "audio/wav",
+    "audio/wave": "audio/wav",
+    "audio/mp3": "audio/mpeg",
+    "audio/x-m4a": "audio/m4a",
+    "audio/x-flac": "audio/flac",
+    "audio/x-aiff": "audio/aiff",
+}
+_TEXT_TYPES = frozenset({"application/json", "application/xml", "application/yaml", "image/svg+xml"})
+_BY_START = {"iVBOR": "image/png", "R0lGO": "image/gif", "UklGR": "image/webp", "/9j/": "image/jpeg"}
+"""How each kind of image begins, in base64."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,12 @@ class Image:
     media_type: str = ""
     data: str = ""
     url: str = ""
+
+    def __post_init__(self) -> None:
+        # Saved pictures and servers often have the wrong type, and Claude refuses one that is not what it is called.
+        for start, media_type in _BY_START.items():
+            if self.data.startswith(start):
+                object.__setattr__(self, "media_type", media_type)
 
     @classmethod
     def of(cls, source: "Image | str | PathLike[str]") -> "Image":
@@ -97,8 +117,8 @@ class File:
         if file.kind is None or (file.kind == "text" and file.url):
             raise ConfigError(
                 f"{file.name or file.url or file.media_type}: models do not take this kind of file. Give a PDF, an "
-                "image, audio or a text file on disk. For a URL that does not show its type, give "
-                "File('application/pdf', url=...)."
+                "image, audio or a text file on disk. Where its name does not show its type, give "
+                "File.of_bytes(data, 'text/plain') or File('application/pdf', url=...)."
             )
         return file
 
@@ -125,6 +145,8 @@ class File:
         """Returns `pdf`, `audio`, `image` or `text`, or None for a type that no model takes."""
         if self.media_type == PDF:
             return "pdf"
+        if self.media_type in _TEXT_TYPES:
+            return "text"
         family = self.media_type.partition("/")[0]
         return family if family in ("audio", "image", "text") else None
 

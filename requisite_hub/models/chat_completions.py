@@ -131,7 +131,7 @@ class ChatCompletions(OpenAIAdapter):
             replay["call_extras"] = [call.get("extra_content") for call in written]
         if message.get("extra_content"):
             replay["message_extra"] = message["extra_content"]
-        usage = answer.get("usage") or {}
+        usage = answer.get("usage") or choice.get("usage") or {}  # Kimi's streams have it in the choice.
         stop = "refusal" if message.get("refusal") else _STOPS.get(choice.get("finish_reason"))
         text, thinking = _words(message)
         return Turn(text, thinking, calls, _counted(usage), stop, replay, _charged(usage))
@@ -149,19 +149,29 @@ def _counted(usage: Json) -> Usage:
         or usage.get("prompt_cache_hit_tokens")
         or usage.get("cached_tokens")
     )
+    stored = (
+        read.get("cache_write_tokens")
+        or read.get("cache_creation_input_tokens")
+        or read.get("caching_tokens")
+        or usage.get("cache_creation_input_tokens")
+    )
     return Usage(
         sent,
         max(made, (usage.get("total_tokens") or 0) - sent),
         cached or 0,
-        read.get("cache_write_tokens") or read.get("cache_creation_input_tokens") or 0,
+        stored or 0,
         written.get("reasoning_tokens") or usage.get("reasoning_tokens") or 0,
     )
 
 
 def _charged(usage: Json) -> float | None:
-    """OpenRouter, Requesty and xAI say what they charged. With the user's own key upstream, that is only their fee."""
-    if isinstance(cost := usage.get("cost"), int | float) and not usage.get("is_byok"):
-        return cost
+    """OpenRouter, Requesty and xAI say what they charged."""
+    if isinstance(cost := usage.get("cost"), int | float):
+        if not usage.get("is_byok"):
+            return cost
+        # With the user's own key upstream, the cost is only OpenRouter's fee.
+        if upstream := (usage.get("cost_details") or {}).get("upstream_inference_cost"):
+            return cost + float(upstream)
     if isinstance(ticks := usage.get("cost_in_usd_ticks"), int) and ticks:
         return ticks / _TICKS_IN_A_DOLLAR
     return None

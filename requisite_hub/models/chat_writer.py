@@ -119,6 +119,9 @@ class ChatWriter(Writer):
         if file.kind == "audio":
             form = "mp3" if file.media_type == "audio/mpeg" else file.media_type.removeprefix("audio/")
             return {"type": "input_audio", "input_audio": {"data": file.data, "format": form}}
-        if self.profile.document_url:
+        if self.profile.pdf_part == "document_url":
             return {"type": "document_url", "document_url": file.as_url()}
-        return {"type": "file", "file": {"filename": file.filename, "file_data": file.as_url()}}
+        fields = {"filename": file.filename, "file_data": file.as_url()}
+        if self.profile.pdf_part == "input_file":
+            return {"type": "input_file", **fields}
+        return {"type": "file", "file": fields}

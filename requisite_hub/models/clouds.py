@@ -4,18 +4,21 @@ Those read only the process's environment, so what may be in a `.env` is handed 
 """
 
 import contextlib
-import importlib
+import importlib.util
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from requisite_hub._runtime import portal, redaction
-from requisite_hub.errors import HubError, describe, needing_extra
+from requisite_hub.errors import HubError, describe, missing_extra
 from requisite_hub.models.endpoint import Endpoint
 from requisite_hub.models.errors import AuthenticationError, ModelError
 from requisite_hub.models.presets import VERTEX
 
 _AZURE_SCOPE = "https://cognitiveservices.azure.com/.default"
 _GOOGLE_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_LIBRARIES = {"aws": ("AWS", "boto3"), "azure": ("Azure", "azure.identity")}
+_FOREIGN = {"anthropic": ("azure",), "gemini": ("aws", "azure")}
+"""The identities that an adapter's SDK does not have."""
 ADVICE = {
     "aws": "Check AWS_PROFILE or the AWS keys, and that the role may use Bedrock.",
     "azure": "Run `az login` or check AZURE_CLIENT_ID, and that it has the role Cognitive Services OpenAI User.",
@@ -39,18 +42,30 @@ def signing_in(endpoint: Endpoint, *others: type[Exception]) -> Iterator[None]:
         raise AuthenticationError(redaction.redact(said)) from error
 
 
-def unsupported(endpoint: Endpoint) -> ModelError:
-    """Returns the error for an identity that an adapter's SDK does not have."""
-    return ModelError(
-        f"The {endpoint.adapter} adapter of provider '{endpoint.provider}' cannot sign in to "
-        f"{endpoint.settings.identity}. Give it an api_key."
-    )
+def check(endpoint: Endpoint) -> None:
+    """Raises `ModelError` if the sign-in needs what is not installed, or the adapter lacks it. Nothing is sent."""
+    identity = endpoint.settings.identity
+    if identity in _FOREIGN.get(endpoint.adapter, ()):
+        raise ModelError(
+            f"The {endpoint.adapter} adapter of provider '{endpoint.provider}' cannot sign in to {identity}. "
+            "Give it an api_key."
+        )
+    if identity and identity in _LIBRARIES:
+        cloud, library = _LIBRARIES[identity]
+        if not _is_installed(library):
+            raise AuthenticationError(missing_extra(f"Signing in to {cloud}", identity))
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ImportError:  # The package that would hold it is missing.
+        return False
 
 
 def aws(endpoint: Endpoint) -> dict[str, Any]:
     """Returns the region, and the keys or the profile. With neither, AWS's default chain is used."""
-    with needing_extra("Signing in to AWS", "aws", AuthenticationError):
-        importlib.import_module("boto3")
+    check(endpoint)
     get = endpoint.variables.get
     region = get("AWS_REGION") or get("AWS_DEFAULT_REGION")
     if not get("AWS_ACCESS_KEY_ID"):
@@ -65,8 +80,9 @@ def aws(endpoint: Endpoint) -> dict[str, Any]:
 
 def azure_tokens(endpoint: Endpoint) -> Callable[[], Awaitable[str]]:
     """Returns a function that gives a current Entra ID token."""
-    with needing_extra("Signing in to Azure", "azure", AuthenticationError):
-        from azure import identity
+    check(endpoint)
+    from azure import identity
+
     get = endpoint.variables.get
     credential: Any
     if secret := _secret(endpoint, "AZURE_CLIENT_SECRET"):

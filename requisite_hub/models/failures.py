@@ -30,8 +30,9 @@ _TOO_LONG = _any_of(
 _NO_CREDIT = _any_of(
     r"insufficient[_ ](quota|balance|credits)|credit balance|billing_(error|hard_limit|not_active)|arrearage",
     r"exceeded_current_quota|all available credits|spend(ing)?[_ ](limit|cap)|API usage limits",
+    r"have any credits|API calls / month",
 )
-_BAD_KEY = _any_of(r"API_KEY_INVALID|API key (not valid|expired)|incorrect API key")
+_BAD_KEY = _any_of(r"API_KEY_INVALID|API key (not valid|expired)|incorrect API key|invalid api token")
 _FILTERED = _any_of(r"content (management|filtering) policy|content exists risk|input was flagged|considered high risk")
 _FILTER_CODES = _any_of(
     r"content_(filter|policy|blocked)|ResponsibleAIPolicyViolation|data_?inspection_?failed|invalid_prompt",
@@ -63,8 +64,10 @@ def failure(
     if isinstance(upstream := fields.get("metadata"), dict) and upstream.get("raw"):  # OpenRouter's has the reason.
         said += f": {to_text(upstream['raw'])}"
     codes = " ".join(str(fields.get(key)) for key in ("type", "code", "status"))
-    status = status or _status_of(fields, codes)
+    status = status or _status_of(fields, codes, said)
     wait = _retry_after(headers, to_text(body))
+    if wait is None and status == 429:
+        wait = _until_reset(headers)
     # Not the whole body, which may quote the request or the model's own words.
     kind, advice = _kind(endpoint, status, codes, f"{codes} {said} {fields.get('details', '')}", wait)
     said = " ".join(redact(said).split())[:500].rstrip(".")
@@ -74,12 +77,14 @@ def failure(
     return error
 
 
-def _status_of(fields: Mapping[str, Any], codes: str) -> int:
+def _status_of(fields: Mapping[str, Any], codes: str, said: str) -> int:
     for key in ("status_code", "code"):
         if re.fullmatch(r"[45]\d\d", str(fields.get(key))):
             return int(fields[key])
     if _FILTER_CODES.search(codes):
         return 400
+    if said.startswith("Unexpected endpoint"):  # LM Studio answers a wrong path with HTTP 200.
+        return 404
     return next((status for status, pattern in _CODES.items() if pattern.search(codes)), 500)
 
 
@@ -91,7 +96,8 @@ def _kind(
         return errors.QuotaError, "Add credit to the account, or use another provider."
     if _FILTER_CODES.search(codes) or _FILTERED.search(text):
         return errors.Refusal, "Reword the request, or use another model."
-    if status in (401, 403) or _BAD_KEY.search(text):
+    # Together answers 403 to a prompt that is too long.
+    if status == 401 or (status == 403 and not _TOO_LONG.search(text)) or _BAD_KEY.search(text):
         return errors.AuthenticationError, _about_the_key(endpoint)
     # OpenAI says this of a request that is over a whole minute's tokens, which no wait mends.
     if status == 429 and "Request too large" not in text:
@@ -126,4 +132,12 @@ def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
     if found := _WAIT.search(text[:4000]):
         parts = re.findall(r"(\d+(?:\.\d+)?) ?([a-z]{0,3})", found[1].lower())
         return sum(float(number) * _SECONDS.get(unit, 0) for number, unit in parts) or None
+    return None
+
+
+def _until_reset(headers: Mapping[str, str]) -> float | None:
+    """Together gives seconds here, on any answer. Other hosts give the time of the reset, in more digits."""
+    value = headers.get("x-ratelimit-reset", "")
+    if re.fullmatch(r"\d{1,5}(\.\d+)?", value):
+        return float(value) or None
     return None

@@ -14,8 +14,7 @@ def gemini_client(endpoint: Endpoint, **options: Any) -> genai.Client:
     if endpoint.settings.identity is None:
         http = types.HttpOptions(base_url=endpoint.base_url, headers=endpoint.headers, **options)
         return genai.Client(api_key=endpoint.api_key or "none", vertexai=False, http_options=http)
-    if endpoint.settings.identity != "google":
-        raise clouds.unsupported(endpoint)
+    clouds.check(endpoint)
     with clouds.signing_in(endpoint):
         credentials, project, location = clouds.google(endpoint)
         http = types.HttpOptions(base_url=clouds.vertex_url(endpoint), headers=endpoint.headers, **options)

@@ -14,6 +14,7 @@ _GRADED = ["low", "medium", "high"]
 PROFILES: list[tuple[str, str, Json]] = [
     # Each row has patterns of `host/adapter`, patterns of models, and what holds for those. Later rows win.
     # A model's name is matched in lower case, without its maker's prefix, and with dashes for dots.
+    # A pattern with a slash is matched against the whole name.
     #
     # The four APIs
     ("*/chat", "*", {"urls": ["image"]}),
@@ -43,17 +44,23 @@ PROFILES: list[tuple[str, str, Json]] = [
     # Hosts of other models
     ("bedrock/chat cerebras/* cohere/* deepseek/chat groq/* huggingface/*", "*", {"inputs": ["image"]}),
     ("lmstudio/* ollama/* together/* xai/chat", "*", {"inputs": ["image"]}),
-    ("lmstudio/* ollama/*", "*", {"urls": []}),
+    ("cerebras/* lmstudio/* ollama/*", "*", {"urls": []}),
+    ("cohere/* ollama/chat", "*", {"tool_choice_none": False}),
     ("cerebras/* groq/*", "*", {"max_completion_tokens": True}),
     ("cerebras/* groq/*", "gpt-oss*", {"efforts": _GRADED}),
     ("cohere/*", "*", {"stream_options": False, "efforts": ["none", "high"]}),
     ("deepseek/chat", "*", {"output_schema": False, "missing_reasoning_content": False}),
+    ("deepseek/chat", "*", {"repeated_call_ids": False}),
     ("custom/chat", "deepseek-v[4-9]* deepseek-reasoner", {"missing_reasoning_content": False}),
     ("deepseek/*", "deepseek-v[4-9]* deepseek-reasoner", {"reasons_by_default": True}),
     ("deepseek/*", "*", {"required_while_reasoning": False}),
     ("mistral/*", "*", {"short_call_ids": True, "stream_options": False, "user_after_tool": False}),
-    ("mistral/*", "*", {"efforts": ["none", "high"], "document_url": True, "urls": ["image", "pdf"]}),
-    ("openrouter/*", "*", {"urls": ["image", "pdf"]}),
+    ("mistral/*", "*", {"efforts": ["none", "high"], "pdf_part": "document_url", "urls": ["image", "pdf"]}),
+    ("openrouter/* requesty/chat", "*", {"urls": ["image", "pdf"]}),
+    ("requesty/chat", "*", {"pdf_part": "input_file"}),
+    ("requesty/chat", "openai/*", {"inputs": ["image", "audio"]}),  # Its `openai-responses/` models take PDFs.
+    ("xai/*", "grok-3 grok-4 grok-4-0709 grok-4-fast*", {"efforts": []}),
+    ("xai/*", "grok-3-mini*", {"efforts": ["low", "high"]}),
 ]
 
 _QUIRKS: dict[str, Json] = {
@@ -92,6 +99,8 @@ LESSONS = [
         {"missing_reasoning_content": False},
     ),
     Lesson(r"role .user. after role .tool.", {"user_after_tool": False}),
+    Lesson(r"duplicate.{0,40}(call|tool.use)|ids must be unique", {"repeated_call_ids": False}),
+    Lesson(r"tool.choice", {"tool_choice_none": False}),
     Lesson(r"adaptive thinking is not supported", {"adaptive_thinking": False}),
     Lesson(r"bound to a different conversation", {"moved_thinking": False}),
     Lesson(r"missing.{0,3}thought.signature", {"unsigned_calls": "placeholder"}),
@@ -118,7 +127,8 @@ def profile_of(host: str, adapter: str, model: str, settings: ProviderSettings) 
     family = _MAKER.sub("", model.lower()).replace(".", "-").replace("@", "-")
     fields: Json = {}
     for hosts, models, facts in PROFILES:
-        if matches(f"{host}/{adapter}", hosts) and matches(family, models):
+        name = model.lower() if "/" in models else family
+        if matches(f"{host}/{adapter}", hosts) and matches(name, models):
             fields |= facts
     for quirk in settings.quirks:
         fields |= _QUIRKS[quirk]

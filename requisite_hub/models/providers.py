@@ -11,6 +11,7 @@ from requisite_hub._runtime.redaction import redact
 from requisite_hub.config.loading import Config
 from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.errors import ConfigError, HubError, did_you_mean
+from requisite_hub.models import clouds
 from requisite_hub.models.endpoint import CUSTOM, Endpoint
 from requisite_hub.models.managed import Adjusted, Fallback, Managed
 from requisite_hub.models.messages import Model, Request
@@ -73,7 +74,9 @@ class Providers:
             return [problem for one in model.models for problem in self.problems(one, **options)]
         try:
             if isinstance(model, Managed):
-                fit_options(Request((), **options), model.endpoint().profile, model.name)
+                endpoint = model.endpoint()
+                clouds.check(endpoint)
+                fit_options(Request((), **options), endpoint.profile, model.name)
         except HubError as error:
             return [str(error)]
         return []
@@ -89,6 +92,7 @@ class Providers:
                 if name in ROUTES and "adapter" not in settings.model_fields_set:
                     row["adapter"] = "by model"
                 endpoint = Endpoint.resolve(name, "", settings, self._variables)
+                clouds.check(endpoint)
                 access = "has a key" if endpoint.api_key else "needs no key"
                 if settings.identity:
                     access = f"signs in to {settings.identity} when it is asked"

@@ -17,6 +17,8 @@ _OVERRULE = "If the model does take it, say so under the provider's `accepts`."
 
 def fit_options(request: Request, profile: ModelProfile, name: str) -> Request:
     """Leaves out the defaults that the model cannot take. Raises `UnsupportedOption` for what was asked for."""
+    if not profile.tool_choice_none and request.tool_choice == "none":
+        request = replace(request, tools=(), tool_choice="auto")
     if request.tools and request.effort is None and not profile.tools_while_reasoning:
         request = replace(request, effort="none")
     if request.temperature is None and request.effort is None and request.tool_choice != "required":
@@ -44,7 +46,7 @@ def _no_effort(request: Request, profile: ModelProfile) -> str | None:
     if request.effort is None:
         return None
     if profile.efforts == []:
-        return "does not reason, so it takes no effort. Leave effort out"
+        return "takes no effort. Leave effort out"
     if profile.efforts and request.effort not in profile.efforts:
         return f"has no effort '{request.effort}'. Use one of: {', '.join(profile.efforts)}"
     if request.tools and request.effort != "none" and not profile.tools_while_reasoning:

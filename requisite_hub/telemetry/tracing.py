@@ -238,7 +238,7 @@ class Tracing:
             redact(title), self._within(data["run"]), kind, _attributes(**facts), start_time=started
         )
         if data.get("error"):
-            _end(span, "error", "_OTHER")
+            _end(span, "error", data["error"] if data["error"].isidentifier() else "_OTHER")  # A class, never a text.
         else:
             _end(span, "ok")
 

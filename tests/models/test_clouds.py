@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sys
 import time
 from http.server import BaseHTTPRequestHandler
 
@@ -39,8 +40,8 @@ def issuer():
         def do_POST(self):
             self.rfile.read(int(self.headers.get("content-length") or 0))
             server.asked.append(self.path)
-            token = {"access_token": f"token-{len(server.asked)}", "token_type": "Bearer", "expires_in": 3600}
-            token["expires_on"] = int(time.time()) + 3600
+            token = {"access_token": f"token-{len(server.asked)}", "token_type": "Bearer", "expires_in": server.life}
+            token["expires_on"] = int(time.time()) + server.life
             self.send_response(400 if server.refuses else 200)
             self.send_header("content-type", "application/json")
             self.end_headers()
@@ -52,7 +53,7 @@ def issuer():
             pass
 
     with loopback.serving(Handler) as server:
-        server.asked, server.refuses = [], False
+        server.asked, server.refuses, server.life = [], False, 3600
         yield server
 
 
@@ -99,11 +100,15 @@ def test_an_aws_profile_that_is_missing_says_what_to_check(host, tmp_path, model
     assert not host.seen
 
 
-def test_azure_signs_in_with_entra(host, issuer, monkeypatch):
+@pytest.fixture
+def entra(host, issuer, monkeypatch):
     monkeypatch.setenv("AZURE_TOKEN_CREDENTIALS", "ManagedIdentityCredential")
     monkeypatch.setenv("IDENTITY_ENDPOINT", f"{issuer.url}/token")
     monkeypatch.setenv("IDENTITY_HEADER", "made-up")
     monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", host.url)
+
+
+def test_azure_signs_in_with_entra(entra, host, issuer):
     ai = AI("azure:my-deployment")
     assert (ai.chat("Hi"), ai.chat("Ho")) == ("Heard: Hi", "Heard: Ho")
     assert [seen.headers["authorization"] for seen in host.seen] == ["Bearer token-1"] * 2
@@ -163,6 +168,33 @@ def test_a_google_account_that_is_refused_says_what_to_run(google, issuer, model
     issuer.refuses = True
     with pytest.raises(AuthenticationError, match=r"invalid_grant.*gcloud auth"):
         AI(f"vertex:{model}").chat("Hi")
+
+
+@pytest.mark.parametrize(
+    ("cloud", "name"),
+    [("entra", "azure:m"), ("google", "vertex:gemini-3.8-flash"), ("google", "vertex:claude-sonnet-5-6")],
+)
+def test_a_token_that_has_run_out_is_renewed_for_a_retry_and_for_a_later_request(request, host, issuer, cloud, name):
+    request.getfixturevalue(cloud)
+    issuer.life = 1  # The libraries renew a token some minutes before its end.
+    ai = AI(name)
+    host.will(Failure(503))
+    assert (ai.chat("Hi"), "".join(ai.stream("Ho"))) == ("Heard: Hi", "Heard: Ho")
+    assert len({seen.headers["authorization"] for seen in host.seen}) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "extra", "module"), [("bedrock", "aws", "boto3"), ("azure", "azure", "azure.identity")]
+)
+def test_a_missing_extra_shows_before_any_call(host, tmp_path, monkeypatch, name, extra, module):
+    write_dotenv(
+        tmp_path, AWS_REGION="eu-north-1", AWS_PROFILE="p", AZURE_OPENAI_ENDPOINT=host.url, AZURE_CLIENT_ID="c"
+    )
+    providers = Providers(Config.empty())
+    assert providers.problems(f"{name}:m") == []
+    monkeypatch.setitem(sys.modules, module, None)
+    assert f"requisite-hub[{extra}]" in providers.problems(f"{name}:m")[0]
+    assert [row["ready"] for row in providers.describe() if row["name"] == name] == [False]
 
 
 def test_vertex_without_a_project_is_not_ready():

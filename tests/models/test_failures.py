@@ -43,6 +43,13 @@ def chat(host):
         (429, "rate_limit_exceeded", "Please try again in 250ms.", "RateLimitError", 0.25),
         (429, "429", "Please retry after 20 seconds.", "RateLimitError", 20),
         (498, "capacity_exceeded", "No capacity", "ServerError", None),
+        (403, None, "Input token count + max_tokens must be less than the context length", "ContextTooLong", None),
+        (403, None, "Your new team doesn't have any credits yet.", "QuotaError", None),
+        (403, None, "This key may not use the model.", "AuthenticationError", None),
+        (429, None, "A Trial key is limited to 1000 API calls / month.", "QuotaError", None),
+        (429, None, "A Trial key is limited to 10 API calls / minute.", "RateLimitError", None),
+        (498, None, "invalid api token", "AuthenticationError", None),
+        (None, None, "Unexpected endpoint or method. (POST /chat/completions)", "ModelError", None),
         (None, "safety", "No.", "Refusal", None),
         (None, "parameter_unknown", "No.", "ModelError", None),
         (None, "quota_exceeded", "No.", "QuotaError", None),
@@ -56,6 +63,14 @@ def test_an_error_gets_its_class_and_wait(chat, host, status, code, message, kin
     with pytest.raises(errors.ModelError) as raised:
         list(chat.stream("Hi"))
     assert (type(raised.value).__name__, raised.value.retry_after) == (kind, wait)
+
+
+@pytest.mark.parametrize(("status", "reset", "wait"), [(429, "7", 7), (429, "1798900000000", None), (503, "7", None)])
+def test_the_seconds_until_a_limit_resets_are_its_wait(chat, host, status, reset, wait):
+    host.will(Failure(status, "No", {"x-ratelimit-reset": reset}))
+    with pytest.raises(errors.ModelError) as raised:
+        chat.chat("Hi")
+    assert raised.value.retry_after == wait
 
 
 def test_the_models_own_words_do_not_decide_the_class(chat, host):
@@ -72,12 +87,26 @@ def test_the_models_own_words_do_not_decide_the_class(chat, host):
         ({"num_cached_tokens": 8}, Usage(10, 2, 8)),
         ({"prompt_cache_hit_tokens": 8}, Usage(10, 2, 8)),
         ({"cached_tokens": 8, "reasoning_tokens": 1}, Usage(10, 2, 8, 0, 1)),
+        ({"prompt_tokens_details": {"caching_tokens": 8}}, Usage(10, 2, 0, 8)),
+        ({"cache_creation_input_tokens": 8}, Usage(10, 2, 0, 8)),
     ],
 )
 def test_tokens_are_counted_wherever_a_host_puts_them(chat, host, more, wanted):
     usage = {"prompt_tokens": 10, "completion_tokens": 2, **more}
     host.will(Failure(200, {"choices": [{"message": {"content": "Hi"}}], "usage": usage}))
     assert chat.chat_response("Hi").usage == wanted
+
+
+def test_usage_in_a_streams_last_choice_is_counted(chat, host):
+    usage = {"prompt_tokens": 10, "completion_tokens": 2}
+    host.will(stream_of({"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop", "usage": usage}]}))
+    assert list(chat.events("Hi"))[-1].usage == Usage(10, 2)
+
+
+def test_a_routers_fee_is_added_to_what_the_users_own_key_was_charged(chat, host):
+    usage = {"prompt_tokens": 10, "cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 5}}
+    host.will(Failure(200, {"choices": [{"message": {"content": "Hi"}}], "usage": usage}))
+    assert chat.chat_response("Hi").cost_usd == 5.25
 
 
 def test_usage_that_is_left_out_is_estimated(host):

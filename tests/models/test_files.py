@@ -20,6 +20,7 @@ PARTS = {
     "openai:m": {"type": "input_file", "file_data": URL, "filename": "Invoice.PDF"},
     "openai-chat:m": {"type": "file", "file": {"file_data": URL, "filename": "Invoice.PDF"}},
     "mistral:m": {"type": "document_url", "document_url": URL},
+    "requesty:openai-responses/m": {"type": "input_file", "file_data": URL, "filename": "Invoice.PDF"},
     "gemini:m": {"type": "document", "mime_type": "application/pdf", "data": PDF},
 }
 
@@ -59,6 +60,8 @@ def test_audio_reaches_a_model_that_hears(preset, host, tmp_path, name, part):
     ("name", "file", "said"),
     [
         ("anthropic:m", File("audio/wav", WAV), "cannot take audio"),
+        ("requesty:openai/m", URL, "cannot take a PDF"),
+        ("cerebras:m", "https://files.example/a.png", "an image by its URL"),
         ("groq:m", URL, "cannot take a PDF"),
         ("openai-chat:m", "https://files.example/a.pdf?signed=1", "a PDF by its URL"),
     ],
@@ -100,6 +103,27 @@ def test_a_text_file_joins_the_prompt_and_an_image_the_images(tmp_path):
     message = Message.user("Add up", files=["rows.csv", "dot.png"])
     assert "\nby,sum\nTromsø,3\n" in message.content
     assert ([image.media_type for image in message.images], message.files) == (["image/png"], ())
+
+
+@pytest.mark.parametrize("name", ["a.sh", "a.sql", "a.ts", "a.rs", "a.js", "a.svg", "a.jsonl"])
+def test_source_code_is_text_on_every_machine(tmp_path, name):
+    (tmp_path / name).write_text("the source")
+    message = Message.user("Read", files=[name, File.of_bytes(b"[1, 2]", "application/json")])
+    assert ("\nthe source\n" in message.content, "\n[1, 2]\n" in message.content, message.images) == (True, True, ())
+
+
+def test_an_image_goes_as_what_it_is_whatever_it_is_called(preset, host, tmp_path):
+    jpeg = b"\xff\xd8\xff\xe0\0\x10JFIF"
+    (tmp_path / "photo.png").write_bytes(jpeg)
+
+    def shoot() -> Result:
+        return Result(
+            {"content": [{"type": "image", "mimeType": "image/png", "data": base64.b64encode(jpeg).decode()}]}
+        )
+
+    host.will(Reply(calls=[("shoot", {})]), "Seen")
+    Agent("a", model=preset("anthropic:m").model, tools=[shoot]).run("Go", images="photo.png", files="photo.png")
+    assert [part["media_type"] for part in walk(host.last) if "media_type" in part] == ["image/jpeg"] * 3
 
 
 @pytest.mark.parametrize(
