@@ -37,6 +37,12 @@ class Credentials:
         self._stamp = record.stamp()
         self._is_wanted = is_wanted or self._stamp is not None
         self._account: Account | None = None
+        self._refusal: str | None = None
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the last request wanted a sign-in, unless somebody has signed in since."""
+        return self._refusal if self._refusal and self._record.stamp() == self._stamp else None
 
     @property
     def account(self) -> "Account":
@@ -53,19 +59,24 @@ class Credentials:
     def authorize(self, send: "Send") -> "Send":
         async def authorized(method: str, url: "URL", headers: "Headers", body: bytes | None) -> "ClientResponse":
             token = await self._token_if_any()
-            for tries in range(1, _TRIES + 1):
-                response = await send(method, url, _with(token, headers), body)
-                if response.status not in (401, 403):
-                    return response
-                challenge = ", ".join(response.headers.getall("www-authenticate", ()))
-                if not (await self._loaded()).is_challenge(response.status, challenge):
-                    return response
-                # The server turned the request away unread, so another try with another token is safe.
-                response.release()
-                self._is_wanted = True
-                if tries < _TRIES:
-                    token = await self.account.token(rejected=token)
-            raise self.account.sign_in_needed()
+            try:
+                for tries in range(1, _TRIES + 1):
+                    response = await send(method, url, _with(token, headers), body)
+                    if response.status not in (401, 403):
+                        self._refusal = None
+                        return response
+                    challenge = ", ".join(response.headers.getall("www-authenticate", ()))
+                    if not (await self._loaded()).is_challenge(response.status, challenge):
+                        return response
+                    # The server turned the request away unread, so another try with another token is safe.
+                    response.release()
+                    self._is_wanted = True
+                    if tries < _TRIES:
+                        token = await self.account.token(rejected=token)
+                raise self.account.sign_in_needed()
+            except SignInNeeded as error:
+                self._refusal = str(error)
+                raise
 
         return authorized
 

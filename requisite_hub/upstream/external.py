@@ -161,6 +161,9 @@ class ExternalServer(Server):
         notices = [f"Server '{self.name}' {sentence}" for sentence in missing]
         if notices and not context.oversees:  # They may name what the caller's profile hides.
             notices = [f"Some of what server '{self.name}' offers is missing. An admin can see the details."]
+        credentials = link.address and link.address.credentials
+        if credentials and link.instance.state == "ready" and (refusal := credentials.refusal):
+            notices.append(f"Server '{self.name}' refuses calls: {refusal}")
         return [*notices, *self.pins.notices(link.catalog)]
 
     def down_for(self) -> dict[str, str]:

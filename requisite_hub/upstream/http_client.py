@@ -33,6 +33,7 @@ _NEVER_SENT = (
     ValueError,
 )
 _HEADER_BYTES = 2**17
+_HEADERS = 512
 _REDIRECTS = 5
 
 
@@ -66,6 +67,7 @@ class HttpClient:
             else aiohttp.DummyCookieJar(),
             max_line_size=_HEADER_BYTES,
             max_field_size=_HEADER_BYTES,
+            max_headers=_HEADERS,
         )
         # aiohttp would send a PUT or DELETE again when a connection drops, and has no public switch for that.
         self._session._retry_connection = False
@@ -92,7 +94,10 @@ class HttpClient:
                 method, url, headers=headers, data=body, proxy=proxy, ssl=self._trusted, allow_redirects=False
             )
         except _NEVER_SENT as error:
-            problem = f"it cannot be reached{self._by_way_of(url)}: {error}"
+            cause = str(error)
+            if isinstance(error, aiohttp.ClientHttpProxyError):  # Its own words hold the proxy's password.
+                cause = f"the proxy answered HTTP {error.status} {error.message}"
+            problem = f"it cannot be reached{self._by_way_of(url)}: {cause}"
             if isinstance(error, aiohttp.ClientConnectorCertificateError):
                 problem += ". If your company signed its certificate, give the server a ca_file."
             raise Unavailable(Detailed(problem, "it cannot be reached")) from error

@@ -30,6 +30,7 @@ KINDS = {
     "resourceTemplates": ListKind("resources/templates/list", "uriTemplate", "resources", "resource templates"),
 }
 _FRUITLESS_PAGES = 20
+_ABOUT_A_PAGE = frozenset({"_meta", "nextCursor", "resultType", "ttlMs", "cacheScope"})
 _NAMED = 20
 """How many of the items that were left out are named."""
 _UNDECLARED_TIMEOUT = 3
@@ -48,17 +49,14 @@ class Listing:
 async def fetch(connection: Connection, kind: str, most: int) -> Listing:
     """A malformed item costs only itself."""
     capabilities = connection.greeting["capabilities"]
-    try:
-        if KINDS[kind].capability in capabilities or (kind == "tools" and not capabilities):
-            return await _pages(connection, kind, most)
-    except ProtocolError as error:
-        if error.code != protocol.METHOD_NOT_FOUND:
-            raise
-        return Listing()
+    if KINDS[kind].capability in capabilities or (kind == "tools" and not capabilities):
+        return await _pages(connection, kind, most)
     try:
         if kind == "tools":  # Some servers have tools without saying so.
             return await asyncio.wait_for(_pages(connection, kind, most), _UNDECLARED_TIMEOUT)
-    except (ProtocolError, TimeoutError):
+    except TimeoutError:
+        return Listing(left_out=[f"does not say that it has tools, and listed none within {_UNDECLARED_TIMEOUT} s."])
+    except ProtocolError:
         pass
     except (Unavailable, OutcomeUnknown) as error:
         if error.status is None:
@@ -72,7 +70,12 @@ async def _pages(connection: Connection, kind: str, most: int) -> Listing:
     items: dict[str, Json] = {}
     cursors: list[Any] = []
     fruitless = 0
-    page = await connection.request(KINDS[kind].method, {})
+    try:
+        page = await connection.request(KINDS[kind].method, {})
+    except ProtocolError as error:
+        if error.code != protocol.METHOD_NOT_FOUND:
+            raise
+        return listing
     while True:
         before = len(items)
         _take_page(page, kind, items, listing, checks_headers=connection.modern and connection.transport.has_exchanges)
@@ -90,9 +93,12 @@ async def _pages(connection: Connection, kind: str, most: int) -> Listing:
         cursors.append(cursor)
         try:
             page = await connection.request(KINDS[kind].method, {"cursor": cursor})
-        except ProtocolError:
-            if cursor != "":
+        except ProtocolError as error:
+            if cursor == "":
+                break
+            if error.code != protocol.METHOD_NOT_FOUND:
                 raise
+            listing.left_out.append(f"refuses the next page of its {words}. The first {len(items)} are used.")
             break
     listing.items = list(items.values())
     listing.left_out = list(dict.fromkeys(listing.left_out))
@@ -124,6 +130,8 @@ def _take_page(page: Result, kind: str, items: dict[str, Json], listing: Listing
     if not isinstance(listed, list):
         listing.left_out.append(f"gives its {KINDS[kind].words} in something other than a list, so they are left out.")
         listed = []
+    if kind not in page.fields and (keys := sorted(page.fields.keys() - _ABOUT_A_PAGE)):
+        listing.left_out.append(f"answers {KINDS[kind].method} with {keys!r:.100} in place of '{kind}'.")
     for item in listed:
         fault = shapes.fault(item, kind)
         if not fault and kind == "tools" and checks_headers and protocol.mirrors_arguments(item):

@@ -65,7 +65,9 @@ async def _by_address(account: Account, say: Say, *, opens_browser: bool) -> Non
             # A pasted address is handed to the listener, as a browser on this machine would have done.
             while (pasted := await _line()) is not None:
                 with contextlib.suppress(httpx2.HTTPError, httpx2.InvalidURL, ValueError):
-                    arrival = urlsplit(pasted)._replace(scheme="http", netloc=urlsplit(start).netloc)
+                    arrival = urlsplit(_address_in(pasted, "http"))._replace(
+                        scheme="http", netloc=urlsplit(start).netloc
+                    )
                     if (await local.get(arrival.geturl())).is_success:
                         return
                 say("That is not the address that the sign-in ended at. It has ?code= in it. Try again:")
@@ -79,7 +81,13 @@ async def _by_pasting_alone(account: Account, say: Say) -> None:
     started = await account.auth.start_authorization(account.challenge, session_id=session)
     say(f"Open this URL to sign in: {started.url}")
     say("Then paste the address of the page that the browser ends at:")
-    await account.auth.finish_authorization(await _line() or "", session_id=session)
+    await account.auth.finish_authorization(_address_in(await _line() or "", "https"), session_id=session)
+
+
+def _address_in(pasted: str, scheme: str) -> str:
+    """People paste an address in quotes, and some browsers copy it without its scheme."""
+    address = pasted.strip("\"'<>")
+    return address if "://" in address.partition("?")[0] else f"{scheme}://{address}"
 
 
 async def _line() -> str | None:

@@ -85,6 +85,28 @@ def test_a_token_that_is_refused_with_403_is_refreshed(tmp_path, issuer):
     assert cli("call", "api_whoami", "--config", config).stdout.strip() == "ada"
 
 
+@pytest.mark.parametrize("copied", [lambda address: f'"{address}"', lambda address: address.removeprefix("http://")])
+def test_an_address_may_be_pasted_in_quotes_or_without_its_scheme(tmp_path, issuer, copied):
+    config = write_config(tmp_path, mcpServers={"api": {"url": f"{issuer.url}/mcp"}})
+    command = [*HUB, "login", "api", "--paste", "--config", config]
+    with running(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as login:
+        start = re.search(r"http://\S+", next(line for line in login.stderr if "Open this URL" in line))[0]
+        print(copied(httpx2.get(start).headers["location"]), file=login.stdin, flush=True)
+        assert login.wait(30) == 0
+
+
+def test_a_sign_in_that_is_revoked_under_a_running_hub_shows_in_its_status_until_the_next(tmp_path, issuer):
+    config = write_config(tmp_path, mcpServers={"api": {"url": f"{issuer.url}/mcp"}})
+    log_in(config)
+    with raw_host(config) as client:
+        assert client.text("api_whoami") == "ada"
+        issuer.access_tokens.clear()
+        issuer.refresh_tokens.clear()
+        assert "login api" in client.text("api_whoami") and "login api" in client.text("hub_status")
+        log_in(config)
+        assert "login api" not in client.text("hub_status")
+
+
 def test_a_server_that_also_answers_strangers_gets_the_token_once_somebody_has_signed_in(tmp_path, issuer):
     mcp = issuer.mcp
     issuer.access_tokens["anonymous"] = "a stranger", float("inf")

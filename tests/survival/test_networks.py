@@ -141,6 +141,9 @@ def test_https_goes_through_a_proxys_tunnel_with_a_ca_file(make_hub, private_ser
         monkeypatch.setenv("HTTPS_PROXY", proxy.url.replace("//", "//ada:a#b@"))
         assert make_hub(mcpServers=servers).requires("r").call("r_save").text == "done"
         assert proxy.tunnels
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url.replace("//", "//ada:wrong@"))
+        problem = make_hub(mcpServers=servers).status(20)["servers"]["r"]["problem"]
+    assert "HTTP 407" in problem and "wrong" not in problem
 
 
 @pytest.mark.parametrize("variable", ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE"])

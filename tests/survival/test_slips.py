@@ -6,9 +6,11 @@ import queue
 import pytest
 
 from requisite_hub import ProtocolError
+from requisite_hub.upstream import listing
 from tests.support.hubs import cli, write_config
 from tests.support.remote import ECHO, SAVE, remote, says
 
+LOGS = {"logging": {}}
 NOTICE = {"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": "Working"}}
 
 
@@ -95,6 +97,29 @@ def test_spaces_around_an_sse_endpoint_do_not_count(make_hub):
 )
 def test_a_list_with_gaps_and_a_hint_in_quotes_are_mended(save, tools):
     assert save("tools/list", lambda request: request.send(200, request.result({"tools": tools}))).text == "done"
+
+
+@pytest.mark.parametrize(
+    ("page", "said"), [({"Tools": [SAVE]}, "in place of 'tools'"), ({"tools": [SAVE], "nextCursor": "2"}, "next page")]
+)
+def test_a_list_that_cannot_be_had_whole_shows_in_the_status(make_hub, page, said):
+    def bend(request):
+        if request.method == "tools/list":
+            request.send(200, request.error(-32601, "No") if "cursor" in request.params else request.result(page))
+
+    with remote(bend) as server:
+        status = make_hub(mcpServers={"r": server.entry}).status(20)
+    assert said in str(status) and status["servers"]["r"]["tools"] == len(page.get("tools", ()))
+
+
+def test_undeclared_tools_that_are_too_slow_to_list_show_in_the_status(make_hub, monkeypatch):
+    monkeypatch.setattr(listing, "_UNDECLARED_TIMEOUT", 0.01)
+    with remote(lambda request: request.method == "tools/list" and server.closing.wait(), capabilities=LOGS) as server:
+        assert "listed none within" in str(make_hub(mcpServers={"r": server.entry}).status(20))
+
+
+def test_hundreds_of_response_headers_are_read(save):
+    assert save("tools/call", lambda request: request.usual(**{f"x_{n}": n for n in range(300)})).text == "done"
 
 
 def test_a_host_may_write_its_empty_capabilities_as_php_does(tmp_path):
