@@ -23,6 +23,7 @@ from requisite_hub.errors import HubError
 T = TypeVar("T")
 
 _users_loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("users_loop", default=None)
+_users_thread = contextvars.ContextVar[int | None]("users_thread", default=None)
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 _threads = Threads()
@@ -82,6 +83,11 @@ def set_users_loop(origin: asyncio.AbstractEventLoop | None) -> None:
     _users_loop.set(origin)
 
 
+def users_thread() -> int | None:
+    """Returns the id of the thread that the current call came from. None is the hub's own."""
+    return _users_thread.get() if on_loop() else threading.get_ident()
+
+
 async def _awaited(work: Awaitable[T]) -> T:
     return await work
 
@@ -101,9 +107,10 @@ class _Crossing(Generic[T]):
         """`ended` is called over there."""
         self._there = there
         self._ended = ended
-        there.call_soon_threadsafe(self._start, work, origin)
+        there.call_soon_threadsafe(self._start, work, origin, threading.get_ident())
 
-    def _start(self, work: Awaitable[T], origin: asyncio.AbstractEventLoop | None) -> None:
+    def _start(self, work: Awaitable[T], origin: asyncio.AbstractEventLoop | None, thread: int) -> None:
+        _users_thread.set(thread)
         _users_loop.set(origin)  # In a copy of the caller's context, which the task copies in turn.
         self.task: asyncio.Task[T] = self._there.create_task(work if inspect.iscoroutine(work) else _awaited(work))
         self.task.add_done_callback(self._ended)

@@ -1,7 +1,7 @@
 """An agent: a model, its instructions, and what it may reach."""
 
 import copy
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import fields
 from typing import Any, Self, Unpack, overload
 
@@ -13,20 +13,18 @@ from requisite_hub.agents import execution, listening
 from requisite_hub.agents.events import Step
 from requisite_hub.agents.memory import Conversation, messages_of
 from requisite_hub.agents.options import AgentOptions, AgentSetup
-from requisite_hub.agents.shared import shared_of
 from requisite_hub.agents.startable import RunOptions, Startable
 from requisite_hub.agents.strategies import STRATEGIES
 from requisite_hub.agents.toolbox import Toolbox
 from requisite_hub.core.context import Scope
 from requisite_hub.core.requisite_spellings import refuse_unknown
-from requisite_hub.core.runs import Run, Runner, RunResult
+from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
 from requisite_hub.core.tools import Tool
 from requisite_hub.errors import ConfigError, HubError
 from requisite_hub.models import batches
 from requisite_hub.models.attachments import File
 from requisite_hub.models.messages import Message
 from requisite_hub.models.openai_shapes import message_of
-from requisite_hub.store.conversation_index import ConversationIndex, ConversationInfo
 from requisite_hub.tools.runnables import RunnableAsTool
 
 T = TypeVar("T", default=Any)
@@ -44,7 +42,7 @@ class Agent(AgentSetup, Startable[str, T]):
     @overload
     def __init__(self: "Agent[Any]", name: str, *, output: Any = None, **options: Unpack[AgentOptions]) -> None: ...
     def __init__(self, name: str = "", **options: Any) -> None:
-        if not name or not isinstance(name, str):
+        if not name or not isinstance(name, str) or (":" in name and options.get("model") is None):
             raise ConfigError("An agent's first argument is its name, as in Agent('clerk', model='openai:…').")
         refuse_unknown(f"Agent '{name}'", options, _KEYWORDS)
         requires = options.pop("requires", ())
@@ -79,7 +77,7 @@ class Agent(AgentSetup, Startable[str, T]):
         kept |= {"tools": toolbox.given, "requires": toolbox.requires, "search": toolbox.search, "code": toolbox.code}
         twin = copy.copy(self)
         Agent.__init__(twin, **kept | changes)
-        if "tools" not in changes or twin.binding is None:
+        if "tools" not in changes or twin.binding is None or (self.binding and self.binding.user):
             twin.binding = self.binding
         if not changes.keys() & _OF_TOOLBOX:
             twin.toolbox = toolbox
@@ -130,39 +128,15 @@ class Agent(AgentSetup, Startable[str, T]):
 
         return await portal.hop(load())
 
-    def conversations(self) -> list[ConversationInfo]:
-        """Lists this caller's conversations with the agent, each with its `id` and the time when it was `updated`."""
-        return portal.run(self.aconversations())
-
-    async def aconversations(self) -> list[ConversationInfo]:
-        """Does what `conversations` does, in async code."""
-
-        async def load() -> list[ConversationInfo]:
-            runner, context = self._context()
-            shared = shared_of(runner)
-            index = ConversationIndex(shared.store(self.memory), shared.config.project, context.caller.id)
-            return await index.conversations(self.name)
-
-        return await portal.hop(load())
-
-    def forget(self, session_id: str) -> None:
-        """Deletes one of this caller's conversations. A run of it that is still going saves nothing."""
-        portal.run(self.aforget(session_id))
-
-    async def aforget(self, session_id: str) -> None:
-        """Does what `forget` does, in async code."""
-
-        async def forget() -> None:
-            await self._conversation(session_id).forget()
-
-        await portal.hop(forget())
-
     def _conversation(self, session_id: str) -> Conversation:
         runner, context = self._context()
         return execution.conversation_of(runner, self.memory, context.caller.id, self.name, session_id)
 
     def scope(self, runner: Runner) -> Scope:
         return self.toolbox.scope(runner)
+
+    def members(self) -> Iterable[tuple[str, Runnable]]:
+        return [(runnable.name, runnable) for runnable in self.toolbox.runnables]
 
     def describe_definition(self) -> Json:
         return super().describe_definition() | {

@@ -19,6 +19,7 @@ from requisite_hub.agents.options import AgentSetup, Instructions
 from requisite_hub.agents.shared import Shared, shared_of
 from requisite_hub.agents.strategies import STRATEGIES
 from requisite_hub.core.context import NOBODY
+from requisite_hub.core.home import call_inside
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.run_results import RunStatus
 from requisite_hub.core.runs import Run, Runner, RunResult
@@ -70,10 +71,8 @@ class AgentExecution:
         self._attachments = images, files
         self._instructions = agent.instructions if instructions is None else instructions
         self._conversation = None
-        if session_id not in (
-            None,
-            "",
-        ):  # Models fill in an optional id with "", and that must not join their calls up.
+        # Models fill in an optional id with "", and that must not join their calls up.
+        if session_id not in (None, ""):
             if messages:
                 raise ConfigError("Give a run a session_id or messages, not both.")
             self._conversation = conversation_of(
@@ -186,7 +185,7 @@ class AgentExecution:
 
         async def write() -> Json:
             try:
-                text = await portal.call_user(instructions, ToolContext(self.run.context))
+                text = await call_inside(self.run.context, instructions, ToolContext(self.run.context))
             except HubError:
                 raise
             except Exception as error:

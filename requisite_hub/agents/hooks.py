@@ -9,6 +9,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.agents.narrowing import asking_for
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.home import call_inside
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import ConfigError, HubError, describe, did_you_mean
@@ -73,7 +74,7 @@ async def pass_through(moment: str, hooks: Sequence[Hooks], context: CallContext
     """Let each hook replace the value with another of its type, or end the run by raising."""
     for hook in at(moment, hooks):
         try:
-            changed = await portal.call_user(hook, ToolContext(context), value)
+            changed = await call_inside(context, hook, ToolContext(context), value)
         except HubError:
             raise
         except (Exception, SystemExit) as error:
@@ -88,7 +89,7 @@ async def notify(moment: str, hooks: Sequence[Hooks], context: CallContext, valu
     """These hooks only watch, so their failure costs the run nothing."""
     for hook in at(moment, hooks):
         try:
-            await portal.call_user(hook, ToolContext(context), value)
+            await call_inside(context, hook, ToolContext(context), value)
         except (Exception, SystemExit):
             log.exception("A %s hook failed", moment)
 
@@ -101,7 +102,7 @@ async def around_call(
 ) -> Result:
     for hook in at("before_tool", hooks):
         try:
-            verdict = await portal.call_user(hook, use)
+            verdict = await call_inside(context, hook, use)
         except HubError as error:
             verdict = f"{error} "  # Never taken for "ask".
         except (Exception, SystemExit):
@@ -119,7 +120,7 @@ async def around_call(
         return result
     for hook in at("after_tool", hooks):
         try:
-            changed = await portal.call_user(hook, use, result)
+            changed = await call_inside(context, hook, use, result)
         except (Exception, SystemExit):
             # It may have been there to take something out of the result.
             log.exception("An after_tool hook failed, so the result of %s is withheld", use.name)

@@ -76,6 +76,8 @@ class Words:
             self._gap = "\n\n"
         if isinstance(event, Finished) and not self._spoken:
             return event.result.content or None
+        if isinstance(event, Finished) and event.result.status == "waiting":  # Or it would seem to have ended.
+            return f"\n\n{event.result.content}"
         return None
 
 

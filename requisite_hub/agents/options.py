@@ -123,6 +123,8 @@ class AgentSetup:
             return "instructions takes text, or a function of the ToolContext that returns text."
         if not all(type(count) is int and count > 0 for count in (self.max_iterations, self.max_result_chars)):
             return "max_iterations and max_result_chars must be 1 or more."
+        if not isinstance(self.durable, bool):
+            return "durable is True or False."
         if self.tool_choice not in ("auto", "none", "required"):
             return "tool_choice is auto, none or required."
         if not isinstance(self.extra, dict | None):

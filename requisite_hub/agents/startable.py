@@ -9,7 +9,7 @@ from typing_extensions import TypeVar
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub.agents import listening, publishing
+from requisite_hub.agents import keeping, listening, publishing
 from requisite_hub.agents.events import RunEvent
 from requisite_hub.agents.handle import RunHandle
 from requisite_hub.agents.listening import Listener
@@ -29,6 +29,7 @@ from requisite_hub.models.attachments import Files
 from requisite_hub.models.messages import Images, Message
 from requisite_hub.models.providers import Wanted
 from requisite_hub.models.structured import Output
+from requisite_hub.store.conversation_index import ConversationInfo
 
 if TYPE_CHECKING:
     from starlette.requests import Request
@@ -129,6 +130,30 @@ class Startable(Runnable, Generic[In, T]):
                     interrupt()
 
         portal.apply(stop)
+
+    def conversations(self) -> list[ConversationInfo]:
+        """Lists this caller's conversations with it, each with its `id` and the time when it was `updated`."""
+        return portal.run(self._conversations())
+
+    async def aconversations(self) -> list[ConversationInfo]:
+        """Does what `conversations` does, in async code."""
+        return await portal.hop(self._conversations())
+
+    def forget(self, session_id: str) -> None:
+        """Deletes one of this caller's conversations, and with a workflow's those of its members."""
+        portal.run(self._forget(session_id))
+
+    async def aforget(self, session_id: str) -> None:
+        """Does what `forget` does, in async code."""
+        await portal.hop(self._forget(session_id))
+
+    async def _conversations(self) -> list[ConversationInfo]:
+        runner, context = self._context()
+        return await keeping.conversations(self, shared_of(runner), context.caller.id)
+
+    async def _forget(self, session_id: object) -> None:
+        runner, context = self._context()
+        await keeping.forget(self, shared_of(runner), context.caller.id, str(session_id))
 
     async def agui(self, request: "Request") -> "Response":
         """Answers an AG-UI request with a stream of AG-UI events. The thread is one of this caller's conversations."""

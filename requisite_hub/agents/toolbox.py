@@ -7,7 +7,7 @@ from typing import Any, Self
 from requisite_hub.agents.skills import Skill
 from requisite_hub.core.context import Scope
 from requisite_hub.core.requisite_spellings import checked_names
-from requisite_hub.core.runs import Runner, ToolHandle
+from requisite_hub.core.runs import Runner, ToolHandle, binding_of
 from requisite_hub.errors import ConfigError
 from requisite_hub.tools.functions import as_tools, flattened
 from requisite_hub.tools.runnables import RunnableAsTool
@@ -21,8 +21,10 @@ class Toolbox:
         self.code = code
         self.instructions = [item.instructions for item in self.given if isinstance(item, Skill)]
         self._borrowed = [item for item in self.given if isinstance(item, ToolHandle)]
-        self.binding = self._borrowed[0].binding if self._borrowed else None
         self._own = as_tools([item for item in self.given if not isinstance(item, ToolHandle)])
+        self.runnables = [tool.runnable for tool in self._own if isinstance(tool, RunnableAsTool)]
+        of_users = [each.binding for each in self.runnables if each.binding and each.binding.user]
+        self.binding = binding_of([*(handle.binding for handle in self._borrowed), *of_users])
         self.names = [tool.name for tool in self._own]
         for name, count in Counter(self.names).items():
             if count > 1:

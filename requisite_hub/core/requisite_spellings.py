@@ -1,4 +1,4 @@
-"""Answers ordinary mistakes with their fix. Where one is how Requisite says something, the message has our spelling."""
+"""Answers ordinary mistakes with their fix. Where one is how another library says it, the message has our spelling."""
 
 from collections.abc import Collection, Iterable
 
@@ -25,11 +25,23 @@ _ADVICE = {
     "strategy": "Call the strategy's method, as in Workflow(name).parallel().",
     "orchestrator": "Call use_langgraph() or use_engine(name).",
     "map_items": "Add a step Map(agent, over='{items}'), and give the items as the run's input.",
+    # As pydantic-ai has them:
+    **dict.fromkeys(("deps", "deps_type"), "Give your objects as Hub(deps=), and a user's facts as attributes."),
+    **dict.fromkeys(("output_type", "result_type"), "Write output=."),
+    "message_history": "Write messages=, or continue a conversation with session_id=.",
+    "model_settings": "Give the agent temperature=, max_tokens=, effort= or extra=.",
+    "usage_limits": "Write budget_usd=, or give the agent max_iterations=.",
+    "toolsets": "Give functions in tools=, and the names of servers in requires=.",
+    "retries": "Give it to a tool, as in @tool(retries=3), or to a workflow's step.",
 }
 _METHODS = {
     "add_tool": "Make a copy that has it: agent.clone(tools=[...]).",
     "use_tool": "Make a copy that has it: agent.clone(tools=[...]).",
     "add_skill": "Make a copy that has it: agent.clone(tools=[...]).",
+    **dict.fromkeys(("tool", "tool_plain"), "Give the function to the agent, as in Agent(name, tools=[...])."),
+    "run_sync": "Use run. Its async form is arun.",
+    "run_stream": "Use stream or events. Their async forms are astream and aevents.",
+    "to_ag_ui": "Return `await agent.agui(request)` from an endpoint.",
     "map_reduce": "Add a Map step, and after it the step that combines the answers.",
     "critic": "Use reflection(), with the writer and then the critic.",
     "consensus": "Add a parallel() workflow as a step, and after it the agent that decides.",

@@ -3,14 +3,14 @@
 import copy
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, Protocol, Self
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.batches import Batch
-from requisite_hub.core.context import CallContext, Scope
+from requisite_hub.core.context import LOCAL, CallContext, Scope
 from requisite_hub.core.events import Events
 from requisite_hub.core.ledger import Ledger, TraceStep
 from requisite_hub.core.results import Result
@@ -20,7 +20,7 @@ from requisite_hub.core.run_results import RunResult as RunResult
 from requisite_hub.core.steps import Action, StepKind, Steps
 from requisite_hub.core.tools import Tool, Toolset
 from requisite_hub.core.usage import UNANSWERED, Usage
-from requisite_hub.errors import Unavailable
+from requisite_hub.errors import ConfigError, Unavailable
 
 
 class Runner(Protocol):
@@ -179,6 +179,29 @@ class Binding:
     runner: Runner
     context: Callable[[], CallContext]
 
+    @property
+    def user(self) -> str | None:
+        """The id of the caller that it names. None is the hub's own user."""
+        caller = self.context().caller
+        return None if caller is LOCAL else caller.id
+
+
+def binding_of(parts: Iterable[Binding | None]) -> Binding | None:
+    """Returns the binding for a whole that is made of these. A user's part must not run with the owner's rights."""
+    bound = [part for part in parts if part]
+    users = {part.user: part for part in reversed(bound) if part.user}
+    if len(users) > 1:
+        raise ConfigError(
+            f"A run has one caller, and these parts belong to {' and '.join(map(repr, users))}. Take them from the hub "
+            "itself, add the whole to it, and run that through hub.as_caller(...)."
+        )
+    return next(iter([*users.values(), *bound]), None)
+
+
+def member_session(session: str, workflow: str, member: str) -> str:
+    """Returns the id of the conversation that a member has as a part of its workflow's."""
+    return f"{session}/{workflow}/{member}"
+
 
 class Runnable(ABC):
     name: str
@@ -219,6 +242,10 @@ class Runnable(ABC):
     def mapped(self) -> Iterator["Runnable"]:
         """Yields what the `Map`s inside it, at any depth, run for each item."""
         return iter(())
+
+    def members(self) -> Iterable[tuple[str, "Runnable"]]:
+        """Returns the agents and workflows that are its own steps or tools, each with the name that it has there."""
+        return ()
 
     def bound(self, binding: Binding) -> Self:
         twin = copy.copy(self)

@@ -1,6 +1,6 @@
 """What Python code holds of a hub. Handles name things, so they stay valid across failover and reload."""
 
-from collections.abc import Coroutine, Iterator, Mapping
+from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from requisite_hub._runtime import portal
@@ -12,7 +12,7 @@ from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Binding, Runnable, ToolHandle
 from requisite_hub.core.schemas import as_json
 from requisite_hub.core.tools import Tool
-from requisite_hub.errors import CapabilityError, HubError, did_you_mean
+from requisite_hub.errors import CapabilityError, ConfigError, HubError, did_you_mean
 from requisite_hub.hub.engine import HubEngine
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Tools(ToolHandle):
         runner = self.binding.runner
         context = self.binding.context()
         outer = ENCLOSING.get()
-        if outer and outer.home and outer.home.runner() is runner:
+        if outer is None or (outer.home and outer.home.runner() is runner):
             context = inherited(context, runner)
         context.scope = self._scope
         return runner.client.call(name, given, context)
@@ -198,15 +198,22 @@ class CallerView:
         """Returns the tools of these capabilities, or of all if none is named. `CapabilityError` says why not."""
         return portal.run(self.arequires(*capabilities))
 
-    def erase(self) -> None:
-        """Removes all of this caller's conversations, runs, checkpoints, memories and sign-ins. The audit log stays."""
-        portal.run(self.aerase())
+    def erase(self, *, conversations: Iterable[str] = ()) -> int:
+        """Removes all of this caller's conversations, runs, checkpoints, memories and sign-ins. The audit log stays.
 
-    async def aerase(self) -> None:
+        A conversation that an earlier version stored does not say whose it is. Give the ids of any such as
+        `conversations`. It returns how many are left in the stores, of any caller, so 0 means that none was missed.
+        """
+        return portal.run(self.aerase(conversations=conversations))
+
+    async def aerase(self, *, conversations: Iterable[str] = ()) -> int:
         """Does what `erase` does, in async code."""
         from requisite_hub.hub.erasing import erase
 
-        await portal.hop(erase(self._engine, self.caller, self.runs))
+        if self._remote:
+            raise ConfigError("This user's data is kept by the hub that you are connected to. Erase it there.")
+        sessions = [conversations] if isinstance(conversations, str) else list(conversations)
+        return await portal.hop(erase(self._engine, self.caller, self.runs, sessions))
 
     async def _settled(self, seconds: float) -> CallContext:
         await self._engine.start()

@@ -139,6 +139,11 @@ class Hub(CallerView):
 
         `attributes` are facts about them, such as their tenant, which tools read as `context.caller.attributes`.
         """
+        if caller == LOCAL.id:
+            raise ConfigError(
+                f"'{LOCAL.id}' is the id of the hub's own user, whose conversations and runs this caller would get. "
+                "Put something before your users' ids, as in f'user:{name}'."
+            )
         known = Caller(caller, self._known_profile(profile), secrets or {}, attributes=dict(attributes or {}))
         return CallerView(self.engine, known, remote=self._remote)
 

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, Unpack
+from typing import Any, NoReturn, Unpack
 
+from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json
 from requisite_hub.agents import listening
 from requisite_hub.agents.publishing import PROMPT_INPUT, RUNNABLE_KEY
 from requisite_hub.agents.startable import RunOptions, Startable
 from requisite_hub.agents.watcher import WatcherHost, current_watcher
 from requisite_hub.core.calls import RUN_KEY, answer_to, unfinished_run
-from requisite_hub.core.context import CallContext, Host, Scope
+from requisite_hub.core.context import LOCAL, CallContext, Caller, Host, Scope
 from requisite_hub.core.ledger import TraceStep
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.results import Result
@@ -44,6 +45,14 @@ def stands_for(definition: Json, kind: str) -> bool:
 def _about(definition: Json) -> Json:
     about = (definition.get("_meta") or {}).get(RUNNABLE_KEY)
     return about if isinstance(about, dict) else {}
+
+
+def _kept_apart(options: Json, caller: Caller) -> Json:
+    """To the other hub all of this one's users are one caller, so their ids must not meet there."""
+    if caller is LOCAL:
+        return options
+    given = [name for name in ("session_id", "key") if options.get(name) not in (None, "")]
+    return options | {name: files.fingerprint(caller.id, str(options[name])) for name in given}
 
 
 class RemoteRunnable(Startable[Any, Any]):
@@ -97,6 +106,12 @@ class RemoteRunnable(Startable[Any, Any]):
     def _refusal(self, option: str) -> str:
         return f"'{self.name}' runs on another hub, which cannot be given '{option}' for it."
 
+    async def _conversations(self) -> NoReturn:
+        raise ConfigError(f"'{self.name}' keeps its conversations on another hub. List and forget them there.")
+
+    async def _forget(self, session_id: object) -> NoReturn:
+        await self._conversations()
+
     def _check_key(self, key: object) -> None:
         if not self._is_kept:
             super()._check_key(key)
@@ -130,6 +145,7 @@ class RemoteRunnable(Startable[Any, Any]):
             if "key" in options:
                 raise ConfigError("A run inside another takes no key. Give the outermost run one.")
             return await super()._launch(runner, prompt, context, options)
+        options = _kept_apart(options, context.caller)
         there = self._context_there(options, **{_WAIT_KEY: 0})
         first = await self._there.runner.client.call(self.name, self._arguments(prompt, options), there)
         if RUN_KEY not in first.meta:
@@ -150,6 +166,7 @@ class RemoteRunnable(Startable[Any, Any]):
         return _RemoteRun(self, run_id)
 
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
+        options = _kept_apart(options, run.context.caller)
         run.ledger.limit(options.get("budget_usd"))
         left = [each.budget_usd - each.priced_usd for each in run.ledger.outward() if each.budget_usd is not None]
         if left:

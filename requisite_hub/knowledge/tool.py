@@ -121,8 +121,10 @@ class KnowledgeTool(Tool):
         if not callable(self._where):
             return self._where
         try:
-            # None is no filter elsewhere. Here it is a slip, which must not show every tenant's documents.
-            return checked(await portal.call_user(self._where, caller), "where")
+            # None and {} are no filter elsewhere. Here they are a slip, which must not show every tenant's documents.
+            if where := checked(await portal.call_user(self._where, caller), "where"):
+                return where
+            raise HubError("It returned {}. For those who may see everything, make another tool with no `where`.")
         except ToolError:
             raise
         except Exception as error:

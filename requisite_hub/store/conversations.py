@@ -39,6 +39,10 @@ class Conversations(ABC):
     async def clear(self, key: str) -> None:
         """Deletes all records."""
 
+    async def unlisted(self) -> int:
+        """Counts the conversations that have had no turn since callers got their lists, and so are on none."""
+        return 0
+
     async def scrub(self) -> None:  # noqa: B027
         """Removes what is left of deleted records from the store's files."""
 
@@ -78,6 +82,8 @@ def _create_table(connection: "Connection") -> None:
 
 _SCHEMA = Schema("conversations", [_create_table])
 _SELECT = "SELECT record FROM hub_conversations WHERE conversation = :key ORDER BY id"
+_UNLISTED = """SELECT count(*) FROM hub_conversations WHERE record LIKE :turn AND record NOT LIKE :listed
+AND id IN (SELECT max(id) FROM hub_conversations GROUP BY conversation)"""
 
 
 class InSql(Conversations):
@@ -97,6 +103,10 @@ class InSql(Conversations):
 
     async def clear(self, key: str) -> None:
         await self._database.execute(_SCHEMA, "DELETE FROM hub_conversations WHERE conversation = :key", key=key)
+
+    async def unlisted(self) -> int:
+        patterns = {"turn": '%"messages":%', "listed": '%"saved":%'}
+        return int((await self._database.execute(_SCHEMA, _UNLISTED, **patterns))[0][0])
 
     async def scrub(self) -> None:
         await self._database.scrub()
@@ -128,6 +138,19 @@ class InRedis(Conversations):
     async def clear(self, key: str) -> None:
         async with self._redis.client() as client:
             await client.delete(self._PREFIX + key)
+
+    async def unlisted(self) -> int:
+        count = 0
+        cursor = None
+        while cursor != 0:
+            async with self._redis.client() as client:  # For each page, since one use has a deadline.
+                cursor, keys = await client.scan(cursor or 0, match=f"{self._PREFIX}*", count=1000)
+                requests = client.pipeline(transaction=False)
+                for key in keys:
+                    requests.lindex(key, -1)
+                records = [decode(record) for record in await requests.execute() if record]
+            count += sum("messages" in record and "saved" not in record for record in records)
+        return count
 
     async def close(self) -> None:
         await self._redis.close()

@@ -11,7 +11,7 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import to_text
 from requisite_hub._runtime.redaction import log
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.home import ENCLOSING
+from requisite_hub.core.home import Inside
 from requisite_hub.core.results import Result
 from requisite_hub.errors import CapabilityError, HubError, ProtocolError, Unavailable, describe
 
@@ -38,9 +38,9 @@ async def call_function(
 
     contained = awaited if inspect.iscoroutinefunction(function) else plain
     contained.__module__ = getattr(function, "__module__", "")  # The portal picks the loop by it.
-    token = ENCLOSING.set(context)
     try:
-        return result_of(await portal.call_tool_function(contained, name, context.caller.id, *args, **keywords))
+        with Inside(context):
+            return result_of(await portal.call_tool_function(contained, name, context.caller.id, *args, **keywords))
     except CapabilityError as error:  # Of a call that the function made, and not of this one.
         return Result.error(str(error))
     except (Unavailable, ProtocolError):
@@ -49,8 +49,6 @@ async def call_function(
         if not isinstance(error, HubError):
             log.warning("Tool %s raised", name, exc_info=error)
         return Result.error(describe(error), None if began else "limit")
-    finally:
-        ENCLOSING.reset(token)
 
 
 def result_of(value: object) -> Result:

@@ -1,11 +1,18 @@
 """What a tool or hook may know about its call and its run."""
 
-from typing import Any
+import contextvars
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Caller
+from requisite_hub.core.home import ENCLOSING
 
+P = ParamSpec("P")
+T = TypeVar("T")
 _ONE_ANSWER = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
 
 
@@ -50,6 +57,25 @@ class ToolContext:
     def state(self) -> Json:
         """A dictionary that the tools and hooks of one run share. Outside a run it lasts for the call."""
         return self._context.run.state if self._context.run else self._state
+
+    def bind(self, function: Callable[P, T]) -> Callable[P, T]:
+        """Returns the function for a thread of your own. The runs and calls that it starts are part of this call."""
+        variables = contextvars.copy_context()
+        variables.run(ENCLOSING.set, self._context)
+
+        @functools.wraps(function)
+        def bound(*args: P.args, **keywords: P.kwargs) -> T:
+            value = variables.copy().run(function, *args, **keywords)  # A copy, since threads cannot share one.
+            return cast(T, self._awaited_inside(value)) if inspect.iscoroutine(value) else value
+
+        return bound
+
+    async def _awaited_inside(self, work: Any) -> Any:
+        token = ENCLOSING.set(self._context)
+        try:
+            return await work
+        finally:
+            ENCLOSING.reset(token)
 
     def stop(self) -> None:
         """Ends the run once this call is over."""

@@ -11,7 +11,7 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.effects import as_stored, step_with_effects
-from requisite_hub.core.home import ENCLOSING
+from requisite_hub.core.home import ENCLOSING, call_inside
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Run
 from requisite_hub.core.tools import Permission, Tool
@@ -113,7 +113,7 @@ class Code:
 
 async def in_place(is_async: bool, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
     """Do work that calls users' functions where they belong: plain ones on a thread, async ones on their own loop."""
-    result: T = await portal.call_user(work if is_async else lambda: _without_loop(work()))
+    result: T = await call_inside(ENCLOSING.get(), work if is_async else lambda: _without_loop(work()))
     return result
 
 

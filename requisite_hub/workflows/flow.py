@@ -19,7 +19,7 @@ from requisite_hub.config.schedules import ScheduleSettings
 from requisite_hub.core.context import Scope
 from requisite_hub.core.profiles import READ_ONLY, narrowed
 from requisite_hub.core.requisite_spellings import refuse_unknown
-from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
+from requisite_hub.core.runs import Run, Runnable, Runner, RunResult, binding_of
 from requisite_hub.core.tools import Tool
 from requisite_hub.errors import ConfigError, did_you_mean, missing_extra
 from requisite_hub.models import batches
@@ -103,7 +103,7 @@ class Flow(Startable[Any, T]):
     def changed(self, added: WorkflowStep | Node | None = None) -> Self:
         self._built = []
         self._scope_is_fixed = False
-        self.binding = self.binding or (added.binding if added else None)
+        self.binding = binding_of([self.binding, added.binding if added else None])
         return self
 
     @property
@@ -190,6 +190,9 @@ class Flow(Startable[Any, T]):
             return iter(())
         with self._visit("maps"):
             return iter([item for part in self.parts() for item in part.mapped()])
+
+    def members(self) -> Iterable[tuple[str, Runnable]]:
+        return [(runnable.name, runnable) for part in self.parts() for runnable in part.runnables()]
 
     def _input_schema(self) -> Json:
         if self._input is None:

@@ -56,6 +56,9 @@ class Named(WorkflowStep):
     def mapped(self) -> Iterator[Runnable]:
         return self._step.mapped()
 
+    def runnables(self) -> list[Runnable]:
+        return self._step.runnables()
+
 
 def build(name: str, settings: WorkflowSettings, find: Find) -> Flow:
     options: Json = {key: getattr(settings, key) for key in _OPTIONS}

@@ -6,8 +6,6 @@ from typing import Any, Self, Unpack, overload
 
 from typing_extensions import TypeVar
 
-from requisite_hub._runtime import portal
-from requisite_hub.agents.execution import conversation_of
 from requisite_hub.core.requisite_spellings import refuse_unknown
 from requisite_hub.core.retrying import checked_retries
 from requisite_hub.core.runs import Runnable
@@ -117,25 +115,15 @@ class Graph(Flow[T]):
             targets = {name: name for name in _names(targets)}
         return self.add_route(source, Route(code, {label: _names(to) for label, to in targets.items()}, code.name))
 
-    def forget(self, session_id: str) -> None:
-        """Deletes the state that the graph remembers of one of this caller's conversations."""
-        portal.run(self.aforget(session_id))
-
-    async def aforget(self, session_id: str) -> None:
-        """Does what `forget` does, in async code."""
-
-        async def forget() -> None:
-            runner, context = self._context()
-            await conversation_of(runner, None, context.caller.id, self.name, session_id).forget()
-
-        await portal.hop(forget())
-
     def add_route(self, source: str, route: Route) -> Self:
         self._draft.route(source, route)
         return self.changed()
 
     def parts(self) -> Iterable[Node]:
         return self._draft.nodes.values()
+
+    def members(self) -> Iterable[tuple[str, Runnable]]:
+        return [(name, runnable) for name, node in self._draft.nodes.items() for runnable in node.runnables()]
 
     def lay_out(self) -> Layout:
         """A copy, so that later changes reach no run in flight."""

@@ -174,6 +174,9 @@ class Map(WorkflowStep):
         yield self._item
         yield from self._step.mapped()
 
+    def runnables(self) -> list[Runnable]:
+        return self._step.runnables()
+
 
 class _ItemFunction(Function):
     """Is given the item as it is unless it wants text, and its answer is what it returns, None included."""

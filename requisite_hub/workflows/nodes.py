@@ -40,6 +40,9 @@ class Node(ABC):
         for step in self.steps:
             yield from step.mapped()
 
+    def runnables(self) -> list[Runnable]:
+        return [runnable for step in self.steps for runnable in step.runnables()]
+
     def describe(self) -> Json:
         return {"steps": [step.describe() for step in self.steps]}
 

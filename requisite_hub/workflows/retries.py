@@ -77,6 +77,9 @@ class RetriedStep(WorkflowStep):
     def mapped(self) -> Iterator[Runnable]:
         return self._step.mapped()
 
+    def runnables(self) -> list[Runnable]:
+        return self._step.runnables()
+
 
 class RetriedNode(Node):
     def __init__(self, node: Node, retries: int) -> None:

@@ -13,7 +13,7 @@ from requisite_hub.core.context import Scope
 from requisite_hub.core.questions import Question, RunError, yes
 from requisite_hub.core.results import Result
 from requisite_hub.core.retrying import is_final
-from requisite_hub.core.runs import Binding, Run, Runnable, Runner, RunResult
+from requisite_hub.core.runs import Binding, Run, Runnable, Runner, RunResult, member_session
 from requisite_hub.core.schemas import as_json
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import ConfigError
@@ -58,7 +58,7 @@ class Branch:
     async def nested(self, runnable: Runnable, prompt: str, name: str, **options: Any) -> RunResult:
         """At most once on a branch. Each member has a conversation of its own."""
         if self.session and "messages" not in options:
-            options["session_id"] = f"{self.session}/{self.run.name}/{name}"
+            options["session_id"] = member_session(self.session, self.run.name, name)
         result = await self.run.nested(runnable, prompt, "run", **options)
         if result.status in _UNWHOLE:
             raise WorkflowError(
@@ -101,6 +101,10 @@ class WorkflowStep(ABC):
         """Yields what the `Map`s in it run for each item."""
         return iter(())
 
+    def runnables(self) -> list[Runnable]:
+        """Returns the agent or workflow that it runs, if there is one."""
+        return []
+
 
 class RunnableStep(WorkflowStep):
     """An agent or another workflow."""
@@ -123,6 +127,9 @@ class RunnableStep(WorkflowStep):
 
     def mapped(self) -> Iterator[Runnable]:
         return self.runnable.mapped()
+
+    def runnables(self) -> list[Runnable]:
+        return [self.runnable]
 
     def describe(self) -> Json:
         return self.runnable.describe_definition()

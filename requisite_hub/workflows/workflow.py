@@ -6,6 +6,7 @@ from typing import Any, Self, Unpack, overload
 from typing_extensions import TypeVar
 
 from requisite_hub._runtime.codec import Json
+from requisite_hub.core.runs import Runnable
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import ConfigError
 from requisite_hub.workflows.flow import Flow, FlowOptions, check_count
@@ -92,6 +93,9 @@ class Workflow(Flow[T]):
 
     def _takes_every_step(self) -> bool:
         return self.strategy == "sequential"
+
+    def members(self) -> Iterable[tuple[str, Runnable]]:
+        return [(name, runnable) for name, member in self._members.items() for runnable in member.step.runnables()]
 
     def lay_out(self) -> Layout:
         if not self._members:

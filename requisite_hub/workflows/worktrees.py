@@ -21,7 +21,7 @@ from requisite_hub.agents.shared import shared_of
 from requisite_hub.config.loading import Config
 from requisite_hub.config.own_files import own_files
 from requisite_hub.core.context import Scope
-from requisite_hub.core.runs import Runner, ToolHandle
+from requisite_hub.core.runs import Runnable, Runner, ToolHandle
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import CapabilityError, ConfigError, describe
 from requisite_hub.tools.builtins import BuiltinSetup
@@ -83,6 +83,9 @@ class _Isolated(Node):
 
     def scopes(self, runner: Runner) -> list[Scope]:
         return [Scope(own=(WRITES,), members=(self.agent.scope(runner),))]
+
+    def runnables(self) -> list[Runnable]:
+        return [self.agent]
 
     def describe(self) -> Json:
         return {"agent": self.agent.describe_definition(), "servers": list(self._servers), "base": self._base}

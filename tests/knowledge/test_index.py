@@ -216,7 +216,7 @@ def test_each_caller_searches_their_own_documents():
         retriever.add("Refunds take five days.", metadata={"tenant": tenant})
         retriever.add(f"The code of {tenant}.", f"{tenant}/code", metadata={"tenant": tenant})
     assert len(retriever.sources(where={"tenant": "acme"})) == 2
-    filters = {"ada": {"tenant": "acme"}, "admin": {}, "slip": None, "blank": {"tenant": None}}
+    filters = {"ada": {"tenant": "acme"}, "empty": {}, "slip": None, "blank": {"tenant": None}}
     with Hub() as hub:
         hub.add(retriever.as_tool("kb", where=lambda caller: filters[caller.id]))
 
@@ -224,8 +224,7 @@ def test_each_caller_searches_their_own_documents():
             return hub.as_caller(caller).requires("kb").call("kb", query="code zeta", where={"tenant": "zeta"})
 
         assert [hit["source"] for hit in search("ada").structured["results"]] == ["acme/code"]
-        assert len(search("admin").structured["results"]) == 2
-        assert all("Nothing was searched" in search(caller).text for caller in ("slip", "blank", "unknown"))
+        assert all("Nothing was searched" in search(caller).text for caller in ("empty", "slip", "blank", "unknown"))
 
 
 def test_a_file_keeps_its_metadata_until_it_is_given_other(docs):

@@ -186,6 +186,12 @@ def plain(x: int) -> int:
         (lambda: tool(plain, retry=3), "Did you mean 'retries'"),
         (lambda: Workflow("w").add(Agent("a"), permission=Permission.READ_ONLY), "is none"),
         (lambda: Workflow("w").add(Ask("Send?", {"ok": "boolean"}), retries=1), "never asked twice"),
+        (lambda: Hub().as_caller("local"), "hub's own user"),
+        (lambda: Agent("a", durable="no"), "True or False"),
+        # As pydantic-ai has them:
+        (lambda: Agent("openai:gpt-6-luna"), "first argument is its name"),
+        (lambda: Agent("a", retries=2), r"@tool\(retries"),
+        (lambda: Agent("a").run("x", deps=1), r"Hub\(deps=\)"),
         # As Requisite has them:
         (lambda: Workflow(), "its name"),
         (lambda: Retriever(vector_store=None), "store="),
