@@ -16,6 +16,7 @@ from requisite_hub.agents.options import AgentSetup, ToolChoice
 from requisite_hub.agents.shared import shared_of
 from requisite_hub.core.ledger import BudgetError
 from requisite_hub.core.runs import Run
+from requisite_hub.core.usage import note_unanswered
 from requisite_hub.errors import LimitError
 from requisite_hub.models.errors import ContextTooLong, ModelError
 from requisite_hub.models.messages import Delta, Message, Model, Request, Response
@@ -236,7 +237,11 @@ class Loop:
         except ContextTooLong as error:
             return {"too_long": str(error), "cost_usd": 0.0}
         if self.hooks:
-            changed = await hooks.pass_through("after_model", self.hooks, self.run.context, response)
+            try:
+                changed = await hooks.pass_through("after_model", self.hooks, self.run.context, response)
+            except BaseException:
+                note_unanswered(response.model or model.name, response.usage, response.cost_usd)
+                raise
             if changed.message != response.message:
                 response = replace(response, message=replace(changed.message, raw=None))
         if heard and not streamed:

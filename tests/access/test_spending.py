@@ -6,6 +6,8 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
+from requisite_hub import Agent, Hooks, ToolError
+from requisite_hub.testing import ScriptedModel
 from tests.support import loopback
 from tests.support.hubs import until
 
@@ -69,3 +71,13 @@ def test_a_request_that_is_given_up_on_is_charged(make_hub, ending, prices):
         finally:
             over.set()
     assert len(asked) == 1 and "ada has spent" in told
+
+
+def test_an_answer_that_a_hook_turns_down_is_charged(make_hub):
+    def turn_down(context, response):
+        raise ToolError("That is not for you.")
+
+    hub, model = make_hub(quotas={"usd_per_day": {"*": 1}}), ScriptedModel("Hello.", cost_usd=2)
+    hub.add(Agent("clerk", model=model, hooks=[Hooks(after_model=turn_down)]))
+    told = [hub.as_caller("ada").requires().call("clerk", prompt="Hi.").text for _ in range(2)]
+    assert len(model.requests) == 1 and "ada has spent $2.00" in told[1]
