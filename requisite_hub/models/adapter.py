@@ -204,7 +204,8 @@ class Adapter(Model):
                 response = await self.send(draft.body, stream)
         else:
             response = await self.send(draft.body, stream)
-            self._envelope = _envelope_of(response.request, self.endpoint.api_key)
+            if response.is_success:  # The openai SDK takes the key out of a request that failed.
+                self._envelope = _envelope_of(response.request)
         if not response.is_success:
             raise failure(self.endpoint, await self._content(response), response.status_code, response.headers)
         return response
@@ -263,11 +264,8 @@ class Adapter(Model):
         return Response(message, turn.usage, turn.cost_usd, self.name, turn.stop or ("tool_calls" if calls else "end"))
 
 
-def _envelope_of(sent: httpx2.Request, key: str | None) -> httpx2.Request | None:
-    """Returns a request without what belongs to one sending alone, if it can stand for later ones."""
-    # The openai SDK takes the key out of a request that failed.
-    if not any((key or "none") in value for value in sent.headers.values()):
-        return None
+def _envelope_of(sent: httpx2.Request) -> httpx2.Request:
+    """Returns a request without what belongs to one sending alone, so that it can stand for later ones."""
     envelope = httpx2.Request("POST", sent.url, extensions={"timeout": sent.extensions["timeout"]})
     envelope.headers = httpx2.Headers([pair for pair in sent.headers.raw if not _OF_ONE_REQUEST.match(pair[0])])
     return envelope
