@@ -8,6 +8,7 @@ import asyncio
 import statistics
 import sys
 import time
+from pathlib import Path
 
 from benchmarks.harness import Row
 from tests.support import model_servers
@@ -155,6 +156,6 @@ async def rows(url, rounds):
 
 def measure(quick):
     port = free_port()
-    with running([sys.executable, "-P", model_servers.__file__, port]):
+    with running([sys.executable, "-m", model_servers.__name__, port], cwd=Path(__file__).parents[1]):
         until(lambda: listening(port))
         yield from asyncio.run(rows(f"http://127.0.0.1:{port}", 2 if quick else 4))

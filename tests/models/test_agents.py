@@ -13,7 +13,8 @@ from requisite_hub.agents.history import Compaction, Summary
 from requisite_hub.core.ledger import BudgetError
 from requisite_hub.core.results import Result
 from requisite_hub.models.errors import ModelError, NetworkError, OutputError
-from tests.support.model_servers import SIGNATURE, WIRES, Failure, Reply
+from tests.support.model_answers import SIGNATURE
+from tests.support.model_servers import WIRES, Failure, Reply
 
 PIXEL = "iVBORw0KGgo="
 PRICES = {"*": {"input": 1e4, "output": 0}}

@@ -15,7 +15,8 @@ from requisite_hub import AI, Agent, Message
 from requisite_hub.models import errors
 from requisite_hub.models.messages import Delta, Image, ToolCall, Usage
 from tests.support.hubs import free_port
-from tests.support.model_servers import SIGNATURE, WIRES, Failure, Reply, provider
+from tests.support.model_answers import SIGNATURE
+from tests.support.model_servers import WIRES, Failure, Reply, provider
 
 PIXEL = Image("image/png", "iVBORw0KGgo=")
 

@@ -10,7 +10,7 @@ from requisite_hub.config.providers import ProviderSettings
 from requisite_hub.models import errors
 from requisite_hub.models.messages import Usage
 from requisite_hub.models.prices import tariff
-from tests.support import model_servers
+from tests.support import model_answers
 from tests.support.model_servers import Failure, Reply
 
 
@@ -150,7 +150,7 @@ def test_a_stream_with_no_reason_for_finishing_needs_its_end_mark(chat, host):
 
 @pytest.mark.parametrize("wire", ["anthropic", "responses"])
 def test_a_call_that_comes_whole_is_streamed_whole(ai, host, wire):
-    whole, events, _ = getattr(model_servers, wire)(Reply(calls=[("look", {"at": "a"})]), ["a"])
+    whole, events, _ = getattr(model_answers, wire)(Reply(calls=[("look", {"at": "a"})]), ["a"])
     if wire == "anthropic":
         events = [{"type": "message_start", "message": whole}, events[-1]]
     host.will(stream_of(*(event for event in events if not event["type"].endswith(".delta"))))
@@ -160,7 +160,7 @@ def test_a_call_that_comes_whole_is_streamed_whole(ai, host, wire):
 
 @pytest.mark.parametrize("wire", ["anthropic"])
 def test_two_answers_in_one_stream_are_not_joined(ai, host):
-    _, events, _ = model_servers.anthropic(Reply("one two"), [])
+    _, events, _ = model_answers.anthropic(Reply("one two"), [])
     again = [{"type": "message_start", "message": {"id": "another"}}, *events[1:]]
     host.will(stream_of(*events[:3], *again))
     with pytest.raises(errors.NetworkError):

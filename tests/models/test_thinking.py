@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from requisite_hub import Agent, Message
 from requisite_hub.agents.history import Summary
 from requisite_hub.models.messages import ToolCall
+from tests.support.model_answers import SIGNATURE
 from tests.support.model_rules import walk
-from tests.support.model_servers import SIGNATURE, Failure, Reply
+from tests.support.model_servers import Failure, Reply
 
 CLAUDE = "anthropic:claude-sonnet-5-6"
 MODELS = [

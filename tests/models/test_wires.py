@@ -16,7 +16,7 @@ from requisite_hub import AI, Message
 from requisite_hub.models.errors import ContextTooLong
 from requisite_hub.models.messages import Image, ToolCall
 from requisite_hub.models.schema_compatibility import fit_name, fit_schema
-from tests.support import model_servers
+from tests.support import model_answers
 from tests.support.model_servers import Failure, Reply
 
 PIXEL = Image("image/png", "iVBORw0KGgo=")
@@ -82,7 +82,7 @@ def test_the_test_server_speaks_as_the_sdks_expect(wire):
         "anthropic": (anthropic.types.Message, anthropic.types.RawMessageStreamEvent),
         "gemini": (genai.interactions.Interaction, genai.interactions.InteractionSSEEvent),
     }[wire]
-    whole, events, _ = getattr(model_servers, wire)(Reply("Hi there", [("look", {"at": "it"})], "Hm"), ["a"])
+    whole, events, _ = getattr(model_answers, wire)(Reply("Hi there", [("look", {"at": "it"})], "Hm"), ["a"])
     parsed = [TypeAdapter(whole_kind).validate_python(whole), *map(TypeAdapter(event_kind).validate_python, events)]
     assert "Unknown" not in repr(parsed)
 
@@ -210,7 +210,7 @@ def test_schemas_are_fitted_and_keep_their_meaning(schema, good, bad):
 
 @pytest.mark.parametrize("wire", ["responses"])
 def test_a_responses_stream_without_indexes(ai, host):
-    _, sent, _ = model_servers.responses(Reply(calls=[("look", {"at": "a"}), ("look", {"at": "b"})]), ["a", "b"])
+    _, sent, _ = model_answers.responses(Reply(calls=[("look", {"at": "a"}), ("look", {"at": "b"})]), ["a", "b"])
     host.will(events(*({key: value for key, value in event.items() if key != "output_index"} for event in sent)))
     *deltas, answer = ai.events("Hi", tools=[LOOK])
     streamed = ["".join(delta.text for delta in deltas if delta.index == index) for index in (0, 1)]
