@@ -21,6 +21,8 @@ _RANDOM = re.compile(r"(?<![\w+=-])(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])[\w+=-]{24,
 _LABEL = re.compile(r"""(?<![\w-])([\w-]{1,60}+)\\?["']?\s*+[=:]\s*+""")
 _VALUE = re.compile(r"""\\?"([^"]*?)\\?"|'([^']*)'|\{([^{}"]*)\}|((?:(?:Bearer|Basic|[Tt]oken) +)?[^\s"'&;,{}]*)""")
 _USER_INFO = re.compile(r"(?:://|^(?=:))([^/\s]+)@|^[\w.-]+(:[^\s@]+)@(?:tcp|unix)\(")
+# As curl takes it. Docker's `-u 1000:1000` and `-u www-data:www-data` hold no password.
+_LOGIN = re.compile(r"(?:-u|--user|--proxy-user)[ =]([^\s:]+):(?!\d+$|\1$|//)(\S+)")
 # Nothing that a shell would act on passes for a password, or a model could hide a command from its approver in one.
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[\w.~%+=!*,:-]+@")
 _is_word = re.compile("[a-z_]{1,24}|[a-z]+([A-Z][a-z]+)+").fullmatch
@@ -41,6 +43,8 @@ def secrets_in(text: str, label: str = "") -> Iterator[str]:
         return
     if looks_secret(label) and not text.startswith("--"):
         yield _SCHEME.sub("", text)
+    if login := _LOGIN.fullmatch(f"{label} {text}".strip()):
+        yield login[2]
     if text.startswith(("/", "~", "./")) and "?" not in text:
         return
     yield from _AFTER_SCHEME.findall(text)

@@ -9,6 +9,7 @@ from keyring.backends import fail
 
 from requisite_hub import Caller, ConfigError
 from requisite_hub._runtime import files
+from requisite_hub._runtime.redaction import secrets_in
 from requisite_hub.config import keychain
 from tests.support.hubs import server, until, write_config
 
@@ -92,3 +93,8 @@ def test_a_faulty_config_takes_rights_away_and_gives_none(make_hub, tmp_path):
     write_config(tmp_path, mcpServers={"a": entry | {"deny": ["pay"]}}, profiles={"p": profile})
     until(lambda: "less the rights that it takes away" in str(hub.status(wait=20)["problems"]))
     assert (ada.names, bob.names) == (["a_read", "hub_status"], ["hub_status"])
+
+
+def test_a_login_as_curl_takes_it_is_a_secret_and_a_containers_user_is_none():
+    assert list(secrets_in("ada:madeup-login", "-u")) == list(secrets_in("--user=ada:madeup-login")) == ["madeup-login"]
+    assert not [secret for user in ("1000:1000", "www-data:www-data", "ada") for secret in secrets_in(user, "-u")]
