@@ -36,6 +36,19 @@ def claude_tools(rule: str, server: str) -> str | None:
     return (tool or "*") if fnmatchcase(plain_name(server), named) else None
 
 
+def claude_patterns(rule: str, server: str) -> list[str]:
+    """Returns the same for a rule with stars anywhere, such as `*__git__push`, which may mean several patterns."""
+    if "*" not in rule or "(" in rule:
+        return []
+    start = f"mcp__{plain_name(server)}__"
+    patterns = []
+    for cut in range(1, len(rule) + 1):
+        if fnmatchcase(start, rule[:cut]):
+            # A star at the cut may go on into the tool's name.
+            patterns.append(rule[cut - 1 :] if rule[cut - 1] == "*" else rule[cut:])
+    return [pattern for pattern in dict.fromkeys(patterns) if pattern and "__" not in pattern]
+
+
 def cursor_tools(rule: str, server: str) -> str | None:
     """Returns the same for Cursor's `server:tool`, which its command line writes as `Mcp(server:tool)`."""
     found = re.fullmatch(r"Mcp\(([^:]+):(.+)\)|([^:(]+):(.+)", rule)
@@ -100,14 +113,56 @@ def tool_filter(host: KnownHost, server: str, documents: Sequence[ConfigDocument
     """Returns the `allow` and `deny` that hold back what these files of a host deny to a server."""
     if host is hosts.OPENCODE:
         return _opencode_filter(server, documents)
+    if host is hosts.ZED:
+        return _zed_filter(server, documents)
     denied: list[str | None] = []
     for document in documents:
         if host is hosts.GEMINI:
             denied += _gemini_denials(server, document)
+        elif host is hosts.CONTINUE:  # Its command line knows a tool by the server's own name for it.
+            denied += [rule.removesuffix("(*)") for rule in texts(document.get("exclude")) if _is_whole_tool(rule)]
         else:
-            read = cursor_tools if host is hosts.CURSOR else claude_tools
-            denied += [read(rule, server) for rule in texts(document.get("permissions", "deny"))]
+            for rule in texts(document.get("permissions", "deny")):
+                if host is hosts.CURSOR:
+                    denied.append(cursor_tools(rule, server))
+                else:
+                    tools = claude_tools(rule, server)
+                    denied += [tools] if tools else claude_patterns(rule, server)
     return {"deny": list(dict.fromkeys(filter(None, denied)))}
+
+
+def _is_whole_tool(rule: str) -> bool:
+    return "(" not in rule.removesuffix("(*)")
+
+
+def _zed_filter(server: str, documents: Sequence[ConfigDocument]) -> Json:
+    """A tool is off if the profile that Zed starts with has it off, or if its permission is `deny`."""
+
+    def last(*where: str) -> Any:
+        values = [document.get("agent", *where) for document in documents]
+        return next((value for value in reversed(values) if value is not None), None)
+
+    def merged(*where: str) -> Json:
+        tables = [document.get("agent", *where) for document in documents]
+        return {key: value for table in tables if isinstance(table, dict) for key, value in table.items()}
+
+    profile = str(last("default_profile") or "write")
+    switches = merged("profiles", profile, "context_servers", server, "tools")
+    others_are_on = last("profiles", profile, "enable_all_context_servers")
+    if others_are_on is None:
+        others_are_on = profile == "write"
+    allow = None if others_are_on else [tool for tool, is_on in switches.items() if is_on]
+    deny = [tool for tool, is_on in switches.items() if not is_on]
+    start = f"mcp:{server}:"
+    decisions = {
+        name.removeprefix(start): rules.get("default")
+        for name, rules in merged("tool_permissions", "tools").items()
+        if name.startswith(start) and isinstance(rules, dict)
+    }
+    deny += [tool for tool, decision in decisions.items() if decision == "deny"]
+    if last("tool_permissions", "default") == "deny":
+        allow = [tool for tool, decision in decisions.items() if decision and (allow is None or tool in allow)]
+    return {"allow": allow, "deny": list(dict.fromkeys(deny))}
 
 
 def _gemini_denials(server: str, document: ConfigDocument) -> list[str | None]:

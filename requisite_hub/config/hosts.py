@@ -89,7 +89,9 @@ class KnownHost:
                 ["opencode.json", "opencode.jsonc"] if project else ["config.json", "opencode.json", "opencode.jsonc"]
             )
             return [folder / name for folder in folders for name in names]
-        return [self.file(project)] if self is GEMINI else []
+        if self is CONTINUE:
+            return [] if project else [self.user_file().with_name("permissions.yaml")]
+        return [self.file(project)] if self in (GEMINI, ZED) else []
 
 
 CLAUDE_DESKTOP = KnownHost("claude-desktop", "Claude Desktop", _desktop_file, None)

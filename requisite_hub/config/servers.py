@@ -81,7 +81,8 @@ class ServerSettings(Section):
     """Left out, a command server starts on use under `serve` on stdio, and any other server at once."""
     required: bool = False
     """Whether a first list waits for all of its start, and not just a few seconds, when no catalog is saved."""
-    always_load: bool = False
+    always_load: bool | Names = False
+    """Keeps all its tools, or those named, in the model's list under a tool search."""
     """Whether its tools stay in the model's list under a tool search, the hub's or the host's."""
     isolation: Literal["none", "caller", "session"] = "session"
     """Who gets a process or remote session of their own: each old-era session over HTTP, each caller, or nobody."""

@@ -8,6 +8,7 @@ from typing import Any
 from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.tools import Permission
@@ -64,6 +65,15 @@ class Entry:
     @cached_property
     def mirrors_arguments(self) -> bool:
         return protocol.mirrors_arguments(self.definition)
+
+    @property
+    def always_loaded(self) -> bool:
+        """Whether it stays in the model's list under a tool search."""
+        for source in self.sources:
+            wanted = source.server.settings.always_load if source.server else False
+            if wanted is True or (wanted and Patterns(wanted).match(*source.names)):
+                return True
+        return False
 
     def call(
         self,

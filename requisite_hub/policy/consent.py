@@ -17,13 +17,13 @@ _NEEDS_A_PERSON = "anthropic/requiresUserInteraction"
 def needs_approval(entry: Entry, source: Source, context: CallContext) -> bool:
     if context.pinned:
         return False  # This only answers a question of a call that has passed here.
-    if context.needs_approval and (entry.permission is Permission.DANGEROUS or _demands_a_person(source)):
+    if context.needs_approval and (entry.permission is Permission.DANGEROUS or demands_a_person(source)):
         return True
     approve = context.profile.approve
     return bool(approve) and approve.match(*entry.names, *source.names)
 
 
-def _demands_a_person(source: Source) -> bool:
+def demands_a_person(source: Source) -> bool:
     """A host that saw this call would ask, whatever its rules say."""
     meta = source.definition.get("_meta") if source.definition else None
     return isinstance(meta, dict) and meta.get(_NEEDS_A_PERSON) is True

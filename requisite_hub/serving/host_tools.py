@@ -25,7 +25,7 @@ def for_host(definitions: Sequence[Json], view: View, client: str) -> Sequence[J
         entry = view.entries.get(definition["name"])
         if definition["name"] in _STAND_INS:
             definition = _with_meta(definition, _stand_in_meta(definition["name"], view))
-        elif entry and any(source.server and source.server.settings.always_load for source in entry.sources):
+        elif entry and entry.always_loaded:
             definition = _with_meta(definition, {_ALWAYS_LOAD: True})
         if entry and kind_of(client) == "codex":
             definition = _named_in_words(definition, entry)

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -240,4 +241,40 @@ def test_under_search_a_host_that_takes_no_questions_keeps_what_must_be_asked(ho
     command("install", "opencode", "--yes", "--profile", "small")
     assert list(servers_of("opencode")) == ["a", "hub"]
     settings = hub_config().settings
-    assert (settings.servers["b"].mutating, settings.profiles["small"].deny) == (["wipe"], ["b.drop"])
+    assert (settings.servers["b"].always_load, settings.profiles["small"].deny) == (["b.wipe"], ["b.drop"])
+
+
+def test_under_search_destructive_tools_stay_listed_and_nothing_runs_them_unasked(home):
+    """The server has moved before the profile comes, as in the first steps of the manual."""
+    save(home / "config/hub.yaml", "profiles:\n  small: {search: true}\n")
+    entry = program("b", {"wipe": {"annotations": {"destructiveHint": True}}}, "put")
+    save(HOSTS["gemini"].file(), {"mcpServers": {"b": entry}})
+    command("install", "gemini", "--yes")
+    assert "b.wipe" in command("install", "gemini", "--yes", "--profile", "small")
+    config = home / "config/hub.yaml"
+    options = "--config", config, "--profile", "small"
+    listed = command("tools", *options)
+    assert "b_wipe" in listed
+    assert "dangerous" in command("tools", "--config", config)
+    assert hub_config().settings.servers["b"].always_load == ["b.wipe"]
+    before = config.read_text()
+    command("install", "gemini", "--yes", "--profile", "small")
+    assert config.read_text() == before
+
+
+@pytest.mark.parametrize("rule", ["m*b__put", "*__b__put", "mcp__b*put"])
+def test_a_star_may_stand_anywhere_in_a_rule(rule):
+    claude(b=["put", "look"])
+    path = settings(permissions={"ask": [rule]})
+    command("install", "claude-code", "--yes")
+    asked = json.loads(path.read_text())["permissions"]["ask"]
+    assert any(fnmatchcase("mcp__hub__b_put", pattern) for pattern in asked)
+    assert not any(fnmatchcase("mcp__hub__b_look", pattern) for pattern in asked)
+
+
+def test_the_settings_of_a_repositorys_parts_are_carried_over():
+    claude(b=["put"])
+    Path(".git").mkdir()
+    path = settings(Path("apps/shop").absolute(), permissions={"deny": ["mcp__b__put"]})
+    command("install", "claude-code", "--yes")
+    assert json.loads(path.read_text())["permissions"]["deny"] == ["mcp__b__put", "mcp__hub__b_put"]

@@ -150,3 +150,40 @@ def test_a_secret_goes_into_the_keychain(monkeypatch):
     assert (saved, env.read_text(), servers()["a"]["args"]) == ({"KEY": "made-up-secret"}, "", ["made-up-secret"])
     command("secret", "remove", "KEY")
     assert saved == {}
+
+
+SHARED = """\
+mcpServers:
+  a: &base
+    command: one  # The first
+    args: ["x, y", 3]
+  # About b
+  b:
+    <<: *base
+    deny: [drop]
+  # About c
+  c: *base
+# The end
+"""
+
+
+@pytest.mark.parametrize("name", "abc")
+def test_a_change_reaches_no_other_entry_through_an_anchor(name):
+    path = save(Path("hub.yaml"), SHARED)
+
+    def others():
+        return {key: found for key, found in Config.load(path).settings.servers.items() if key != name}
+
+    before = others()
+    for verb in ("disable", "enable", "remove"):
+        command(verb, name, "--config", path)
+        assert others() == before
+        found = Config.load(path).settings.servers.get(name)
+        assert (found and found.disabled) is {"disable": True, "enable": False, "remove": None}[verb]
+        assert all(comment in path.read_text() for comment in ("# About b", "# About c", "# The end"))
+
+
+def test_enable_overrides_a_switch_that_an_entry_inherits():
+    path = save(Path("hub.yaml"), SHARED.replace("    args:", "    disabled: true\n    args:"))
+    command("enable", "b", "--config", path)
+    assert [found.disabled for found in Config.load(path).settings.servers.values()] == [True, False, True]

@@ -200,10 +200,12 @@ def test_opencode():
 def test_opencode_under_search(home):
     save(home / "config/hub.yaml", "profiles:\n  small: {search: true}\n")
     opencode(permission={"a_put": "deny"})
-    expected = {"a.look": "ran", "a.put": "blocked", "b.wipe": "ran"}
-    assert outcomes("opencode", expected) == expected
+    expected = {"a.look": "ran", "a.put": "blocked", "b.put": "ran"}
+    assert outcomes("opencode", [*expected, "b.wipe"]) == expected | {"b.wipe": "ran"}
     command("install", "opencode", "--yes", "--profile", "small")
     assert outcomes("opencode", expected, behind=["a", "b"], through="hub_call") == expected
+    assert outcomes("opencode", ["b.wipe"], behind=["b"]) == {"b.wipe": "ran"}
+    assert outcomes("opencode", ["b.wipe"], behind=["b"], through="hub_call") == {"b.wipe": "asked"}
 
 
 @pytest.mark.parametrize("host", real_hosts.COMMANDS)

@@ -251,3 +251,33 @@ def test_a_file_that_gives_no_server_says_so(name, written, words):
     path = save(Path.cwd() / name, written)
     for config in (load(str(path)), Config.load(path)):
         assert words in config.warnings[0]
+
+
+def test_what_zed_switches_off_stays_off():
+    switches = {"context_servers": {"a": {"tools": {"drop": False, "look": True}}}}
+    permissions = {"tools": {"mcp:a:wipe": {"default": "deny"}, "mcp:b:put": {"default": "confirm"}}}
+    agent = {"profiles": {"write": switches, "mine": switches}, "tool_permissions": permissions}
+    save(HOSTS["zed"].file(), {"context_servers": {name: {"command": name} for name in "ab"}, "agent": agent})
+
+    def filters():
+        return [(found.allow, found.deny) for found in load("zed").settings.servers.values()]
+
+    assert filters() == [(None, ["drop", "wipe"]), (None, [])]
+    save(Path(".zed/settings.json"), {"agent": {"default_profile": "mine"}})
+    assert filters() == [(["look"], ["drop", "wipe"]), ([], [])]
+
+
+def test_what_continue_excludes_stays_off():
+    save(HOSTS["continue"].file(), "name: mine\nmcpServers:\n  - {name: a, command: a}\n")
+    save(HOSTS["continue"].file().with_name("permissions.yaml"), "exclude: [drop_*, wipe(*), Bash(rm*)]\nask: [put]\n")
+    assert load("continue").settings.servers["a"].deny == ["drop_*", "wipe"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "denied"),
+    [("*__a__wipe", [["wipe"], []]), ("m*a__wipe", [["wipe"], []]), ("*wipe", [["*wipe"]] * 2), ("Bash*", [[], []])],
+)
+def test_a_deny_rule_of_claude_code_may_have_a_star_anywhere(rule, denied, user_home):
+    save(user_home / ".claude.json", {"mcpServers": {name: {"command": name} for name in "ab"}})
+    save(user_home / ".claude/settings.json", {"permissions": {"deny": [rule]}})
+    assert [found.deny for found in load("claude-code").settings.servers.values()] == denied

@@ -88,9 +88,10 @@ def _yaml_with(path: Path, text: str, where: Where, value: Any) -> str:
     from requisite_hub.config import yaml_text
 
     text = yaml_text.untabbed(path, text)
-    expected = yaml_text.load(path, text)
-    if expected is None:
+    if yaml_text.load(path, text) is None:
         return yaml_editing.appended(text, _nested(where, value)) if value is not REMOVE else text
+    text = yaml_editing.unshared(text, where)
+    expected = yaml_text.load(path, text)
     _set(expected, where, value)
     changed = yaml_editing.in_place(path, text, where, value, expected, remove=value is REMOVE)
     if changed is not None:

@@ -1,7 +1,7 @@
 """One attempt at an installation: the changes that would move a given set of servers, and what stands in their way."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from requisite_hub.config import hosts
 from requisite_hub.config.host_entries import HostEntry
 from requisite_hub.config.host_rules import texts
 from requisite_hub.config.loading import Config
+from requisite_hub.config.section import as_list
 from requisite_hub.config.settings import OWN_TOOLS
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.errors import ConfigError, HubError, did_you_mean
@@ -172,7 +173,7 @@ class Plan:
         for candidate in self.moving:  # Trying the servers takes a while, in which the host may write to its file.
             if changes.document(files.path).get(*candidate.entry.where) != files.document.get(*candidate.entry.where):
                 raise HubError(f"{files.path} has changed meanwhile, so nothing was written. Try again.")
-        rule_files = RuleFiles(changes, self.receipt, files.hub)
+        rule_files = RuleFiles(changes, self.receipt, files.hub, files.folders)
         before = carrying.read_rules(self._host, rule_files, files.folders) if self.trials else []
         for scope in self._scopes():
             self._write_hub_entry(scope)
@@ -249,23 +250,23 @@ class Plan:
             held = getattr(trial.profile, key)
             labels = [tools[name].label for name in tools if name in names and not held.match(name, tools[name].label)]
             self._copier.add_to(("profiles", self._profile or "", key), _shortened(labels, trial))
-        if "elicitation" not in self._host.capabilities:
-            for candidate in self._in(scope):
-                self._leave_asking_to_the_host(candidate, trial)
+        if "elicitation" not in self._host.capabilities and trial.profile.search:
+            self._keep_listed(source for name in tools if name not in duties.deny for source in tools[name].asked_about)
 
-    def _leave_asking_to_the_host(self, candidate: Candidate, trial: Trial) -> None:
-        """The hub asks before a destructive call through `hub_call`. A host that it cannot ask would lose those."""
-        tools = trial.servers[candidate.name].tools
-        destructive = [old for old, new in tools.items() if trial.published[new].dangerous]
-        server = self.config().settings.servers[candidate.name]
-        if destructive and (server.hosts != [self._label(candidate.scope)] or server.dangerous):
-            reason = f"the hub would have to ask before {destructive[0]}, and {self._host.title} takes no questions"
-            candidate.stays = candidate.stays or reason
-        elif destructive:
-            self._copier.add_to((*self._copier.place_of(candidate.name), "mutating"), destructive)
+    def _keep_listed(self, sources: Iterable[tuple[str, str]]) -> None:
+        """`hub_call` must ask before a destructive call. A host that it cannot ask calls those tools by their names."""
+        servers = self.config().settings.servers
+        missing: dict[str, list[str]] = {}
+        for server, label in sources:
+            listed = servers[server].always_load
+            if listed is not True and label not in (listed or ()):
+                missing.setdefault(server, []).append(label)
+        for server, labels in missing.items():
+            listed = as_list(servers[server].always_load or None)
+            self.changes.put(self._config_path, (*self._copier.place_of(server), "always_load"), [*listed, *labels])
             self.changes.notes.append(
-                f"{self._host.title} takes no questions from the hub, so the destructive tools of '{candidate.name}' "
-                f"are listed under mutating. The hub then runs them unasked, and {self._host.title} alone decides."
+                f"{self._host.title} takes no questions from the hub, so the destructive tools of '{server}' stay in "
+                f"its list, where its own rules decide about them: {', '.join(labels)}."
             )
 
 

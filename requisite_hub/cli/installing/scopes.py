@@ -1,5 +1,7 @@
 """The places in a host's files that list servers: the user's, a project's, and Claude Code's for one folder."""
 
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +12,17 @@ from requisite_hub.config.host_entries import HostEntry, HostReader, is_hub
 from requisite_hub.config.hosts import CLAUDE_CODE, KnownHost
 from requisite_hub.config.section import Where
 from requisite_hub.errors import ConfigError
+
+_DEPTH = 3
+"""How far below a repository's root its parts' settings are looked for."""
+
+
+def _subfolders_with(marks: set[str], root: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(root):
+        if not marks.isdisjoint([*folders, *files]):
+            yield Path(parent)
+        is_last = len(Path(parent).parts) - len(root.parts) >= _DEPTH
+        folders[:] = [] if is_last else sorted(name for name in folders if name[0] != "." and name != "node_modules")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +55,7 @@ class HostFiles:
             )
         self.main = HostScope((host.key,), self._reader.scope(host, project), project)
         self.scopes = [self.main, *self._local_scopes()]
-        self.folders = [project] if project else self._known_folders()
+        self.folders = self._with_subfolders([project] if project else self._known_folders())
         """The projects whose rules are read."""
         written: Json = self.document.get(host.key) or {}
         # A project's entry would hide the user's of the same name.
@@ -79,9 +92,20 @@ class HostFiles:
             known += self._read(self.path.with_name("projects.json")).get("projects") or ()
         here = Path.cwd()
         root = next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
-        folders = dict.fromkeys([here, root, *map(Path, known)])
+        folders = dict.fromkeys(
+            [here, *(folder for folder in here.parents if folder.is_relative_to(root)), *map(Path, known)]
+        )
         # In the home folder, a project's files are the user's own.
         return [folder for folder in folders if folder != Path.home() or self.host is CLAUDE_CODE]
+
+    def _with_subfolders(self, projects: list[Path]) -> list[Path]:
+        """A host may be started in a part of a repository that has settings of its own, and records only the whole."""
+        marks = {path.parts[0] for path in (self.host.file(Path()), *self.host.rule_files(Path())) if not path.anchor}
+        found = list(projects)
+        for project in projects:
+            if os.path.exists(project / ".git") and project != Path.home():  # noqa: PTH110
+                found += _subfolders_with(marks, project)
+        return list(dict.fromkeys(found))
 
     def obstacle(self, scope: HostScope, entry: HostEntry) -> str | None:
         """Returns why a server cannot leave its host, whatever its tools are."""

@@ -15,6 +15,7 @@ from requisite_hub.core.profiles import EVERYTHING, Profile
 from requisite_hub.core.tools import Permission
 from requisite_hub.hub.engine import HubEngine
 from requisite_hub.hub.hub import Hub
+from requisite_hub.policy.consent import demands_a_person
 from requisite_hub.serving.instructions import instructions_for
 from requisite_hub.upstream.server import Server
 
@@ -37,7 +38,8 @@ class PublishedTool:
     servers: tuple[str, ...]
     label: str
     """What a profile's patterns may call it, such as `git.git_status`."""
-    dangerous: bool
+    asked_about: tuple[tuple[str, str], ...]
+    """Each server and source's label for which the hub asks a person, when the call comes through a stand-in."""
     shown: bool
     """Whether the profile lets the host have it."""
 
@@ -99,7 +101,11 @@ async def _try(
         published[name] = PublishedTool(
             servers=tuple(source.server.name for source in entry.sources if source.server),
             label=name if entry.declared else entry.sources[0].label,
-            dangerous=entry.permission is Permission.DANGEROUS,
+            asked_about=tuple(
+                (source.server.name, source.label)
+                for source in entry.sources
+                if source.server and (entry.permission is Permission.DANGEROUS or demands_a_person(source))
+            ),
             shown=name in shown,
         )
         for source in entry.sources:

@@ -9,6 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.tokens import AliasToken
 
 from requisite_hub.config import yaml_text
 from requisite_hub.config.section import Where
@@ -45,6 +46,8 @@ def in_place(path: Path, text: str, where: Where, value: Any, expected: Any, *, 
         ):
             node = node.value[index][1]
             continue
+        if remove and index is None and is_last:
+            return text  # It comes from a merged mapping, which is not this entry's to change.
         if remove:
             changed = text if index is None else _without(text, node, index)
         else:
@@ -54,6 +57,51 @@ def in_place(path: Path, text: str, where: Where, value: Any, expected: Any, *, 
                 return changed
         break
     return None
+
+
+def unshared(text: str, where: Where) -> str:
+    """Returns the text with each alias written out that would spread a change at `where`, or be left dangling by it."""
+    yaml = YAML(typ="safe", pure=True)
+    aliases = [token for token in yaml.scan(text) if isinstance(token, AliasToken)] if "*" in text else []
+    if not aliases:
+        return text
+    root = node = yaml.compose(text)
+    touched = []
+    for key in where:
+        pairs = node.value if isinstance(node, MappingNode) else []
+        node = next((value for name, value in pairs if name.value == key), None)
+        touched.append(node)
+    touched += _within(node)
+    anchored = sorted((node for node in _within(root) if node.anchor), key=lambda node: node.start_mark.index)
+    for alias in reversed(aliases):
+        start, end = alias.start_mark.index, alias.end_mark.index
+        meant = [node for node in anchored if node.anchor == alias.value and node.start_mark.index < start][-1]
+        if any(meant is node for node in touched):
+            text = text[:start] + _written_out(meant) + text[end:]
+    return text
+
+
+def _within(root: Node | None) -> list[Node]:
+    """Returns a node and all that it holds, each once."""
+    found: dict[int, Node] = {}
+    waiting = [root]
+    while waiting:
+        node = waiting.pop()
+        if node is not None and id(node) not in found:
+            found[id(node)] = node
+            if isinstance(node, MappingNode):
+                waiting += [part for pair in node.value for part in pair]
+            elif isinstance(node, SequenceNode):
+                waiting += node.value
+    return list(found.values())
+
+
+def _written_out(node: Node) -> str:
+    if isinstance(node, MappingNode):
+        return "{" + ", ".join(f"{_written_out(key)}: {_written_out(value)}" for key, value in node.value) + "}"
+    if isinstance(node, SequenceNode):
+        return "[" + ", ".join(map(_written_out, node.value)) + "]"
+    return _inline(node.value) if str(node.tag).endswith(":str") else str(node.value or "null")
 
 
 def appended(text: str, data: dict[str, Any]) -> str:

@@ -11,15 +11,16 @@ from pathlib import Path
 
 from requisite_hub.cli.installing.rules import front_matter
 from requisite_hub.cli.installing.rules.files import RuleFiles, markdown_files
-from requisite_hub.cli.installing.rules.hooks import Naming, hook_lists
+from requisite_hub.cli.installing.rules.hooks import Naming, hook_lists, plugin_hooks
 from requisite_hub.cli.installing.rules.model import Effect, Rule, RuleList, is_pattern
 from requisite_hub.config import yaml_text
-from requisite_hub.config.host_rules import claude_tools, plain_name, texts
+from requisite_hub.config.host_rules import claude_patterns, claude_tools, plain_name, texts
 from requisite_hub.config.hosts import CLAUDE_CODE, claude_folder
 from requisite_hub.config.section import as_list
 from requisite_hub.errors import ConfigError
 
 _EFFECTS: tuple[Effect, ...] = ("allow", "ask", "deny")
+_KINDS = ("agents", "skills", "commands")
 _LISTS: dict[str, Effect] = {
     "tools": "list",
     "allowed-tools": "allow",
@@ -56,9 +57,12 @@ def rule_lists(files: RuleFiles, folders: Sequence[Path]) -> Iterator[RuleList]:
         yield from _settings(files, path, None, editable=False)
     yield from _definitions(files, managed / ".claude", None, editable=False)
     for plugin in _plugins(files):
-        path = plugin / "hooks/hooks.json"
-        yield from hook_lists(files, path, files.document(path).get("hooks"), NAMING, None)
-        yield from _definitions(files, plugin, None, editable=False)
+        yield from plugin_hooks(files, plugin, ".claude-plugin", NAMING)
+        manifest = files.document(plugin / ".claude-plugin/plugin.json")
+        named = [plugin / name for key in _KINDS for name in texts(manifest.get(key))]
+        paths = [found for path in named for found in ([path] if path.is_file() else sorted(path.glob("**/*.md")))]
+        for path in dict.fromkeys([*markdown_files(plugin, _KINDS), *paths]):
+            yield from _definition(files, path, plugin, None, editable=False)
 
 
 def _plugins(files: RuleFiles) -> Iterator[Path]:
@@ -85,27 +89,31 @@ def _settings(files: RuleFiles, path: Path, folder: Path | None, *, editable: bo
 
 
 def _definitions(files: RuleFiles, root: Path, folder: Path | None, *, editable: bool) -> Iterator[RuleList]:
-    for path in markdown_files(root, ("agents", "skills", "commands")):
-        for key, effect in _LISTS.items():
-            rules = []
-            for written in filter(_is_about_servers, front_matter.names_under(files, path, key)):
-                # In these lists, only a whole server is known to work as a pattern.
-                is_plain = not is_pattern(written.removesuffix("__*"))
-                add = partial(front_matter.add_name, files, path, key, written) if editable and is_plain else None
-                rules.append(_rule(written, effect, add, takes_patterns=False, everywhere=False))
-            yield RuleList(path, key, rules, folder)
-        text = files.front_matter(path)[1]
-        if servers := front_matter.value_of(text, "mcpServers"):
-            yield files.naming(path, "the list of servers", servers[1], _as_word, folder)
-        if hooks := front_matter.value_of(text, "hooks"):
-            try:
-                yield from hook_lists(files, path, yaml_text.load(path, hooks[0])["hooks"], NAMING, folder)
-            except ConfigError:
-                yield files.naming(path, "a hook", hooks[1], lambda server: "mcp__", folder)
+    for path in markdown_files(root, _KINDS):
+        yield from _definition(files, path, root, folder, editable=editable)
+
+
+def _definition(files: RuleFiles, path: Path, root: Path, folder: Path | None, *, editable: bool) -> Iterator[RuleList]:
+    for key, effect in _LISTS.items():
+        rules = []
+        for written in filter(_is_about_servers, front_matter.names_under(files, path, key)):
+            # In these lists, only a whole server is known to work as a pattern.
+            is_plain = not is_pattern(written.removesuffix("__*"))
+            add = partial(front_matter.add_name, files, path, key, written) if editable and is_plain else None
+            rules.append(_rule(written, effect, add, takes_patterns=False, everywhere=False))
+        yield RuleList(path, key, rules, folder)
+    text = files.front_matter(path)[1]
+    if servers := front_matter.value_of(text, "mcpServers"):
+        yield files.naming(path, "the list of servers", servers[1], _as_word, folder)
+    if hooks := front_matter.value_of(text, "hooks"):
+        try:
+            yield from hook_lists(files, path, yaml_text.load(path, hooks[0])["hooks"], NAMING, folder, [root])
+        except ConfigError:
+            yield files.naming(path, "a hook", hooks[1], lambda server: "mcp__", folder)
 
 
 def _is_about_servers(written: str) -> bool:
-    return written.startswith(("mcp", "*"))
+    return written.startswith("mcp") or ("*" in written and "mcp__".startswith(written.partition("*")[0]))
 
 
 def _as_word(server: str) -> str:
@@ -118,7 +126,11 @@ def _rule(
     def tools_of(server: str) -> str | None:
         if effect == "allow" and is_pattern(written.removeprefix("mcp__").partition("__")[0]):
             return None  # Claude Code passes over an allow rule that does not spell out its server.
-        return "*" if written == "*" else claude_tools(written, server)
+        if tools := "*" if written == "*" else claude_tools(written, server):
+            return tools
+        # A star may also stand for part of a server's name. A rule about every server needs no second form.
+        patterns = claude_patterns(written, server)
+        return patterns[0] if len(patterns) == 1 and not claude_patterns(written, "-") else None
 
     def matches(server: str, tool: str) -> bool:
         if tools_of(server) == "*":

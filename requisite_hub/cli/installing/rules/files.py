@@ -1,7 +1,7 @@
 """A host's files as they will be, and additions to them that `uninstall` can take back."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,9 @@ _LARGEST_SCRIPT = 1_000_000
 
 
 class RuleFiles:
-    def __init__(self, changes: FileChanges, receipt: Receipt, hub: str) -> None:
-        """`hub` is the name of the hub's entry in the host."""
+    def __init__(self, changes: FileChanges, receipt: Receipt, hub: str, folders: Sequence[Path] = ()) -> None:
+        """`hub` is the name of the hub's entry in the host, and `folders` are the projects that the host works in."""
+        self.folders = folders
         self._changes = changes
         self._receipt = receipt
         self.hub = hub
@@ -74,7 +75,7 @@ def markdown_files(folder: Path, names: Iterable[str]) -> list[Path]:
     """Returns the Markdown files in these subfolders, at any depth. Of a skill, only its `SKILL.md` has settings."""
     found: list[Path] = []
     for name in names:
-        patterns = ("*/SKILL.md", "**/SKILL.md") if name == "skills" else ("*/*.md", "**/*.md")
-        for pattern in patterns:  # Only the first goes through a folder that is a link.
+        file = "SKILL.md" if name == "skills" else "*.md"
+        for pattern in (f"*/**/{file}", f"*/*/{file}", f"**/{file}"):  # Only a single star goes through a link.
             found += sorted((folder / name).glob(pattern))
     return list({path.resolve(): path for path in found if path.is_file()}.values())

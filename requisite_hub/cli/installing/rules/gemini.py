@@ -19,6 +19,7 @@ from requisite_hub.config.section import as_list
 
 _LISTS: dict[str, Effect] = {"allowed": "allow", "core": "list", "confirmationRequired": "ask", "exclude": "deny"}
 _DECISIONS: dict[str, Effect] = {"allow": "allow", "deny": "deny"}
+_POLICY_KEYS = ("policyPaths", "adminPolicyPaths")
 _TRUST = {"decision": "allow", "priority": 200, "modes": ["default", "autoEdit", "yolo"]}
 """The policy rule that Gemini CLI makes of a server's `trust: true`."""
 
@@ -57,7 +58,28 @@ def rule_lists(files: RuleFiles, folders: Sequence[Path]) -> Iterator[RuleList]:
                 for name in front_matter.names_under(files, path, "tools")
             ]
             yield RuleList(path, "tools", rules, folder)
+        named = [name for key in _POLICY_KEYS for name in texts(files.document(GEMINI.file(folder)).get(key))]
+        places = [(folder or Path.cwd()) / Path(name).expanduser() for name in named]
+        for place in [*places, *([folder / ".gemini/policies"] if folder else ())]:
+            for path in [place] if place.is_file() else sorted(place.glob("*.toml")):
+                if path not in gemini_policy_files():
+                    yield RuleList(path, "policy", list(_policy_rules(files, path, None)), folder)
+    for extension in sorted(GEMINI.file().parent.glob("extensions/*/")):
+        yield from _extension(files, extension)
     yield _users_policies(files, folders)
+
+
+def _extension(files: RuleFiles, root: Path) -> Iterator[RuleList]:
+    path = root / "hooks/hooks.json"
+    yield from hook_lists(files, path, files.document(path).get("hooks"), NAMING, None)
+    for path in sorted(root.glob("policies/*.toml")):
+        yield RuleList(path, "policy", list(_policy_rules(files, path, None)))
+    path = root / "gemini-extension.json"
+    excluded = texts(files.document(path).get("excludeTools"))
+    yield RuleList(path, "excludeTools", [_rule(name, "deny", None, None) for name in excluded])
+    for path in markdown_files(root, ["agents"]):
+        names = front_matter.names_under(files, path, "tools")
+        yield RuleList(path, "tools", [_rule(name, "list", None, None) for name in names])
 
 
 def _settings(files: RuleFiles, path: Path, folder: Path | None, *, editable: bool) -> Iterator[RuleList]:

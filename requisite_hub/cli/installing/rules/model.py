@@ -102,4 +102,6 @@ class RuleList:
 
     def holds_in(self, folder: Path | None) -> bool:
         """Returns whether it bears on a server of that folder. None stands for a server of every folder."""
-        return folder is None or self.folder in (None, folder)
+        if folder is None or self.folder in (None, folder):
+            return True
+        return self.folder is not None and folder != Path.home() and self.folder.is_relative_to(folder)

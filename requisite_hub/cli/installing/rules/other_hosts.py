@@ -11,7 +11,7 @@ from typing import Any
 from requisite_hub._runtime.codec import Json
 from requisite_hub.cli.installing.rules import claude_code
 from requisite_hub.cli.installing.rules.files import RuleFiles, markdown_files
-from requisite_hub.cli.installing.rules.hooks import Naming, hook_lists
+from requisite_hub.cli.installing.rules.hooks import Naming, hook_lists, plugin_hooks
 from requisite_hub.cli.installing.rules.model import Effect, Rule, RuleList, matcher
 from requisite_hub.config import yaml_text
 from requisite_hub.config.host_rules import (
@@ -23,7 +23,7 @@ from requisite_hub.config.host_rules import (
     texts,
 )
 from requisite_hub.config.hosts import CODEX, CURSOR, OPENCODE, VSCODE
-from requisite_hub.config.section import Where
+from requisite_hub.config.section import Where, as_list
 from requisite_hub.errors import ConfigError
 
 _CODEX_NAMING = Naming(
@@ -56,6 +56,8 @@ def codex_lists(files: RuleFiles, folders: Sequence[Path]) -> Iterator[RuleList]
         for other in (*sorted(path.parent.glob("agents/*.toml")), *sorted(path.parent.glob("*.config.toml"))):
             named = json.dumps(list(_tables(files.document(other).get(CODEX.key))))
             yield files.naming(other, "an entry of its name", named, lambda name: re.escape(json.dumps(name)), folder)
+    for plugin in sorted(CODEX.file().parent.glob("plugins/cache/*/*/*/")):
+        yield from plugin_hooks(files, plugin, ".codex-plugin", _CODEX_NAMING)
 
 
 def _codex_rule(files: RuleFiles, path: Path, name: str, tools: str, saved: Json) -> Rule:
@@ -136,6 +138,9 @@ def cursor_lists(files: RuleFiles, folders: Sequence[Path]) -> Iterator[RuleList
         path = CURSOR.file(folder).with_name("hooks.json")
         if files.document(path).get("hooks", "beforeMCPExecution"):  # It is given the tool's name and its server's.
             yield files.naming(path, "the beforeMCPExecution hook", "", lambda server: "", folder)
+        hooks = [hook for hook in as_list(files.document(path).get("hooks", "preToolUse")) if isinstance(hook, dict)]
+        if any(re.search(r"MCP|\*|^$", str(hook.get("matcher") or "")) for hook in hooks):
+            yield files.naming(path, "the preToolUse hook", "", lambda server: "", folder)
 
 
 def _cursor_rule(files: RuleFiles, path: Path, where: Where, written: str, effect: Effect, folder: Path | None) -> Rule:
