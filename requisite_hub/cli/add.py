@@ -107,14 +107,20 @@ def add(
     Credentials go into the keychain or the .env. Running hubs follow. Exits with 1 if the server does not start.
     """
     from requisite_hub.cli.adding.config_edit import ConfigEdit, config_path, editing
-    from requisite_hub.cli.installing.installed import installed_hubs
+    from requisite_hub.cli.installing.borrowed_rules import borrowed_rules
+    from requisite_hub.cli.installing.installed import installed_hubs, labels_of
 
     if sum(map(bool, (command, url, source))) != 1 or (via and not source):
         raise click.UsageError("Give exactly one of: -- COMMAND, --url URL, and --from NAME.")
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
         raise click.UsageError("NAME begins each of its tools' names, so keep it short, and use A-Z a-z 0-9 _ -.")
     variables, headers = _pairs(env, "=", "-e"), _pairs(header, ":", "-H")
-    _refuse_taken(name, ConfigEdit(config_path(config), create=True).servers.config())
+    before = ConfigEdit(config_path(config), create=True).servers.config()
+    _refuse_taken(name, before)
+    for installed in installed_hubs(config_path(config)):
+        if not hosts or installed.host.name in hosts:
+            for message in borrowed_rules(installed, name, before.settings.servers):
+                raise click.UsageError(message)
     secrets: dict[str, str] = {}
     if source:
         settings, variables, secrets = _from_registry(name, source, via, variables, config, yes=yes)
@@ -131,7 +137,7 @@ def add(
         _refuse_taken(name, edit.servers.config())
         for variable, value in secrets.items():
             edit.keep_secret(variable, value)
-        edit.servers.add(name, settings | ({"hosts": list(hosts)} if hosts else {}))
+        edit.servers.add(name, settings | ({"hosts": labels_of(hosts, edit.path)} if hosts else {}))
     click.echo(plain(f"Added '{name}' to {edit.path}."))
     if not installed_hubs(edit.path):
         click.echo(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from requisite_hub._runtime.codec import Json, encode
+from requisite_hub.cli.installing.borrowed_rules import borrowed_rules
 from requisite_hub.cli.installing.changes import FileChanges
 from requisite_hub.cli.installing.installed import InstalledHub, installed_hubs
 from requisite_hub.cli.installing.receipts import Receipt
@@ -92,9 +93,13 @@ def host_findings(engine: HubEngine, view: HostView) -> Iterator[tuple[Level, st
         if cut := [name for name in instructions_for(engine.guard, view.context).past_cap if name in served]:
             message = f"Claude Code shows its model {CAP:,} characters of instructions, so those of {', '.join(cut)}"
             yield "advice", f"{message} lose their end. Leave a server in the host if it needs all of its own."
-    if installed and stand_ins.stand_ins(view.context.profile):
+    if installed:
+        servers = engine.config.settings.for_host(installed.labels).servers
         try:
-            yield from _unkept_rules(view, installed)
+            for name in (name for name, server in servers.items() if not server.disabled):
+                yield from (("fault", line) for line in borrowed_rules(installed, name, servers))
+            if stand_ins.stand_ins(view.context.profile):
+                yield from _unkept_rules(view, installed)
         except ConfigError as error:
             yield "advice", f"The rules of {installed.host.title} cannot be read: {error}"
 
@@ -156,7 +161,8 @@ def _unkept_rules(view: HostView, installed: InstalledHub) -> Iterator[tuple[Lev
     """A rule that is added to the host after `install`, or a profile that gains `search`, leaves a gap."""
     host, profile, hub = installed.host, view.context.profile, str(installed.where[-1])
     project: Path | None = installed.project
-    lists = read_rules(host, RuleFiles(FileChanges(), Receipt(), hub), HostFiles(host, project).folders)
+    folders = HostFiles(host, project).folders
+    lists = read_rules(host, RuleFiles(FileChanges(), Receipt(), hub, folders), folders)
     tools = {name: entry for name, entry in view.entries.items() if not entry.exempt}
     duties = stand_ins.duties(host, lists, hub, tools, profile, project)
     unasked = [

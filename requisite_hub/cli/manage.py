@@ -76,11 +76,12 @@ def _switch(edit: "ConfigEdit", name: str, *, on: bool) -> None:
 def enable(name: str, hosts: tuple[str, ...], config: str | None) -> None:
     """Switch a server on, or give it to another host."""
     from requisite_hub.cli.adding.config_edit import editing
+    from requisite_hub.cli.installing.installed import labels_of
 
     with editing(config) as edit:
         _switch(edit, name, on=True)
         had = edit.server(name).hosts
-        if had is not None and (added := [host for host in hosts if host not in had]):
+        if had is not None and (added := [label for label in labels_of(hosts, edit.path) if label not in had]):
             edit.put(name, "hosts", [*had, *added])
     _report(edit, f"'{name}' is on for {', '.join(edit.server(name).hosts or ['every host'])}.")
     if hosts and edit.changes.paths:
@@ -94,13 +95,14 @@ def enable(name: str, hosts: tuple[str, ...], config: str | None) -> None:
 def disable(name: str, hosts: tuple[str, ...], config: str | None) -> None:
     """Switch a server off, and keep its entry."""
     from requisite_hub.cli.adding.config_edit import editing
+    from requisite_hub.cli.installing.installed import labels_of
 
     with editing(config) as edit:
         had = edit.server(name).hosts
         if not hosts:
             _switch(edit, name, on=False)
         else:
-            labels = [*HOST_NAMES, *OTHER_HOST_NAMES] if had is None else had
+            labels = labels_of([*HOST_NAMES, *OTHER_HOST_NAMES], edit.path) if had is None else had
             kept = [label for label in labels if label.partition(":")[0] not in hosts]
             if kept != labels:
                 edit.put(name, "hosts", kept)

@@ -104,11 +104,7 @@ class _Shown:
 
 
 def _always_loaded(view: View) -> set[str]:
-    return {
-        name
-        for name, entry in view.entries.items()
-        if any(source.server and source.server.settings.always_load for source in entry.sources)
-    }
+    return {name for name, entry in view.entries.items() if entry.always_loaded}
 
 
 def _overview(capabilities: list[str]) -> str:

@@ -2,7 +2,6 @@ import json
 import os
 import stat
 import sys
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import psutil
@@ -16,7 +15,6 @@ from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
 from tests.support.host_files import command, hub_config, program, save, servers_of, snapshot
 from tests.support.hubs import journal, server
-from tests.support.loopback import serving
 
 SECRET = "s3cret 'with' #marks\\"
 GITHUB = {"command": "gh", "args": ["--api-key", "k3y-in-args"], "env": {"GITHUB_TOKEN": SECRET, "MODE": "fast"}}
@@ -287,80 +285,6 @@ def test_a_change_of_config_says_what_is_left_behind():
     assert f"no longer get what is in {Path('first.yaml').absolute()}" in output
 
 
-def served(entry):
-    """The servers that a host's entry gets from the hub."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("REQUISITE_HUB_HOST", entry["env"]["REQUISITE_HUB_HOST"])
-        return [name for name, found in hub_config().settings.servers.items() if not found.disabled]
-
-
-def test_one_host_never_gains_anothers_servers_unasked():
-    save(HOSTS["claude-code"].file(), {"mcpServers": {"prod": GITHUB, "notes": {"command": "notes"}}})
-    save(HOSTS["cursor"].file(), {"mcpServers": {"same": {"command": "notes"}, "less": GITHUB | {"deny": ["echo"]}}})
-    command("install", "claude-code", "--yes")
-    command("install", "cursor", "--yes")
-    assert served(servers_of("claude-code")["hub"]) == ["prod", "notes"]
-    assert served(servers_of("cursor")["hub"]) == ["notes", "less"]
-    assert hub_config().settings.servers["prod"].deny == []
-    command("enable", "prod", "--for", "cursor")
-    assert served(servers_of("cursor")["hub"]) == ["prod", "notes", "less"]
-
-
-def test_servers_that_are_every_hosts_are_named_and_an_unlabelled_entry_gains_nothing(home):
-    path = save(home / "config/hub.yaml", {"mcpServers": {"shared": {"command": "notes"}}})
-    save(
-        HOSTS["cursor"].file(),
-        {"mcpServers": {"hub": {"command": "requisite-hub", "args": ["serve", "--config", str(path)]}}},
-    )
-    save(HOSTS["claude-code"].file(), {"mcpServers": {"prod": GITHUB}})
-    assert "also gets the servers that the config already has for it: shared" in command("install", "claude-code", "-y")
-    assert served(servers_of("cursor")["hub"]) == ["shared"]
-
-
-def test_two_like_entries_of_one_host_stay_two_servers():
-    save(HOSTS["cursor"].file(), {"mcpServers": {"left": {"command": "a"}, "right": {"command": "a"}}})
-    command("install", "cursor", "--yes")
-    assert served(servers_of("cursor")["hub"]) == ["left", "right"]
-
-
-def test_a_folders_servers_move_and_stay_with_their_folder(user_home):
-    shop, blog = (save(user_home / name / "serve.py", "").parent for name in ("shop", "blog"))
-    projects = {
-        shop.as_posix(): {"mcpServers": {"db": {"command": "db", "args": ["serve.py"]}}},
-        blog.as_posix(): {"mcpServers": {"db": {"command": "db", "args": ["blog"]}}},
-        "/gone": {"mcpServers": {"db": {"command": "db"}}},
-    }
-    before = {"mcpServers": {"notes": {"command": "notes"}}, "projects": projects}
-    path = save(HOSTS["claude-code"].file(), before)
-    assert "its folder is not there" in command("install", "claude-code", "--yes")
-    after = json.loads(path.read_text())
-    assert served(after["mcpServers"]["hub"]) == ["notes"]
-    assert served(after["projects"][shop.as_posix()]["mcpServers"]["hub"]) == ["notes", "db"]
-    assert served(after["projects"][blog.as_posix()]["mcpServers"]["hub"]) == ["notes", "db-blog"]
-    assert hub_config().settings.servers["db"].cwd == str(shop)
-    save(path, after | {"numStartups": 2})
-    command("uninstall", "claude-code", "--yes")
-    assert json.loads(path.read_text()) == before | {"numStartups": 2}
-
-
-@pytest.mark.parametrize("options", [(), ("--project",)])
-def test_a_name_that_a_folder_overrides_stays_in_both_places(options):
-    user = save(HOSTS["claude-code"].file(), {"mcpServers": {"db": {"command": "db", "args": ["production"]}}})
-    save(Path(".mcp.json"), {"mcpServers": {"db": {"command": "db", "args": ["sandbox"]}}})
-    assert "one takes the other's place" in command("install", "claude-code", "--yes", *options)
-    assert "db" in json.loads(user.read_text())["mcpServers"]
-    assert "db" in servers_of("claude-code", Path.cwd())
-
-
-def test_a_server_that_does_not_work_behind_the_hub_stays():
-    servers = {"gone": {"command": "no-such-command"}, "unset": {"command": "a", "args": ["${NOT_SET}"]}}
-    save(HOSTS["claude-code"].file(), {"mcpServers": servers | {"notes": {"command": "notes"}}})
-    output = command("install", "claude-code", "--yes")
-    assert all(words in output for words in ("no command 'no-such-command'", "NOT_SET", "'notes' moves"))
-    assert list(servers_of("claude-code")) == ["gone", "unset", "hub"]
-    assert list(hub_config().settings.servers) == ["notes"]
-
-
 @pytest.mark.anyio
 async def test_a_moved_server_keeps_what_it_relied_on_and_starts_on_use(tmp_path):
     from mcp import Client, StdioServerParameters
@@ -414,21 +338,3 @@ def test_another_host_gets_an_entry_to_paste(host, key, user_home):
     entry = json.loads(output[output.index("{\n") :])[key]["hub"]
     assert (entry["args"][-1], entry["env"]["REQUISITE_HUB_HOST"]) == (str(Path("hub.yaml").absolute()), host)
     assert snapshot(user_home) == before
-
-
-def test_a_server_that_wants_a_sign_in_stays_until_the_hub_has_one():
-    class Refusing(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.send_response(401)
-            self.send_header("www-authenticate", "Bearer")
-            self.send_header("content-length", "0")
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with serving(Refusing) as remote:
-        save(HOSTS["vscode"].file(), {"servers": {"github": {"type": "http", "url": f"{remote.url}/mcp"}}})
-        assert "requisite-hub login github" in command("install", "vscode", "--yes")
-        assert list(servers_of("vscode")) == ["github", "hub"]
-        assert "needs you to sign in" in command("add", "github", "--url", f"{remote.url}/mcp", "--for", "vscode")

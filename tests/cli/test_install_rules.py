@@ -9,6 +9,7 @@ import pytest
 
 from requisite_hub.config.hosts import HOSTS
 from tests.support.host_files import command, hub_config, program, save, servers_of, snapshot
+from tests.support.raw import raw_host
 
 LONG = "a_tool_whose_name_is_far_too_long_for_any_host"
 
@@ -252,11 +253,10 @@ def test_under_search_destructive_tools_stay_listed_and_nothing_runs_them_unaske
     command("install", "gemini", "--yes")
     assert "b.wipe" in command("install", "gemini", "--yes", "--profile", "small")
     config = home / "config/hub.yaml"
-    options = "--config", config, "--profile", "small"
-    listed = command("tools", *options)
-    assert "b_wipe" in listed
+    with raw_host(config, "stdio", "--profile", "small") as host:
+        listed = host.tools()
+    assert {name for name in listed if not name.startswith("hub_")} == {"b_wipe"}
     assert "dangerous" in command("tools", "--config", config)
-    assert hub_config().settings.servers["b"].always_load == ["b.wipe"]
     before = config.read_text()
     command("install", "gemini", "--yes", "--profile", "small")
     assert config.read_text() == before

@@ -187,3 +187,30 @@ def test_enable_overrides_a_switch_that_an_entry_inherits():
     path = save(Path("hub.yaml"), SHARED.replace("    args:", "    disabled: true\n    args:"))
     command("enable", "b", "--config", path)
     assert [found.disabled for found in Config.load(path).settings.servers.values()] == [True, False, True]
+
+
+def test_a_new_server_does_not_inherit_what_another_was_allowed(user_home):
+    save(user_home / ".claude.json", {"mcpServers": {"db": program("db", "query")}})
+    save(user_home / ".claude/settings.json", {"permissions": {"allow": ["mcp__db"]}})
+    command("install", "claude-code", "--yes")
+    program("prod", "drop")
+    assert "such as db-prod" in command("add", "db_prod", "--", "prod", code=2)
+    command("add", "db-prod", "--", "prod")
+    command("check")
+    path = hub_config().path
+    path.write_text(path.read_text().replace("db-prod", "db_prod"))
+    assert "would run the tools of 'db_prod' unasked" in command("check", code=1)
+
+
+def test_for_a_host_also_means_its_entry_in_a_project():
+    save(Path(".mcp.json"), {"mcpServers": {"a": program("a", "look")}})
+    command("install", "claude-code", "--project", "--yes")
+    program("b", "look")
+    command("add", "one", "--for", "claude-code", "--", "b")
+    command("add", "two", "--", "b")
+    command("disable", "two", "--for", "cursor")
+    command("add", "three", "--for", "cursor", "--", "b")
+    command("enable", "three", "--for", "claude-code")
+    command("disable", "a", "--for", "claude-code")
+    served = Config.load("hub.yaml").settings.for_host("claude-code:.").servers
+    assert [name for name, found in served.items() if not found.disabled] == ["one", "two", "three"]

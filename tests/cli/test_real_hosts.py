@@ -243,3 +243,14 @@ def test_a_moved_server_sees_the_environment_that_it_saw(host, user_home, monkey
     assert command("install", host, "--yes").count("moves, with") == 2
     assert seen(("a", "b")) == before
     assert before[1]["MY_TOKEN"] == "made-up-token"
+
+
+def test_gemini_under_search(home):
+    save(home / "config/hub.yaml", "profiles:\n  small: {search: true}\n")
+    tools = {"allowed": ["mcp_a_look", "mcp_a_wipe", "mcp_hub_hub_read", "mcp_hub_hub_call"], "exclude": ["mcp_a_put"]}
+    save(HOSTS["gemini"].file(), real_hosts.GEMINI_SETTINGS | {"mcpServers": {"a": entry("a")}, "tools": tools})
+    expected = {"a.look": "ran", "a.put": "blocked", "a.wipe": "ran"}
+    assert outcomes("gemini", expected) == expected
+    command("install", "gemini", "--yes", "--profile", "small")
+    assert outcomes("gemini", expected, behind=["a"], through="hub_call") == expected | {"a.wipe": "asked"}
+    assert outcomes("gemini", ["a.wipe"], behind=["a"]) == {"a.wipe": "ran"}

@@ -1,6 +1,7 @@
 """Finds the hosts that start a hub with a given config."""
 
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,3 +48,12 @@ def installed_hubs(config: Path) -> list[InstalledHub]:
                 if given and Path(given).expanduser().resolve() == config.resolve():
                     found[path, name] = InstalledHub(host, path, (host.key, name), entry, project)
     return list(found.values())
+
+
+def labels_of(hosts: Iterable[str], config: Path) -> list[str]:
+    """Returns what a server's `hosts` must hold for these hosts to get it, also through a project's entry."""
+    labels = list(hosts)
+    for installed in installed_hubs(config):
+        if installed.host.name in labels and installed.labels:
+            labels += installed.labels.split(";")
+    return list(dict.fromkeys(labels))

@@ -103,7 +103,7 @@ class HostFiles:
         marks = {path.parts[0] for path in (self.host.file(Path()), *self.host.rule_files(Path())) if not path.anchor}
         found = list(projects)
         for project in projects:
-            if os.path.exists(project / ".git") and project != Path.home():  # noqa: PTH110
+            if marks and os.path.exists(project / ".git") and project != Path.home():  # noqa: PTH110
                 found += _subfolders_with(marks, project)
         return list(dict.fromkeys(found))
 
