@@ -41,6 +41,7 @@ class Node(ABC):
             yield from step.mapped()
 
     def runnables(self) -> list[Runnable]:
+        """Returns the agents and workflows that it runs."""
         return [runnable for step in self.steps for runnable in step.runnables()]
 
     def describe(self) -> Json:
