@@ -20,10 +20,10 @@ def refuse_to_leave_behind(config: Config, seal: Seal) -> None:
     now = Keeping(config.store_url(), config.project)
     note = _note_of(config)
     noted = _read(note, seal) if note else None
-    if noted is None:
+    if note is None or noted is None:
         default = config.state / "hub.db"
         _check(Keeping(f"sqlite:///{default}", config.project), now, "move that file away")
-    else:
+    elif noted.project == now.project or note.stem in (noted.project, now.project):  # Else it names another project.
         _check(noted, now, f"delete {note}")
     if note and noted != now:
         # The address of a Postgres may hold its password.

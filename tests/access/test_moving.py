@@ -26,7 +26,6 @@ def turns(hub, *prompts):
         (ONE, TWO, "one.db"),
         (ONE, {}, "one.db"),
         ({}, {"name": "prod"}, "hub.db"),
-        ({"name": "prod"}, {"name": "live"}, "hub.db"),
         (ONE | {"name": "prod"}, ONE, "one.db"),
     ],
 )
