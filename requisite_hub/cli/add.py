@@ -123,7 +123,7 @@ def add(
                 raise click.UsageError(message)
     secrets: dict[str, str] = {}
     if source:
-        settings, variables, secrets = _from_registry(name, source, via, variables, config, yes=yes)
+        settings, variables, secrets = _from_registry(name, source, via, variables, before, yes=yes)
     else:
         settings = {"url": url} if url else _local(command, config_path(config).parent)
     if variables if "url" in settings else headers:
@@ -164,7 +164,7 @@ def _local(command: tuple[str, ...], config_folder: Path) -> dict[str, Any]:
 
 
 def _from_registry(
-    name: str, source: str, via: str | None, given: dict[str, str], config: str | None, *, yes: bool
+    name: str, source: str, via: str | None, given: dict[str, str], config: "Config", *, yes: bool
 ) -> tuple[dict[str, Any], dict[str, str], dict[str, str]]:
     """Returns the entry, the given variables that it did not ask for, and the secrets to save."""
     from requisite_hub.cli.adding.inputs import Inputs
@@ -173,12 +173,12 @@ def _from_registry(
 
     full_name, _, version = source.partition("@")
     with progress("Asking the registry"):
-        entry = _registry(config).entry(full_name, version or "latest")
+        entry = _registry(str(config.path)).entry(full_name, version or "latest")
     server = ServerJson.read(entry["server"])
     click.echo(plain(f"{server.name} {server.version}: {server.description}"))
     if status_of(entry) == "deprecated":
         click.echo("Its publisher has marked it as deprecated.")
-    inputs = Inputs(name, given, ask_for_optional=not yes)
+    inputs = Inputs(name, given, config.variables, ask_for_optional=not yes)
     return server.settings(via, inputs), inputs.unused, inputs.secrets
 
 

@@ -224,3 +224,12 @@ def test_what_cannot_be_added_says_why(publish, fields, words):
     publish(**fields)
     assert words in add("--yes", code=2)
     assert not Config.load("hub.yaml").settings.servers
+
+
+def test_a_new_key_never_replaces_another_secret(publish):
+    publish(packages=package("npm", "w", environmentVariables=[{"name": "KEY", "isRequired": True, "isSecret": True}]))
+    add("--yes", "-e", "KEY=the-first")
+    command("remove", "w")
+    add("--yes", "-e", "KEY=the-second")
+    assert added()["env"] == {"KEY": "the-second"}
+    assert "W_KEY=the-first" in Path(".env").read_text()

@@ -7,12 +7,17 @@ import click
 from requisite_hub._runtime.redaction import looks_secret
 from requisite_hub.cli.adding.server_json import Input, literal
 from requisite_hub.cli.common import plain
+from requisite_hub.config import keychain
 from requisite_hub.config.host_entries import variable_name
 from requisite_hub.config.variables import VARIABLE
 
 
 class Inputs:
-    def __init__(self, server: str, given: Mapping[str, str], *, ask_for_optional: bool) -> None:
+    def __init__(
+        self, server: str, given: Mapping[str, str], variables: Mapping[str, str], *, ask_for_optional: bool
+    ) -> None:
+        """`variables` are those that the config has already."""
+        self._variables = variables
         self._server = server
         self._given = given
         self._ask_for_optional = ask_for_optional
@@ -45,9 +50,17 @@ class Inputs:
             raise click.UsageError(plain(f"{name} must be one of: {', '.join(wanted.choices)}."))
         if not is_secret:
             return literal(value)
-        variable = variable_name(f"{self._server} {name}")
+        variable = self._free_name(variable_name(f"{self._server} {name}"), value)
         self.secrets[variable] = value
         return f"${{keyring:{variable}}}"
+
+    def _free_name(self, base: str, value: str) -> str:
+        """Another server, or another config, may keep a secret of its own under the first choice."""
+        name, number = base, 1
+        while (self.secrets.get(name) or keychain.read(name) or self._variables.get(name) or value) != value:
+            number += 1
+            name = f"{base}_{number}"
+        return name
 
 
 def _prompt(name: str, wanted: Input, *, hidden: bool) -> str:
