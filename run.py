@@ -52,7 +52,9 @@ def main(action="", *options):
         command = ["requisite_hub", "serve", "--http", "--config", "examples/hub.yaml"]
     elif action == "test":
         install(".[dev]")
-        command = ["pytest", "--numprocesses", "auto", "--dist", "loadfile"]
+        # Tests spend about half of their time waiting for the servers that they start.
+        workers = min(2 * (os.cpu_count() or 1), 16)
+        command = ["pytest", "--numprocesses", str(workers), "--dist", "loadfile"]
     else:
         sys.exit(__doc__)
     os.chdir(ROOT)
