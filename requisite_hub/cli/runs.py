@@ -149,8 +149,11 @@ def _show_items(run: "RunDetails") -> None:
 def _show_questions(run: "RunDetails") -> None:
     for answer in run["answers"]:
         reason = f": {answer['reason']}" if answer["reason"] else ""
-        said = "yes" if answer["approved"] else "no"
-        _say(f"{answer['by'] or 'Someone'} said {said} to the {answer['kind']} about {answer['name']}{reason}")
+        if answer["kind"] == "outcome_unknown":
+            did = f"chose to run {answer['name']} again" if answer["approved"] else f"chose to skip {answer['name']}"
+        else:
+            did = f"said {'yes' if answer['approved'] else 'no'} to the {answer['kind']} about {answer['name']}"
+        _say(f"{answer['by'] or 'Someone'} {did}{reason}")
     for asked in run["waiting_for"]:
         _say(f"\nWaiting for {asked['id']}: {asked['message']}")
         if asked["approved_by"]:

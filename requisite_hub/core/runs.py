@@ -78,15 +78,19 @@ class Run:
 
     session_id: str | None = None
     """The conversation that the run, or the one around it, continues."""
+    stored_id: str = ""
+    """The id that `hub.runs` knows it by. A run inside another is stored as part of that one."""
 
     def __post_init__(self) -> None:
         if not self.ledger.name:
             # The context is the caller's until the runner points it at this run.
             self.ledger.name = self.name
+            self.stored_id = self.id
             if outer := self.context.run:
                 self.ledger.parent = outer.ledger
                 self.hooks = outer.hooks
                 self.session_id = outer.session_id
+                self.stored_id = outer.stored_id
 
     async def step(self, kind: StepKind, name: str, action: Action, *, repeatable: bool, given: object = None) -> Json:
         """A model step's outcome has `usage`, `cost_usd` and `model`; a tool step's has `source`."""

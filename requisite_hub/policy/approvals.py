@@ -25,6 +25,8 @@ class Waiting:
     id: str
     approval: Approval
     verdict: "asyncio.Future[Verdict]"
+    run: str | None
+    """The id that `hub.runs` knows its run by. The approval has that of the innermost run."""
 
 
 class Approvals:
@@ -76,8 +78,10 @@ class Approvals:
         )
         return decision
 
-    async def ask(self, approval: Approval, context: CallContext, *, restartable: bool = False) -> Verdict | None:
-        """Returns None if there is nobody to ask, or they could not be reached."""
+    async def ask(
+        self, approval: Approval, context: CallContext, *, restartable: bool = False, run: str | None = None
+    ) -> Verdict | None:
+        """Returns None if there is nobody to ask, or they could not be reached. `run` is the stored run that waits."""
         try:
             async with asyncio.timeout(self.timeout):
                 if approval.approved_by:
@@ -86,7 +90,7 @@ class Approvals:
                     return await self._call_back(self.callback, approval)
                 if context.host.can("elicitation/create") and not _declines_approvals(context):
                     return await _elicit(approval, context, restartable)
-                return await self._post(approval) if self.watched(approval.caller) else None
+                return await self._post(approval, run or approval.run_id) if self.watched(approval.caller) else None
         except (TimeoutError, ProtocolError):
             return None
 
@@ -99,8 +103,8 @@ class Approvals:
             return False
         return verdict
 
-    async def _post(self, approval: Approval) -> Verdict:
-        waiting = Waiting(secrets.token_hex(8), approval, asyncio.get_running_loop().create_future())
+    async def _post(self, approval: Approval, run: str | None) -> Verdict:
+        waiting = Waiting(secrets.token_hex(8), approval, asyncio.get_running_loop().create_future(), run)
         self.waiting[waiting.id] = waiting
         self._events.emit("approval_wanted", id=waiting.id, tool=approval.tool, caller=approval.caller)
         try:

@@ -145,7 +145,7 @@ class Runs:
             return Decision.of(await approvals.ask(approval, context))
         ways: list[asyncio.Task[Verdict | None]] = [asyncio.create_task(self._ask_store(run, approval))]
         if watched:
-            ways.append(asyncio.create_task(approvals.ask(approval, context)))
+            ways.append(asyncio.create_task(approvals.ask(approval, context, run=run)))
         try:
             with contextlib.suppress(TimeoutError):
                 for way in asyncio.as_completed(ways, timeout=approvals.timeout if watched else hold):

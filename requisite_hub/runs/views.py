@@ -32,7 +32,10 @@ class QuestionRecord(TypedDict):
 
 
 class AnswerRecord(TypedDict):
-    """How a question was answered, and by whom. `by` is None if the hub's callback did."""
+    """How a question was answered, and by whom. `by` is None if the hub's callback did.
+
+    For an `outcome_unknown`, `approved` means that the step was run again.
+    """
 
     kind: str
     name: str
@@ -151,11 +154,14 @@ def of_question(id: str, stored: Json) -> QuestionRecord:
 
 
 def of_answer(question: Json, answer: Json) -> AnswerRecord:
+    approved = answer["action"] == "accept"
+    if approved and question["kind"] == "outcome_unknown":  # A form is accepted also when it says to skip.
+        approved = (answer["content"] or {}).get("then") == "retry"
     return {
         "kind": question["kind"],
         "name": question["name"],
         "message": question["message"],
-        "approved": answer["action"] == "accept",
+        "approved": approved,
         "by": answer.get("by"),
         "at": answer.get("at"),
         "reason": answer.get("reason"),

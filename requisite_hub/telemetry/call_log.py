@@ -20,6 +20,7 @@ class LoggedCall(msgspec.Struct, gc=False):
     tool: str
     caller: str
     run: str | None
+    """The id that `hub.runs` knows its run by."""
     pauses: Pauses
     """It is open while the call waits for a person."""
     outcome: str = "running"

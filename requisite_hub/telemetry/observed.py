@@ -60,7 +60,8 @@ class Observed:
         log.begun = number = log.begun + 1
         tool = name if len(name) <= LONGEST_NAME else shortened(name)
         run = context.run
-        log.going[number] = call = LoggedCall(number, time(), tool, context.caller.id, run and run.id, context.pauses)
+        call = LoggedCall(number, time(), tool, context.caller.id, run and run.stored_id, context.pauses)
+        log.going[number] = call
         size = 0
         started = perf_counter()
         try:
@@ -85,16 +86,16 @@ class Observed:
             call.seconds = perf_counter() - started
             log.end(call, size)
             if self._events.wants("call"):
-                self._publish(call, copied)
+                self._publish(call, run and run.id, copied)
 
-    def _publish(self, call: LoggedCall, arguments: Json | None) -> None:
+    def _publish(self, call: LoggedCall, run: str | None, arguments: Json | None) -> None:
         facts: Json = {
             "tool": call.tool,
             "caller": call.caller,
             "source": call.source,
             "outcome": call.outcome,
             "seconds": call.seconds,
-            "run": call.run,
+            "run": run,
         }
         if arguments is not None:
             facts["arguments"] = arguments

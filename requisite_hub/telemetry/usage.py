@@ -17,7 +17,7 @@ from pathlib import Path
 import msgspec
 
 from requisite_hub._runtime import files, portal
-from requisite_hub._runtime.codec import Raw
+from requisite_hub._runtime.codec import Raw, encode
 from requisite_hub.core.results import Result
 from requisite_hub.upstream.environment import Environment
 
@@ -29,6 +29,8 @@ SAVE_DELAY = 2.0
 _MEDIA_BYTES = 1500 * BYTES_PER_TOKEN
 """A model is charged about this much for a picture, however long its base64."""
 _EDGE = 2048
+_NO_BLOCK = 16
+"""A list of content that is no longer than this is empty."""
 
 
 class Tally(msgspec.Struct, array_like=True, gc=False):
@@ -143,10 +145,16 @@ def _summed(parts: list[Counts]) -> Counts:
 def size_of(result: Result) -> int:
     """Returns roughly how many bytes of a result a model reads. A relayed text is not parsed for this."""
     content = result.fields.get("content")
-    if type(content) is Raw and (len(content) < _MEDIA_BYTES or not _may_hold_media(content)):
-        return len(content)
+    if type(content) is Raw:
+        size = len(content)
+        if _NO_BLOCK < size < _MEDIA_BYTES or (size >= _MEDIA_BYTES and not _may_hold_media(content)):
+            return size
+    blocks = result.content
+    structured = result.fields.get("structuredContent")
+    if not blocks and structured is not None:  # Otherwise the text repeats it.
+        return len(structured if type(structured) is Raw else encode(structured))
     size = 0
-    for block in result.content:
+    for block in blocks:
         inner = block.get("resource")
         if isinstance(inner, dict):
             block = inner

@@ -40,6 +40,8 @@ ORDER = {
         "tags": {"type": "array", "items": {"type": "string"}},
         "to": {"$ref": "#/$defs/place"},
         "extra": True,
+        "constructor": {"type": "string"},
+        "lane": {"enum": ["", 1, "1"]},
         "untouched": {"type": "string", "default": "x"},
     },
     "required": ["item"],
@@ -414,3 +416,22 @@ def test_an_approval_shows_its_last_argument_without_scrolling(page, team):
     team.pool.submit(client(team, "ada").call, "a_change", **padding, last="drop")
     expect(page.locator("#waiting pre")).to_contain_text("drop")
     assert page.locator("#waiting pre").evaluate("box => box.scrollHeight - box.clientHeight") == 0
+
+
+def test_an_argument_may_have_the_name_of_something_in_javascript(page, shop):
+    field(page, "item").fill("car")
+    field(page, "constructor").fill("Lotus")
+    page.get_by_label("Edit as JSON").check()
+    press(page, "Call")
+    assert until(shop) == [{"item": "car", "constructor": "Lotus"}]
+
+
+def test_choices_can_be_told_apart_and_a_refused_form_shows_no_earlier_answer(page, shop):
+    expect(field(page, "lane").locator("option")).to_have_text(["", '""', "1", '"1"'])
+    field(page, "item").fill("car")
+    press(page, "Call")
+    expect(page.locator("#result .state")).to_have_text("ok")
+    field(page, "Price in kroner").fill("1e999")
+    press(page, "Call")
+    expect(page.locator("#trial form .fault")).to_contain_text("must be a number")
+    expect(page.locator("#result")).to_be_empty()

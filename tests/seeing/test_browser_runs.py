@@ -17,7 +17,7 @@ from tests.support.browser import (
     press,
 )
 from tests.support.dashboard_demo import demo_hub, make_calls
-from tests.support.hubs import http_hub, journal, server, until, write_config
+from tests.support.hubs import cli, http_hub, journal, server, until, write_config
 from tests.support.watching import TOKENS, api, client, secret_of
 
 pytestmark = pytest.mark.slow
@@ -39,7 +39,9 @@ def read(page: str) -> str:
 
 def setup(hub):
     script = call("a_echo", then="fail"), call("a_count"), "Counted {result}"
-    hub.add(Agent("plain", model=model(*script)).requires("a"))
+    plain = hub.add(Agent("plain", model=model(*script)).requires("a"))
+    hub.add(Workflow("outer").add(plain))
+    hub.add(Workflow("batch", durable=True, wait=1).add(str.split).add(Map(plain)))
     hub.add(Agent("lasting", model=model(*script), durable=True, wait=1).requires("a"))
     hub.add(Agent("stuck", model=model(call("a_echo", then="hang"), "Done.")).requires("a"))
     hub.add(Agent("quick", model=model("Done.")))
@@ -109,6 +111,9 @@ def test_a_write_with_an_unknown_outcome_is_run_again_or_skipped_in_those_words(
     press(page, "Skip")
     expect(page.locator("#run .state")).to_have_text("done")
     expect(page.locator("#steps .state").last).to_have_text("skipped")
+    expect(page.locator("#answers .state")).to_have_text(["run again", "skipped"])
+    shown = cli("runs", "show", run, "--config", tmp_path / "hub.json").stdout
+    assert "ada chose to run a_change again\nada chose to skip a_change" in shown
     assert len(journal(tmp_path / "journal", "change")) == 2
 
 
@@ -226,3 +231,46 @@ def test_every_view_passes_axe_and_fits_a_desk_and_a_phone(page, tmp_path):
                 expect(page.locator(selector).first).to_be_visible()
                 assert accessibility_faults(page) == [], view
                 assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], view
+
+
+def test_the_calls_and_approvals_of_a_member_belong_to_the_run_that_is_listed(page, hub):
+    open_page(page, hub, "tools/outer", as_="ada", unlocked=True)
+    field(page, "prompt").fill("Count the sheep.")
+    press(page, "Call")
+    run = latest_run(hub, "outer")
+    page.locator("#trial .approval").get_by_role("link", name=run).click()
+    expect(page.locator("#run h2")).to_have_text("outer")
+    expect(page.locator("#waiting .approval h3")).to_have_text("a_count")
+    field(page, "Reason for denying").fill("They are asleep.")
+    page.keyboard.press("Enter")
+    point_away(page)
+    expect(page.locator("#answer")).to_contain_text("They are asleep.")
+    page.get_by_role("link", name="Its calls").click()
+    point_away(page)
+    expect(page.locator("#calls .state")).to_have_text(["denied", "error"])
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("lasting", "approve"), ("lasting", "cancel"), ("batch", "cancel")])
+def test_a_call_is_pending_only_while_it_waits(hub, name, verdict):
+    def outcomes():
+        return [call["outcome"] for call in api(hub, "calls?q=a_count", as_="ada").json["calls"]]
+
+    client(hub, "ada").call(name, prompt="Go.")
+    run = latest_run(hub, name)
+    [question] = until(lambda: api(hub, f"run?id={run}", as_="ada").json["waiting_for"])
+    until(lambda: api(hub, "state", as_="ada").json["activity"]["calls"] >= 3)  # It has been put to rest.
+    assert outcomes() == ["pending"]
+    api(hub, "run", {"id": run, "question": question["id"], "verdict": verdict}, as_="ada", secret=secret_of(hub))
+    until(lambda: outcomes() == (["ok", "asked"] if verdict == "approve" else ["asked"]))
+
+
+def test_under_a_tools_form_is_no_approval_of_something_else(page, hub):
+    open_page(page, hub, "tools/a_sleep", as_="ada", unlocked=True)
+    page.get_by_label("Edit as JSON").check()
+    field(page, "Arguments as JSON").fill('{"seconds": 60}')
+    press(page, "Call")
+    expect(page.locator("#result")).to_have_text("Calling…")
+    client(hub, "ada").call("lasting", prompt="Go.")
+    expect(page.locator("#news")).to_have_text("1 waiting")
+    expect(page.locator("#trial .approval")).to_have_count(0)
+    expect(page.locator("#result")).to_have_text("Calling…")

@@ -7,8 +7,9 @@ import yaml
 
 from requisite_hub import Hub
 from requisite_hub.telemetry import usage
-from tests.support.hubs import cli, server, until, write_config
+from tests.support.hubs import cli, http_hub, server, until, write_config
 from tests.support.raw import raw_host
+from tests.support.watching import TEAM, api
 
 READS = {"annotations": {"readOnlyHint": True}}
 
@@ -71,3 +72,16 @@ def test_the_file_stays_small_and_outlasts_a_line_that_was_cut_off(tmp_path, hom
             hub.requires().call("hub_status")
     assert sum(path.stat().st_size for path in home.rglob("usage*")) <= 600
     assert report_of(config)["tools"]["hub_status"]["calls"] == 30
+
+
+def test_a_result_that_is_only_structured_counts(tmp_path):
+    config = write_config(tmp_path, mcpServers={"a": server("a")})
+    with raw_host(config) as host:
+        host.call("a_reply", result={"content": [], "structuredContent": {"rows": "x" * 40_000}})
+    assert 10_000 <= report_of(config)["tools"]["a_reply"]["result_tokens"] < 10_020
+
+
+def test_the_page_has_the_tools_of_a_server_that_each_caller_starts(tmp_path):
+    servers = {"own": server("own", settings={"env": {"WHO": "${caller.id}"}})}
+    with http_hub(write_config(tmp_path, mcpServers=servers, **TEAM)) as hub:
+        assert "own_echo" in [tool["name"] for tool in api(hub, "usage", as_="root").json["tools"]]

@@ -42,7 +42,7 @@ class DashboardApi:
         for server in self._hub.guard.servers(context):
             if server.name in report["servers"]:
                 report["servers"][server.name] |= self._more_about(server, request)
-        calls = VisibleCalls(self._hub.calls, request.viewer)
+        calls = await self._visible_calls(request)
         host = self._hub.environment.sole_host
         return {
             **report,
@@ -84,8 +84,14 @@ class DashboardApi:
             before = float(request.text("before") or math.inf)
         except ValueError:
             raise TurnedAway(400, "'before' must be the number of a call.") from None
-        calls = VisibleCalls(self._hub.calls, request.viewer)
+        calls = await self._visible_calls(request)
         return calls.page(PAGE, words=request.text("q") or "", outcome=request.text("outcome"), before=before)
+
+    async def _visible_calls(self, request: PageRequest) -> VisibleCalls:
+        calls = VisibleCalls(self._hub.calls, request.viewer)
+        limits = self._hub.environment.config.settings.limits
+        await calls.settle(self._hub.runs(request.viewer), limits.question_timeout)
+        return calls
 
     async def log(self, request: PageRequest) -> Json:
         request.need_operator("A server's log")
@@ -93,6 +99,7 @@ class DashboardApi:
 
     async def usage(self, request: PageRequest) -> Json:
         request.need_operator("Usage")
+        await self._hub.guard.tools(request.context)  # A server of the visitor's own may have yet to list them.
         counts = await self._hub.calls.usage.counts()
         return usage_report(self._hub.guard, request.context, counts)
 
@@ -192,7 +199,7 @@ def _described(waiting: Waiting) -> Json:
         "id": waiting.id,
         "tool": approval.tool,
         "caller": approval.caller,
-        "run_id": approval.run_id,
+        "run_id": waiting.run,
         "source": approval.source,
         "arguments": approval.arguments if approval.final_arguments is None else approval.final_arguments,
         "approved_by": approval.approved_by,

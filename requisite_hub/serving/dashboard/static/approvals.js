@@ -12,7 +12,7 @@ import { slidUnderFinger } from "./steady.js";
 
 const cards = new Map();
 
-/** Returns all that waits for the visitor, each as `{key, caller, run, make}`, in the order in which it came. */
+/** Returns all that waits for the visitor, each as `{key, caller, run, tool, hub, make}`, oldest first. */
 export function waitingFor(state, hubs, runs) {
   const calls = state.approvals.map((one) => waitingCall(one, session.hub, null));
   const others = (hubs ?? []).filter((hub) => hub.id !== session.hub);
@@ -44,13 +44,15 @@ export function questionsOf(run, approvals) {
   const isShown = ({ kind, name, arguments: given }) =>
     kind === "approval" &&
     !run.durable &&
-    approvals.some((one) => one.run_id && one.caller === run.caller && one.tool === name && same(one.arguments, given));
+    approvals.some((one) => one.run_id === run.id && one.tool === name && same(one.arguments, given));
   return run.waiting_for
     .filter((asked) => asked.answerable && !isShown(asked))
     .map((asked) => ({
       key: JSON.stringify([run.id, asked]),
       caller: run.caller,
       run: run.id,
+      tool: asked.name,
+      hub: session.hub,
       make: () => questionCard(run, asked),
     }));
 }
@@ -64,7 +66,7 @@ function waitingCall(approval, hub, hubsName) {
   ];
   const send = (verdict, more) => act("approval", { id, verdict, ...more }, { hub });
   const make = () => approvalCard({ ...approval, name: tool }, who, send, run_id && (() => send("run")));
-  return { key: id, caller, run: run_id, make };
+  return { key: id, caller, run: run_id, tool, hub, make };
 }
 
 function questionCard(run, asked) {
@@ -93,8 +95,12 @@ function questionCard(run, asked) {
 }
 
 function approvalCard({ name, source, arguments: given, approved_by }, who, send, forRestOfRun) {
+  function onkeydown(event) {
+    const isMeant = event.key === "Enter" && !event.isComposing && reason.value.trim();
+    if (isMeant) reason.closest(".approval").querySelector(".actions button").click(); // The first is Deny.
+  }
   const reason = build(
-    h("input", { "aria-label": "Reason for denying", placeholder: "Reason for denying (optional)" }),
+    h("input", { "aria-label": "Reason for denying", placeholder: "Reason for denying (optional)", onkeydown }),
   );
   const details = [
     source && source !== name && h("small", "Goes to ", h("code", unmasked(source)), " with these arguments:"),

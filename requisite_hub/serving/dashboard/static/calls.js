@@ -6,7 +6,7 @@ import { duration, moment } from "./format.js";
 import { card, choiceBox, empty, link, loaded, olderAndNewer, pill, searchBox, table } from "./parts.js";
 import { address } from "./route.js";
 
-const OUTCOMES = ["failed", "running", "pending", "ok", "denied", "cancelled"];
+const OUTCOMES = ["failed", "running", "pending", "asked", "ok", "denied", "cancelled"];
 const COLUMNS = [
   ["Time", "time wide"],
   ["Tool"],

@@ -76,7 +76,7 @@ function numeric(schema, label, attributes, value) {
     if (!text) return undefined;
     if (schema.type === "integer" && !/^-?(0|[1-9]\d*)$/.test(text))
       throw new FormFault(`${label} must be a whole number, such as 12, and “${text}” is not.`, element);
-    if (!NUMBER.test(text))
+    if (!NUMBER.test(text) || (schema.type === "number" && !Number.isFinite(Number(text))))
       throw new FormFault(`${label} must be a number, such as 2.5, and “${text}” is not.`, element);
     return parseTyped(text);
   }
@@ -84,8 +84,11 @@ function numeric(schema, label, attributes, value) {
 }
 
 function choice(values, names, { placeholder, ...attributes }, value) {
+  // Empty text would look like no choice, and 1 like "1".
+  const isAmbiguous = new Set(["", ...values.map(shown)]).size <= values.length;
+  const label = isAmbiguous ? JSON.stringify : shown;
   const options = values.map((one, index) =>
-    h("option", typeof names?.[index] === "string" ? names[index] : shown(one)),
+    h("option", typeof names?.[index] === "string" ? names[index] : label(one)),
   );
   const blank = h("option", placeholder ? `(default: ${placeholder})` : "");
   const element = build(h("select", attributes, blank, options));

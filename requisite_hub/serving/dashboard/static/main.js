@@ -4,7 +4,7 @@ import { forgetToken, get, hasToken, session } from "./api.js";
 import { forgetCards, hubName, waitingFor } from "./approvals.js";
 import { callsView } from "./calls.js";
 import { forgetAll, live, onChange, refresh } from "./data.js";
-import { askForToken, unlock } from "./dialogs.js";
+import { askForToken, toast, unlock } from "./dialogs.js";
 import { $, h, patch } from "./dom.js";
 import { count, moment } from "./format.js";
 import { overview } from "./overview.js";
@@ -39,6 +39,8 @@ function draw() {
   drawHeader();
   if (!state) {
     patch($("nav"), []);
+    patch($("#news"), []);
+    document.title = "requisite-hub";
     patch(
       $("#view"),
       hubs &&
@@ -143,6 +145,8 @@ function forgetWhatWasShown() {
 }
 
 function chooseHub(id) {
+  // What a dialog asks was meant for the hub before.
+  if (session.hub) for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
   session.hub = id;
   sessionStorage.setItem(CHOSEN_HUB, id);
   state = failure = null;
@@ -187,6 +191,7 @@ async function followHubs() {
     if (!hubs.some((hub) => hub.id === session.hub)) {
       const chosen =
         hubs.find((hub) => hub.id === sessionStorage.getItem(CHOSEN_HUB)) ?? hubs.find((hub) => !hub.error) ?? hubs[0];
+      if (chosen && session.hub) toast(`The hub that was shown has stopped. This is ${hubName(chosen)}.`);
       if (chosen || session.hub) chooseHub(chosen?.id ?? null);
     }
     draw();

@@ -8,7 +8,7 @@ const TONES = {
   good: ["ok", "ready", "done", "serving", "live", "approved"],
   busy: ["running", "starting", "queued"],
   warn: ["waiting", "pending", "denied", "skipped", "connecting", "reconnecting", "sign-in needed"],
-  plain: ["asleep", "standby", "cancelled", "no hub"],
+  plain: ["asleep", "standby", "asked", "cancelled", "no hub"],
 };
 
 export const toneOf = (word) => Object.keys(TONES).find((tone) => TONES[tone].includes(word)) ?? "bad";

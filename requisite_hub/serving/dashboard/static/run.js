@@ -19,6 +19,7 @@ const STEP_COLUMNS = [
 ];
 const ITEM_COLUMNS = [["Item"], ["Status", "status"], ["Tokens", "number wide"], ["Cost", "number"]];
 const ITEM_STATUSES = ["failed", "waiting", "running", "queued", "cancelled", "done"];
+const ANSWERS = { approval: ["approved", "denied"], outcome_unknown: ["run again", "skipped"] };
 let isSlow = false; // A run that has ended, or is very large, is not asked about every second.
 
 export function runView({ state, id, query, waiting }) {
@@ -150,7 +151,9 @@ function steps(run, now) {
     !shown.length && empty("No step has ended."),
     pager,
   ];
-  return card("steps", "Steps", h("small", count(run.steps.length, "step")), body);
+  // A step is recorded when it ends, so one that is going on, or was cut short, is only among the calls.
+  const calls = link(address("calls", "", { q: run.id }), "Its calls");
+  return card("steps", "Steps", h("small", `${count(run.steps.length, "step")} ended · `, calls), body);
 }
 
 function items(run, query) {
@@ -181,11 +184,11 @@ function items(run, query) {
 }
 
 function answerRow({ kind, name, approved, by, at, reason }) {
-  const word = kind === "approval" ? (approved ? "approved" : "denied") : approved ? "answered" : "declined";
+  const [yes, no] = ANSWERS[kind] ?? ["answered", "declined"];
   const who = `by ${by ?? "the application"}${at ? `, ${moment(at)}` : ""}`;
   return h(
     "li.item",
-    h("div.about", h("code", name), pill(word, approved ? "good" : "warn"), h("small", who)),
+    h("div.about", h("code", name), pill(approved ? yes : no, approved ? "good" : "warn"), h("small", who)),
     reason && h("p.why", reason),
   );
 }

@@ -1,6 +1,7 @@
 // Reads as much of a JSON Schema as a form needs.
 
-export const isObject = (value) => value?.constructor === Object;
+// It goes by the prototype, since JSON may have a key called "constructor".
+export const isObject = (value) => value != null && Object.getPrototypeOf(value) === Object.prototype;
 
 /** Follows local references, and takes "this or null" as "this". A choice of constants gets `enum` and `enumNames`. */
 export function simplified(schema, root) {

@@ -1,6 +1,6 @@
 // Trying one tool: its form, the call, the approval that the call may wait for, and the result.
 
-import { post } from "./api.js";
+import { post, session } from "./api.js";
 import { cardsOf } from "./approvals.js";
 import { redraw } from "./data.js";
 import { unlock } from "./dialogs.js";
@@ -9,6 +9,7 @@ import { FormFault, form, json, report } from "./form.js";
 import { resultOf } from "./result.js";
 import { isObject, same } from "./schema.js";
 
+const CALLS_OTHERS = ["hub_call", "hub_code", "hub_run"];
 const CANNOT_SHOW = "The form cannot show all of this JSON as it stands, so it stays as JSON. You can call with it.";
 
 export class Trial {
@@ -30,6 +31,8 @@ export class Trial {
     this.result = null;
     this.waitingNow = [];
     this.waitedBefore = null;
+    this.runsNow = [];
+    this.ranBefore = null;
   }
 
   /** What was typed is kept. If the form has no place for it any more, it is kept as JSON. */
@@ -73,11 +76,14 @@ export class Trial {
     try {
       given = this.asJson.checked ? this.readJson() : this.fields.read();
     } catch (error) {
+      this.result = null; // It would pass for the answer to this.
+      redraw();
       return report(error, this.fault);
     }
     if (this.tool.permission !== "read_only" && !(await unlock())) return;
     const calling = (this.calling = new AbortController());
     this.waitedBefore = new Set(this.waitingNow.map(({ key }) => key));
+    this.ranBefore = new Set(this.runsNow.map(({ id }) => id));
     this.result = null;
     redraw();
     try {
@@ -92,10 +98,20 @@ export class Trial {
     redraw();
   }
 
-  draw({ state, waiting }) {
+  /** The visitor's other calls and runs may be waiting too, and must not be approved in the belief that they are this. */
+  mayHaveAsked({ key, caller, run, tool, hub }, state, runs) {
+    if (!this.waitedBefore || this.waitedBefore.has(key)) return false;
+    if (caller !== state.caller || hub !== session.hub) return false;
+    const { name } = this.tool;
+    if (CALLS_OTHERS.includes(name)) return Boolean(this.calling);
+    if (!run) return Boolean(this.calling) && tool === name;
+    return !this.ranBefore.has(run) && runs.some((one) => one.id === run && one.name === name);
+  }
+
+  draw({ state, waiting, runs }) {
     this.waitingNow = waiting;
-    const isOurs = ({ key, caller }) => this.waitedBefore && caller === state.caller && !this.waitedBefore.has(key);
-    const asked = waiting.filter(isOurs);
+    this.runsNow = runs.value?.runs ?? [];
+    const asked = waiting.filter((one) => this.mayHaveAsked(one, state, this.runsNow));
     const actions = [
       h("label.check", this.asJson, "Edit as JSON"),
       h(
