@@ -22,18 +22,18 @@ _TIMEOUT = 5
 
 
 @dataclass(frozen=True)
-class Refusal:
+class HttpRefusal:
     status: int
     code: int | None = None
     words: str | None = None
     """The message of a JSON-RPC error that names the request. One that names none was not a handler's."""
 
 
-def refusal_in(status: int, reply: RpcMessage, request_id: object) -> Refusal:
+def refusal_in(status: int, reply: RpcMessage, request_id: object) -> HttpRefusal:
     if reply.error is None or "code" not in reply.error:
-        return Refusal(status)
+        return HttpRefusal(status)
     error = reply.failure()
-    return Refusal(status, error.code, error.message if str(reply.id) == str(request_id) else None)
+    return HttpRefusal(status, error.code, error.message if str(reply.id) == str(request_id) else None)
 
 
 class Probes:
@@ -45,7 +45,7 @@ class Probes:
         if session:
             self._connection["mcp-session-id"] = session
 
-    async def are_refused_alike(self, refusal: Refusal) -> bool:
+    async def are_refused_alike(self, refusal: HttpRefusal) -> bool:
         """A server with no `ping` may refuse one just as it reports a failed write, so it must refuse its list too."""
         if self._version in protocol.NEW_VERSIONS:
             envelope = {protocol.VERSION_KEY: self._version, protocol.CAPABILITIES_KEY: {}}
@@ -66,7 +66,7 @@ class Probes:
                     (await self._client.request("DELETE", self._client.url, headers, None)).release()
         return session is not None
 
-    async def _try(self, method: str, params: Json, headers: Headers) -> Refusal | None:
+    async def _try(self, method: str, params: Json, headers: Headers) -> HttpRefusal | None:
         """Returns how the server refuses a request, or None if it does not."""
         request_id = f"hub-probe-{secrets.token_hex(4)}"
         message = messages.request(request_id, method, params)
@@ -74,7 +74,7 @@ class Probes:
             async with asyncio.timeout(_TIMEOUT), await self._post(message, self._connection | headers) as response:
                 reply = await self._reply_in(response)
         except SignInNeeded:
-            return Refusal(401)
+            return HttpRefusal(401)
         except (*BROKEN, HubError):
             return None
         return refusal_in(response.status, reply, request_id) if reply.error or response.status >= 300 else None

@@ -14,7 +14,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.errors import HubError, OutcomeUnknown, Unavailable
 from requisite_hub.upstream import salvage
 from requisite_hub.upstream.http_client import BROKEN, EVENTS, Headers, retry_after
-from requisite_hub.upstream.probes import POSTING, Probes, Refusal, refusal_in
+from requisite_hub.upstream.probes import POSTING, HttpRefusal, Probes, refusal_in
 from requisite_hub.upstream.problems import quoting
 from requisite_hub.upstream.remote import RemoteTransport, encoded
 from requisite_hub.upstream.transport import UNSUPPORTED_VERSION, Pending, SessionLost, SignInNeeded
@@ -70,7 +70,7 @@ class StreamableHttp(RemoteTransport):
             response = await self._request("POST", headers, encoded(message))
         except SignInNeeded:
             # Some servers say 401 for a lost session.
-            if self._session and await self._probes().are_refused_alike(Refusal(401)):
+            if self._session and await self._probes().are_refused_alike(HttpRefusal(401)):
                 raise SessionLost("its session has ended") from None
             raise
         async with response:
@@ -132,7 +132,7 @@ class StreamableHttp(RemoteTransport):
         if await self._is_lost(refusal_in(200, reply, pending.id), data):
             raise SessionLost("its session has ended")
 
-    async def _is_lost(self, refusal: Refusal, body: bytes) -> bool:
+    async def _is_lost(self, refusal: HttpRefusal, body: bytes) -> bool:
         """Returns whether a refusal means that our session, or our era, is no longer known.
 
         A handler's own error never passes for this, so no write is repeated.
@@ -154,7 +154,7 @@ class StreamableHttp(RemoteTransport):
             self._doubting = self._start(self._doubt_session(refusal), None)
         return False
 
-    async def _doubt_session(self, refusal: Refusal) -> None:
+    async def _doubt_session(self, refusal: HttpRefusal) -> None:
         """An error that looks like any other goes to its caller at once. If it was the session's, later calls mend."""
         probes = self._probes()
         if await probes.are_refused_alike(refusal) and await probes.can_open_another_session():
