@@ -49,13 +49,14 @@ def statements(*sql: str) -> Migration:
 @contextlib.contextmanager
 def translated(url: str) -> Iterator[None]:
     """Turns the database's errors into `StoreError`, without the statement and its data."""
-    from sqlalchemy.exc import DataError, IntegrityError, SQLAlchemyError
+    # The package first: importing a submodule while another thread imports the package leaves both half made.
+    from sqlalchemy import exc
 
     try:
         yield
-    except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+    except (exc.SQLAlchemyError, sqlite3.Error, OSError) as error:
         cause = describe(getattr(error, "orig", None) or error).splitlines()[0]
-        if isinstance(error, DataError | IntegrityError):
+        if isinstance(error, exc.DataError | exc.IntegrityError):
             raise StoreError(redact(f"The store at {url} refused the data: {cause}.")) from error
         raise StoreOutage(redact(f"The store at {url} failed: {cause}. Check `store` in the config.")) from error
 
