@@ -216,11 +216,11 @@ def _not_found(uri: str, context: CallContext, cause: ProtocolError | None = Non
 
 @functools.lru_cache(maxsize=4096)
 def _matcher(template: str) -> Callable[[str], object]:
-    from mcp.shared.uri_template import InvalidUriTemplate, UriTemplate
+    from requisite_hub.wire.sdk import uri_template
 
     try:
-        return UriTemplate.parse(template).match
-    except InvalidUriTemplate:
+        return uri_template.UriTemplate.parse(template).match
+    except uri_template.InvalidUriTemplate:
         return lambda uri: None
 
 

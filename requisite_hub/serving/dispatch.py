@@ -169,12 +169,12 @@ def check_envelope(method: str, params: Json, headers: dict[str, str] | None = N
         )
     ):
         return
-    from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
+    from requisite_hub.wire.sdk import inbound
 
-    verdict = classify_inbound_request(
+    verdict = inbound.classify_inbound_request(
         {"method": method, "params": params}, headers=headers, name_param=protocol.NAMED_BY.get(method)
     )
-    if isinstance(verdict, InboundLadderRejection):
+    if isinstance(verdict, inbound.InboundLadderRejection):
         raise ProtocolError(verdict.code, verdict.message, verdict.data)
     if not isinstance(verdict.client_capabilities, dict):
         raise ProtocolError(protocol.INVALID_PARAMS, f"{protocol.CAPABILITIES_KEY} must be an object.")

@@ -155,9 +155,9 @@ class McpEndpoint:
         entry = view.entries.get(str(params.get("name")))
         arguments = params.get("arguments") or {}
         if entry and entry.mirrors_arguments and isinstance(arguments, dict | Raw):
-            from mcp.shared.inbound import validate_mcp_param_headers
+            from requisite_hub.wire.sdk import inbound
 
-            if fault := validate_mcp_param_headers(entry.definition["inputSchema"], parsed(arguments), headers):
+            if fault := inbound.validate_mcp_param_headers(entry.definition["inputSchema"], parsed(arguments), headers):
                 raise ProtocolError(fault.code, fault.message, fault.data)
 
     async def _answer(

@@ -5,6 +5,7 @@ import time
 
 import httpx2
 import jwt
+import mcp  # noqa: F401 - before its submodules: see wire/sdk.py
 from mcp.server.auth.provider import AccessToken, TokenVerifier
 from mcp.shared.auth import ProtectedResourceMetadata
 

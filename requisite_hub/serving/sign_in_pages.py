@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qs
 
+import mcp  # noqa: F401 - before its submodules: see wire/sdk.py
 from mcp.client.oauth import OAuthError
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response

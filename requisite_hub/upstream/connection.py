@@ -282,9 +282,9 @@ def _routing_headers(method: str, params: Json) -> dict[str, str]:
     headers = {"mcp-protocol-version": protocol.NEW_VERSIONS[-1], "mcp-method": method}
     if name := params.get(protocol.NAMED_BY.get(method, "")):
         if not (name.isascii() and name.isidentifier()):
-            from mcp.shared.inbound import encode_header_value
+            from requisite_hub.wire.sdk import inbound
 
-            name = encode_header_value(name)
+            name = inbound.encode_header_value(name)
         headers["mcp-name"] = name
     return headers
 

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote_plus, urlsplit
 
 import httpx2
+import mcp  # noqa: F401 - before its submodules: see wire/sdk.py
 from mcp.client.oauth import Discovery, OAuthError, RegisteredClient, StepContext, Tokens
 
 from requisite_hub._runtime.codec import Json

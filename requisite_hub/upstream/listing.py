@@ -135,9 +135,9 @@ def _take_page(page: Result, kind: str, items: dict[str, Json], listing: Listing
     for item in listed:
         fault = shapes.fault(item, kind)
         if not fault and kind == "tools" and checks_headers and protocol.mirrors_arguments(item):
-            from mcp.shared.inbound import find_invalid_x_mcp_header
+            from requisite_hub.wire.sdk import inbound
 
-            fault = find_invalid_x_mcp_header(item["inputSchema"])
+            fault = inbound.find_invalid_x_mcp_header(item["inputSchema"])
         if not fault and items.setdefault(item[identity], item) != item:
             fault = "an earlier one has the same name"
         if fault:

@@ -12,6 +12,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 import httpx2
+import mcp  # noqa: F401 - before its submodules: see wire/sdk.py
 from mcp.client.oauth import OAuthError, authorize_in_browser
 
 from requisite_hub._runtime import portal

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import httpx2
+import mcp  # noqa: F401 - before its submodules: see wire/sdk.py
 from mcp.client.oauth import (
     AuthorizationRequiredError,
     Challenge,

@@ -2,6 +2,7 @@
 
 import re
 
+import mcp  # noqa: F401 - before its submodules: see wire/sdk.py
 from mcp.client.oauth import OAuthError, PreRegistrationRequiredError
 
 _SDK_WORDS = re.compile(r"ServerSettings|\w+Auth\b|OAuthApp|authorize_in_browser|\w+=")

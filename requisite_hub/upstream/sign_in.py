@@ -30,6 +30,7 @@ SignIn = Callable[["Account", str, str, Show], Awaitable[None]]
 
 async def on_this_machine(account: "Account", server: str, caller: str, show: Show | None) -> None:
     """Signs in a caller whose browser can reach a port on loopback. Without `show`, a browser is opened."""
+    import mcp  # noqa: F401 - before its submodules: see wire/sdk.py
     from mcp.client.oauth import OAuthError, authorize_in_browser
 
     try:

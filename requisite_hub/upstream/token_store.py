@@ -3,6 +3,7 @@
 import time
 from typing import TYPE_CHECKING
 
+import mcp  # noqa: F401 - before its submodules: see wire/sdk.py
 from mcp.client.oauth import FileOAuthStore, OAuthStore, StoreKey
 
 from requisite_hub._runtime import files, portal

@@ -49,6 +49,6 @@ def mirrors_arguments(tool: Json) -> bool:
 def parameter_headers(tool: Json, arguments: Json) -> dict[str, str] | None:
     if not mirrors_arguments(tool):
         return None
-    from mcp.shared.inbound import mcp_param_headers, x_mcp_header_map
+    from requisite_hub.wire.sdk import inbound
 
-    return mcp_param_headers(x_mcp_header_map(tool["inputSchema"]), arguments)
+    return inbound.mcp_param_headers(inbound.x_mcp_header_map(tool["inputSchema"]), arguments)
