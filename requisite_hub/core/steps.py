@@ -82,6 +82,9 @@ class Steps:
         """Returns the steps of one of several concurrent branches. `key` is the same on every replay, and used once."""
         return self
 
+    def note_unfit_answer(self, error: Exception) -> None:
+        """Notes that the last answer of a model in this branch could not be used, and that `error` says so."""
+
     def inside(self, name: str, given: object, *, by_name: bool) -> "AbstractAsyncContextManager[Steps]":
         """Gives the steps of the run `name`, which the step in progress has started with `given`.
 

@@ -51,14 +51,15 @@ async def run_batch(
     row = segment.row
     going = queue.durable.going[segment.claim]
     mapped = next((at for at, one in enumerate(going.assignment.root.mapped()) if one is batch.runnable), None)
-    id = f"items-{files.fingerprint(row.id, steps.next_place().key)}"
+    place = steps.next_place().key
+    id = f"items-{files.fingerprint(row.id, place)}"
     if not await _is_queued(segment, id, mapped is not None and _can_travel(run)):
         return None
     if mapped is None:
         raise RunError(f"The run cannot be replayed: the Map '{batch.name}' is no longer part of '{row.name}'.")
     if id not in segment.waits.answers:
         shared = starts.to_json(starts.Start(batch.runnable, "", run.context), row.root, needs)
-        shared |= {"mapped": mapped, "step": batch.name, "confirmed_at": segment.confirmed_at}
+        shared |= {"mapped": mapped, "step": batch.name, "place": place, "confirmed_at": segment.confirmed_at}
         values = {key: getattr(row, key) for key in ("name", "caller", "definition", "root", "folder", "stdio")}
         values |= {"parent": row.id, "batch": id, "at_once": batch.at_once, "keep_going": batch.keep_going}
         values |= {"state": PENDING, "started": time.time()}

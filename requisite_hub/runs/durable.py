@@ -222,6 +222,7 @@ class Durable:
         if not isinstance(error, HubError):
             log.error("Run %s failed", row.root, exc_info=error)
         ending = {**so_far.get("ending", {}), "error": failures.to_json(error)}
+        ending["error"]["unfit_in"] = going.segment.branch_of_unfit_answer(error)
         values = so_far | {"state": "failed", "ending": ending}
         return await self._change(transitions.end, going.assignment.claim, row.root, values)
 

@@ -14,6 +14,7 @@ from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
 from requisite_hub.core.schemas import as_json
 from requisite_hub.core.steps import Steps
 from requisite_hub.errors import CapabilityError
+from requisite_hub.models.errors import OutputError
 from requisite_hub.runs.needs import RunNeeds
 
 _PARENT = "requisite-hub/parent"
@@ -104,6 +105,9 @@ class RunExecutor:
             ending = {"status": "done", "content": result.content}
             self._events.emit("message", **facts, content=result.content)
             return result
+        except OutputError as error:
+            run.steps.note_unfit_answer(error)
+            raise
         except asyncio.CancelledError:
             ending = {"status": "paused" if run.steps.resting else "cancelled"}
             raise

@@ -19,6 +19,7 @@ from typing import Any
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log, redact
+from requisite_hub.core.questions import RunError
 from requisite_hub.errors import HubError
 from requisite_hub.runs import dbos_process
 from requisite_hub.runs.answers import Answers
@@ -30,7 +31,7 @@ from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.presence import Presence
 from requisite_hub.runs.records import Records
 from requisite_hub.runs.slots import Slots
-from requisite_hub.runs.starts import Start
+from requisite_hub.runs.starts import FirstCommit, Start
 from requisite_hub.runs.tables import RUNNING
 from requisite_hub.runs.taking import Taker
 from requisite_hub.runs.transitions import Claim, Row
@@ -96,6 +97,27 @@ class RunQueue:
 
     async def start(self, values: Json, start: Start, within: contextvars.Context) -> tuple[Row, bool]:
         """Stores a run and begins or queues it. Returns it, and whether it is new and not an earlier one of its key."""
+        commit = FirstCommit()
+        starting = asyncio.create_task(self._start(values, start, within, commit))
+        self._tasks.add(starting)
+        starting.add_done_callback(self._tasks.discard)
+        await asyncio.wait([starting], timeout=DEADLINE)
+        if starting.cancelled():
+            raise RunError(f"The hub closed while it was storing run {values['id']}. Look for it before you try again.")
+        if starting.done():
+            return starting.result()
+        away = redact(f"The store at {self._records.database.url} has been away for {DEADLINE:g} s")
+        if commit.prevent():
+            await portal.stop(starting)
+            raise StoreOutage(f"{away}, so the run was not started. Try again when it is back.")
+        raise StoreOutage(
+            f"{away}, since just as run {values['id']} was being stored. That run goes on when the store is back, so "
+            "do not start it again. Wait for it by its id, with hub_run or hub.runs.result."
+        )
+
+    async def _start(
+        self, values: Json, start: Start, within: contextvars.Context, commit: FirstCommit
+    ) -> tuple[Row, bool]:
         caller = values["caller"]
         here = self._slots.try_take(caller)
         values = {**values, "folder": str(Path.cwd()), "stdio": self._taker.on_stdio}
@@ -104,7 +126,7 @@ class RunQueue:
             values |= {"owner": self._presence.id, "segment": 1}
         launched = False
         try:
-            row, is_new = await self._store(values)
+            row, is_new = await until_it_works(lambda: self._records.add_one(values, commit.begin))
             if not is_new:
                 return row, False
             self.own[row.id] = monotonic()
@@ -117,16 +139,6 @@ class RunQueue:
         if not here:
             self.offer([row])
         return row, True
-
-    async def _store(self, values: Json) -> tuple[Row, bool]:
-        try:
-            async with asyncio.timeout(DEADLINE):
-                return await until_it_works(lambda: self._records.add_one(values))
-        except TimeoutError:
-            # A commit may have got through as the store went away. The caller is about to hear that none did.
-            self._spawn(until_it_works(lambda: self._records.take_back(values["id"], values["started"])))
-            away = f"The store at {self._records.database.url} has been away for {DEADLINE:g} s"
-            raise StoreOutage(redact(f"{away}, so the run was not started. Try again when it is back.")) from None
 
     def offer(self, ready: Sequence[Row], *, first_here: bool = False) -> None:
         """Sees that ready runs get a hub. With `first_here`, a whole run goes on in this one if there is room."""

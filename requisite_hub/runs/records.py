@@ -69,21 +69,19 @@ class Records:
         new = [self.new_row(row) for row in rows]
         await self.change(lambda connection: connection.execute(insert(connection, runs).on_conflict_do_nothing(), new))
 
-    async def add_one(self, values: Json) -> tuple[Row, bool]:
+    async def add_one(self, values: Json, before_commit: Callable[[], None]) -> tuple[Row, bool]:
         """Stores a run unless another has its id. Returns the one that is stored, and whether it is this one."""
 
         def add(connection: sa.Connection) -> tuple[Row, bool]:
             statement = insert(connection, runs).on_conflict_do_nothing().returning(*BRIEF)
             if added := connection.execute(statement, self.new_row(values)).first():
+                before_commit()
                 return added, True
             # An earlier try may have got through just as its connection broke.
             found = connection.execute(sa.select(runs).where(runs.c.id == values["id"])).one()
             return found, found.start.get("nonce") == values["start"]["nonce"]
 
         return await self.change(add)
-
-    async def take_back(self, run: str, started: float) -> None:
-        await self.rows(runs.delete().where(runs.c.id == run, runs.c.started == started))
 
     def new_row(self, values: Json) -> Json:
         """Returns the values of a run that is ready and has spent nothing, unless they say otherwise."""

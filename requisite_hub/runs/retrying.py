@@ -1,6 +1,11 @@
-"""Which steps `runs retry` takes again: those that the run failed of, and none whose failure it had got past."""
+"""Which steps `runs retry` takes again: those that the run failed of, and none whose failure it had got past.
 
-from collections.abc import Sequence
+A failure that the run got past must stand. Without it the replay would go another way, and could write twice.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.runs import views
@@ -9,51 +14,104 @@ from requisite_hub.runs.transitions import Row
 
 _ON_THE_WAY_OUT = "save conversation"
 """An agent that fails still saves what it has done."""
+_ANOTHER_TRY = "'retry-"
+_PAUSE = "pause before retry"
 _COMPARED = 200
 
 
+@dataclass
+class _Taken:
+    """A finished step, or all the items of one Map."""
+
+    key: str
+    kind: str
+    name: str
+    started: float
+    ended: float
+    problem: str | None
+    items: list[Row] = field(default_factory=list)
+
+
 async def steps_to_take_again(tree: Sequence[Row], checkpoints: Checkpoints) -> dict[str, dict[str, int]]:
-    """For the run and each failed item that goes on with it, returns the last void segment of each step."""
-    root = next(row for row in tree if row.parent is None)
-    children: dict[str, list[Row]] = {}
+    """For the run and each item that goes on with it, returns the last void segment of each step."""
+    batches: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
     for row in tree:
-        children.setdefault(row.parent, []).append(row)
+        batches[row.parent][row.batch].append(row)
     void = {}
-    going_on = [root]
+    going_on = [row for row in tree if row.parent is None]
     while going_on:
         row = going_on.pop()
-        if row.state == "failed":
-            earlier = row.retried or {}
-            steps = await checkpoints.read(row.id, row.segment)
-            standing = [step for step in steps if step.segment > earlier.get(step.key, 0)]
-            void[row.id] = earlier | dict.fromkeys(_fatal(standing, row.ending["error"]), row.segment)
-        for item in children.get(row.id, ()):
-            # The failures that a Map has collected are part of its answer.
-            if item.state == "cancelled" or (item.state == "failed" and not item.keep_going):
-                going_on.append(item)
+        earlier = row.retried or {}
+        steps = await checkpoints.read(row.id, row.segment)
+        taken = [_of_step(step) for step in steps if step.segment > earlier.get(step.key, 0)]
+        taken += map(_of_batch, batches[row.id].values())
+        fatal = _fatal(taken, row.ending["error"] if row.state == "failed" else None)
+        void[row.id] = earlier | {step.key: row.segment for step in fatal if not step.items}
+        fatal_keys = {step.key for step in fatal}
+        for step in taken:
+            if step.problem is None or step.key in fatal_keys:
+                going_on += [item for item in step.items if item.state == "cancelled" or _stopped_its_map(item)]
     return void
 
 
-def _fatal(steps: Sequence[Checkpoint], error: Json) -> list[str]:
-    """Going back from the end of each branch, returns the failed steps up to the last one that worked."""
-    problems = {step.key: views.of_step(step.record)["error"] for step in steps}
-    real = [step for step in steps if step.record["name"] != _ON_THE_WAY_OUT]
-    last_success = max((step.record["started"] for step in real if problems[step.key] is None), default=0)
-    fatal = []
-    settled: set[str] = set()
-    for step in reversed(steps):
-        branch = step.key.rpartition("/")[0]
-        problem = problems[step.key]
-        if branch in settled:
-            continue
-        if step.record["name"] == _ON_THE_WAY_OUT:
-            if step.record["started"] >= last_success:
-                fatal.append(step.key)
-            continue
-        named = problem is not None and problem[:_COMPARED] in error["message"]
-        raised_last = "error" in step.record and step.record["started"] >= last_success
-        if named or raised_last:
-            fatal.append(step.key)
-        else:
-            settled.add(branch)
-    return fatal
+def _stopped_its_map(item: Row) -> bool:
+    """The failures that a Map has collected are part of its answer."""
+    return item.state == "failed" and not item.keep_going
+
+
+def _of_step(step: Checkpoint) -> _Taken:
+    shown = views.of_step(step.record)
+    ended = shown["started"] + shown["seconds"]
+    return _Taken(step.key, shown["kind"], shown["name"], shown["started"], ended, shown["error"])
+
+
+def _of_batch(items: list[Row]) -> _Taken:
+    start = items[0].start
+    problem = next((item.ending["error"]["message"] for item in items if _stopped_its_map(item)), None)
+    ended = max(item.ended for item in items)
+    return _Taken(start["place"], "items", start["step"], items[0].started, ended, problem, items)
+
+
+def _fatal(taken: Sequence[_Taken], error: Json | None) -> list[_Taken]:
+    """`error` is None for an item that was cancelled, whose own steps stand."""
+    real = [step for step in taken if step.name != _ON_THE_WAY_OUT]
+    failed = [step for step in real if step.problem is not None]
+    followed = _followed_branches(real)
+    fatal = [step for step in failed if not any(branch in followed for _, branch in _branches(step.key))]
+    if error is None:
+        return [step for step in fatal if step.items]
+    named = [step for step in failed if (step.problem or "")[:_COMPARED] in error["message"]]
+    if (branch := error.get("unfit_in")) is not None:
+        answers = [step for step in real if step.kind == "model" and step.key.startswith(branch)]
+        fatal += answers[-1:]
+    elif not {step.key for step in named} & {step.key for step in fatal}:
+        # It failed so soon that a branch beside it had yet to begin.
+        fatal += sorted(named, key=lambda step: step.ended)[-1:]
+    last_success = max((step.started for step in real if step.problem is None), default=0)
+    return fatal + [step for step in taken if step.name == _ON_THE_WAY_OUT and step.started >= last_success]
+
+
+def _branches(key: str) -> Iterator[tuple[str, str]]:
+    """Yields each branch that a step is in, and last the step itself, with the branch around it."""
+    around = ""
+    for name in key.split("/"):
+        yield around, f"{around}{name}/"
+        around = f"{around}{name}/"
+
+
+def _followed_branches(steps: Sequence[_Taken]) -> set[str]:
+    """Returns the branches and steps after whose end the branch around them began something else."""
+    began: dict[tuple[str, str], float] = {}
+    ended: dict[tuple[str, str], float] = {}
+    for step in steps:
+        got_nowhere = step.problem is not None or step.name.startswith(_PAUSE)
+        for place in _branches(step.key):
+            around, branch = place
+            ended[place] = max(ended.get(place, 0), step.ended)
+            # Tries that did nothing but fail are all given back.
+            if not (got_nowhere and branch.startswith(_ANOTHER_TRY, len(around))):
+                began[place] = min(began.get(place, step.started), step.started)
+    latest: dict[str, float] = defaultdict(float)
+    for (around, _), when in began.items():
+        latest[around] = max(latest[around], when)
+    return {branch for (around, branch), when in ended.items() if latest[around] > when}

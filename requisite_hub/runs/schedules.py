@@ -37,6 +37,8 @@ class Schedules:
         self._ours = schedules.c.project == records.project
         self._stored: dict[str, str] | None = None
         """The times by name, as this hub last wrote them."""
+        self._inherited: dict[str, Row] | None = None
+        """The rows that this hub deleted as it began to serve. An application may add their workflows later."""
 
     def _scheduled(self) -> dict[str, Runnable]:
         return {name: runnable for name, runnable in self._definitions.offered.items() if runnable.schedule}
@@ -46,7 +48,10 @@ class Schedules:
         scheduled = self._scheduled()
         times = {name: _times(runnable.schedule) for name, runnable in scheduled.items()}
         if times != self._stored:
-            await self._records.change(self._store, scheduled)
+            if self._inherited is None:
+                self._inherited = {row.name: row for row in await self._rows()}
+            await self._records.change(self._store, scheduled, self._inherited)
+            self._inherited = {name: row for name, row in self._inherited.items() if name not in scheduled}
             self._stored = times
             if times:
                 files.private_file(self._needs.schedules_marker)
@@ -67,11 +72,16 @@ class Schedules:
         joined = schedules.outerjoin(runs, runs.c.id == schedules.c.last_run)
         return await self._records.rows(sa.select(schedules, *last).select_from(joined).where(self._ours))
 
-    def _store(self, connection: sa.Connection, scheduled: dict[str, Runnable]) -> None:
+    def _store(self, connection: sa.Connection, scheduled: dict[str, Runnable], inherited: dict[str, Row]) -> None:
         connection.execute(schedules.delete().where(self._ours, schedules.c.name.not_in(list(scheduled))))
         for name, runnable in sorted(scheduled.items()):
             values = {"times": _times(runnable.schedule), "due": runnable.schedule.next_after(time.time())}
-            statement = insert(connection, schedules).values(project=self._records.project, name=name, **values)
+            new = {"project": self._records.project, "name": name, **values}
+            if earlier := inherited.get(name):
+                new["last_run"] = earlier.last_run
+                if earlier.times == values["times"]:
+                    new["due"] = earlier.due
+            statement = insert(connection, schedules).values(new)
             changed = schedules.c.times != values["times"]
             key = ["project", "name"]
             connection.execute(statement.on_conflict_do_update(index_elements=key, set_=values, where=changed))

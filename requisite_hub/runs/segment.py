@@ -52,6 +52,8 @@ class Segment(Generic[R]):
         """The part of the run's ledger that its items' own records have too."""
         self.fault: Exception | None = None
         """Fails the whole run, whichever branch catches it."""
+        self.unfit: list[tuple[Exception, str]] = []
+        """Each error that says that a model's answer could not be used, with its branch."""
         self.stop: Stop | None = None
         self._body: asyncio.Task[R] | None = None
         self._busy = 0
@@ -72,6 +74,15 @@ class Segment(Generic[R]):
                 self.granted[row.question["key"]] = decision_of(row.answer)
             if row.question["kind"] == "blocked":
                 self.confirm(row.answer)
+
+    def branch_of_unfit_answer(self, error: BaseException | None) -> str | None:
+        """Returns where a model gave the answer that caused this error, if one did."""
+        while error is not None:
+            for unfit, branch in self.unfit:
+                if unfit is error:
+                    return branch
+            error = error.__cause__
+        return None
 
     def confirm(self, answer: Json) -> None:
         if decision_of(answer):

@@ -1,7 +1,9 @@
 """What a durable run was started with, in a form that another process can start it from again."""
 
+import contextlib
 import json
 import secrets
+import threading
 import time
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -29,6 +31,28 @@ class Start:
     """Whether it has passed the checks of a call by name. If not, it does so before its first step."""
 
 
+class FirstCommit:
+    """Settles whether a new run may be in the store. The thread that stores it and the caller who gives up race."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._begun = False
+        self._prevented = False
+
+    def begin(self) -> None:
+        """Raises, and so rolls the run back, if its caller has been told that it was not started."""
+        with self._lock:
+            if self._prevented:
+                raise RunError("The run was given up before it was stored.")
+            self._begun = True
+
+    def prevent(self) -> bool:
+        """Returns False if it is too late."""
+        with self._lock:
+            self._prevented = not self._begun
+            return self._prevented
+
+
 def run_id(start: Start, project: str, key: object) -> str:
     """Returns a new id, or with a key the one id that this caller's run of this name can have."""
     if key is None:
@@ -39,8 +63,16 @@ def run_id(start: Start, project: str, key: object) -> str:
 
 
 def has_same_input(stored: Json, other: Json) -> bool:
-    marks = [files.fingerprint(start["prompt"], start["options"]) for start in (stored, other)]
-    return marks[0] == marks[1]
+    return _input_mark(stored) == _input_mark(other)
+
+
+def _input_mark(start: Json) -> str:
+    prompt, options = start["prompt"], start["options"]
+    with contextlib.suppress(ValueError):
+        # Typed input is its own prompt, as text in which the order of its keys shows.
+        if "state" in options and json.loads(prompt) == options["state"]:
+            prompt = None
+    return files.fingerprint(prompt, options)
 
 
 def new_run(id: str, start: Start, definitions: Definitions, needs: RunNeeds) -> Json:

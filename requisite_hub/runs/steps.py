@@ -98,6 +98,9 @@ class DurableSteps(Steps):
         branch.safe_to_repeat = self.safe_to_repeat
         return branch
 
+    def note_unfit_answer(self, error: Exception) -> None:
+        self.segment.unfit.append((error, self._path))
+
     @property
     def resting(self) -> bool:
         return self.segment.stop in ("parked", "released")

@@ -173,11 +173,13 @@ def retry(connection: sa.Connection, root: Row, void: dict[str, dict[str, int]])
     ready = _change(connection, *same, state=RUNNING, **again)
     if not ready:
         return []
-    of_tree = runs.c.root == root.id
-    items = _change(connection, of_tree, runs.c.state == "cancelled", state=PENDING, **again)
+    items: list[Row] = []
     for run, steps in void.items():
+        if run != root.id:
+            items += _change(connection, runs.c.id == run, state=PENDING, **again)
+            if not steps:  # It was only cancelled, so its answers stand.
+                continue
         connection.execute(runs.update().where(runs.c.id == run).values(retried=steps))
-        items += _change(connection, runs.c.id == run, runs.c.state == "failed", state=PENDING, **again)
         for key in steps:
             of_step = marks.c.key.startswith(f"{key}~", autoescape=True)
             connection.execute(marks.delete().where(marks.c.run == run, of_step))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from requisite_hub import Agent, HubError, Permission, ToolError, Workflow, tool
+from requisite_hub import Agent, HubError, Map, Permission, ToolError, Workflow, tool
 from requisite_hub.models.errors import ModelError
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.durable import calls, config_of, step
@@ -90,3 +90,92 @@ def test_a_run_started_inside_a_tool_keeps_its_checkpoints(make_hub):
         hub.add(Workflow("job", durable=True).add(delegate)).run("go")
     result = hub.runs.result(hub.runs.retry(hub.runs.list()[0]["id"])["id"])
     assert (result.content, len(inner_model.requests), result.cost_usd) == ("B A", 2, 2)
+
+
+class Desk:
+    """Steps that all fail in the same words, at the calls that are named."""
+
+    def __init__(self, *failing):
+        self.failing, self.calls = failing, []
+
+    def work(self, text):
+        self.calls.append(text)
+        if (text, self.calls.count(text)) in self.failing:
+            raise ToolError("503")
+        return text
+
+    def steps(self, name, *texts, **options):
+        flow = Workflow(name, **options)
+        for text in texts:
+            permission = Permission.READ_ONLY if text.startswith("read") else Permission.MUTATING
+            flow.add(self.work, name=text, prompt=text, permission=permission)
+        return flow
+
+
+def retried(hub, flow, prompt="go"):
+    with pytest.raises(HubError):
+        hub.add(flow).run(prompt)
+    return hub.runs.result(hub.runs.retry(hub.runs.list()[0]["id"])["id"])
+
+
+def test_a_try_that_retries_made_good_is_not_taken_again(make_hub):
+    desk = Desk(("read", 1), ("end", 1))
+    flow = Workflow("job", durable=True).add(desk.steps("part", "read", "write"), retries=1)
+    assert retried(make_hub(), flow.add(desk.steps("last", "end"))).content == "end"
+    assert desk.calls == ["read", "read", "write", "end", "end"]
+
+
+def test_a_step_goes_on_from_its_last_try_if_that_has_written(make_hub):
+    desk = Desk(("read", 1), ("end", 1))
+    retried(make_hub(), Workflow("job", durable=True).add(desk.steps("part", "read", "write", "end"), retries=1))
+    assert desk.calls == ["read", "read", "write", "end", "end"]
+
+
+def test_a_step_whose_tries_all_failed_gets_them_all_again(make_hub):
+    desk = Desk(("read", 1), ("read", 2), ("read", 3))
+    assert (
+        retried(make_hub(), Workflow("job", durable=True).add(desk.steps("part", "read"), retries=1)).content == "read"
+    )
+
+
+@pytest.mark.parametrize("budget_usd", [None, 5], ids=["queued", "in place"])
+def test_a_map_whose_failure_the_run_got_past_stays_failed(make_hub, budget_usd):
+    desk = Desk(("a", 1), ("end", 1))
+    mapping = Workflow("mapping").add(Map(desk.work, at_once=1)).add(desk.steps("after", "write"))
+    both = Workflow("both").parallel().add(mapping).add(str.upper)
+    flow = Workflow("job", durable=True, budget_usd=budget_usd).add(both).add(desk.steps("last", "end"))
+    retried(make_hub(), flow, '["a", "b"]')
+    assert desk.calls == ["a", "end", "end"]
+
+
+@pytest.mark.parametrize("budget_usd", [None, 5], ids=["queued", "in place"])
+def test_a_collected_failure_stays_when_the_very_next_step_fails(make_hub, budget_usd):
+    desk = Desk(("b", 1), ("end", 1))
+    flow = Workflow("job", durable=True, budget_usd=budget_usd).add(Map(desk.work, at_once=1, on_error="collect"))
+    retried(make_hub(), flow.add(desk.steps("last", "end")), '["a", "b"]')
+    assert desk.calls == ["a", "b", "end", "end"]
+
+
+def test_all_branches_that_failed_side_by_side_go_on(make_hub):
+    desk = Desk(("a", 1), ("b", 1))
+    flow = Workflow("job", durable=True).parallel().add(desk.steps("one", "a")).add(desk.steps("two", "write", "b"))
+    assert "[two]\nb" in retried(make_hub(), flow).content
+    assert desk.calls.count("write") == 1
+
+
+@pytest.mark.parametrize("budget_usd", [None, 5], ids=["queued", "in place"])
+def test_a_model_whose_answer_did_not_fit_is_asked_again_and_no_other(make_hub, budget_usd):
+    hub, asked = make_hub(), []
+
+    def answer(request):
+        asked.append(item := request.messages[0].content[:1])
+        return "No." if item == "b" and not mended else "[1]"
+
+    mended = False
+    reader = Agent("reader", model=ScriptedModel(answer, cost_usd=0), output=list[int])
+    with pytest.raises(HubError, match="item 2 of 3"):
+        hub.add(Workflow("job", durable=True, budget_usd=budget_usd).add(Map(reader))).run('["a", "b", "c"]')
+    mended = True
+    asked.clear()
+    assert hub.runs.result(hub.runs.retry(hub.runs.list()[0]["id"])["id"]).content == "[[1],[1],[1]]"
+    assert asked == ["b"]

@@ -58,6 +58,23 @@ def test_a_schedule_that_leaves_the_config_is_deleted(make_hub):
     until(lambda: not stored(second, "SELECT name FROM run_schedules"))
 
 
+def test_a_firing_that_was_missed_is_kept_for_a_workflow_that_is_added_after_the_hub_has_begun_to_serve(make_hub):
+    fired = []
+
+    def nightly():
+        return Workflow("nightly", durable=True, schedule=YEARLY).add(fired.append)
+
+    with serving(make_hub()) as first:
+        first.add(nightly())
+        until(lambda: first.runs.schedules() and stored(first, "SELECT name FROM run_schedules"))
+    second = make_hub()
+    stored(second, "UPDATE run_schedules SET due = 1 RETURNING name")
+    serving(second).add(Workflow("other", durable=True).add(str.upper))
+    until(lambda: not stored(second, "SELECT name FROM run_schedules"))
+    second.add(nightly())
+    until(lambda: fired == ["go"])
+
+
 @pytest.mark.slow
 def test_a_cron_with_seconds_fires_each_time_while_a_hub_serves_and_not_in_a_script(make_hub):
     fired, hub = [], make_hub()
