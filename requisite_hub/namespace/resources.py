@@ -192,8 +192,7 @@ class Resources:
 
     async def mend_links(self, result: Result, server: Server, context: CallContext) -> None:
         """Make the resources that a result points at lead back to the server that it came from."""
-        content = result.fields.get("content")
-        if (type(content) is Raw and not _MENTIONS_RESOURCE(memoryview(content))) or len(self._offering(context)) < 2:
+        if len(self._offering(context)) < 2:
             return
         for block in result.content:
             holder = block.get("resource") if block.get("type") == "resource" else block
@@ -226,3 +225,9 @@ def _matcher(template: str) -> Callable[[str], object]:
 
 def _fits(template: str, uri: str) -> bool:
     return uri.startswith(template.partition("{")[0]) and _matcher(template)(uri) is not None
+
+
+def may_hold_links(result: Result) -> bool:
+    """Returns False if a result surely points at no resource. It parses nothing."""
+    content = result.fields.get("content")
+    return type(content) is not Raw or _MENTIONS_RESOURCE(memoryview(content)) is not None

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
@@ -16,8 +17,7 @@ from requisite_hub.serving.dispatch import Dispatcher
 from requisite_hub.serving.sessions import Session
 from requisite_hub.wire import messages, protocol
 from requisite_hub.wire.lines import Line, Lines, widen
-from requisite_hub.wire.messages import RpcMessage, Unreadable
-from requisite_hub.wire.writer import MessageWriter
+from requisite_hub.wire.messages import Id, RpcMessage, Unreadable
 
 _BACKLOG = 2**20
 """Bytes that the host may leave unread before the hub stops taking its requests and drops progress and logs."""
@@ -54,6 +54,7 @@ class Stdio(asyncio.Protocol):
         self._tasks: set[asyncio.Task[None]] = set()
         self._input: asyncio.ReadTransport | None = None
         self._output: asyncio.WriteTransport | None = None
+        self._write: Callable[[bytes | memoryview], object]
 
     async def serve(self, stop: asyncio.Event) -> None:
         self._loop = loop = asyncio.get_running_loop()
@@ -66,9 +67,9 @@ class Stdio(asyncio.Protocol):
             self._output, _ = await loop.connect_write_pipe(lambda: self, os.fdopen(outgoing, "wb", 0))
             widen(outgoing)
             self._output.set_write_buffer_limits(_BACKLOG)
-            self._writer = MessageWriter(self._write)
+            self._write = self._output.write
         else:
-            self._writer = MessageWriter(lambda data: writer.submit(_write_all, outgoing, data))
+            self._write = lambda data: writer.submit(_write_all, outgoing, data)
         if _pollable(incoming):
             self._input, _ = await loop.connect_read_pipe(lambda: lines, os.fdopen(incoming, "rb", 0))
         else:
@@ -80,7 +81,6 @@ class Stdio(asyncio.Protocol):
         finally:
             self._dispatcher.end(self._session)
             await portal.stop(*ends, *self._tasks)
-            self._writer.flush()
             writer.shutdown()
 
     async def _finish(self, seconds: float) -> None:
@@ -103,13 +103,16 @@ class Stdio(asyncio.Protocol):
             return
         if message.id is None or message.method is None:
             self._dispatcher.accept(self._session, message)
+            # A task that is cancelled before it has begun does not get to remove itself.
+            request_id = (message.params or {}).get("requestId")
+            if isinstance(request_id, Id) and (cancelled := self._session.running.get(request_id)):
+                cancelled.add_done_callback(functools.partial(self._forget, request_id))
             return
         if not self._met:
             self._size_up(message)
         running = self._session.running
         task = running[message.id] = self._loop.create_task(self._respond(message, running.get(message.id)))
         self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
 
     def _size_up(self, message: RpcMessage) -> None:
         params, session = message.params or {}, self._session
@@ -132,8 +135,12 @@ class Stdio(asyncio.Protocol):
                 await asyncio.wait([same_id])  # Order is all that tells two such replies apart.
             self._send(reply)
         finally:
-            if session.running.get(message.id) is asyncio.current_task(self._loop):  # type: ignore[arg-type]
-                del session.running[message.id]  # type: ignore[arg-type]
+            self._forget(message.id, asyncio.current_task(self._loop))
+
+    def _forget(self, request_id: Any, task: Any) -> None:
+        self._tasks.discard(task)
+        if self._session.running.get(request_id) is task:
+            del self._session.running[request_id]
 
     def _overflowed(self, head: bytes, tail: bytes) -> None:
         self._refuse(messages.too_large(self._lines.limit, head, tail))
@@ -142,12 +149,10 @@ class Stdio(asyncio.Protocol):
         self._send(messages.refusal(error.id, error))
 
     def _send(self, message: Json) -> None:
-        if not (self._blocked and messages.is_expendable(message)):
-            self._writer.send(message)
-
-    def _write(self, data: bytes | memoryview) -> None:
-        if self._output and not self._output.is_closing():
-            self._output.write(data)
+        if self._blocked and messages.is_expendable(message):
+            return
+        if not (self._output and self._output.is_closing()):
+            messages.write_line(message, self._write)
 
     def pause_writing(self) -> None:
         self._blocked = True

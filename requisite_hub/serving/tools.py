@@ -10,7 +10,7 @@ from requisite_hub.core.notices import show_notice, with_room_for_notice
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Toolset
 from requisite_hub.errors import ProtocolError
-from requisite_hub.namespace.resources import Resources
+from requisite_hub.namespace.resources import Resources, may_hold_links
 from requisite_hub.policy.guard import Guard
 from requisite_hub.policy.views import View
 from requisite_hub.serving.dispatch import refuse_cursor
@@ -76,7 +76,7 @@ class ToolMethods:
         if result.server and context.direct:
             if "taskId" in result.fields or "task" in result.fields:
                 self._tasks.adopt(result, context)
-            if result.server.offers("resources", context):
+            if may_hold_links(result) and result.server.offers("resources", context):
                 await self._resources.mend_links(result, result.server, context)
         return result
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import functools
+from collections.abc import Coroutine
+from typing import Any
 
 from requisite_hub._runtime.arguments import parsed
 from requisite_hub._runtime.codec import Json
@@ -130,21 +132,29 @@ async def _as_old_task(connection: Connection, params: Json, context: CallContex
     return result
 
 
-async def _with_old_server(
+def _with_old_server(
     connection: Connection, method: str, params: Json, context: CallContext, tool: Json | None = None
-) -> Result:
+) -> Coroutine[Any, Any, Result]:
+    # Not async, so that a call for a host which cannot be asked anything has one frame less to pass.
     if (
         tool
         and "execution" in tool
         and (tool["execution"] or {}).get("taskSupport") == "required"
         and "task" not in params
     ):
-        return await _as_old_task(connection, params, context)
-    questions, host = connection.questions, context.host
+        return _as_old_task(connection, params, context)
+    if context.host.capabilities:
+        return _open_to_questions(connection, method, params, context)
+    return connection.request(method, params, context)
+
+
+async def _open_to_questions(connection: Connection, method: str, params: Json, context: CallContext) -> Result:
+    questions = connection.questions
+    host = context.host
     if questions.awaits_roots and host.can("roots/list"):
         await questions.supply_roots(context, lambda: connection.notify("notifications/roots/list_changed"))
     name = params.get("name", method)
-    if host.capabilities and not connection.transport.has_exchanges and questions.needs_turn(name, host):
+    if not connection.transport.has_exchanges and questions.needs_turn(name, host):
         async with questions.attribution.turn(name, context):
             return await connection.request(method, params, context)
     return await connection.request(method, params, context)

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import weakref
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any
 
 from requisite_hub._runtime.arguments import Arguments
 from requisite_hub._runtime.codec import Json
@@ -273,15 +273,23 @@ class ExternalServer(Server):
         problem = shown_to(context, problem_of(error))
         return ProtocolError(protocol.SERVER_FAILED, redact(f"Server '{self.name}' failed: {problem}"))
 
-    async def call(self, tool: Json, arguments: Arguments, context: CallContext, *, wait_for_start: bool) -> Result:
+    def call(
+        self, tool: Json, arguments: Arguments, context: CallContext, *, wait_for_start: bool
+    ) -> Coroutine[Any, Any, Result]:
+        # Not async, so that most calls have one frame less to pass.
         params = {"name": tool["name"], "arguments": arguments}
+        if self.signs_in_callers:
+            return self._call_signed_in(tool, params, context, wait_for_start)
+        return self._sender.request("tools/call", params, context, wait_for_start=wait_for_start, tool=tool)
+
+    async def _call_signed_in(self, tool: Json, params: Json, context: CallContext, wait_for_start: bool) -> Result:
         if tool is sign_in.TOOL:
             await self._sign_in(context)
             return Result.of_text(f"Signed in to {self.name}. Its tools are listed now.")
         try:
             return await self._sender.request("tools/call", params, context, wait_for_start=wait_for_start, tool=tool)
         except Unavailable as error:
-            if not (self.signs_in_callers and (isinstance(error, SignInNeeded) or self.needs_sign_in(context))):
+            if not (isinstance(error, SignInNeeded) or self.needs_sign_in(context)):
                 raise
         await self._sign_in(context)
         return await self._sender.request("tools/call", params, context, tool=tool)

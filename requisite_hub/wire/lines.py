@@ -10,6 +10,7 @@ from requisite_hub._runtime.redaction import log
 from requisite_hub.wire.messages import ENDS
 
 _CHUNK = 16 * 1024
+_NEWLINE = ord("\n")
 _KEPT = 8 * 2**20
 """A buffer that grew beyond this is given up once its line has ended."""
 
@@ -48,6 +49,11 @@ class Lines(asyncio.BufferedProtocol):
 
     def buffer_updated(self, nbytes: int) -> None:
         buffer, view = self._buffer, memoryview(self._buffer)
+        if not self._filled and nbytes <= min(_CHUNK, self.limit) and buffer[nbytes - 1] == _NEWLINE:
+            data = bytes(view[:nbytes])
+            if b"\r" not in data:
+                self._deliver_whole_lines(data)
+                return
         start, end = 0, self._filled + nbytes
         newline = buffer.find(b"\n", self._filled, end)
         while newline >= 0:
@@ -64,6 +70,15 @@ class Lines(asyncio.BufferedProtocol):
             self._buffer = bytearray(view[start:end]) + bytes(2 * _CHUNK)
         elif start and self._filled:
             view[: self._filled] = view[start:end]
+
+    def _deliver_whole_lines(self, data: bytes) -> None:
+        """Takes what most reads bring: a few short lines."""
+        for line in data.splitlines():
+            if line and not line.isspace():
+                try:
+                    self._on_line(line)
+                except Exception:
+                    log.exception("A message could not be handled")
 
     def _deliver(self, line: memoryview, *, in_place: bool) -> None:
         try:

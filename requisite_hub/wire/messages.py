@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import os
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -69,6 +70,7 @@ _METHOD = re.compile(rb'^\s*\{(?:\s*"\w+"\s*:\s*(?:"[^"]*"|-?\d+)\s*,)*\s*"metho
 _decode_frame = msgspec.json.Decoder(_Frame).decode
 _decode_fields = msgspec.json.Decoder(dict[str, Raw] | tuple[dict[str, Raw]]).decode
 _EMPTY_LIST = re.compile(rb"\[\s*\]")
+_NO_FIELDS: Json = {}
 _OPEN_BRACE = ord("{")
 _CONTAINERS = 200_000
 """Objects and arrays in a field that the hub parses by itself. Each costs twenty times its bytes."""
@@ -232,13 +234,24 @@ def is_expendable(message: Json) -> bool:
 def pieces(message: Json) -> list[bytes | memoryview]:
     """Returns the message as JSON, in parts. A large unparsed field is passed as it lies: copying is the main cost."""
     part = "result" if "result" in message else "params"
-    fields = message.get(part)
-    if fields:
-        for name, value in fields.items():
-            if type(value) is Raw and len(value) > LARGE:
-                outer = encode({key: item for key, item in message.items() if key != part})
-                rest = encode({key: item for key, item in fields.items() if key != name})
-                head = b'%b,"%b":{%b:' % (outer[:-1], part.encode(), encode(name))
-                tail = b"}}" if rest == b"{}" else b",%b}" % rest[1:]
-                return [head, memoryview(value), tail]
+    for value in (message.get(part) or _NO_FIELDS).values():
+        if type(value) is Raw and len(value) > LARGE:
+            return _around(value, message, part)
     return [encode(message)]
+
+
+def write_line(message: Json, write: Callable[[bytes | memoryview], object]) -> None:
+    parts = pieces(message)
+    last: Any = parts.pop()
+    for part in parts:
+        write(part)
+    write(last + b"\n")
+
+
+def _around(large: Raw, message: Json, part: str) -> list[bytes | memoryview]:
+    name = next(key for key, value in message[part].items() if value is large)
+    outer = encode({key: item for key, item in message.items() if key != part})
+    rest = encode({key: item for key, item in message[part].items() if key != name})
+    head = b'%b,"%b":{%b:' % (outer[:-1], part.encode(), encode(name))
+    tail = b"}}" if rest == b"{}" else b",%b}" % rest[1:]
+    return [head, memoryview(large), tail]
