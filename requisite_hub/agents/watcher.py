@@ -69,6 +69,8 @@ class Watcher:
 
     def _task_ended(self, task: "asyncio.Task[RunResult]") -> None:
         _going.discard(task)
+        if not task.cancelled():
+            task.exception()  # It is kept for `result`, which nobody need ask for.
         self._changed.set()
 
     @property

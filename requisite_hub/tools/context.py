@@ -3,17 +3,20 @@
 import contextvars
 import functools
 import inspect
+from collections import deque
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.context import CallContext, Caller
+from requisite_hub.core.context import CallContext, Caller, Progress
 from requisite_hub.core.home import ENCLOSING
 
 P = ParamSpec("P")
 T = TypeVar("T")
 _ONE_ANSWER = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
+_UNREPORTED = 64
+"""A tool that reports faster than the hub can pass it on loses its oldest reports."""
 
 
 class ToolContext:
@@ -21,6 +24,7 @@ class ToolContext:
 
     def __init__(self, context: CallContext) -> None:
         self._context = context
+        self._unreported = deque[tuple[float, float | None, str | None]](maxlen=_UNREPORTED)
         self._state: Json = {}
 
     @property
@@ -85,7 +89,13 @@ class ToolContext:
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Tells the host how far the work is."""
         if report := self._context.progress:
-            portal.loop().call_soon_threadsafe(report, done, total, message)
+            self._unreported.append((done, total, message))
+            if len(self._unreported) < _UNREPORTED:  # Otherwise the hub's loop has been woken already.
+                portal.loop().call_soon_threadsafe(self._report, report)
+
+    def _report(self, report: Progress) -> None:
+        for _ in range(len(self._unreported)):
+            report(*self._unreported.popleft())
 
     async def aask(self, message: str, schema: Json | None = None) -> Json | None:
         """Does what `ask` does, in async code."""
