@@ -4,6 +4,7 @@ import asyncio
 import functools
 import posixpath
 import re
+import sys
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -192,7 +193,7 @@ class Resources:
 
     async def mend_links(self, result: Result, server: Server, context: CallContext) -> None:
         """Make the resources that a result points at lead back to the server that it came from."""
-        if len(self._offering(context)) < 2:
+        if len(self._offering(context)) < 2 or not may_hold_links(result, sys.maxsize):
             return
         for block in result.content:
             holder = block.get("resource") if block.get("type") == "resource" else block
@@ -227,7 +228,7 @@ def _fits(template: str, uri: str) -> bool:
     return uri.startswith(template.partition("{")[0]) and _matcher(template)(uri) is not None
 
 
-def may_hold_links(result: Result) -> bool:
-    """Returns False if a result surely points at no resource. It parses nothing."""
+def may_hold_links(result: Result, longest: int = 4096) -> bool:
+    """Returns False if a result surely points at no resource. Content of over `longest` bytes is not searched."""
     content = result.fields.get("content")
-    return type(content) is not Raw or _MENTIONS_RESOURCE(memoryview(content)) is not None
+    return type(content) is not Raw or len(content) > longest or _MENTIONS_RESOURCE(memoryview(content)) is not None

@@ -35,10 +35,18 @@ class Buffers:
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     def is_full(self, caller: Caller) -> bool:
-        return self.shares.is_full(caller.id, self._limits().buffered_bytes, alone=caller is LOCAL)
+        """Results arrive whole, so one caller can pass the limit for a moment. That refuses nobody who holds little."""
+        limit = self._limits().buffered_bytes
+        if self.shares.held_by(caller.id) < limit // 16:
+            return False
+        return self.shares.is_full(caller.id, limit, alone=caller is LOCAL)
 
     def refusal(self, caller: Caller) -> LimitError:
-        return self.shares.refusal(caller.id, self._limits().buffered_bytes)
+        megabytes = self.shares.held_by(caller.id) // 2**20
+        return LimitError(
+            f"Caller '{caller.id}' holds {megabytes} MB in large requests and unread results, which is their share. "
+            "Read those results first, or raise limits.buffered_mb."
+        )
 
     @contextlib.contextmanager
     def holding(self, caller: Caller) -> Iterator[Callable[[int], None]]:

@@ -108,7 +108,7 @@ def test_unread_results_count_against_their_caller_alone(tmp_path):
     with http_hub(write_config(tmp_path, auth=AUTH, mcpServers={"a": server()}, limits=limits)) as hub:
         ada = as_caller(hub, "ada")
         with contextlib.ExitStack() as unread:
-            for _ in range(2):
+            for _ in range(3):  # More than the whole hub's limit.
                 message = ada.message("tools/call", name="a_blob", arguments={"size": 15_000_000})
                 unread.enter_context(send_without_reading(hub, ada, message))
             refusal = until(lambda: ada.request("tools/call", name="a_echo").get("error"))
