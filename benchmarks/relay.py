@@ -1,5 +1,6 @@
 """The hub as a relay, beside FastMCP's proxy and a bare relay on the SDK."""
 
+import statistics
 import sys
 import time
 
@@ -131,9 +132,12 @@ async def capabilities(seconds):
     }
     config = {"mcpServers": {"a": upstream(), "dead": {"command": "no-such-command"}}, "capabilities": declared}
     async with serving("hub", config) as host:
-        plain, mapped, fallen = [
-            await per_second(lambda name=name: host.echo(name), seconds) for name in ("a_echo", *declared)
+        # They differ by little, so they take turns, and a slow moment of the machine falls on all alike.
+        rounds = [
+            [await per_second(lambda name=name: host.echo(name), seconds / 3) for name in ("a_echo", *declared)]
+            for _ in range(15)
         ]
+    plain, mapped, fallen = map(statistics.median, zip(*rounds, strict=True))
     return [
         Row("A mapped capability", "calls/s", mapped, {"plain call": plain}, 0.9),
         Row("A capability whose preferred source is dead", "calls/s", fallen, {"all well": mapped}, 0.9),

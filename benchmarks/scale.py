@@ -61,7 +61,8 @@ async def idle_and_reload(host, config, servers, seconds):
 async def many_hosts(quick):
     count, figures = 50 if quick else 1000, {}
     for subject in ("hub", "sdk"):
-        async with serving(subject, {"mcpServers": {"a": upstream()}}, http=True) as first:
+        shared = upstream() | ({"isolation": "caller"} if subject == "hub" else {})  # One process, as the peer has.
+        async with serving(subject, {"mcpServers": {"a": shared}}, http=True) as first:
             await first.echo()
             before = first.usage.memory_info().rss
             hosts = [await HttpHost(first.port).greet() for _ in range(count)]

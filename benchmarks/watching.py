@@ -8,10 +8,11 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import Row
-from requisite_hub import Hub
+from requisite_hub import Hub, Permission, tool
 from requisite_hub._runtime import portal
 
 
+@tool(permission=Permission.READ_ONLY)
 async def echo(text: str) -> str:
     return text
 
@@ -41,7 +42,7 @@ def microseconds(config, calls, *, pages=False):
 
 
 def measure(quick):
-    calls, audit = 3000 if quick else 20_000, {"path": "audit.jsonl"}
+    calls, audit = 3000 if quick else 10_000, {"path": "audit.jsonl"}
     plain = microseconds({}, calls)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         cases = {
