@@ -23,7 +23,9 @@ class Waits:
 
     def take(self, id: str, answer: Json) -> None:
         self.answers[id] = answer
-        if (waiting := self.open.pop(id, None)) and not waiting.done():
+        # A run that is being put to rest can no longer act on it. It stays open, so that parking finds it answered.
+        waiting = self.open.get(id) if self.keep_open else self.open.pop(id, None)
+        if waiting and not waiting.done():
             waiting.set_result(answer)
 
     def expect(self, id: str) -> None:
@@ -39,8 +41,13 @@ class Waits:
     async def answer(self, id: str) -> Json:
         if id in self.answers:
             return self.answers[id]
+        waiting = self.open[id]
         with self._withdrawn_if_cancelled(id):
-            return await self.open[id]
+            try:
+                return await waiting
+            except asyncio.CancelledError:
+                self.open[id] = waiting  # The answer may have come just before, and nobody has acted on it.
+                raise
 
     @contextlib.contextmanager
     def _withdrawn_if_cancelled(self, id: str) -> Iterator[None]:
