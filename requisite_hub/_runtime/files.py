@@ -50,21 +50,35 @@ def private_file(path: Path) -> Path:
     return path
 
 
+def private_opener(path: str, flags: int) -> int:
+    """An `opener` for `open`. A file that it makes is readable by its owner alone."""
+    return os.open(path, flags, 0o600)
+
+
 def write_private(path: Path, data: bytes, *, flush: bool = False) -> None:
-    """Replaces a file in one step, readable by its owner alone. Other hubs never see half of it.
+    """Replaces a file in one step, readable by its owner alone, and makes its folder if need be."""
+    private_folder(path.parent)
+    write_atomically(path, data, flush=flush)
+
+
+def write_atomically(path: Path, data: bytes, *, mode: int | None = None, flush: bool = False) -> None:
+    """Replaces a file in one step, so that nobody sees half of it. Without a `mode`, only its owner can read it.
 
     `flush` is for what cannot be made again: without it, a power cut may leave the file empty.
     """
-    descriptor, temporary = tempfile.mkstemp(dir=private_folder(path.parent), prefix=f".{path.name}.")
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    temporary = Path(name)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
             if flush:
                 file.flush()
                 os.fsync(file.fileno())
-        Path(temporary).replace(path)
+        if mode is not None:
+            temporary.chmod(mode)
+        temporary.replace(path)
     except BaseException:
-        Path(temporary).unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
         raise
 
 

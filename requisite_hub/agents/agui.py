@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from requisite_hub._runtime import portal
+from requisite_hub._runtime.bodies import read_at_most
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log, redact
 from requisite_hub.agents import listening
@@ -58,11 +59,9 @@ async def _read(request: Request) -> RunAgentInput:
     # Another site's form cannot send this type, so it cannot speak with a signed-in user's cookie.
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise _BadRequest(415, "Send AG-UI's RunAgentInput as application/json.")
-    body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > LARGEST_REQUEST:
-            raise _BadRequest(413, f"The request is larger than {LARGEST_REQUEST >> 20} MB.")
+    body = await read_at_most(LARGEST_REQUEST, request.stream())
+    if body is None:
+        raise _BadRequest(413, f"The request is larger than {LARGEST_REQUEST >> 20} MB.")
     try:
         wanted = RunAgentInput.model_validate_json(body)
     except ValidationError as error:

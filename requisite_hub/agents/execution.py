@@ -14,13 +14,13 @@ from requisite_hub.agents.history import Summary, summary_message
 from requisite_hub.agents.listening import LISTENER
 from requisite_hub.agents.loop import Loop, Stopped
 from requisite_hub.agents.memory import Conversation
-from requisite_hub.agents.narrowing import narrowed, without
+from requisite_hub.agents.narrowing import without
 from requisite_hub.agents.options import AgentSetup, Instructions
 from requisite_hub.agents.shared import Shared, shared_of
 from requisite_hub.agents.strategies import STRATEGIES
 from requisite_hub.core.context import NOBODY
 from requisite_hub.core.home import call_inside
-from requisite_hub.core.profiles import Profile
+from requisite_hub.core.profiles import Profile, narrowed
 from requisite_hub.core.run_results import RunStatus
 from requisite_hub.core.runs import Run, Runner, RunResult
 from requisite_hub.errors import ConfigError, HubError, describe

@@ -6,8 +6,6 @@ import glob
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.profiles import Profile, narrowed
 
-__all__ = ["asking_for", "narrowed", "without"]
-
 
 @functools.lru_cache(1024)
 def without(profile: Profile, tools: tuple[str, ...]) -> Profile:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from requisite_hub._runtime import portal
+from requisite_hub.config.access import no_profile
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
 from requisite_hub.core.home import Home
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.runs import Runner
-from requisite_hub.errors import ConfigError, did_you_mean
+from requisite_hub.errors import ConfigError
 from requisite_hub.store.database import Database
 
 if TYPE_CHECKING:
@@ -57,14 +58,14 @@ class Shared:
         if name not in self._profiles:
             declared = self.config.settings.profiles
             if name not in declared:
-                hint = did_you_mean(name, declared) or " Declare it under profiles."
-                raise ConfigError(f"There is no profile '{name}' to be an agent's policy.{hint}")
+                raise ConfigError(f"An agent's policy: {no_profile(name, declared)}")
             self._profiles[name] = declared[name].build(name)
         return self._profiles[name]
 
     def store(self, memory: "str | Conversations | None") -> "Conversations":
         """Returns the place that an agent's `memory` names."""
         from requisite_hub.store.conversations import Conversations, InProcess, InRedis, InSql
+        from requisite_hub.store.redis import is_redis
 
         if isinstance(memory, Conversations):
             self.stores[f"own {id(memory)}"] = memory  # So that erasing a caller finds it.
@@ -78,7 +79,7 @@ class Shared:
         if (place := expand(memory, self.config.variables, "memory")) not in self.stores:
             if place == "process":
                 self.stores[place] = InProcess()
-            elif place.startswith(("redis://", "rediss://", "unix://")):
+            elif is_redis(place):
                 self.stores[place] = InRedis(place)
             else:
                 self.stores[place] = InSql(Database(self.config.store_url(memory)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from requisite_hub._runtime.codec import Json, encode
+from requisite_hub._runtime.codec import Json
 from requisite_hub.cli.installing.borrowed_rules import borrowed_rules
 from requisite_hub.cli.installing.changes import FileChanges
 from requisite_hub.cli.installing.installed import InstalledHub, installed_hubs
@@ -22,9 +22,9 @@ from requisite_hub.errors import ConfigError
 from requisite_hub.hub.engine import HubEngine
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.serving.instructions import CAP, instructions_for
+from requisite_hub.telemetry.usage import definition_tokens
 
 Level = Literal["fault", "advice"]
-_BYTES_PER_TOKEN = 4
 _MANY_TOKENS = 20_000
 """Above this, a host that sends every definition on every turn is better off with `search`."""
 _ARGUMENT_NAME = re.compile(r"[A-Za-z0-9_.-]{1,64}")
@@ -33,8 +33,7 @@ _CLAUDE = (hosts.CLAUDE_CODE, hosts.CLAUDE_DESKTOP)
 
 def tokens_of(definitions: list[Json]) -> int:
     """Returns about how much of a model's context these tools take."""
-    sent = [{key: tool.get(key) for key in ("name", "description", "inputSchema")} for tool in definitions]
-    return len(encode(sent)) // _BYTES_PER_TOKEN if sent else 0
+    return sum(map(definition_tokens, definitions))
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,20 @@
 """Who may do what, and how much: `profiles`, `auth`, `quotas` and `secret`."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, PositiveInt, PrivateAttr, field_validator, model_validator
 
-from requisite_hub.config.section import Fault, Names, Seconds, Section, Text
+from requisite_hub.config.section import EMPTY_ALLOW, Fault, Names, Seconds, Section, Text
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.profiles import Profile
 from requisite_hub.errors import did_you_mean
+
+
+def no_profile(name: str, known: Iterable[str]) -> str:
+    """Returns the complaint about a profile that is not declared. It follows a colon."""
+    hint = did_you_mean(name, known) or " Declare it under profiles."
+    return f"there is no profile '{name}'.{hint}"
 
 
 class ProfileSettings(Section):
@@ -25,7 +32,7 @@ class ProfileSettings(Section):
     @classmethod
     def _empty_allow(cls, data: Any) -> Any:
         if isinstance(data, dict) and data.get("allow", ...) is None:
-            raise Fault("this is empty. Write [] to allow nothing, or remove the key to allow everything.", "allow")
+            raise Fault(EMPTY_ALLOW, "allow")
         return data
 
     def build(self, name: str) -> Profile:
@@ -169,6 +176,5 @@ class AccessKeys(Section):
             places |= {("auth", "oidc", "profiles", value): name for value, name in self.auth.oidc.profiles.items()}
         for where, profile in places.items():
             if profile is not None and profile not in self.profiles:
-                hint = did_you_mean(profile, self.profiles) or " Declare it under profiles."
-                raise Fault(f"there is no profile '{profile}'.{hint}", *where)
+                raise Fault(no_profile(profile, self.profiles), *where)
         return self

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.config.section import Fault, Names, Section, checked_jmespath, refuse_bare_placeholders
+from requisite_hub.core.patterns import is_pattern
 from requisite_hub.core.retrying import MOST_RETRIES
 from requisite_hub.core.schemas import Checker
 from requisite_hub.errors import did_you_mean
@@ -59,7 +60,7 @@ class SourceSettings(Section):
 
     @property
     def is_family(self) -> bool:
-        return any(mark in self.tool for mark in "*?[")
+        return is_pattern(self.tool)
 
 
 class OverrideSettings(Section):

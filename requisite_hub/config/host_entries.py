@@ -16,7 +16,7 @@ from requisite_hub.config.host_formats import host_by_shape, place_of_servers, t
 from requisite_hub.config.hosts import CLAUDE_CODE, HOSTS, KnownHost, host_by_path
 from requisite_hub.config.section import Fault, Where, as_list, faults_of
 from requisite_hub.config.servers import ServerSettings, in_our_words
-from requisite_hub.config.variables import expand, names_in, read_dotenv
+from requisite_hub.config.variables import expand, literal, names_in, read_dotenv
 from requisite_hub.errors import ConfigError
 
 _HOST_ONLY = (
@@ -178,18 +178,18 @@ class HostReader:
     def _env_file(self, path: Path) -> dict[str, str]:
         self.files.setdefault(path, None)
         try:
-            return {name: _literal(value) for name, value in read_dotenv(path).items()}
+            return {name: literal(value) for name, value in read_dotenv(path).items()}
         except ConfigError as error:
             raise Fault(str(error), "envFile") from error
 
     def _in_our_syntax(self, text: str, entry: HostEntry, host: KnownHost | None, project: Path | None) -> str:
         if host in _FILL_IN_NOTHING:
-            return _literal(text)
+            return literal(text)
         if host is hosts.GEMINI:  # To it, and to opencode, a variable that is not set is empty.
             text = text.replace("${extensionPath}", str(entry.document.path.parent)).replace("${/}", os.sep)
             return re.sub(r"\$(?:([A-Za-z_]\w*)|\{(\w+)\})", lambda found: f"${{{found[1] or found[2]}:-}}", text)
         if host is hosts.OPENCODE:
-            return re.sub(r"\{(env|file):([^}]+)\}", lambda found: self._for_opencode(found, entry), _literal(text))
+            return re.sub(r"\{(env|file):([^}]+)\}", lambda found: self._for_opencode(found, entry), literal(text))
         if host is hosts.CONTINUE:
             return re.sub(r"\$\{\{\s*\w+\.(\w+)\s*\}\}", r"${\1}", text)
         workspace = project or self._folder
@@ -215,7 +215,7 @@ class HostReader:
             return f"${{{found[2]}:-}}"
         entry.needs_host = f"it reads {found[0]} at each start, and a copy would go out of date"
         try:
-            return _literal(read_text(entry.document.path.parent / Path(found[2]).expanduser()).strip())
+            return literal(read_text(entry.document.path.parent / Path(found[2]).expanduser()).strip())
         except ConfigError as error:
             raise Fault(str(error)) from error
 
@@ -260,11 +260,6 @@ def _is_foreign_sign_in(written: Json) -> bool:
     return (isinstance(oauth, dict) and bool(oauth) and not is_ours) or bool(
         written.keys() & {"scopes", "oauth_resource"}
     )
-
-
-def _literal(text: str) -> str:
-    """Returns text in which the hub fills in nothing."""
-    return text.replace("${", "$${")
 
 
 def variable_name(text: str) -> str:

@@ -13,10 +13,8 @@ from requisite_hub.config.host_entries import HostEntry, HostReader, identity, n
 from requisite_hub.config.host_formats import place_of_servers
 from requisite_hub.config.hosts import HOSTS, KnownHost
 from requisite_hub.config.section import as_list
-from requisite_hub.config.servers import in_our_words
+from requisite_hub.config.servers import WAYS_IN, in_our_words
 from requisite_hub.errors import ConfigError, did_you_mean
-
-WAYS_IN = frozenset({"command", "url", "openapi", "builtin"})
 
 
 class Servers:
@@ -64,7 +62,7 @@ def read_source(reader: HostReader, source: str, folder: Path) -> list[HostEntry
 def overlaid(imported: Json, own: Json) -> Json:
     """The config's keys win. Its `env` and `headers` merge by name, and its `deny` adds to the imported one."""
     own = {key: value for key, value in in_our_words(own).items() if value is not None or key == "allow"}
-    if WAYS_IN & own.keys() and not WAYS_IN & own.keys() & imported.keys():
+    if own.keys() & WAYS_IN and not own.keys() & imported.keys() & set(WAYS_IN):
         imported = {key: value for key, value in imported.items() if key in ("allow", "deny", "dangerous")}
     merged = imported | own | narrowed(own, {"deny": imported.get("deny")})
     for key in ("env", "headers"):
@@ -119,7 +117,7 @@ def with_imports(
     merged = _merged(servers, names, own.items())
     for name in own:
         if isinstance(settings := merged.get(name), dict) and not (
-            WAYS_IN & settings.keys() or settings.get("disabled")
+            settings.keys() & WAYS_IN or settings.get("disabled")
         ):
             merged[name] = settings | {"disabled": True}
             hint = did_you_mean(name, names) or " Give it a command or url, or remove it."
@@ -136,7 +134,7 @@ def _merged(servers: Servers, names: dict[str, str], own: Iterable[tuple[str, An
             merged[name] = settings
             continue
         settings = in_our_words(settings)
-        twin = servers.twin(settings) if WAYS_IN & settings.keys() else names.get(name)
+        twin = servers.twin(settings) if settings.keys() & WAYS_IN else names.get(name)
         base = name if name in servers.settings else twin
         merged[name] = overlaid(servers.settings[base], settings) if base else settings
         if base and base not in claimed:

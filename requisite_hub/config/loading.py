@@ -100,6 +100,13 @@ class Config:
         path = url.removeprefix("sqlite:///")
         return url if path in (url, ":memory:") else f"sqlite:///{self.resolve(path)}"
 
+    def postgres_url(self) -> str | None:
+        """Returns the `store` if replicas can share it."""
+        if not self.settings.store:
+            return None
+        url = self.store_url()
+        return None if url.startswith("sqlite") else url
+
     def error(self, where: Where, message: str) -> ConfigError:
         """For a fault that shows only when the settings are put to use."""
         return ConfigError(self.document.complaint(where, message) if self.document else f"{dotted(where)}: {message}")
@@ -159,3 +166,11 @@ def find_config(given: str | None, *, trust_working_folder: bool = True) -> Path
         return Path(chosen)
     places = [Path("hub.yaml")] if trust_working_folder else []
     return next((path for path in (*places, files.config_folder() / "hub.yaml") if path.is_file()), None)
+
+
+def required_config(given: str | None) -> Path:
+    """Returns the config for a command that can do nothing without one. Raises `ConfigError`."""
+    path = find_config(given)
+    if path is None:
+        raise ConfigError("No config was found. Pass --config, or make one: requisite-hub init")
+    return path

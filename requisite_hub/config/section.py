@@ -12,6 +12,9 @@ SAFETY_KEYS = frozenset({"allow", "deny", "approve", "read_only", "dangerous", "
 """Ignoring one of these where it has no effect would leave open what its writer meant to close."""
 
 
+EMPTY_ALLOW = "this is empty. Write [] to allow nothing, or remove the key to allow everything."
+
+
 class Fault(ValueError):
     """Raised in a validator, to point at a key below the value being checked."""
 

@@ -11,6 +11,8 @@ from requisite_hub.config.section import SAFETY_KEYS, Fault, Names, Seconds, Sec
 from requisite_hub.errors import did_you_mean
 from requisite_hub.wire.protocol import NEW_VERSIONS, OLD_VERSIONS
 
+WAYS_IN = ("command", "url", "openapi", "builtin")
+"""The keys that say how a server is reached. It has one of them."""
 # Other hosts' words for our keys. Their tool filters are enforced, since dropping one would expose tools.
 _SYNONYMS = {
     "serverUrl": "url",
@@ -83,7 +85,6 @@ class ServerSettings(Section):
     """Whether a first list waits for all of its start, and not just a few seconds, when no catalog is saved."""
     always_load: bool | Names = False
     """Keeps all its tools, or those named, in the model's list under a tool search."""
-    """Whether its tools stay in the model's list under a tool search, the hub's or the host's."""
     isolation: Literal["none", "caller", "session"] = "session"
     """Who gets a process or remote session of their own: each old-era session over HTTP, each caller, or nobody."""
     idle: Seconds | None = None
@@ -123,7 +124,7 @@ class ServerSettings(Section):
 
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:
-        ways = [key for key in ("command", "url", "openapi", "builtin") if getattr(self, key)]
+        ways = [key for key in WAYS_IN if getattr(self, key)]
         if len(ways) != 1 and not self.disabled:
             found = f" It has {' and '.join(ways)}." if ways else ""
             raise Fault(f"a server needs exactly one of command, url, openapi and builtin.{found}")

@@ -13,8 +13,8 @@ from requisite_hub.config.limits import Limits
 from requisite_hub.config.observing import ObservingKeys
 from requisite_hub.config.providers import ModelKeys
 from requisite_hub.config.runs import RunKeys
-from requisite_hub.config.section import Fault, Names, Text
-from requisite_hub.config.servers import ServerSettings
+from requisite_hub.config.section import EMPTY_ALLOW, Fault, Names, Text
+from requisite_hub.config.servers import WAYS_IN, ServerSettings
 from requisite_hub.config.workflows import WorkflowKeys
 from requisite_hub.errors import did_you_mean
 
@@ -68,15 +68,12 @@ class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, Acces
             raise Fault("the file also has mcpServers. Put all servers under that.", "servers")
         section = "mcpServers" if "mcpServers" in data else "servers"
         for key, value in data.items():
-            is_server = isinstance(value, dict) and not value.keys().isdisjoint(
-                ("command", "url", "openapi", "builtin")
-            )
+            is_server = isinstance(value, dict) and not value.keys().isdisjoint(WAYS_IN)
             if is_server and key not in (*cls.model_fields, "mcpServers") and not cls.takes(key, data):
                 raise Fault("this looks like a server. Put it under mcpServers.", key)
         for name, server in servers.items() if isinstance(servers := data.get(section), dict) else ():
             if isinstance(server, dict) and server.get("allow", ...) is None:
-                message = "this is empty. Write [] to allow nothing, or remove the key to allow everything."
-                raise Fault(message, section, name, "allow")
+                raise Fault(EMPTY_ALLOW, section, name, "allow")
         return data
 
     @model_validator(mode="after")

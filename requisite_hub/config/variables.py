@@ -78,7 +78,7 @@ def _unset(name: str) -> Unset:
     elif name.startswith("caller."):
         advice = "Set it for this caller."
     else:
-        advice = "Set it for the environment or the .env beside the config."
+        advice = "Set it in the environment or in the .env beside the config."
     return Unset(f"${{{name}}} is not set. {advice}")
 
 
@@ -130,6 +130,11 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
     if password := re.match(r"[\w+]+://[^/:@]*:([^/]+)@", filled):
         redaction.remember(password[1])
     return filled
+
+
+def literal(text: str) -> str:
+    """Returns text in which `expand` fills in nothing."""
+    return text.replace("${", "$${")
 
 
 def names_in(value: Any, *, needed: bool = False) -> set[str]:

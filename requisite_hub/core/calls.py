@@ -17,6 +17,11 @@ T = TypeVar("T")
 SIDE_BY_SIDE = 32
 """How many read-only calls of one turn run at once."""
 RUN_KEY = "requisite-hub/run"
+"""In a result's `_meta`, the id of the run that it is about."""
+RESULT_KEY = "requisite-hub/result"
+"""In a result's `_meta`, how that run stands and what it has spent."""
+WAIT_KEY = "requisite-hub/wait"
+"""In a call's `_meta`, the seconds to wait for a durable run."""
 _WAITER = "hub_run"
 
 

@@ -5,6 +5,11 @@ import re
 from collections.abc import Iterable
 
 
+def is_pattern(name: str) -> bool:
+    """Returns whether this may stand for more than one name."""
+    return any(mark in name for mark in "*?[")
+
+
 class Patterns:
     def __init__(self, patterns: Iterable[str] = ()) -> None:
         self.written = tuple(patterns)

@@ -2,6 +2,7 @@
 
 from itertools import islice
 from typing import Any
+from urllib.parse import unquote
 
 from requisite_hub._runtime.codec import Json, rounded
 from requisite_hub.core.results import Result
@@ -41,6 +42,33 @@ def as_json(value: Any, **options: Any) -> Any:
     from pydantic_core import to_jsonable_python
 
     return to_jsonable_python(value, **options)
+
+
+def at_pointer(root: Any, pointer: str) -> Any:
+    """Returns the part of some JSON that the fragment of a `$ref` names. Raises `LookupError`."""
+    before, *steps = unquote(pointer).split("/")
+    if before:
+        raise KeyError(pointer)
+    part = root
+    for step in steps:
+        if isinstance(part, dict):
+            part = part[step.replace("~1", "/").replace("~0", "~")]
+        elif isinstance(part, list) and step.isdecimal() and len(step) < 10:
+            part = part[int(step)]
+        else:
+            raise KeyError(pointer)
+    return part
+
+
+def referenced(root: Json, reference: str) -> Json | None:
+    """Returns the schema that a `$ref` stands for, or None unless that is within `root`."""
+    if not reference.startswith("#"):
+        return None
+    try:
+        target = at_pointer(root, reference[1:])
+    except LookupError:
+        return None
+    return target if isinstance(target, dict) else None
 
 
 def without_nulls(arguments: Json) -> Json:

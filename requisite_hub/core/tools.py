@@ -38,6 +38,12 @@ class Permission(StrEnum):
         return {"readOnlyHint": self is Permission.READ_ONLY, "destructiveHint": self is Permission.DANGEROUS}
 
 
+def does_more(definition: Json, other: Json) -> bool:
+    """Returns whether a tool's permission is a higher one than another's."""
+    levels = list(Permission)
+    return levels.index(Permission.of(definition)) > levels.index(Permission.of(other))
+
+
 class Toolset(Protocol):
     async def tools(self, context: "CallContext") -> Sequence[Json]:
         """MCP tool definitions. The same object comes back until they change, so callers may cache by identity."""

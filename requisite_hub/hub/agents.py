@@ -1,9 +1,9 @@
 """The agents of the config, and the hooks that every call passes."""
 
 from requisite_hub.agents.shared import Shared
+from requisite_hub.config.access import no_profile
 from requisite_hub.config.loading import Config
 from requisite_hub.core.runs import Runnable
-from requisite_hub.errors import did_you_mean
 from requisite_hub.runs.runner import HubRunner
 
 
@@ -18,8 +18,7 @@ class Agents:
             from requisite_hub.agents.agent import Agent
 
             if settings.policy is not None and settings.policy not in config.settings.profiles:
-                hint = did_you_mean(settings.policy, config.settings.profiles) or " Declare it under profiles."
-                raise config.error(("agents", name, "policy"), f"there is no profile '{settings.policy}'.{hint}")
+                raise config.error(("agents", name, "policy"), no_profile(settings.policy, config.settings.profiles))
             options = settings.model_dump()
             if settings.model and len(settings.model) == 1:
                 options["model"] = settings.model[0]

@@ -10,7 +10,7 @@ from requisite_hub.agents import listening
 from requisite_hub.agents.publishing import PROMPT_INPUT, RUNNABLE_KEY
 from requisite_hub.agents.startable import RunOptions, Startable
 from requisite_hub.agents.watcher import WatcherHost, current_watcher
-from requisite_hub.core.calls import RUN_KEY, answer_to, unfinished_run
+from requisite_hub.core.calls import RESULT_KEY, RUN_KEY, WAIT_KEY, answer_to, unfinished_run
 from requisite_hub.core.context import LOCAL, CallContext, Caller, Host, Scope
 from requisite_hub.core.ledger import TraceStep
 from requisite_hub.core.questions import Question, RunError
@@ -28,8 +28,6 @@ from requisite_hub.wire import protocol
 from requisite_hub.workflows.code import WRITES
 from requisite_hub.workflows.inputs import InputType
 
-_RESULT_KEY = "requisite-hub/result"
-_WAIT_KEY = "requisite-hub/wait"
 _WAIT_SECONDS = 30
 _READS = Scope()
 _WRITES = Scope(own=(WRITES,))
@@ -146,7 +144,7 @@ class RemoteRunnable(Startable[Any, Any]):
                 raise ConfigError("A run inside another takes no key. Give the outermost run one.")
             return await super()._launch(runner, prompt, context, options)
         options = _kept_apart(options, context.caller)
-        there = self._context_there(options, **{_WAIT_KEY: 0})
+        there = self._context_there(options, **{WAIT_KEY: 0})
         first = await self._there.runner.client.call(self.name, self._arguments(prompt, options), there)
         if RUN_KEY not in first.meta:
             raise ToolError(first.text)
@@ -193,7 +191,7 @@ class RemoteRunnable(Startable[Any, Any]):
             with self._executing(run, lambda status: run.result("", [], status=status), lambda: cut.reschedule(0)):
                 async with cut:
                     answer = Result(await run.step("tool", self.name, call, repeatable=self._only_reads))
-                if spent := answer.meta.get(_RESULT_KEY):
+                if spent := answer.meta.get(RESULT_KEY):
                     usage = Usage.from_json(spent["usage"])
                     run.ledger.record(TraceStep(run.name, "model", self.name, 0, self.name, usage, spent["cost_usd"]))
                 result = self._result_of(answer)
@@ -207,7 +205,7 @@ class RemoteRunnable(Startable[Any, Any]):
 
     def _result_of(self, answer: Result) -> RunResult:
         """Reads the tool's result. Raises if the run failed."""
-        about = answer.meta.get(_RESULT_KEY) or {}
+        about = answer.meta.get(RESULT_KEY) or {}
         result = RunResult[Any](
             str(answer.content[0].get("text", "")) if answer.content else "",
             about.get("tool_calls_executed", []),
@@ -241,7 +239,7 @@ class _RemoteRun:
         self._stopped = False
 
     async def _look(self, seconds: float) -> Result:
-        context = self._runnable._context_there({}, **{_WAIT_KEY: seconds})
+        context = self._runnable._context_there({}, **{WAIT_KEY: seconds})
         return await self._runnable._there.runner.client.call("hub_run", {"run_id": self.id}, context)
 
     async def result(self) -> RunResult:

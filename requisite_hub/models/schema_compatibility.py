@@ -5,10 +5,10 @@ import graphlib
 import re
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import unquote
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.files import digest
+from requisite_hub.core.schemas import referenced
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
@@ -48,7 +48,7 @@ def fit_schema(schema: Any) -> Json:
         if isinstance(target, str) and target != "#" and not re.fullmatch(r"#/\$defs/[^/]+", target):
             # Only references into $defs are understood everywhere, so whatever else is meant moves there.
             del node["$ref"]
-            if (found := _follow(schema, target)) is not None:
+            if (found := referenced(schema, target)) is not None:
                 node["$ref"] = f"#/$defs/{(name := 'ref_' + digest(target, 8))}"
                 if name not in moved:
                     moved[name] = {}
@@ -60,15 +60,6 @@ def fit_schema(schema: Any) -> Json:
     if moved:
         fitted["$defs"] = {**fitted.get("$defs", {}), **moved}
     return fitted
-
-
-def _follow(root: Json, reference: str) -> Json | None:
-    head, *path = reference.split("/")
-    node: Any = root if head == "#" else None
-    for part in (unquote(step).replace("~1", "/").replace("~0", "~") for step in path):
-        children = {str(index): item for index, item in enumerate(node)} if isinstance(node, list) else node
-        node = children.get(part) if isinstance(children, dict) else None
-    return node if isinstance(node, dict) else None
 
 
 def _walk(node: Any, change: Callable[[Json], Json]) -> Any:
@@ -111,7 +102,7 @@ def _flat(node: Json, root: Json, seen: set[str]) -> Json:
     groups = {key: node[key] for key in _COMBINATORS if isinstance(node.get(key), list)}
     if isinstance(target := node.get("$ref"), str) and target not in seen:
         seen.add(target)
-        groups["allOf"] = [*groups.get("allOf", ()), _follow(root, target)]
+        groups["allOf"] = [*groups.get("allOf", ()), referenced(root, target)]
     for key, written in groups.items():
         branches = [_flat(branch, root, seen) for branch in written if isinstance(branch, dict)]
         choices: dict[str, list[Any]] = {}

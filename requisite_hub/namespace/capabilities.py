@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from requisite_hub.config.capabilities import AUTO, BUILTIN, CapabilitySettings, SourceSettings
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.patterns import is_pattern
 from requisite_hub.core.schemas import Checker
 from requisite_hub.core.tools import LocalPrompt, Permission, Tool
 from requisite_hub.namespace import names
@@ -69,7 +70,7 @@ class Capabilities:
 
             settings = with_known_schema(name, settings)
         members = self._members(name, settings, capability)
-        best = min(capability.sources, key=lambda source: -source.priority, default=None)
+        best = max(capability.sources, key=lambda source: source.priority, default=None)
         for member, sources in members.items():
             if entry := self._entry(name, member, sources, settings):
                 # A write that only a standby offers must not draw the family's other calls to the standby.
@@ -103,9 +104,8 @@ class Capabilities:
                     source.reader = Extraction(written.result)
                 if not written.keep:
                     capability.absorbed.add(source)
-                if (
-                    member == _EVERY_MEMBER
-                ):  # A family's server that has listed nothing stands in line for every member.
+                if member == _EVERY_MEMBER:
+                    # A family's server that has listed nothing stands in line for every member.
                     unlisted.append(source)
                     for others in members.values():
                         others.append(source)
@@ -188,7 +188,7 @@ class Capabilities:
 
 
 def _matching(listing: ServerEntries, pattern: str) -> Iterator[tuple[str | None, ServerSource]]:
-    if not any(mark in pattern for mark in "*?["):
+    if not is_pattern(pattern):
         yield None, listing.source(pattern)
     elif listing.tools is None:
         yield _EVERY_MEMBER, listing.own_source(pattern)

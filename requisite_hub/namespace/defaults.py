@@ -3,6 +3,7 @@
 from typing import Any
 
 from requisite_hub._runtime.codec import Json, encode
+from requisite_hub.core.schemas import referenced
 
 
 def may_have_defaults(schema: Any) -> bool:
@@ -37,9 +38,5 @@ def _followed(schema: Json, root: Json) -> Json:
     if len(options) == 1 and isinstance(options[0], dict):
         schema = options[0]
     reference = schema.get("$ref")
-    if not isinstance(reference, str) or not reference.startswith("#"):
-        return schema
-    target: Any = root
-    for key in reference.split("/")[1:]:
-        target = target.get(key) if isinstance(target, dict) else None
-    return target if isinstance(target, dict) else schema
+    target = referenced(root, reference) if isinstance(reference, str) else None
+    return schema if target is None else target

@@ -9,13 +9,14 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.shares import Shares
 from requisite_hub.config.limits import Limits
-from requisite_hub.core.context import LOCAL, MISSING_CAPABILITY, CallContext
+from requisite_hub.core.context import LOCAL, CallContext
 from requisite_hub.core.results import Result
-from requisite_hub.errors import HubError, ProtocolError
+from requisite_hub.errors import HubError
 from requisite_hub.namespace.resources import Resources
 from requisite_hub.policy.callers import Callers
 from requisite_hub.serving.dispatch import REQUEST_ID, needed
 from requisite_hub.serving.sessions import NewRequest, Session
+from requisite_hub.serving.tasks import require_tasks_extension
 from requisite_hub.serving.tools import ToolMethods
 from requisite_hub.wire import messages, protocol
 
@@ -82,9 +83,8 @@ class Changes:
         wanted = needed(params, "notifications", dict)
         host = context.host
         assert isinstance(host, NewRequest)
-        if "taskIds" in wanted and not host.has_extension(protocol.TASKS_EXTENSION):
-            needs: Json = {"requiredCapabilities": {"extensions": {protocol.TASKS_EXTENSION: {}}}}
-            raise ProtocolError(MISSING_CAPABILITY, "Notices of tasks need a client with the tasks extension.", needs)
+        if "taskIds" in wanted:
+            require_tasks_extension(host, "Listening to tasks")
         meta = {protocol.SUBSCRIPTION_KEY: params[REQUEST_ID]}
 
         def notify(method: str, notice: Json | None = None) -> None:

@@ -14,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from requisite_hub._runtime.bodies import read_at_most
 from requisite_hub.errors import Unavailable
 from requisite_hub.serving.dashboard.style import framed
 from requisite_hub.serving.gate import Gate, TurnedAway
@@ -180,9 +181,7 @@ def _failed(visit: _Visit, error: OAuthError) -> Response:
 
 
 async def _posted_token(request: Request) -> str:
-    body = b""
-    async for piece in request.stream():
-        body += piece
-        if len(body) > _LONGEST_FORM:
-            raise TurnedAway(413, "That is too long to be a token.")
+    body = await read_at_most(_LONGEST_FORM, request.stream())
+    if body is None:
+        raise TurnedAway(413, "That is too long to be a token.")
     return parse_qs(body.decode(errors="replace")).get("token", [""])[0].strip()

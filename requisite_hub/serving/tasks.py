@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.context import MISSING_CAPABILITY, CallContext
+from requisite_hub.core.context import MISSING_CAPABILITY, CallContext, Host
 from requisite_hub.core.results import Result
 from requisite_hub.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
@@ -14,6 +14,13 @@ from requisite_hub.upstream.tasks import RELATED_TASK
 from requisite_hub.wire import protocol
 
 _MOST_LISTED = 10_000
+
+
+def require_tasks_extension(host: Host, what: str) -> None:
+    """Refuses a new-era host that has not said that it knows of tasks."""
+    if not host.has_extension(protocol.TASKS_EXTENSION):
+        needs: Json = {"requiredCapabilities": {"extensions": {protocol.TASKS_EXTENSION: {}}}}
+        raise ProtocolError(MISSING_CAPABILITY, f"{what} needs a client with the tasks extension.", needs)
 
 
 class LocalTasks(Protocol):
@@ -37,9 +44,8 @@ class Tasks:
             _relate(result, public)
 
     async def route(self, method: str, params: Json, context: CallContext) -> Result:
-        if context.host.modern and not context.host.has_extension(protocol.TASKS_EXTENSION):
-            needs: Json = {"requiredCapabilities": {"extensions": {protocol.TASKS_EXTENSION: {}}}}
-            raise ProtocolError(MISSING_CAPABILITY, f"{method} needs a client with the tasks extension.", needs)
+        if context.host.modern:
+            require_tasks_extension(context.host, method)
         public = needed(params, "taskId")
         place = place_of(self._secret(), context.caller.id, public)
         if place is None:

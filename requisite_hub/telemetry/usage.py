@@ -7,7 +7,6 @@ summed into one line.
 import asyncio
 import contextlib
 import heapq
-import os
 import secrets
 import time
 from collections import defaultdict
@@ -17,7 +16,7 @@ from pathlib import Path
 import msgspec
 
 from requisite_hub._runtime import files, portal
-from requisite_hub._runtime.codec import Raw, encode
+from requisite_hub._runtime.codec import Json, Raw, encode
 from requisite_hub.core.results import Result
 from requisite_hub.upstream.environment import Environment
 
@@ -118,7 +117,7 @@ def _append(path: Path, counts: Counts) -> None:
 def _write_line(path: Path, counts: Counts) -> int:
     """Returns the file's new size. The line break comes first, to end a line that a crash has cut off."""
     files.private_folder(path.parent)
-    with open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    with open(path, "ab", buffering=0, opener=files.private_opener) as file:
         file.write(b"\n" + msgspec.json.encode(counts))
         return file.tell()
 
@@ -140,6 +139,12 @@ def _summed(parts: list[Counts]) -> Counts:
         for name, tally in part.tools.items():
             tools[name].add(tally)
     return Counts(min((part.since for part in parts if part.since), default=None), dict(tools))
+
+
+def definition_tokens(definition: Json) -> int:
+    """Returns about how much of a model's context a tool takes."""
+    read = {key: definition.get(key) for key in ("name", "description", "inputSchema")}
+    return len(encode(read)) // BYTES_PER_TOKEN
 
 
 def size_of(result: Result) -> int:

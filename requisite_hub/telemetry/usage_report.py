@@ -5,14 +5,12 @@ from collections.abc import Collection
 
 import yaml
 
-from requisite_hub._runtime.codec import Json, encode
+from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.sources import ServerSource
 from requisite_hub.policy.guard import Guard
-from requisite_hub.telemetry.usage import BYTES_PER_TOKEN, Counts, Tally
-
-_READ_BY_MODELS = ("name", "description", "inputSchema")
+from requisite_hub.telemetry.usage import BYTES_PER_TOKEN, Counts, Tally, definition_tokens
 
 
 def usage_report(guard: Guard, context: CallContext, counts: Counts) -> Json:
@@ -35,13 +33,12 @@ def usage_report(guard: Guard, context: CallContext, counts: Counts) -> Json:
 
 
 def _row(entry: Entry, tally: Tally) -> Json:
-    definition = {key: entry.definition.get(key) for key in _READ_BY_MODELS}
     return {
         "name": entry.name,
         "calls": tally.calls,
         "failures": tally.failures,
         "seconds": tally.seconds,
-        "definition_tokens": len(encode(definition)) // BYTES_PER_TOKEN,
+        "definition_tokens": definition_tokens(entry.definition),
         "result_tokens": tally.result_bytes // BYTES_PER_TOKEN,
         "last_used": tally.last_used or None,
     }

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping
 
+from requisite_hub.config.hosts import HOST_VARIABLE
+
 PROXY_AND_CA = frozenset(
     """HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY NODE_USE_ENV_PROXY
     SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE CURL_CA_BUNDLE NODE_EXTRA_CA_CERTS NODE_USE_SYSTEM_CA PIP_CERT
@@ -22,14 +24,14 @@ INHERITED = PROXY_AND_CA | frozenset(
 )
 """What a program needs to run, to install itself, to show a window and to reach the network. Names are matched in any
 case. API keys and the like are left out."""
-_PASSED = "REQUISITE_HUB_PASSED"
+PASSED_VARIABLE = "REQUISITE_HUB_PASSED"
 """Names the variables that a host hands to the hub for the sake of one server, which the others must not get."""
 
 
 def child_environment(own: Mapping[str, str | None], *, inherit_all: bool) -> dict[str, str]:
     """Returns the server's `own` variables, over those that it inherits."""
     if inherit_all:
-        kept_back = {"REQUISITE_HUB_HOST", _PASSED, *os.environ.get(_PASSED, "").split(",")}
+        kept_back = {HOST_VARIABLE, PASSED_VARIABLE, *os.environ.get(PASSED_VARIABLE, "").split(",")}
         inherited = {name: value for name, value in os.environ.items() if name not in kept_back}
     else:
         inherited = {name: value for name, value in os.environ.items() if name.upper() in INHERITED}

@@ -1,7 +1,6 @@
 """A server's log: its stderr, and what the hub noticed about it. On disk, so that any process can show it."""
 
 import contextlib
-import os
 import time
 from pathlib import Path
 
@@ -38,7 +37,7 @@ class ServerLog:
         with contextlib.suppress(OSError):  # A full disk must not cost a call.
             files.private_folder(self._path.parent)
             # Opened for each line, so that hubs which share the file follow each other's rotation.
-            with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            with open(self._path, "ab", opener=files.private_opener) as file:
                 file.write(line)
                 full = file.tell() > FILE_BYTES
             if full:

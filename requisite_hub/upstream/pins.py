@@ -16,14 +16,13 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log, redact_json
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.core.tools import Permission
+from requisite_hub.core.tools import Permission, does_more
 from requisite_hub.errors import HubError, describe
 from requisite_hub.upstream.catalog import Catalog
 from requisite_hub.upstream.pin_records import PinFile, SharedPins, blank_record
 
 INSTRUCTIONS = "(instructions)"
 _CHANGES_KEPT = 20
-_RANK = {Permission.READ_ONLY: 0, Permission.MUTATING: 1, Permission.DANGEROUS: 2}
 _UNKNOWN = "What it was trusted as has yet to be read from the store."
 _LOOK_AGAIN = 2.0
 
@@ -55,7 +54,7 @@ def _lines(said: Json | None) -> list[str]:
 
 
 def _is_lowered(trusted: Json | None, tool: Json) -> bool:
-    return trusted is not None and _RANK[Permission.of(tool)] < _RANK[Permission.of(trusted["said"])]
+    return trusted is not None and does_more(trusted["said"], tool)
 
 
 def _trusting(record: Json, words: Words) -> Json:
@@ -81,7 +80,7 @@ class Pins:
         self._place = files.fingerprint(settings.command, settings.args, settings.url)
         self._file = PinFile(config.state / "trusted", server, config.settings.servers)
         self._shared: SharedPins | None = None
-        if config.settings.store and not (url := config.store_url()).startswith("sqlite"):
+        if url := config.postgres_url():
             self._shared = SharedPins(url, config.project, server, config.settings.servers)
         self._record: Json | None = None
         self._unreviewed: Catalog | None = None

@@ -39,7 +39,8 @@ async def erase(config: Config, user: str) -> None:
 
 
 def _postgres(config: Config) -> Database | None:
-    if not config.settings.store or (url := config.store_url()).startswith("sqlite"):
+    url = config.postgres_url()
+    if url is None:
         return None
     store = shared_store(url, portal.loop())
     return store if isinstance(store, Database) else None

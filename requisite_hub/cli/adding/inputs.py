@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import click
 
 from requisite_hub._runtime.redaction import looks_secret
-from requisite_hub.cli.adding.server_json import Input, literal
+from requisite_hub.cli.adding.server_json import Input
 from requisite_hub.cli.common import plain
 from requisite_hub.config import keychain
 from requisite_hub.config.host_entries import variable_name
-from requisite_hub.config.variables import VARIABLE
+from requisite_hub.config.variables import VARIABLE, literal
 
 
 class Inputs:

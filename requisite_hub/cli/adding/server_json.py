@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.config.section import Text, dotted
+from requisite_hub.config.variables import literal
 from requisite_hub.errors import ConfigError
 
 _LAUNCHERS = {"npm": "npx", "pypi": "uvx", "oci": "docker"}
@@ -106,11 +107,6 @@ def _without_nulls(value: object) -> object:
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
-
-
-def literal(text: str) -> str:
-    """Returns text in which the hub fills in nothing."""
-    return text.replace("${", "$${")
 
 
 def _filled(template: str, variables: dict[str, Input], ask: Ask) -> str | None:

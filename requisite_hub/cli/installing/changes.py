@@ -3,13 +3,12 @@
 import difflib
 import functools
 import json
-import os
 import stat
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from requisite_hub._runtime import files
 from requisite_hub.cli.installing.editing import edited
 from requisite_hub.cli.installing.secret_values import masked
 from requisite_hub.config.document import ConfigDocument, read_text
@@ -109,14 +108,5 @@ def _replace(link: Path, data: bytes | None) -> None:
         path.unlink(missing_ok=True)
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        if path.exists() and link.name != ".env":
-            Path(name).chmod(stat.S_IMODE(path.stat().st_mode))
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
+    keeps_mode = path.exists() and link.name != ".env"
+    files.write_atomically(path, data, mode=stat.S_IMODE(path.stat().st_mode) if keeps_mode else None, flush=True)

@@ -12,11 +12,11 @@ from requisite_hub.cli.installing.secret_values import without_secrets
 from requisite_hub.config import dotenv_file
 from requisite_hub.config.host_entries import HostEntry, identity, narrowed, variable_name
 from requisite_hub.config.hosts import HOST_VARIABLE
-from requisite_hub.config.importing import WAYS_IN, Servers, free_name, overlaid
+from requisite_hub.config.importing import Servers, free_name, overlaid
 from requisite_hub.config.limits import Limits
 from requisite_hub.config.loading import Config
 from requisite_hub.config.section import Where, as_list
-from requisite_hub.config.servers import ServerSettings, in_our_words
+from requisite_hub.config.servers import WAYS_IN, ServerSettings, in_our_words
 
 _FILTERS = ("allow", "deny", "read_only", "mutating", "dangerous", "disabled")
 
@@ -90,7 +90,7 @@ class Copier:
             for key, value in _serving_both(own[name], entry.settings, label).items():
                 self._changes.put(self._path, (self._key, name, key), value)
             return name
-        if entry.name in own and not WAYS_IN & own[entry.name].keys():  # It adds to an imported server.
+        if entry.name in own and not own[entry.name].keys() & WAYS_IN:  # It adds to an imported server.
             name, settings = entry.name, overlaid(self._without_secrets(entry.name, entry.settings), own[entry.name])
         else:
             imported = {name: server.definition for name, server in self.config().settings.servers.items()}

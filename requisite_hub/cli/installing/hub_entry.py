@@ -13,7 +13,7 @@ from requisite_hub.config.hosts import HOST_VARIABLE, KnownHost
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.variables import names_in
-from requisite_hub.upstream.child_environment import PROXY_AND_CA
+from requisite_hub.upstream.child_environment import PASSED_VARIABLE, PROXY_AND_CA
 
 _LAUNCHERS = ("npx", "node", "uvx", "docker")
 _OWN_PATH = {
@@ -23,8 +23,6 @@ _OWN_PATH = {
     hosts.VSCODE.name: "${env:PATH}",
 }
 """How a host writes its own PATH. That comes first, so that a server still finds the open project's tools."""
-_PASSED_VARIABLE = "REQUISITE_HUB_PASSED"
-"""Names the variables that a host hands over for one server, and that no other may inherit."""
 
 
 def option_of(entry: Json, flag: str) -> str | None:
@@ -92,7 +90,7 @@ def _pass_variables(host: KnownHost | None, entry: Json, env: Json, wanted: list
         for name in wanted:
             env.setdefault(name, f"${name}" if host is hosts.GEMINI else f"${{env:{name}}}")
     if wanted and host in (hosts.CODEX, hosts.GEMINI):
-        env[_PASSED_VARIABLE] = ",".join(wanted)
+        env[PASSED_VARIABLE] = ",".join(wanted)
 
 
 def _network_variables() -> list[str]:

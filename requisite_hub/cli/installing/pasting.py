@@ -1,23 +1,19 @@
 """The entry to paste into a host whose files `install` does not edit."""
 
 import json
-from pathlib import Path
 
 from requisite_hub.cli.installing.hub_entry import hub_entry
+from requisite_hub.config.access import no_profile
 from requisite_hub.config.hosts import CONTINUE, HOSTS
-from requisite_hub.config.loading import Config, find_config
-from requisite_hub.errors import ConfigError, did_you_mean
+from requisite_hub.config.loading import Config, required_config
+from requisite_hub.errors import ConfigError
 
 
 def entry_to_paste(name: str, given: str | None, profile: str | None) -> tuple[str, str]:
     """Returns where the entry goes, and its text."""
-    path = find_config(given)
-    if path is None:
-        raise ConfigError("No config was found. Pass --config, or make one: requisite-hub init")
-    config = Config.load(Path(path))
+    config = Config.load(required_config(given))
     if profile and profile not in config.settings.profiles:
-        hint = did_you_mean(profile, config.settings.profiles) or " Declare it under profiles."
-        raise ConfigError(f"There is no profile '{profile}' in {config.path}.{hint}")
+        raise ConfigError(f"{config.path}: {no_profile(profile, config.settings.profiles)}")
     host = HOSTS.get(name)
     entry = hub_entry(host, config, profile, name, (), {})
     servers = [{"name": "hub", **entry}] if host is CONTINUE else {"hub": entry}

@@ -17,13 +17,14 @@ from requisite_hub.cli.installing.rules.model import RuleList
 from requisite_hub.cli.installing.scopes import HostFiles, HostScope
 from requisite_hub.cli.installing.trial import Trial, try_servers
 from requisite_hub.config import hosts
+from requisite_hub.config.access import no_profile
 from requisite_hub.config.host_entries import HostEntry
 from requisite_hub.config.host_rules import texts
 from requisite_hub.config.loading import Config
 from requisite_hub.config.section import as_list
 from requisite_hub.config.settings import OWN_TOOLS
 from requisite_hub.core.patterns import Patterns
-from requisite_hub.errors import ConfigError, HubError, did_you_mean
+from requisite_hub.errors import ConfigError, HubError
 
 _SIGN_IN = (
     "the hub is not signed in to it. To move it, run `requisite-hub add {0} --url ADDRESS --for {1}` "
@@ -60,8 +61,7 @@ class Plan:
         self._copier = Copier(self.changes, config_path)
         profiles = self.config().settings.profiles
         if profile and profile not in profiles:
-            hint = did_you_mean(profile, profiles) or " Declare it under profiles."
-            raise ConfigError(f"There is no profile '{profile}' in {config_path}.{hint}")
+            raise ConfigError(f"{config_path}: {no_profile(profile, profiles)}")
 
     def config(self) -> Config:
         """Returns the hub's config as it will be."""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from requisite_hub._runtime.codec import Json, encode
+from requisite_hub.core.schemas import referenced
 
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _DEEPEST = 3
@@ -38,9 +39,8 @@ def _type(schema: Any, root: Json, depth: int) -> str:
     if not isinstance(schema, dict) or depth < 0:
         return "Any"
     if isinstance(reference := schema.get("$ref"), str):
-        section, _, name = reference.removeprefix("#/").partition("/")
-        target = (root.get(section) or {}).get(name)
-        return "Any" if not isinstance(target, dict) or "$ref" in target else _type(target, root, depth)
+        target = referenced(root, reference)
+        return "Any" if target is None or "$ref" in target else _type(target, root, depth)
     choices = [schema["const"]] if "const" in schema else schema.get("enum")
     if isinstance(choices, list) and depth and len(choices) <= _MOST_CHOICES:
         return "|".join(encode(choice).decode().replace('"', "'") for choice in choices)

@@ -15,6 +15,7 @@ from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from requisite_hub._runtime import portal
+from requisite_hub._runtime.bodies import read_at_most
 from requisite_hub._runtime.codec import Json, encode
 from requisite_hub._runtime.redaction import log, redact
 from requisite_hub.errors import HubError, LimitError
@@ -85,12 +86,10 @@ async def _refuse_preflight(request: Request) -> Response:
 
 
 async def body_of(request: Request, limit: int) -> bytes:
-    body = bytearray()
-    async for piece in request.stream():
-        body += piece
-        if len(body) > limit:
-            raise TurnedAway(413, f"The request is larger than {limit} bytes.")
-    return bytes(body)
+    body = await read_at_most(limit, request.stream())
+    if body is None:
+        raise TurnedAway(413, f"The request is larger than {limit} bytes.")
+    return body
 
 
 async def pace(request: Request, stopping: asyncio.Event) -> None:

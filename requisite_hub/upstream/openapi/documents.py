@@ -3,12 +3,13 @@
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any
-from urllib.parse import unquote, urldefrag, urljoin
+from urllib.parse import urldefrag, urljoin
 
 import yaml
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json, decode
+from requisite_hub.core.schemas import at_pointer
 from requisite_hub.errors import HubError, Unavailable
 
 MOST_FILES = 5000
@@ -112,14 +113,9 @@ class ApiDocument:
         if isinstance(part, Unservable):
             raise Unservable(str(part))
         try:
-            if pointer[:1] not in ("", "/"):
-                raise KeyError(pointer)
-            for step in unquote(pointer).split("/")[1:]:
-                step = step.replace("~1", "/").replace("~0", "~")
-                part = part[int(step)] if isinstance(part, list) else part[step]  # type: ignore[index]
-        except (LookupError, TypeError, ValueError):
+            return at_pointer(part, pointer)
+        except LookupError:
             raise Unservable(f"it refers to #{pointer}, which is not there") from None
-        return part
 
 
 def _parse(data: bytes) -> Any:

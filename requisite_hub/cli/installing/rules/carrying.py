@@ -7,9 +7,10 @@ from pathlib import Path
 
 from requisite_hub.cli.installing.rules import claude_code, gemini, other_hosts
 from requisite_hub.cli.installing.rules.files import RuleFiles
-from requisite_hub.cli.installing.rules.model import Rule, RuleList, as_given, is_pattern
+from requisite_hub.cli.installing.rules.model import Rule, RuleList, as_given
 from requisite_hub.config import hosts
 from requisite_hub.config.host_rules import plain_name
+from requisite_hub.core.patterns import is_pattern
 from requisite_hub.namespace import names
 
 _READERS: dict[str, Callable[[RuleFiles, Sequence[Path]], Iterator[RuleList]]] = {

@@ -12,11 +12,12 @@ from pathlib import Path
 from requisite_hub.cli.installing.rules import front_matter
 from requisite_hub.cli.installing.rules.files import RuleFiles, markdown_files
 from requisite_hub.cli.installing.rules.hooks import Naming, hook_lists, plugin_hooks
-from requisite_hub.cli.installing.rules.model import Effect, Rule, RuleList, is_pattern
+from requisite_hub.cli.installing.rules.model import Effect, Rule, RuleList
 from requisite_hub.config import yaml_text
 from requisite_hub.config.host_rules import claude_patterns, claude_tools, plain_name, texts
 from requisite_hub.config.hosts import CLAUDE_CODE, claude_folder
 from requisite_hub.config.section import as_list
+from requisite_hub.core.patterns import is_pattern
 from requisite_hub.errors import ConfigError
 
 _EFFECTS: tuple[Effect, ...] = ("allow", "ask", "deny")

@@ -10,10 +10,6 @@ Effect = Literal["allow", "list", "ask", "deny", "hook", "observer"]
 """`list` gives a tool to a subagent that has no others. A `hook` may stop a call, and an `observer` only sees it."""
 
 
-def is_pattern(tools: str) -> bool:
-    return any(mark in tools for mark in "*?[")
-
-
 @dataclass(frozen=True)
 class Rule:
     effect: Effect
