@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from requisite_hub.config.access import AuthSettings, ProfileSettings, QuotaSettings, TokenSettings
 from requisite_hub.config.loading import Config
 from requisite_hub.config.section import Names
-from requisite_hub.config.servers import ServerSettings
+from requisite_hub.config.servers import ServerSettings, in_our_words
 from requisite_hub.config.variables import Unset, expand
 from requisite_hub.core.patterns import Patterns
 
@@ -109,6 +109,7 @@ def _profile(before: ProfileSettings, written: dict[str, Any]) -> ProfileSetting
 
 
 def _server(before: ServerSettings, written: dict[str, Any]) -> ServerSettings:
+    written = in_our_words(written)
     changes = {
         "allow": _allowed_by_both(before.allow, written),
         "deny": _either(before.deny, written, "deny"),

@@ -60,3 +60,13 @@ def test_subscriptions_outlast_a_reload_and_the_host_learns_of_the_restart(tmp_p
         write_config(tmp_path, mcpServers={"s": full_server("s", "old", env={"CHANGED": "1"})})
         result = until(lambda: (result := client.call("s_facts")).get("_meta") and result, 60)
         assert json.loads(result["content"][0]["text"])["subscribed"] == ["docs://readme"]
+
+
+def test_a_faulty_config_takes_rights_away_in_other_hosts_words_too(make_hub, tmp_path):
+    entry = server(only=True, tools={"read": {}, "wipe": {}})
+    hub = make_hub(mcpServers={"a": entry, "b": entry})
+    tools = hub.requires()
+    servers = {"a": entry | {"disabledTools": ["wipe"]}, "b": entry | {"enabled": False}}
+    write_config(tmp_path, mcpServers=servers, limits={"timeout": "soon"})
+    until(lambda: "the last good one stays" in str(hub.status()["problems"]))
+    assert tools.names == ["a_read", "hub_status"]
