@@ -12,7 +12,7 @@ from pathlib import Path
 from requisite_hub._runtime import files, portal
 from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.core.context import CallContext
-from requisite_hub.errors import HubError
+from requisite_hub.errors import ConfigError, HubError
 from requisite_hub.hub.status import HubStatus
 from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.pool import Pool
@@ -123,9 +123,8 @@ class StatusFile:
         files.write_private(request.with_suffix(".reply"), encode(answer))
 
     def _restart(self, name: str) -> None:
-        for server in self._pool.external:
-            if server.name == name:
-                server.restart()
+        with contextlib.suppress(ConfigError):  # It has left the config since the command looked.
+            self._pool.restart(name)
 
     async def _report(self) -> None:
         environment = self._environment
