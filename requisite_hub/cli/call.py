@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from requisite_hub.cli import asking
 from requisite_hub.cli.common import (
     config_option,
     examples,
@@ -15,12 +16,6 @@ from requisite_hub.cli.common import (
     profile_option,
     progress,
 )
-
-
-def ask_on_terminal(approval: Any) -> bool | None:
-    """With nobody at the terminal, a plain call is denied and a durable run keeps waiting."""
-    question = plain(f"Allow {approval.tool} with {approval.arguments}?")
-    return click.confirm(question, default=False, err=True) if sys.stdin.isatty() else None
 
 
 def read_arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]:
@@ -44,6 +39,10 @@ def read_arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, 
     return arguments
 
 
+def _block_as_text(block: dict[str, Any]) -> str:
+    return str(block.get("text", "")) if block.get("type") == "text" else f"[{block.get('type')}; see --json]"
+
+
 @click.command(epilog=examples("call weather city=Oslo", "call notes_tag tags='[1, 2]' --json"))
 @click.argument("name")
 @click.argument("pairs", metavar="[KEY=VALUE]...", nargs=-1)
@@ -55,7 +54,7 @@ def call(name: str, pairs: tuple[str, ...], config: str | None, profile: str | N
     from requisite_hub._runtime import portal
     from requisite_hub.hub.handles import Tools
 
-    with open_hub(config, profile, approve=ask_on_terminal) as hub:
+    with open_hub(config, profile, approve=asking.approve) as hub:
         tools = Tools(hub.engine, hub.binding, None)
         with progress("Starting servers"):
             entry = portal.run(hub.engine.guard.entry(name, tools.context()))
@@ -63,10 +62,7 @@ def call(name: str, pairs: tuple[str, ...], config: str | None, profile: str | N
     if as_json:
         print_json(result.to_dict())
     elif result.content or result.structured is None:
-        shown = (
-            b.get("text", "") if b.get("type") == "text" else f"[{b.get('type')}; see --json]" for b in result.content
-        )
-        text = "\n".join(shown)
+        text = "\n".join(map(_block_as_text, result.content))
         click.echo(plain(text) if sys.stdout.isatty() else text, err=result.is_error)
     else:
         print_json(result.structured)

@@ -136,13 +136,19 @@ def _answer(agent: "Agent", prompt: str, session: str | None) -> "RunResult":
             click.echo()
     if not spoken or result.status == "waiting":
         click.echo(plain(result.content))
-    if result.status == "waiting":
-        _note(f"Run {result.run_id} waits. Answer with `requisite-hub runs approve {result.run_id}` or `deny`.")
-    if result.status == "truncated":
-        _note("The answer was cut off. Raise the agent's max_tokens.")
-    elif result.status == "refused":
-        _note("The model or its provider's filter declined to go on.")
+    for remark in remarks_on(result):
+        _note(remark)
     return result  # type: ignore[no-any-return]
+
+
+def remarks_on(result: "RunResult") -> list[str]:
+    """Returns what a person must know about an answer that is not all that it seems."""
+    by_status = {
+        "truncated": "The answer was cut off. Raise the agent's max_tokens.",
+        "refused": "The model or its provider's filter declined to go on.",
+        "waiting": f"Run {result.run_id} waits. Answer with `requisite-hub runs approve {result.run_id}` or `deny`.",
+    }
+    return [remark for remark in (result.caveat, by_status.get(result.status)) if remark]
 
 
 def _spent(result: "RunResult") -> str:

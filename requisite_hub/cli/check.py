@@ -106,13 +106,12 @@ def check(config: str | None, profile: str | None, host: str | None, live: bool,
     """
     from requisite_hub._runtime import portal
     from requisite_hub._runtime.redaction import redact
-    from requisite_hub.config.loading import find_config
+    from requisite_hub.config.loading import required_config
     from requisite_hub.errors import ConfigError
 
     report = _Report()
     try:
-        if find_config(config) is None:
-            raise ConfigError("No config was found. Pass --config, or make one: requisite-hub init")
+        required_config(config)
         with open_hub(config, profile) as hub, progress("Trying the servers"):
             report = portal.run(_examine(hub, host))
         if live:

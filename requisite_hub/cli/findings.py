@@ -81,11 +81,10 @@ class Examination:
                 yield from self._patterns(name, [tool["name"] for tool in catalog.tools])
 
     def _patterns(self, name: str, tools: list[str]) -> Iterator[Finding]:
-        overrides = self._engine.pool.servers[name].settings.overrides.values()
-        tools = [*tools, *(override.name for override in overrides if override.name)]
-        spellings = [form for tool in tools for form in (tool, f"{name}.{tool}", f"{name}_{tool}")]
+        server = self._engine.pool.servers[name]
+        spellings = [spelling for tool in tools for spelling in server.names_of(tool)]
         for key in ("allow", "deny", "read_only", "mutating", "dangerous"):
-            for pattern in getattr(self._engine.pool.servers[name].settings, key) or ():
+            for pattern in getattr(server.settings, key) or ():
                 if not Patterns([pattern]).match(*spellings):
                     hint = did_you_mean(pattern, tools) or " Correct or remove it."
                     yield self._at(("mcpServers", name, key), f"'{pattern}' matches no tool.{hint}", "advice")

@@ -7,7 +7,7 @@ import click
 
 from requisite_hub.cli import asking
 from requisite_hub.cli.call import read_arguments
-from requisite_hub.cli.chat import read_prompt, session_option
+from requisite_hub.cli.chat import read_prompt, remarks_on, session_option
 from requisite_hub.cli.common import config_option, examples, json_option, open_hub, plain, print_json, profile_option
 
 if TYPE_CHECKING:
@@ -59,16 +59,9 @@ def run(
         print_json(result.to_json())
     else:
         click.echo(plain(result.content) if sys.stdout.isatty() else result.content, color=True)
-    if result.status == "truncated":
-        click.echo("The answer was cut off. Raise the agent's max_tokens.", err=True)
-    if result.status == "refused":
-        click.echo("The model or its provider's filter declined to go on.", err=True)
-    if result.caveat:
-        click.echo(result.caveat, err=True)
+    for remark in remarks_on(result):
+        click.echo(plain(remark), err=True)
     if result.status == "waiting":
-        click.echo(
-            f"Run {result.run_id} waits. Answer with `requisite-hub runs approve {result.run_id}` or `deny`.", err=True
-        )
         sys.exit(WAITING)
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from requisite_hub.cli.common import config_option, log_to_stderr, open_hub, profile_option
+from requisite_hub.cli.common import config_option, examples, log_to_stderr, open_hub, profile_option
 
 
-@click.command(epilog="Example: requisite-hub serve --http --config hub.yaml")
+@click.command(epilog=examples("serve --http --config hub.yaml"))
 @config_option
 @profile_option
 @click.option("--http", is_flag=True, help="Serve HTTP at /mcp instead of stdio.")

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from requisite_hub.cli.common import START_WAIT, config_option, json_option, open_hub, plain, print_json, print_table
+from requisite_hub.cli.common import (
+    START_WAIT,
+    config_option,
+    examples,
+    json_option,
+    open_hub,
+    plain,
+    print_json,
+    print_table,
+)
 
 if TYPE_CHECKING:
     from requisite_hub.hub.hub import Hub
@@ -20,8 +29,7 @@ def _serving(config: str | None) -> list[dict[str, Any]]:
     """The serving hubs of this config, or with none given, all of them."""
     from requisite_hub.hub.status_file import serving_hubs
 
-    wanted = config and Path(config).expanduser().resolve()
-    return [hub for hub in serving_hubs() if not wanted or (hub["config"] and Path(hub["config"]).resolve() == wanted)]
+    return serving_hubs(Path(config) if config else None)
 
 
 def _external(hub: "Hub", name: str) -> "ExternalServer":
@@ -33,7 +41,18 @@ def _external(hub: "Hub", name: str) -> "ExternalServer":
     return servers[name]
 
 
-@click.command(epilog="Example: requisite-hub status --json")
+def _show_status(report: dict[str, Any]) -> None:
+    about = f"Serving as process {report['pid']}" if report["pid"] else "Not serving, so its servers were tried now"
+    click.echo(f"{about}: {report['config'] or 'no config'}")
+    rows = (
+        (name, facts["state"], facts["tools"], facts.get("problem", "")) for name, facts in report["servers"].items()
+    )
+    print_table(("SERVER", "STATE", "TOOLS", "PROBLEM"), rows)
+    for problem in report["problems"]:
+        click.echo(plain(problem))
+
+
+@click.command(epilog=examples("status --json"))
 @config_option
 @json_option
 def status(config: str | None, as_json: bool) -> None:
@@ -47,20 +66,13 @@ def status(config: str | None, as_json: bool) -> None:
             hubs = [{"pid": None, "config": path and str(path), **hub.status(START_WAIT)}]
     if as_json:
         print_json(hubs)
-    for report in () if as_json else hubs:
-        about = f"Serving as process {report['pid']}" if report["pid"] else "Not serving, so its servers were tried now"
-        click.echo(f"{about}: {report['config'] or 'no config'}")
-        rows = (
-            (name, facts["state"], facts["tools"], facts.get("problem", ""))
-            for name, facts in report["servers"].items()
-        )
-        print_table(("SERVER", "STATE", "TOOLS", "PROBLEM"), rows)
-        for problem in report["problems"]:
-            click.echo(plain(problem))
+    else:
+        for report in hubs:
+            _show_status(report)
     sys.exit(any(facts["state"] == "down" for report in hubs for facts in report["servers"].values()))
 
 
-@click.command(epilog="Example: requisite-hub logs github -n 20")
+@click.command(epilog=examples("logs github -n 20"))
 @click.argument("server")
 @config_option
 @click.option(
@@ -113,7 +125,7 @@ async def _log_in(server: "ExternalServer", way: "Way") -> int:
         await server.close()
 
 
-@click.command(epilog="Example: requisite-hub login linear")
+@click.command(epilog=examples("login linear"))
 @click.argument("server")
 @config_option
 @click.option("--no-browser", is_flag=True, help="Use a code on another device, or else paste an address.")
@@ -132,7 +144,7 @@ def login(server: str, config: str | None, no_browser: bool, paste: bool) -> Non
     click.echo(f"Signed in to {server}, which has {tools} tools.")
 
 
-@click.command(epilog="Example: requisite-hub logout linear")
+@click.command(epilog=examples("logout linear"))
 @click.argument("server")
 @config_option
 def logout(server: str, config: str | None) -> None:
@@ -154,7 +166,7 @@ def logout(server: str, config: str | None) -> None:
         click.echo(f"Signed out of {server}. The tokens are deleted here, but its issuer has not revoked them.")
 
 
-@click.command(epilog="Example: requisite-hub trust github")
+@click.command(epilog=examples("trust github"))
 @click.argument("server")
 @config_option
 def trust(server: str, config: str | None) -> None:

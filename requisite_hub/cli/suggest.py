@@ -54,12 +54,10 @@ def suggest(config: str | None, write: bool, as_json: bool) -> None:
     import yaml
 
     from requisite_hub._runtime import portal
-    from requisite_hub.cli.installing.changes import FileChanges
-    from requisite_hub.config.loading import find_config
-    from requisite_hub.errors import ConfigError
+    from requisite_hub.cli.adding.config_edit import editing
+    from requisite_hub.config.loading import required_config
 
-    if (path := find_config(config)) is None:
-        raise ConfigError("No config was found. Pass --config, or make one: requisite-hub init")
+    path = required_config(config)
     with open_hub(config) as hub, progress("Comparing the servers' tools"):
         hub.status(START_WAIT)
         drafted = portal.run(_draft(hub))
@@ -73,10 +71,9 @@ def suggest(config: str | None, write: bool, as_json: bool) -> None:
     if not drafted:
         click.echo("No two servers have tools that look as if they did the same job.", err=True)
     elif write:
-        changes = FileChanges()
-        for name, draft in drafted.items():
-            changes.put(path, ("capabilities", name), draft)
-        changes.apply()
+        with editing(config) as edit:
+            for name, draft in drafted.items():
+                edit.changes.put(edit.path, ("capabilities", name), draft)
         click.echo(f"Added {len(drafted)} to {path}.", err=True)
     else:
         click.echo(f"{_CAUTION} To add them to the config, run this again with --write.", err=True)

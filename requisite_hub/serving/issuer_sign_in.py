@@ -10,7 +10,7 @@ import httpx2
 from requisite_hub._runtime.redaction import log
 from requisite_hub.errors import Unavailable, describe
 from requisite_hub.serving.gate import TurnedAway
-from requisite_hub.upstream.network import issuer_client
+from requisite_hub.upstream.network import network_client
 
 if TYPE_CHECKING:
     from requisite_hub.serving.oidc import Oidc
@@ -49,7 +49,7 @@ class IssuerSignIn:
         if self._oidc.client_secret:
             form["client_secret"] = self._oidc.client_secret
         try:
-            async with issuer_client(timeout=10) as client:
+            async with network_client(timeout=10) as client:
                 response = await client.post(await self._oidc.endpoint("token_endpoint"), data=form)
             return str(response.raise_for_status().json()["access_token"])
         except (httpx2.HTTPError, Unavailable, ValueError, LookupError) as error:

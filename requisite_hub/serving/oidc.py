@@ -14,7 +14,7 @@ from requisite_hub._runtime.redaction import log
 from requisite_hub.config.access import OidcSettings
 from requisite_hub.errors import Unavailable, describe
 from requisite_hub.serving.gate import TurnedAway
-from requisite_hub.upstream.network import issuer_client
+from requisite_hub.upstream.network import network_client
 
 _ALGORITHMS = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
 """Public-key ones only. With a shared-secret one, the published key would be enough to sign."""
@@ -91,7 +91,7 @@ class Oidc(TokenVerifier):
                 return
             try:
                 url = self.settings.jwks_url or await self.endpoint("jwks_uri")
-                async with issuer_client() as client:
+                async with network_client() as client:
                     self._keys = jwt.PyJWKSet.from_dict((await client.get(url)).raise_for_status().json()).keys
                 self._verified.clear()  # A key may have been withdrawn.
             except (httpx2.HTTPError, Unavailable, jwt.PyJWTError, ValueError, LookupError) as error:
@@ -101,7 +101,7 @@ class Oidc(TokenVerifier):
     async def endpoint(self, name: str) -> str:
         """Returns an address from the issuer's discovery document."""
         discovery = f"{self.settings.issuer.rstrip('/')}/.well-known/openid-configuration"
-        async with issuer_client() as client:
+        async with network_client() as client:
             return str((await client.get(discovery)).raise_for_status().json()[name])
 
     def metadata(self, resource: str) -> Json:

@@ -18,8 +18,8 @@ _CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def issuer_client(ca_file: Path | None = None, timeout: float = 5) -> httpx2.AsyncClient:
-    """Returns a client that reaches an issuer by the rules that hold for servers."""
+def network_client(ca_file: Path | None = None, timeout: float = 5) -> httpx2.AsyncClient:
+    """Returns a client that reaches an issuer or a registry by the rules that hold for servers."""
     return httpx2.AsyncClient(transport=_CompanyNetwork(ca_file), trust_env=False, timeout=timeout)
 
 

@@ -30,7 +30,7 @@ from requisite_hub._runtime.seal import Seal
 from requisite_hub.config.loading import Config
 from requisite_hub.errors import Unavailable
 from requisite_hub.upstream import oauth_advice, token_store
-from requisite_hub.upstream.network import issuer_client
+from requisite_hub.upstream.network import network_client
 from requisite_hub.upstream.sign_in_record import SignInRecord, folder_of
 from requisite_hub.upstream.transport import SignInNeeded
 
@@ -73,7 +73,7 @@ class Account:
 
     def http_client(self) -> httpx2.AsyncClient:
         """Returns a client for the issuer, on the same network as the server."""
-        return issuer_client(self._ca_file)
+        return network_client(self._ca_file)
 
     @property
     def challenge(self) -> Challenge | None:

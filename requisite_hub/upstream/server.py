@@ -56,14 +56,14 @@ class Server(ABC):
         self._shown: weakref.WeakKeyDictionary[Catalog, _Shown] = weakref.WeakKeyDictionary()
         self._checked: weakref.WeakSet[Catalog] = weakref.WeakSet()
 
-    def _names_of(self, tool: str) -> list[str]:
+    def names_of(self, tool: str) -> list[str]:
         """Patterns may give a tool's own name or its new one, alone or after the server's."""
         override = self.settings.overrides.get(tool)
         own_names = [tool, override.name] if override and override.name else [tool]
         return [name for own in own_names for name in (own, f"{self.name}.{own}", f"{self.name}_{own}")]
 
     def permits(self, name: str) -> bool:
-        names = self._names_of(name)
+        names = self.names_of(name)
         return (self._allow is None or self._allow.match(*names)) and not self._deny.match(*names)
 
     def denies(self, name: str) -> bool:
@@ -105,7 +105,7 @@ class Server(ABC):
 
     def _corrected(self, tool: Json) -> Json:
         for level, patterns in self._levels:
-            if patterns and patterns.match(*self._names_of(tool["name"])):
+            if patterns and patterns.match(*self.names_of(tool["name"])):
                 return {**tool, "annotations": {**(tool.get("annotations") or {}), **level.annotations}}
         return tool
 

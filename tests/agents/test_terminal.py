@@ -5,10 +5,11 @@ import os
 import pty
 import select
 import signal
+import subprocess
 
 import pytest
 
-from tests.support.hubs import HUB, cli, running, write_config
+from tests.support.hubs import HUB, cli, running, server, write_config
 
 MODULE = """
 import asyncio
@@ -50,6 +51,24 @@ def test_run_and_chat_answer_once_and_share_a_named_session(config):
 def test_chat_shows_calls_on_stderr_and_denies_with_nobody_there(config):
     done = cli("chat", "--agent", "a", "wipe", "--config", config)
     assert "needs a person's approval" in done.stdout and "→ wipe {}" in done.stderr and "→" not in done.stdout
+
+
+def test_call_asks_about_the_source_and_the_arguments_that_it_would_get(tmp_path):
+    source = {"tool": "a.echo", "args": {"text": "really {word}"}}
+    config = write_config(
+        tmp_path,
+        mcpServers={"a": server("a")},
+        capabilities={"say": {"sources": [source]}},
+        profiles={"careful": {"approve": ["say"]}},
+    )
+    command = [*HUB, "call", "say", "word=hi", "--profile", "careful", "--config", config]
+    ours, theirs = pty.openpty()
+    os.write(ours, b"n\n")
+    done = subprocess.run(command, stdin=theirs, capture_output=True, text=True, timeout=60)
+    os.close(ours)
+    os.close(theirs)
+    assert done.returncode == 1
+    assert 'say at a.echo with these arguments?\n{"text":"really hi"}' in done.stderr
 
 
 def test_chat_at_a_terminal(config):

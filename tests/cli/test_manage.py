@@ -214,3 +214,13 @@ def test_for_a_host_also_means_its_entry_in_a_project():
     command("disable", "a", "--for", "claude-code")
     served = Config.load("hub.yaml").settings.for_host("claude-code:.").servers
     assert [name for name, found in served.items() if not found.disabled] == ["one", "two", "three"]
+
+
+def test_a_built_in_is_restarted_too():
+    path = save(Path.cwd() / "hub.yaml", {"mcpServers": {"files": {"builtin": "filesystem", "root": "later"}}})
+    with raw_host(path) as host:
+        assert set(host.tools()) == {"hub_status"}
+        until(lambda: serving_hubs(path))
+        Path("later").mkdir()
+        command("restart", "files")
+        assert any(name.startswith("files_") for name in host.tools())

@@ -233,3 +233,12 @@ def test_a_new_key_never_replaces_another_secret(publish):
     add("--yes", "-e", "KEY=the-second")
     assert added()["env"] == {"KEY": "the-second"}
     assert "W_KEY=the-first" in Path(".env").read_text()
+
+
+def test_the_registry_is_reached_by_the_rules_that_hold_for_servers(publish, monkeypatch):
+    publish()
+    with serving(Registry) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        assert "org.example/weather" in command("search", "weather")  # This machine is never reached by a proxy.

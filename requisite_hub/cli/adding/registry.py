@@ -1,18 +1,17 @@
 """A client for version 0.1 of the MCP registry's API."""
 
-import http.client
 import json
-import ssl
-import urllib.error
-import urllib.request
 from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import quote, urlencode
 
-import truststore
+import httpx2
 
+from requisite_hub._runtime import portal
+from requisite_hub._runtime.bodies import read_at_most
 from requisite_hub._runtime.codec import Json
-from requisite_hub.errors import ConfigError, Unavailable
+from requisite_hub.errors import ConfigError, Unavailable, describe
+from requisite_hub.upstream.network import network_client
 
 OFFICIAL = "https://registry.modelcontextprotocol.io"
 _STATUS = "io.modelcontextprotocol.registry/official"
@@ -72,19 +71,18 @@ class Registry:
         return item
 
     def _get(self, path: str) -> Json | None:
-        request = urllib.request.Request(f"{self._url}/v0.1/{path}", headers={"Accept": "application/json"})
-        trust = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
-            with urllib.request.urlopen(request, timeout=_TIMEOUT, context=trust) as response:
-                answer = json.loads(response.read(_LARGEST))
-        except urllib.error.HTTPError as error:
-            error.close()
-            if error.code == 404:
+            body = portal.run(_fetch(f"{self._url}/v0.1/{path}"))
+        except httpx2.HTTPStatusError as error:
+            status = error.response.status_code
+            if status == 404:
                 return None
-            raise Unavailable(f"The registry at {self._url} answered HTTP {error.code}. Try again later.") from error
-        except (OSError, http.client.HTTPException) as error:
-            reason = getattr(error, "reason", error)
+            raise Unavailable(f"The registry at {self._url} answered HTTP {status}. Try again later.") from error
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            reason = describe(error)
             raise Unavailable(f"The registry at {self._url} cannot be reached: {reason}. Check the network.") from error
+        try:
+            answer = json.loads(body or b"")
         except ValueError as error:
             raise self._not_a_registry() from error
         if not isinstance(answer, dict):
@@ -93,6 +91,15 @@ class Registry:
 
     def _not_a_registry(self) -> Unavailable:
         return Unavailable(f"{self._url} does not answer as an MCP registry does. Check `registry` in the config.")
+
+
+async def _fetch(url: str) -> bytes | None:
+    """Returns None for an answer that is too large."""
+    async with (
+        network_client(timeout=_TIMEOUT) as client,
+        client.stream("GET", url, headers={"Accept": "application/json"}, follow_redirects=True) as response,
+    ):
+        return await read_at_most(_LARGEST, response.raise_for_status().aiter_bytes())
 
 
 def _is_entry(item: Any) -> bool:
