@@ -2,6 +2,9 @@
 
 import asyncio
 from time import monotonic
+from typing import Any
+
+import msgspec
 
 from requisite_hub._runtime.lingering import DELAY, Lingering
 
@@ -10,13 +13,12 @@ _STALL = 0.25
 _lingering = Lingering()
 
 
-class Pauses:
+class Pauses(msgspec.Struct, eq=False, gc=False):
     """Adds up the time during which at least one `with` block on it was open."""
 
-    __slots__ = ("_closed", "_since", "open")
-
-    def __init__(self) -> None:
-        self.open, self._since, self._closed = 0, 0.0, 0.0
+    open: int = 0
+    _since: float = 0.0
+    _closed: float = 0.0
 
     def __enter__(self) -> None:
         if not self.open:
@@ -28,7 +30,6 @@ class Pauses:
         if not self.open:
             self._closed += monotonic() - self._since
 
-    @property
     def seconds(self) -> float:
         return self._closed + (monotonic() - self._since if self.open else 0)
 
@@ -37,25 +38,24 @@ class Expired(TimeoutError):
     """Its own class, so that a tool's `TimeoutError` is not taken for the hub's."""
 
 
-class Deadline:
+class Deadline(msgspec.Struct, eq=False):
     """Cancels the `with` block after `seconds` of unpaused time, and raises `Expired`."""
 
-    __slots__ = ("_credited", "_due", "_expired", "_pauses", "_seconds", "_task", "_timer")
-
-    def __init__(self, seconds: float, pauses: Pauses) -> None:
-        self._seconds = seconds
-        self._pauses = pauses
-        self._credited = pauses.seconds
-        self._expired = False
-        self._timer: asyncio.TimerHandle | None = None
+    _seconds: float
+    _pauses: Pauses
+    _task: Any = None
+    _due: float = 0.0
+    _credited: float = 0.0
+    _expired: bool = False
+    _timer: asyncio.TimerHandle | None = None
 
     def __enter__(self) -> None:
-        task = asyncio.current_task()
-        assert task is not None
-        self._task = task
+        loop = asyncio.get_running_loop()
+        self._task = asyncio.current_task(loop)
+        self._credited = self._pauses.seconds()
         self._due = monotonic() + self._seconds
         if self._seconds > DELAY:
-            _lingering.add(self, task.get_loop())
+            _lingering.add(self, loop)
         else:
             self.linger()
 
@@ -64,7 +64,7 @@ class Deadline:
 
     def _check(self) -> None:
         now = monotonic()
-        paused = self._pauses.seconds
+        paused = self._pauses.seconds()
         owed = paused - self._credited
         self._credited = paused
         if now - self._due > _STALL:
@@ -77,7 +77,7 @@ class Deadline:
             self._expired = True
             self._task.cancel()
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
         if self._timer:
             self._timer.cancel()
         else:

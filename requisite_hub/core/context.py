@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
+
+import msgspec
 
 from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json, to_text
@@ -192,8 +194,7 @@ Progress = Callable[[float, float | None, str | None], None]
 """Takes how far the work is, the total if known, and a message."""
 
 
-@dataclass(slots=True)
-class CallContext:
+class CallContext(msgspec.Struct):
     """Cancellation travels with the task that holds this context."""
 
     caller: Caller = LOCAL
@@ -223,18 +224,18 @@ class CallContext:
     """Takes over approvals, as a durable run does."""
     granted: set[str] | None = None
     """The keys of the approvals that hold for the rest of the outermost run."""
-    pauses: Pauses = field(default_factory=Pauses)
+    pauses: Pauses = msgspec.field(default_factory=Pauses)
     request_id: int | str | None = None
     """The JSON-RPC id of the host's request."""
     traced: Callable[..., Awaitable[Any]] | None = None
     """Set while a trace is recorded. It makes the span of a request to a server."""
     home: Any = None
     """What users' code reaches of the hub that the call is on."""
-    rules: Rules = Rules()  # noqa: RUF009 - this one is never outdated
+    rules: Rules = Rules()  # This one is never outdated.
     """Those that the call was checked against. Whatever sends it raises `Rerouted` if they are outdated."""
 
     def but(self, **changes: Any) -> "CallContext":
-        return replace(self, **changes)
+        return msgspec.structs.replace(self, **changes)
 
     @property
     def oversees(self) -> bool:

@@ -111,7 +111,8 @@ class Stdio(asyncio.Protocol):
         if not self._met:
             self._size_up(message)
         running = self._session.running
-        task = running[message.id] = self._loop.create_task(self._respond(message, running.get(message.id)))
+        work = self._respond(message, running.get(message.id))
+        task = running[message.id] = asyncio.Task(work, loop=self._loop, name=message.method)
         self._tasks.add(task)
 
     def _size_up(self, message: RpcMessage) -> None:
@@ -152,7 +153,8 @@ class Stdio(asyncio.Protocol):
         if self._blocked and messages.is_expendable(message):
             return
         if not (self._output and self._output.is_closing()):
-            messages.write_line(message, self._write)
+            for piece in messages.pieces(message, b"\n"):
+                self._write(piece)
 
     def pause_writing(self) -> None:
         self._blocked = True

@@ -20,7 +20,7 @@ from requisite_hub.upstream.problems import quoting
 from requisite_hub.upstream.throttle import Throttle
 from requisite_hub.upstream.transport import Pending, Transport
 from requisite_hub.wire.lines import Line, Lines, widen
-from requisite_hub.wire.messages import LARGE, Unreadable, parse, too_large, write_line
+from requisite_hub.wire.messages import LARGE, Unreadable, parse, pieces, too_large
 
 if sys.platform == "win32":
     from asyncio.windows_utils import Popen
@@ -92,7 +92,8 @@ class Process(Transport):
             raise Unavailable("it has closed its pipes")
         if self._stdin.get_write_buffer_size() > 4 * self._limit:
             raise Unavailable("it has stopped reading its input")
-        write_line(message, self._stdin.write)
+        for piece in pieces(message, b"\n"):
+            self._stdin.write(piece)
 
     def _read(self, line: Line) -> None:
         if len(line) > LARGE and self._child and self._child.stdout:

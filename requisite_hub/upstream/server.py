@@ -46,6 +46,7 @@ class Server(ABC):
 
     def configure(self, settings: ServerSettings) -> None:
         """Takes settings that need no restart."""
+        self.timeout = settings.timeout or self.environment.config.settings.limits.timeout
         if getattr(self, "settings", None) == settings:
             return
         self.settings = settings
@@ -108,10 +109,6 @@ class Server(ABC):
             if patterns and patterns.match(*self.names_of(tool["name"])):
                 return {**tool, "annotations": {**(tool.get("annotations") or {}), **level.annotations}}
         return tool
-
-    @property
-    def timeout(self) -> float:
-        return self.settings.timeout or self.environment.config.settings.limits.timeout
 
     def holds_credentials_of(self, context: CallContext) -> bool:
         """Whether this caller's calls go out under their own credentials."""

@@ -4,6 +4,8 @@ import asyncio
 from abc import ABC, abstractmethod
 from typing import Protocol
 
+import msgspec
+
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
@@ -14,19 +16,16 @@ HEADER_MISMATCH = -32020
 UNSUPPORTED_VERSION = -32022
 
 
-class Pending:
+class Pending(msgspec.Struct, eq=False):
     """A request that waits for its reply."""
 
-    __slots__ = ("abandoned", "context", "future", "headers", "id", "task")
-
-    def __init__(self, context: CallContext | None, headers: dict[str, str] | None, request_id: int = 0) -> None:
-        self.context = context
-        self.headers = headers
-        self.id = request_id
-        self.future: asyncio.Future[Json] = portal.loop().create_future()
-        self.abandoned = False
-        self.task: asyncio.Task[None] | None = None
-        """The HTTP exchange that carries it."""
+    context: CallContext | None
+    headers: dict[str, str] | None
+    id: int = 0
+    future: "asyncio.Future[Json]" = msgspec.field(default_factory=lambda: portal.loop().create_future())
+    abandoned: bool = False
+    task: "asyncio.Task[None] | None" = None
+    """The HTTP exchange that carries it."""
 
     def fail(self, error: Exception) -> None:
         if not self.future.done():

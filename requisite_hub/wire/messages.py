@@ -4,7 +4,6 @@ import codecs
 import contextlib
 import os
 import re
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -34,14 +33,10 @@ class RpcMessage(msgspec.Struct, gc=False):
         return ProtocolError(code if type(code) is int else -32603, str(error.get("message", "")), error.get("data"))
 
 
-class _Frame(msgspec.Struct, gc=False):
-    """A message with nothing parsed that could be large."""
+class _Frame(RpcMessage, gc=False):
+    """A message as it is first read, with nothing parsed that could be large."""
 
-    jsonrpc: str | None = None
-    id: Id | None = None
-    method: str | None = None
     params: dict[str, Raw] | None = None
-    result: dict[str, Raw] | None = None
     error: dict[str, Raw] | None = None
 
 
@@ -89,8 +84,10 @@ def parse(data: bytes | bytearray | memoryview) -> RpcMessage:
             frame = _decode_frame(data)
         except msgspec.DecodeError:
             frame = _mended(bytes(data))
-        params = frame.params and _values(frame.params, "arguments" if frame.method == "tools/call" else None)
-        error = frame.error and _values(frame.error, None)
+        if frame.params:
+            _parse_values(frame.params, "arguments" if frame.method == "tools/call" else None)
+        if frame.error:
+            _parse_values(frame.error, None)
     except RecursionError:
         raise _unreadable(LIMIT_REACHED, "The message is nested too deeply to be read.", data) from None
     except LimitError as fault:
@@ -101,7 +98,7 @@ def parse(data: bytes | bytearray | memoryview) -> RpcMessage:
         raise _unreadable(PARSE_ERROR, f"The message is not JSON in UTF-8: {fault}", data) from fault
     if frame.method is None and frame.result is None and frame.error is None:
         raise _unreadable(INVALID_REQUEST, "The message has no method, result or error.", data)
-    return RpcMessage(frame.jsonrpc, frame.id, frame.method, params, frame.result, error)
+    return frame
 
 
 def _unreadable(code: int, message: str, data: bytes | bytearray | memoryview) -> Unreadable:
@@ -116,16 +113,13 @@ def _check_utf8(data: memoryview) -> None:
     decoder.decode(b"", final=True)
 
 
-def _values(fields: dict[str, Raw], unparsed: str | None) -> Json:
-    values: Json = {}
+def _parse_values(fields: Json, unparsed: str | None) -> None:
     for key, raw in fields.items():
         if key == unparsed and memoryview(raw)[0] == _OPEN_BRACE:
-            values[key] = raw
-        elif len(raw) > LARGE and containers_in(raw) > _CONTAINERS:
+            continue
+        if len(raw) > LARGE and containers_in(raw) > _CONTAINERS:
             raise LimitError(f"The message's '{key[:80]}' has over {_CONTAINERS:,} objects and arrays. Send less.")
-        else:
-            values[key] = decode(raw)
-    return values
+        fields[key] = decode(raw)
 
 
 def containers_in(raw: Raw) -> int:
@@ -231,27 +225,19 @@ def is_expendable(message: Json) -> bool:
     )
 
 
-def pieces(message: Json) -> list[bytes | memoryview]:
+def pieces(message: Json, end: bytes = b"") -> list[bytes | memoryview]:
     """Returns the message as JSON, in parts. A large unparsed field is passed as it lies: copying is the main cost."""
     part = "result" if "result" in message else "params"
     for value in (message.get(part) or _NO_FIELDS).values():
         if type(value) is Raw and len(value) > LARGE:
-            return _around(value, message, part)
-    return [encode(message)]
+            return _around(value, message, part, end)
+    return [encode(message) + end]
 
 
-def write_line(message: Json, write: Callable[[bytes | memoryview], object]) -> None:
-    parts = pieces(message)
-    last: Any = parts.pop()
-    for part in parts:
-        write(part)
-    write(last + b"\n")
-
-
-def _around(large: Raw, message: Json, part: str) -> list[bytes | memoryview]:
+def _around(large: Raw, message: Json, part: str, end: bytes) -> list[bytes | memoryview]:
     name = next(key for key, value in message[part].items() if value is large)
     outer = encode({key: item for key, item in message.items() if key != part})
     rest = encode({key: item for key, item in message[part].items() if key != name})
     head = b'%b,"%b":{%b:' % (outer[:-1], part.encode(), encode(name))
     tail = b"}}" if rest == b"{}" else b",%b}" % rest[1:]
-    return [head, memoryview(large), tail]
+    return [head, memoryview(large), tail + end]
