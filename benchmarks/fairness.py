@@ -24,6 +24,13 @@ def setup(hub):
 CALLERS = {
     "requests of 60 MB": neighbours.send_huge_requests,
     "unread results of 30 MB": neighbours.read_nothing,
+    "results of 30 MB": neighbours.read_huge_results,
+    "many results of 1 MB": neighbours.read_many_large_results,
+    "results of 100,000 rows": neighbours.read_many_rows,
+    "lists of 5,000 tools": neighbours.read_huge_lists,
+    "resources of 30 MB": neighbours.read_huge_resources,
+    "floods of progress": neighbours.hear_floods_of_progress,
+    "small calls on 500 connections": neighbours.flood_with_small_calls,
     "2,000 silent connections": neighbours.say_nothing,
     "unanswered questions": neighbours.leave_questions_unanswered,
     "mistyped names among 5,000 tools": neighbours.mistype_names,

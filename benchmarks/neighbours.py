@@ -16,12 +16,14 @@ def flooding_server(line):
 
 def request(host, tool, arguments):
     """The bytes of a new-era call. `arguments` is JSON already."""
-    body = b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"%b","_meta":%b,"arguments":%b}}' % (
-        tool.encode(),
-        encode(ENVELOPE),
-        arguments,
-    )
-    routing = f"mcp-protocol-version: 2026-07-28\r\nmcp-method: tools/call\r\nmcp-name: {tool}\r\n"
+    params = b'{"name":"%b","_meta":%b,"arguments":%b}' % (tool.encode(), encode(ENVELOPE), arguments)
+    return _post(host, "tools/call", tool, params)
+
+
+def _post(host, method, name, params):
+    body = b'{"jsonrpc":"2.0","id":1,"method":"%b","params":%b}' % (method.encode(), params)
+    routing = f"mcp-protocol-version: 2026-07-28\r\nmcp-method: {method}\r\n"
+    routing += f"mcp-name: {name}\r\n" if name else ""
     return f"POST /mcp HTTP/1.1\r\n{host.headers}{routing}content-length: {len(body)}\r\n\r\n".encode() + body
 
 
@@ -58,6 +60,49 @@ async def read_nothing(host, megabytes=30):
         link.transport.pause_reading()
         link.send(data).cancel()
         await asyncio.sleep(0.1)
+
+
+async def _keep_asking(host, connections, method, **params):
+    """Each connection asks again as soon as it has read its answer, which must be no refusal."""
+    params["_meta"] = ENVELOPE | {"progressToken": 1} if params.get("name") == "b_steps" else ENVELOPE
+    data = _post(host, method, params.get("name") or params.get("uri"), encode(params))
+
+    async def ask():
+        link = await host.connect()
+        while True:
+            answer = await link.send(data)
+            assert b'"result"' in answer[:200] + answer[-400:] and b'"isError":true' not in answer[-400:], answer[:400]
+
+    await asyncio.gather(*(ask() for _ in range(connections)))
+
+
+async def read_huge_results(host):
+    await _keep_asking(host, 4, "tools/call", name="b_blob", arguments={"size": 30 * 2**20})
+
+
+async def read_many_large_results(host):
+    await _keep_asking(host, 32, "tools/call", name="b_blob", arguments={"size": 2**20})
+
+
+async def read_many_rows(host):
+    await _keep_asking(host, 4, "tools/call", name="b_rows", arguments={"size": 100_000})
+
+
+async def read_huge_lists(host):
+    await _keep_asking(host, 8, "tools/list")
+
+
+async def read_huge_resources(host):
+    uri = (await host.request("resources/list"))["resources"][-1]["uri"]
+    await _keep_asking(host, 4, "resources/read", uri=uri)
+
+
+async def hear_floods_of_progress(host):
+    await _keep_asking(host, 8, "tools/call", name="b_steps", arguments={"text": "x", "count": 1000})
+
+
+async def flood_with_small_calls(host):
+    await _keep_asking(host, 500, "tools/call", name="b_echo", arguments={"text": "x"})
 
 
 async def say_nothing(host, connections=2000):

@@ -33,6 +33,11 @@ def bulk(name, size):
     return json.dumps(text("y" * size) if name == "blob" else text("rows", structuredContent={"rows": list(rows)}))
 
 
+@functools.cache
+def book():
+    return json.dumps({"contents": [{"uri": "bench://book", "text": "y" * 30 * 2**20}]})
+
+
 TOOLS = [tool(name, text="string") for name in ("echo", "steps", "ask")] + [
     tool(name, size="integer") for name in ("blob", "rows")
 ]
@@ -40,7 +45,7 @@ FIXED = {
     "tools/list": {"tools": TOOLS + [tool(f"record_{n}", key="string", limit="integer") for n in range(EXTRA)]},
     "prompts/list": {"prompts": [{"name": "greet"}]},
     "prompts/get": {"messages": [{"role": "user", "content": {"type": "text", "text": "Hello"}}]},
-    "resources/list": {"resources": [{"uri": "bench://page", "name": "page"}]},
+    "resources/list": {"resources": [{"uri": "bench://page", "name": "page"}, {"uri": "bench://book", "name": "book"}]},
     "resources/templates/list": {"resourceTemplates": []},
     "resources/read": {"contents": [{"uri": "bench://page", "text": "Hello"}]},
     "ping": {},
@@ -79,9 +84,8 @@ def answer(message):
         reply = frame(
             request_id, bulk(name, arguments["size"]) if "size" in arguments else text(arguments["text"]), modern
         )
-        steps = (
-            {"progressToken": params["_meta"]["progressToken"], "progress": n} for n in range(1, 4 * (name == "steps"))
-        )
+        count = arguments.get("count", 3) if name == "steps" else 0
+        steps = ({"progressToken": params["_meta"]["progressToken"], "progress": n + 1} for n in range(count))
         return (
             "".join(
                 json.dumps({"jsonrpc": "2.0", "method": "notifications/progress", "params": step}) + "\n"
@@ -96,6 +100,8 @@ def answer(message):
         )
     if method == "server/discover" and modern:
         return frame(request_id, {"supportedVersions": ["2026-07-28"], **ABOUT}, modern)
+    if method == "resources/read" and params["uri"] == "bench://book":
+        return frame(request_id, book(), modern)
     if method in FIXED:
         return frame(request_id, FIXED[method], modern)
     return (

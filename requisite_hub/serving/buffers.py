@@ -4,16 +4,17 @@ import asyncio
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator
-from time import perf_counter
 
 from starlette.types import Receive, Send
 
 from requisite_hub._runtime import portal
+from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.shares import Shares
 from requisite_hub.config.limits import Limits
 from requisite_hub.core.context import LOCAL, Caller
-from requisite_hub.errors import LimitError
-from requisite_hub.wire import messages
+from requisite_hub.errors import LimitError, ProtocolError
+from requisite_hub.serving.pacing import Pacing
+from requisite_hub.wire import messages, protocol
 from requisite_hub.wire.messages import RpcMessage
 from requisite_hub.wire.parse_apart import parse_apart
 
@@ -23,16 +24,14 @@ _UNREAD_OVER_SHARE = 2
 """Seconds in which a host has to read one slice of a result, and those once its caller is past their share."""
 _APART = 2**23
 """Bytes from which parsing a request would hold up other callers noticeably."""
-_PACED = 2**20
-_REST = 3
-"""After a request of `_PACED` bytes, the caller's next one waits this many times as long as reading it took."""
 
 
 class Buffers:
     def __init__(self, limits: Callable[[], Limits]) -> None:
         self._limits = limits
         self.shares = Shares("bytes of large requests and unread results", "limits.buffered_mb")
-        self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._pacing = Pacing()
+        self._parsing: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     def is_full(self, caller: Caller) -> bool:
         """Results arrive whole, so one caller can pass the limit for a moment. That refuses nobody who holds little."""
@@ -40,6 +39,20 @@ class Buffers:
         if self.shares.held_by(caller.id) < limit // 16:
             return False
         return self.shares.is_full(caller.id, limit, alone=caller is LOCAL)
+
+    def has_no_room_for(self, caller: Caller, request: RpcMessage) -> bool:
+        may_be_large = request.method in ("tools/call", "resources/read") and not _is_a_check(request)
+        return may_be_large and self.is_full(caller)
+
+    def must_wait(self, caller: Caller, request: RpcMessage, open_requests: int) -> bool:
+        return not _is_a_check(request) and self._pacing.must_wait(caller, open_requests)
+
+    async def wait(self, caller: Caller, request: RpcMessage) -> Json | None:
+        """Waits for the caller's turn. Returns the request's refusal, if their share has filled up meanwhile."""
+        await self._pacing.wait(caller)
+        if self.has_no_room_for(caller, request):
+            return messages.refusal(request.id, ProtocolError(protocol.LIMIT_REACHED, str(self.refusal(caller))))
+        return None
 
     def refusal(self, caller: Caller) -> LimitError:
         megabytes = self.shares.held_by(caller.id) // 2**20
@@ -84,20 +97,23 @@ class Buffers:
                 raise messages.too_large(limit, bytes(body[: messages.ENDS]))
             if len(body) > messages.LARGE and self.is_full(caller):
                 raise self.refusal(caller)
-        if len(body) < _PACED or caller is LOCAL:
+        if caller is LOCAL or len(body) <= messages.LARGE:
             return messages.parse(body)
-        turn = self._turns.setdefault(caller.id, asyncio.Lock())
-        await turn.acquire()
-        started = perf_counter()
-        try:
-            return messages.parse(body) if len(body) < _APART else await portal.in_thread(parse_apart, body)
-        finally:
-            asyncio.get_running_loop().call_later(_REST * (perf_counter() - started), turn.release)
+        self._pacing.count(caller, len(body))
+        if self._pacing.must_wait(caller):
+            await self._pacing.wait(caller)
+        if len(body) < _APART:
+            return messages.parse(body)
+        async with self._parsing.setdefault(caller.id, asyncio.Lock()):
+            return await portal.in_thread(parse_apart, body)
 
     async def write(self, caller: Caller, send: Send, pieces: list[bytes | memoryview]) -> bool:
         """Sends pieces of a body. Returns False if the host has stopped reading, and the response is to be left."""
+        size = sum(map(len, pieces))
+        if size > messages.LARGE:
+            self._pacing.count(caller, size)
         with self.holding(caller) as count:
-            count(sum(map(len, pieces)))
+            count(size)
             for piece in pieces:
                 # Middleware may count on bytes, and slices let other responses go out between them.
                 for start in range(0, len(piece), _SLICE):
@@ -108,3 +124,8 @@ class Buffers:
                     except TimeoutError:
                         return False
         return True
+
+
+def _is_a_check(request: RpcMessage) -> bool:
+    """Whether it asks how the hub is. That is answered at once, whatever else its caller does."""
+    return request.method == "ping" or (request.params or {}).get("name") == "hub_status"

@@ -143,7 +143,7 @@ class McpEndpoint:
             session.version = version or _VERSION_WITHOUT_HEADER
         else:
             session = self._sessions.find(key, caller)
-        if self._buffers.shares.total and self._buffers.is_full(caller) and _may_be_large(message):
+        if self._buffers.shares.total and self._buffers.has_no_room_for(caller, message):
             raise self._buffers.refusal(caller)
         await self._answer(session, message, headers, receive, send, modern)
 
@@ -171,8 +171,11 @@ class McpEndpoint:
         response = HttpResponse(receive, send, on_leave, may_stream, session.caller, self._buffers)
         session.running[message.id] = task
         reply = None
+        caller = session.caller
         try:
-            reply = await self._dispatcher.answer(session, message, response.emit)
+            if caller is not LOCAL and self._buffers.must_wait(caller, message, self._requests.held_by(caller.id)):
+                reply = await self._buffers.wait(caller, message)
+            reply = reply or await self._dispatcher.answer(session, message, response.emit)
         except asyncio.CancelledError:
             task.uncancel()  # The request was cancelled, and its response still has to end.
         except BaseException:
@@ -204,8 +207,3 @@ class McpEndpoint:
 
     def close(self) -> None:
         self._sessions.close()
-
-
-def _may_be_large(message: RpcMessage) -> bool:
-    name = (message.params or {}).get("name")
-    return message.method in ("tools/call", "resources/read") and name != "hub_status"

@@ -1,10 +1,11 @@
-"""Slows down a server that sends messages without end, since reading them takes the time of every other server."""
+"""Says how long a server or caller that sends messages without end has to rest, since they take everyone's time."""
 
 from time import monotonic
 
 PER_SECOND = 2000
-"""Messages other than replies. A second's worth may come at once."""
-_MESSAGE_BYTES = 16 * 1024
+BURST = 1
+"""Seconds' worth of messages that may come at once."""
+MESSAGE_BYTES = 16 * 1024
 """A message counts once more for each time that it has this size."""
 
 
@@ -15,9 +16,17 @@ class Throttle:
     def count(self, size: int) -> bool:
         """Counts one message, and returns whether reading should now stop for the seconds that are `owed`."""
         now = monotonic()
-        self._paid_until = max(self._paid_until, now - 1) + (1 + size // _MESSAGE_BYTES) / PER_SECOND
+        self._paid_until = max(self._paid_until, now - BURST) + (1 + size // MESSAGE_BYTES) / PER_SECOND
         return self._paid_until > now + 0.01
 
     @property
     def owed(self) -> float:
         return max(self._paid_until - monotonic(), 0)
+
+    @property
+    def is_rested(self) -> bool:
+        """Whether it is as if nothing had been counted."""
+        return self._paid_until < monotonic() - BURST
+
+    def forgive(self) -> None:
+        self._paid_until = min(self._paid_until, monotonic())
