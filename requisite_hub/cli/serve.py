@@ -21,12 +21,12 @@ from requisite_hub.cli.common import config_option, examples, log_to_stderr, ope
 )
 def serve(config: str | None, profile: str | None, http: bool, host: str, port: int, **options: Any) -> None:
     """Serve the hub to MCP hosts."""
+    # The process is ours alone. Imports and calls make few cycles, and looking for them so often slows both.
+    gc.set_threshold(20_000)
     if not http:
         from requisite_hub.serving.stdio import claim_stdio
 
         claim_stdio()  # Before any of the config's modules can print.
     log_to_stderr()
     hub = open_hub(config, profile, trust_working_folder=http)
-    # The process is ours alone. Calls make few cycles, and looking for them so often costs a sixth of their time.
-    gc.set_threshold(10_000)
     hub.serve(http=http, host=host, port=port, **options)

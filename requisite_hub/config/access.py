@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-from pydantic import Field, JsonValue, PositiveInt, PrivateAttr, field_validator, model_validator
+from pydantic import JsonValue, PositiveInt, PrivateAttr, field_validator, model_validator
 
 from requisite_hub.config.section import EMPTY_ALLOW, Fault, Names, Seconds, Section, Text
 from requisite_hub.core.patterns import Patterns
@@ -19,8 +19,8 @@ def no_profile(name: str, known: Iterable[str]) -> str:
 
 class ProfileSettings(Section):
     allow: Names | None = None
-    deny: Names = Field(default_factory=list)
-    approve: Names = Field(default_factory=list)
+    deny: Names = []
+    approve: Names = []
     approved_by: str | None = None
     """The profile whose callers answer this one's approvals. Nobody answers their own."""
     read_only: bool = False
@@ -69,7 +69,7 @@ class OidcSettings(Section):
     """A profile for each value of the claim. The first that a token has applies, and `*` stands for any token."""
     attributes: dict[str, str] = {}
     """For each attribute of a caller, the claim that holds it."""
-    scopes: Names = Field(default_factory=list)
+    scopes: Names = []
     """What a client should ask the issuer for, to get a token for this hub."""
     client_id: Text | None = None
     """A client at the issuer, through which the hub checks who has opened a link to a per-caller sign-in."""
@@ -83,8 +83,8 @@ class AuthSettings(Section):
     oidc: OidcSettings | None = None
     url: str | None = None
     """The address of /mcp as callers see it, such as behind a proxy."""
-    allowed_hosts: Names = Field(default_factory=list)
-    allowed_origins: Names = Field(default_factory=list)
+    allowed_hosts: Names = []
+    allowed_origins: Names = []
 
     @property
     def admits(self) -> bool:

@@ -44,7 +44,7 @@ class AgentSettings(Section):
     provider: str | None = None
     description: str = ""
     instructions: str = ""
-    requires: Names = Field(default_factory=list)
+    requires: Names = []
     search: bool = False
     code: bool = False
     strategy: Literal["react", "single_pass", "plan_and_execute"] = "react"

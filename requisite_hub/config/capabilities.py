@@ -29,8 +29,8 @@ class SourceSettings(Section):
     tool: str
     """`server.tool`, a family such as `server.*`, an agent or workflow, `builtin` or `auto`."""
     priority: int = 0
-    args: Templates = Field(default_factory=dict)
-    drop: Names = Field(default_factory=list)
+    args: Templates = {}
+    drop: Names = []
     result: str | None = None
     keep: bool = False
     retries: int = Field(default=0, ge=0, le=MOST_RETRIES)
@@ -68,7 +68,7 @@ class OverrideSettings(Section):
 
     name: str | None = Field(default=None, min_length=1)
     description: str | None = None
-    args: Templates = Field(default_factory=dict)
+    args: Templates = {}
 
 
 class CapabilitySettings(Section):

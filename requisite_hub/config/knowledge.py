@@ -45,7 +45,7 @@ def _as_store(value: object) -> object:
 
 class KnowledgeSettings(Section):
     description: str | None = None
-    paths: Names = Field(default_factory=list)
+    paths: Names = []
     """What `index NAME` reads when it is given no path."""
     root: Text | None = None
     check_files: bool = True

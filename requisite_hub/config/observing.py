@@ -41,7 +41,7 @@ class DashboardSettings(Switch):
 class PublisherSettings(Section):
     url: str
     topic: str = Field(default="requisite-hub", pattern=r"^[A-Za-z0-9_.:-]{1,200}$")
-    kinds: Names = Field(default_factory=list)
+    kinds: Names = []
     arguments: bool = False
     options: dict[str, Any] = {}
     """For the broker's client library."""

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import JsonValue, NonNegativeFloat, NonNegativeInt, model_validator
 
 from requisite_hub.config.section import Fault, Names, Seconds, Section, Text
 
@@ -74,7 +74,7 @@ class ProviderSettings(Section):
 
     base_url: str | None = None
     api_key: Text | None = None
-    key_variables: Names = Field(default_factory=list)
+    key_variables: Names = []
     """Where to look for the key if there is no `api_key`. If there are any, a key is needed."""
     identity: Literal["aws", "azure", "google"] | None = None
     """The cloud whose own sign-in is used in place of a key."""
@@ -94,7 +94,7 @@ class ProviderSettings(Section):
     """Keys to merge into each request's body. One whose value is null is left out of it."""
     accepts: dict[str, ModelProfile] = {}
     """By pattern of the model's name: where it differs from the built-in table."""
-    cache: Names = Field(default_factory=list)
+    cache: Names = []
     """Patterns of the models for which prompt caching must be asked for."""
     quirks: list[Literal["bearer", "max_completion_tokens", "no_stream_options", "short_call_ids"]] = []
 

@@ -59,7 +59,8 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="allow", frozen=True, populate_by_name=True, use_attribute_docstrings=False)
+    # Most sections are checked only as part of the whole, and building a validator for each would slow every start.
+    model_config = ConfigDict(extra="allow", frozen=True, populate_by_name=True, defer_build=True)
     tolerant: ClassVar[bool] = False
     """Whether other programs' keys may appear here."""
 

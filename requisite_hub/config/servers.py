@@ -3,7 +3,7 @@
 import re
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from requisite_hub.config.capabilities import OverrideSettings
 from requisite_hub.config.oauth import OAuthSettings
@@ -91,10 +91,10 @@ class ServerSettings(Section):
     roots: Names | None = None
 
     allow: Names | None = None
-    deny: Names = Field(default_factory=list)
-    read_only: Names = Field(default_factory=list)
-    mutating: Names = Field(default_factory=list)
-    dangerous: Names = Field(default_factory=list)
+    deny: Names = []
+    read_only: Names = []
+    mutating: Names = []
+    dangerous: Names = []
     pin: bool = False
     overrides: dict[Text, OverrideSettings] = {}
     """By the server's own name for the tool."""

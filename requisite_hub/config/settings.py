@@ -34,9 +34,9 @@ class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, Acces
 
     name: Text | None = None
     """Replicas that share a name share runs and memory. Default: the config's path."""
-    imports: Names = Field(default_factory=list, alias="import")
+    imports: Names = Field(default=[], alias="import")
     """Hosts, or paths of their files, whose servers are read in place."""
-    modules: Names = Field(default_factory=list)
+    modules: Names = []
     """Python files, each with a setup(hub)."""
     servers: dict[str, ServerSettings] = Field(default={}, alias="mcpServers")
     capabilities: dict[str, CapabilitySettings] = {}

@@ -21,7 +21,7 @@ class StepSettings(Section):
     args: dict[str, Any] = {}
     ask: str | None = None
     fields: dict[str, Any] | None = None
-    tools: Names = Field(default_factory=list)
+    tools: Names = []
     """Makes a graph's node a tool node."""
     name: Text | None = None
     prompt: str | None = None
@@ -60,7 +60,7 @@ class StepSettings(Section):
 
 class EdgeSettings(Section):
     source: Names = Field(alias="from", min_length=1)
-    to: Names = Field(default_factory=list)
+    to: Names = []
     """With a switch, where to go when no case fits."""
     switch: str | None = None
     """JMESPath over the state."""
@@ -84,12 +84,12 @@ class EdgeSettings(Section):
 
 class WorkflowSettings(Section):
     strategy: Literal["sequential", "parallel", "supervisor", "planner", "reflection", "team"] = "sequential"
-    agents: Names = Field(default_factory=list)
+    agents: Names = []
     steps: list[StepSettings] = []
     max_rounds: PositiveInt | None = None
     nodes: dict[Text, StepSettings] = {}
     edges: list[EdgeSettings] = []
-    append: Names = Field(default_factory=list)
+    append: Names = []
     """Keys of a graph's state that collect a list."""
     recursion_limit: PositiveInt | None = None
     remember: bool | Names = False
