@@ -170,8 +170,13 @@ class Agent(AgentSetup, Startable[str, T]):
             stored["model"] = list(stored["model"])
         return await super()._stored(stored)
 
+    def around(self, run: Run) -> Run:
+        if self.hooks or self.approve or callable(self.policy):
+            run.guards = (*run.guards, self)
+        return execution.as_agent(self, run)
+
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
-        work = execution.AgentExecution(self, run, **options)
+        work = execution.AgentExecution(self, self.around(run), **options)
         with self._executing(work.run, work.result_so_far, work.loop.stop):
             return await work.converse(prompt)
 

@@ -16,7 +16,7 @@ from requisite_hub.agents.loop import Loop, Stopped
 from requisite_hub.agents.memory import Conversation
 from requisite_hub.agents.narrowing import without
 from requisite_hub.agents.options import AgentSetup, Instructions
-from requisite_hub.agents.shared import Shared, shared_of
+from requisite_hub.agents.shared import shared_of
 from requisite_hub.agents.strategies import STRATEGIES
 from requisite_hub.core.context import NOBODY
 from requisite_hub.core.home import call_inside
@@ -64,7 +64,9 @@ class AgentExecution:
         instructions: Instructions | None = None,
     ) -> None:
         shared = shared_of(run.runner)
-        self.run = run = _as_agent(agent, run, shared, state)
+        self.run = run
+        if state is not None:
+            run.state = state
         run.ledger.limit(agent.budget_usd if budget_usd is None else budget_usd)
         self._agent = agent
         self._given = messages
@@ -197,13 +199,13 @@ class AgentExecution:
         return str((await self.run.step("function", "instructions", write, repeatable=True))["text"])
 
 
-def _as_agent(agent: AgentSetup, run: Run, shared: Shared, state: Json | None) -> Run:
+def as_agent(agent: AgentSetup, run: Run) -> Run:
     """Returns the run under the agent's policy, approver and hooks, which hold for all that it starts too."""
     context = run.context.but()
     own = agent.hooks
     policy = agent.policy
     if isinstance(policy, str | Profile):
-        profile = shared.profile(policy) if isinstance(policy, str) else policy
+        profile = shared_of(run.runner).profile(policy) if isinstance(policy, str) else policy
         # A caller's profile need not name an agent's own tools, but its own policy has to.
         unnamed = tuple(tool.name for tool in agent.toolbox.scope(run.runner).own if not profile.permits(tool.name))
         context.profile = without(narrowed(context.profile, profile), unnamed)
@@ -213,7 +215,7 @@ def _as_agent(agent: AgentSetup, run: Run, shared: Shared, state: Json | None) -
         context.approver = asking.approver(agent.approve, context.approver)
     if agent.ask and context.host is NOBODY:
         context.host = asking.CallbackHost(agent.ask)
-    run = replace(run, context=context, hooks=(*own, *run.hooks), state=run.state if state is None else state)
+    run = replace(run, context=context, hooks=(*own, *run.hooks))
     context.run = run
     return run
 

@@ -1,14 +1,14 @@
 """`runs`."""
 
 import contextlib
-import json
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
+from requisite_hub.cli.call import read_arguments
 from requisite_hub.cli.common import config_option, examples, json_option, open_hub, plain, print_json, print_table
 
 if TYPE_CHECKING:
@@ -189,22 +189,8 @@ def approve(
     """Approve a call, answer a question, or run again a step whose outcome is unknown."""
     with _runs(config, caller, profile) as (everyones, theirs):
         meant = [one for one in theirs.show(run_id)["waiting_for"] if question in (None, one["id"])] if fields else []
-        run = theirs.approve(run_id, _form(fields, meant[0]["schema"] if meant else {}), question=question)
+        run = theirs.approve(run_id, read_arguments(fields, meant[0]["schema"] if meant else {}), question=question)
         _go_on(everyones, run, wait, as_json, "The answer is kept.")
-
-
-def _form(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]:
-    """A value is JSON if it can be, unless the form wants text."""
-    form = {}
-    for pair in pairs:
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise click.UsageError(f"'{pair}' has no value. Write each field as field=value.")
-        form[key] = value
-        if (schema.get("properties") or {}).get(key, {}).get("type") != "string":
-            with contextlib.suppress(ValueError):
-                form[key] = json.loads(value)
-    return form
 
 
 @runs.command(epilog=examples("runs deny RUN", 'runs deny RUN --reason "Over the limit."'))

@@ -16,7 +16,7 @@ class Batch(Generic[R]):
     name: str
     """What the workflow calls the step."""
     runnable: R
-    """One of the root's `mapped()`, so another hub that has the root finds it by its fingerprint."""
+    """One of its workflow's `mapped()`, where another hub finds it too."""
     items: Sequence[tuple[str, Json]]
     """The prompt and the options of each run. They are JSON."""
     at_once: int

@@ -33,6 +33,8 @@ class TraceStep:
     """Who answered: a tool's source, or the model."""
     usage: Usage | None = None
     cost_usd: float | None = None
+    item: str | None = None
+    """The id of the `Map`'s item that took it, if that was queued."""
 
     def to_json(self) -> Json:
         """Returns the step as plain JSON values."""
@@ -53,6 +55,12 @@ class Ledger:
     artifacts: dict[str, str] = field(default_factory=dict)
     priced_usd: float = 0.0
     """What the models with a known price have cost."""
+    own_usd: float = 0.0
+    """The part of that which no queued item has spent."""
+    shared_usd: float | None = None
+    """What all hubs have spent of its budget, as of the last look. None unless queued items spend of it."""
+    key: str = ""
+    """What the store knows its budget by."""
     unpriced: str | None = None
     """A model that was used and has no known price."""
     stopped: bool = False
@@ -80,6 +88,11 @@ class Ledger:
     def cost_usd(self) -> float | None:
         return None if self.unpriced else self.priced_usd
 
+    @property
+    def spent_usd(self) -> float:
+        """What counts against its budget."""
+        return max(self.priced_usd, self.shared_usd or 0.0)
+
     def outward(self) -> Iterator["Ledger"]:
         ledger: Ledger | None = self
         while ledger:
@@ -91,6 +104,8 @@ class Ledger:
             ledger.trace.append(step)
             if step.cost_usd is not None:
                 ledger.priced_usd += step.cost_usd
+                if step.item is None:
+                    ledger.own_usd += step.cost_usd
             elif step.kind == "model":
                 ledger.unpriced = step.source or step.name
 
@@ -128,8 +143,8 @@ class Ledger:
                 continue
             if ledger.unpriced:
                 raise BudgetError.unpriced(ledger.name, ledger.unpriced)
-            if spending_more and ledger.priced_usd >= ledger.budget_usd:
+            if spending_more and ledger.spent_usd >= ledger.budget_usd:
                 raise BudgetError(
-                    f"'{ledger.name}' has spent ${ledger.priced_usd:.4g} of its ${ledger.budget_usd:g} "
+                    f"'{ledger.name}' has spent ${ledger.spent_usd:.4g} of its ${ledger.budget_usd:g} "
                     "and is not finished. Raise its budget_usd."
                 )

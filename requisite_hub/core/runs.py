@@ -75,7 +75,8 @@ class Run:
     """For the run's tools and hooks to keep things in."""
     hooks: tuple[Any, ...] = ()
     """Those of this run and of the runs around it, innermost first. Each tool call passes them all."""
-
+    guards: tuple["Runnable", ...] = ()
+    """The agents whose hooks or approval callbacks hold for it, outermost first."""
     session_id: str | None = None
     """The conversation that the run, or the one around it, continues."""
     stored_id: str = ""
@@ -85,10 +86,12 @@ class Run:
         if not self.ledger.name:
             # The context is the caller's until the runner points it at this run.
             self.ledger.name = self.name
+            self.ledger.key = self.steps.key
             self.stored_id = self.id
             if outer := self.context.run:
                 self.ledger.parent = outer.ledger
                 self.hooks = outer.hooks
+                self.guards = outer.guards
                 self.session_id = outer.session_id
                 self.stored_id = outer.stored_id
 
@@ -242,6 +245,10 @@ class Runnable(ABC):
     def restored(self, result: RunResult) -> RunResult:
         """Gives a result that was read from the store the type of its `output` back."""
         return result
+
+    def around(self, run: Run) -> Run:
+        """Returns a run under the rules that hold for all that this one starts."""
+        return run
 
     def mapped(self) -> Iterator["Runnable"]:
         """Yields what the `Map`s inside it, at any depth, run for each item."""

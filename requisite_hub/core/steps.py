@@ -7,6 +7,7 @@ from typing import Literal
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.ledger import Ledger
 
 StepKind = Literal["model", "tool", "function", "wait"]
 Action = Callable[[], Awaitable[Json]]
@@ -20,6 +21,8 @@ class Steps:
     """
 
     durable = False
+    key = ""
+    """Names this line of steps among those of all durable runs."""
     safe_to_repeat: Callable[[str], Awaitable[bool]] | None = None
     """Says whether the config lets a tool that writes be called again on a guess. The runner sets this."""
     note: Callable[[Json], None] | None = None
@@ -81,6 +84,9 @@ class Steps:
     def branch(self, key: str) -> "Steps":
         """Returns the steps of one of several concurrent branches. `key` is the same on every replay, and used once."""
         return self
+
+    async def share_spending(self, ledger: Ledger) -> None:
+        """Tells other hubs what this run has spent of the budgets that it shares with them, and hears the total."""
 
     def note_unfit_answer(self, error: Exception) -> None:
         """Notes that the last answer of a model in this branch could not be used, and that `error` says so."""

@@ -166,7 +166,7 @@ class RemoteRunnable(Startable[Any, Any]):
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
         options = _kept_apart(options, run.context.caller)
         run.ledger.limit(options.get("budget_usd"))
-        left = [each.budget_usd - each.priced_usd for each in run.ledger.outward() if each.budget_usd is not None]
+        left = [each.budget_usd - each.spent_usd for each in run.ledger.outward() if each.budget_usd is not None]
         if left:
             options["budget_usd"] = max(min(left), 0)
         if run.context.profile.read_only:

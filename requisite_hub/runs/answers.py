@@ -9,7 +9,7 @@ from requisite_hub.core.events import Events
 from requisite_hub.core.questions import Question
 from requisite_hub.runs import transitions
 from requisite_hub.runs.live import LiveRuns
-from requisite_hub.runs.questions import content_of
+from requisite_hub.runs.questions import asker_and_id, content_of
 from requisite_hub.runs.records import Records
 from requisite_hub.runs.transitions import Row
 
@@ -20,16 +20,10 @@ class Answers:
         self._live = live
         self._events = events
 
-    @staticmethod
-    def shown_id(root: str, run: str, id: str) -> str:
-        """Returns the id by which people know a question. Items of one run may ask the very same one."""
-        return id if run == root else f"{run}:{id}"
-
     async def keep(self, row: Row, question: Question, answer: Json) -> list[Row] | None:
         """Keeps a signed answer, and returns the runs that it has made ready. None means that someone was first."""
         root = row.root
-        item, _, id = question.id.rpartition(":")
-        run = item or root
+        run, id = asker_and_id(root, question.id)
         accepted = content_of(answer) is not None
 
         def keep(connection: sa.Connection) -> list[Row] | None:

@@ -3,14 +3,12 @@
 import collections
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.runs import transitions, views
-from requisite_hub.runs.answers import Answers
-from requisite_hub.runs.questions import signed
+from requisite_hub.runs.questions import asker_and_id, signed
 from requisite_hub.runs.records import RunFilter
 from requisite_hub.runs.supervisor import Supervisor
 from requisite_hub.runs.transitions import Row
@@ -36,10 +34,15 @@ class Desk:
 
     async def find(self, id: str, *, as_approver: bool = False, item: bool = False) -> Row:
         """Returns a run. Another caller's gets the same words as one that does not exist."""
-        row = await self._records.get(id) if isinstance(id, str) and _ID.fullmatch(id) else None
+        if not (isinstance(id, str) and _ID.fullmatch(id)):
+            raise _unknown(id)
+        row = await self._records.get(id)
+        if row is None:
+            await self.supervisor.backlog.flush()
+            row = await self._records.get(id)
         if row and row.parent and not item:
             row = None
-        if row and (self.has(row.caller) or (as_approver and (await self.described(row))["waiting_for"])):
+        if row and (self.has(row.caller) or (as_approver and await self.waiting_for(row, most=1))):
             return row
         raise _unknown(id)
 
@@ -50,16 +53,28 @@ class Desk:
             raise _unknown(id)
         return row
 
-    async def described(self, row: Row) -> RunRecord:
-        return (await self.all_described([row]))[0]
+    async def described(self, row: Row, *, most: int | None = None) -> RunRecord:
+        """Returns a run as people see it, with at `most` so many of its questions."""
+        items = await self._records.spent_by_items([row.id] if row.definition else [])
+        return views.of_run(row, await self.waiting_for(row, most=most), items.get(row.id))
+
+    async def waiting_for(self, row: Row, *, most: int | None = None, id: str | None = None) -> list[QuestionRecord]:
+        """Returns the first of a run's open questions that the caller may see, or the one with this `id`."""
+        having = {} if self.has(row.caller) else {"approved_by": self.context.profile.name}
+        if id is not None:
+            having["run"], having["id"] = asker_and_id(row.id, str(id))
+        asked = await self._records.open_questions([] if row.ended else [row.id], most, **having)
+        return [views.of_question(one) for one in asked if self._sees(row.caller, one)]
+
+    def _sees(self, caller: str, question: Row) -> bool:
+        return self.has(caller) or self.context.may_answer(caller, question.approved_by)
 
     async def all_described(self, rows: Sequence[Row]) -> list[RunRecord]:
         callers = {row.id: row.caller for row in rows}
         asked: dict[str, list[QuestionRecord]] = collections.defaultdict(list)
-        for one in await self._records.questions([row.id for row in rows if not row.ended], answered=False):
-            caller = callers[one.root]
-            if self.has(caller) or self.context.may_answer(caller, one.approved_by):
-                asked[one.root].append(views.of_question(Answers.shown_id(one.root, one.run, one.id), one.question))
+        for one in await self._records.open_questions([row.id for row in rows if not row.ended]):
+            if self._sees(callers[one.root], one):
+                asked[one.root].append(views.of_question(one))
         items = await self._records.spent_by_items([row.id for row in rows if row.definition])
         return [views.of_run(row, asked[row.id], items.get(row.id)) for row in rows]
 
@@ -94,7 +109,7 @@ class Desk:
         run["content"] = ending.get("content") if row.state == "done" else None
         run["error"] = views.error_of(row)
         run["artifacts"] = ending.get("artifacts", {})
-        answered = await self._records.questions([row.root], answered=True)
+        answered = await self._records.answered(row.root)
         run["answers"] = [
             views.of_answer(one.question, one.answer) for one in answered if row.id in (one.root, one.run)
         ]
@@ -104,7 +119,8 @@ class Desk:
             void = row.retried or {}
             checkpoints = await (await self.supervisor.checkpoints()).read(row.id, row.segment)
             steps = [views.of_step(one.record, retried=one.segment <= void.get(one.key, 0)) for one in checkpoints]
-            asking = {question["id"].rpartition(":")[0] for question in run["waiting_for"]}
+            steps = [step for step in steps if step["kind"] != "items"]
+            asking = {asker_and_id(row.root, question["id"])[0] for question in run["waiting_for"]}
             items = [item for item in await self._records.tree(row.root) if item.parent == row.id]
             run["items"] = [views.of_item(item, asks=item.id in asking) for item in items]
         run["steps"] = sorted(steps, key=lambda step: step["started"])
@@ -138,12 +154,6 @@ class Desk:
             if row and await self.resume(row):
                 resumed.append(row)
         return await self.all_described(resumed)
-
-    async def check_that_it_can_go_on(self, row: Row, takeover: float) -> None:
-        """Raises `RunError` if a wait for the run would never end, because it belongs to another folder."""
-        elsewhere = row.stdio and row.folder != str(Path.cwd()) and await self._records.running_in(row.id)
-        if elsewhere and not await self.supervisor.presence.anyone_serving(takeover):
-            raise RunError(f"Run {row.id} began on a host's hub in {row.folder}. Go on with it from that folder.")
 
     async def retry(self, row: Row) -> None:
         if row.state != "failed":

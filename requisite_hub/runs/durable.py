@@ -12,6 +12,7 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.core.context import Approval, CallContext, Decision
+from requisite_hub.core.ledger import BudgetError
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.runs import Run, Runnable, RunResult
 from requisite_hub.errors import HubError, describe
@@ -20,10 +21,11 @@ from requisite_hub.runs.absent_host import AbsentHost
 from requisite_hub.runs.answers import Answers
 from requisite_hub.runs.checkpoints import Checkpoints
 from requisite_hub.runs.definitions import fingerprint
+from requisite_hub.runs.enclosure import Enclosure
 from requisite_hub.runs.execution import RunExecutor
 from requisite_hub.runs.live import LiveRun, LiveRuns
 from requisite_hub.runs.needs import RunNeeds
-from requisite_hub.runs.questions import answer_of, held_id, is_held
+from requisite_hub.runs.questions import answer_of, held_id, is_held, shown_id
 from requisite_hub.runs.records import Records
 from requisite_hub.runs.segment import Segment
 from requisite_hub.runs.starts import Start
@@ -50,6 +52,8 @@ class Assignment:
     """The agent or workflow that the run is of. For an item, `start` has the part of it to run."""
     start: Start
     within: contextvars.Context
+    enclosure: Enclosure | None = None
+    """For an item, what holds around its `Map`."""
     changed: bool = False
     """This hub has only another version than the one that the run began with."""
 
@@ -61,6 +65,11 @@ class Going:
     run: Run | None = None
     told: tuple[float | None, int] = (0.0, 0)
     """The cost and tokens that the store has."""
+
+
+def _for_parent(row: Row, run: Run) -> Json:
+    """Returns what an item has done to its run that no result tells."""
+    return {"written": list(dict.fromkeys(run.ledger.written)), "stopped": run.ledger.stopped} if row.parent else {}
 
 
 class Durable:
@@ -166,16 +175,21 @@ class Durable:
             depth=outer.depth,
             approver=host.approve,
         )
-        run = going.run = self._executor.prepare(start.runnable, context, DurableSteps(segment), row.id, row.parent)
+        # An item's questions are of the kind that they would be in its parent.
+        steps = DurableSteps(segment, pinned=bool(row.parent and row.start["pinned"]))
+        run = going.run = self._executor.prepare(start.runnable, context, steps, row.id, row.parent)
         async with self._checkpoints.segment(segment.claim) as keep:
-            body = await segment.run(self._execute(segment, start, run), keep)
+            body = await segment.run(self._execute(going, run), keep)
             ready = await self._end(going, body, run)
             self._let_go(going, ready)
         if row.parent in self._live.here and not ready:  # Its batch may be over.
             with contextlib.suppress(StoreOutage):
                 await self._answers.fetch([row.parent])
 
-    async def _execute(self, segment: Segment[RunResult], start: Start, run: Run) -> RunResult:
+    async def _execute(self, going: Going, run: Run) -> RunResult:
+        segment, start = going.segment, going.assignment.start
+        if going.assignment.enclosure:
+            run = going.assignment.enclosure.around(run)
         if segment.claim.segment > 1 or segment.row.parent:
             # An item goes on only while its caller may still have the run that it is part of.
             whole = replace(run, name=segment.row.name, steps=run.steps.branch("caller"), context=run.context.but())
@@ -192,7 +206,7 @@ class Durable:
         error = None if body.cancelled() else body.exception()
         so_far = self._spent(going)
         if run.ledger.trace or not segment.finished:  # If it was held before its replay, the record knows better.
-            so_far["ending"] = run.result("").to_json()
+            so_far["ending"] = run.result("").to_json() | _for_parent(segment.row, run)
         if segment.stop == "parked":
             return await self._change(transitions.park, claim, segment.row.root, list(segment.waits.open), so_far)
         if segment.stop == "released":
@@ -205,6 +219,7 @@ class Durable:
         if error:
             return await self._fail(going, error, so_far)
         result = replace(body.result(), messages=[]).to_json()  # The checkpoints have the messages.
+        result |= _for_parent(segment.row, run)
         return await self._change(
             transitions.end, claim, segment.row.root, so_far | {"state": "done", "ending": result}
         )
@@ -224,6 +239,8 @@ class Durable:
         ending = {**so_far.get("ending", {}), "error": failures.to_json(error)}
         ending["error"]["unfit_in"] = going.segment.branch_of_unfit_answer(error)
         values = so_far | {"state": "failed", "ending": ending}
+        if row.parent and isinstance(error, BudgetError):
+            values["keep_going"] = False
         return await self._change(transitions.end, going.assignment.claim, row.root, values)
 
     @staticmethod
@@ -231,9 +248,9 @@ class Durable:
         """Returns what the run itself has spent, unless its replay has yet to reach what the store has."""
         if going.run is None:
             return {}
-        ledger, of_items = going.run.ledger, going.segment.of_items
-        cost = None if ledger.cost_usd is None else round(ledger.priced_usd - of_items.priced_usd, 10)
-        tokens = ledger.usage.total_tokens - of_items.usage.total_tokens
+        ledger = going.run.ledger
+        cost = None if ledger.cost_usd is None else round(ledger.own_usd, 10)
+        tokens = sum(step.usage.total_tokens for step in ledger.trace if step.usage and step.item is None)
         if tokens < going.told[1] or (cost is not None and cost < (going.told[0] or 0)):
             return {}
         return {"cost_usd": cost, "tokens": tokens}
@@ -254,7 +271,7 @@ class Durable:
         events = self._needs.environment.events
         events.emit("run_waiting", run=root, question=id, reason=question.kind, name=question.name)
         if question.kind == "approval" and not question.approved_by and self._needs.approvals.callback:
-            shown = Answers.shown_id(root, segment.row.id, id)
+            shown = shown_id(root, segment.row.id, id)
             if (root, shown) not in self._live.consulting:
                 asked = replace(question, id=shown)
                 self._live.consulting[root, shown] = asyncio.create_task(self._consult(segment, asked))

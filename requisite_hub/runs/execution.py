@@ -75,6 +75,8 @@ class RunExecutor:
 
     async def admit_step(self, run: Run) -> None:
         """Looks the caller's rights up afresh. If they have lapsed, a durable run waits and a plain one fails."""
+        if run.steps.durable:
+            await run.steps.share_spending(run.ledger)
         for attempt in itertools.count():
             with run.steps.preparing():
                 why = await self._guard.lapse(run.context, run.steps.confirmed_at)
@@ -102,11 +104,14 @@ class RunExecutor:
         ending = {"status": "failed"}
         try:
             result = await runnable.execute(prompt, run, **options)
+            await run.steps.share_spending(run.ledger)
             ending = {"status": "done", "content": result.content}
             self._events.emit("message", **facts, content=result.content)
             return result
-        except OutputError as error:
-            run.steps.note_unfit_answer(error)
+        except Exception as error:
+            if isinstance(error, OutputError):
+                run.steps.note_unfit_answer(error)
+            await run.steps.share_spending(run.ledger)
             raise
         except asyncio.CancelledError:
             ending = {"status": "paused" if run.steps.resting else "cancelled"}

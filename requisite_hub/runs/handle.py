@@ -11,6 +11,7 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.questions import NO, Question, RunError
 from requisite_hub.core.runs import Binding, RunResult
+from requisite_hub.runs.questions import FEW
 from requisite_hub.runs.service import Runs
 from requisite_hub.runs.views import RunDetails, RunRecord, RunState, ScheduleRecord
 
@@ -125,14 +126,15 @@ class RunsHandle:
     ) -> RunRecord:
         async def answer(desk: "Desk") -> RunRecord:
             row = await desk.find(id, as_approver=True)
-            run = await desk.described(row)
-            if not run["waiting_for"]:
-                raise RunError(f"Run {id} waits for nothing: its status is {run['status']}.")
-            meant = [Question(**asked) for asked in run["waiting_for"] if question in (None, asked["id"])]
+            meant = await desk.waiting_for(row, most=2, id=question)
             if len(meant) != 1:
+                run = await desk.described(row)
+                if not run["waiting_for"]:
+                    raise RunError(f"Run {id} waits for nothing: its status is {run['status']}.")
                 listed = "".join(f"\n- {asked['id']}: {asked['message']}" for asked in run["waiting_for"])
                 raise RunError(f"Say which question of run {id} this answers, with `question`:{listed}")
-            if not await desk.answer(row, meant[0], reply(meant[0]), reason):
+            asked = Question(**meant[0])
+            if not await desk.answer(row, asked, reply(asked), reason):
                 raise RunError(f"Someone else has just answered or cancelled run {id}. Look at it again.")
             return await self._go_on(desk, id)
 
@@ -145,7 +147,7 @@ class RunsHandle:
         if self._resumes and row.definition and not row.ended:
             await self._service.needs.start()
             await desk.resume(row)
-        return await desk.described(row)
+        return await desk.described(row, most=FEW)
 
     def retry(self, id: str) -> RunRecord:
         """Takes a durable run that has failed on from its checkpoints. Only the steps that it failed of run again."""
@@ -216,8 +218,9 @@ class RunsHandle:
             if row.definition is None:
                 raise RunError(f"Run {id} is not durable, so its result went to its caller. `show` has its content.")
             waiter = await self._service.waiter(row.id, row.name, desk.context)
-            if timeout is None:
-                await desk.check_that_it_can_go_on(row, self._service.needs.config.settings.runs.takeover)
+            if timeout is None and not row.ended:
+                takeover = self._service.needs.config.settings.runs.takeover
+                await (await desk.supervisor.queue()).check_that_it_can_go_on(row, takeover)
             return waiter.outcome(await waiter.follow(math.inf if timeout is None else timeout))
 
         return await self._at_desk(result)

@@ -9,6 +9,8 @@ from requisite_hub.core.questions import NO, yes
 
 HELD = "held-"
 """Begins the id of a question whose asker stays in memory. If it is not answered, it lasts one segment."""
+FEW = 100
+"""How many of a run's questions are read after each answer. Reading all would take the square of their number."""
 
 
 def held_id() -> str:
@@ -18,6 +20,17 @@ def held_id() -> str:
 
 def is_held(id: str) -> bool:
     return id.startswith(HELD)
+
+
+def shown_id(root: str, asker: str, id: str) -> str:
+    """Returns the id by which people know a question. Items of one run may ask the very same one."""
+    return id if asker == root else f"{asker}:{id}"
+
+
+def asker_and_id(root: str, shown: str) -> tuple[str, str]:
+    """Undoes `shown_id`: returns the run or item that asks, and the id that the question has there."""
+    item, _, id = shown.rpartition(":")
+    return item or root, id
 
 
 def signed(reply: Json, by: str | None, reason: str | None = None) -> Json:

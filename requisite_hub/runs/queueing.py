@@ -11,18 +11,20 @@ import contextvars
 import math
 import os
 import threading
-from collections.abc import Callable, Coroutine, Sequence
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub._runtime.redaction import log, redact
+from requisite_hub._runtime.redaction import log
 from requisite_hub.core.questions import RunError
 from requisite_hub.errors import HubError
-from requisite_hub.runs import dbos_process
+from requisite_hub.runs import dbos_process, starts
 from requisite_hub.runs.answers import Answers
+from requisite_hub.runs.backlog import Backlog
 from requisite_hub.runs.checkpoints import Checkpoints
 from requisite_hub.runs.durable import Assignment, Durable
 from requisite_hub.runs.execution import RunExecutor
@@ -31,11 +33,11 @@ from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.presence import Presence
 from requisite_hub.runs.records import Records
 from requisite_hub.runs.slots import Slots
-from requisite_hub.runs.starts import FirstCommit, Start
+from requisite_hub.runs.starts import Start
 from requisite_hub.runs.tables import RUNNING
 from requisite_hub.runs.taking import Taker
 from requisite_hub.runs.transitions import Claim, Row
-from requisite_hub.store.errors import DEADLINE, StoreOutage, until_it_works
+from requisite_hub.store.errors import StoreOutage
 
 _HOLD = 2.0
 """Seconds that a full hub holds a ticket before it hands the run back, if there are other hubs."""
@@ -58,6 +60,7 @@ class RunQueue:
         live: LiveRuns,
         answers: Answers,
         taker: Taker,
+        backlog: Backlog,
         *,
         name: Callable[[], str | None],
     ) -> None:
@@ -67,6 +70,7 @@ class RunQueue:
         self._presence = presence
         self._live = live
         self._taker = taker
+        self._backlog = backlog
         self._name = name
         self._slots = Slots(lambda: needs.config.settings.runs.at_once)
         self.durable = Durable(needs, executor, records, checkpoints, live, answers, on_end=self._ended)
@@ -74,6 +78,7 @@ class RunQueue:
         """The runs that were started, answered or asked for here and may have work left, and when that was."""
         self._at_the_door: set[str] = set()
         """The runs and items that are waiting for a slot here, or being claimed."""
+        self._slotless: Counter[str] = Counter()
         self._unsent: dict[str, Row] = {}
         self._sending: asyncio.Task[None] | None = None
         self._unwanted_since: dict[str, float] = {}
@@ -95,50 +100,35 @@ class RunQueue:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def start(self, values: Json, start: Start, within: contextvars.Context) -> tuple[Row, bool]:
-        """Stores a run and begins or queues it. Returns it, and whether it is new and not an earlier one of its key."""
-        commit = FirstCommit()
-        starting = asyncio.create_task(self._start(values, start, within, commit))
-        self._tasks.add(starting)
-        starting.add_done_callback(self._tasks.discard)
-        await asyncio.wait([starting], timeout=DEADLINE)
-        if starting.cancelled():
-            raise RunError(f"The hub closed while it was storing run {values['id']}. Look for it before you try again.")
-        if starting.done():
-            return starting.result()
-        away = redact(f"The store at {self._records.database.url} has been away for {DEADLINE:g} s")
-        if commit.prevent():
-            await portal.stop(starting)
-            raise StoreOutage(f"{away}, so the run was not started. Try again when it is back.")
-        raise StoreOutage(
-            f"{away}, since just as run {values['id']} was being stored. That run goes on when the store is back, so "
-            "do not start it again. Wait for it by its id, with hub_run or hub.runs.result."
-        )
+    async def start(self, values: Json, start: Start, within: contextvars.Context) -> Row | None:
+        """Stores a run and begins or queues it, and returns it or the earlier one of its key.
 
-    async def _start(
-        self, values: Json, start: Start, within: contextvars.Context, commit: FirstCommit
-    ) -> tuple[Row, bool]:
+        None means that the store is away, and the run waits in the backlog.
+        """
         caller = values["caller"]
+        values = self._records.new_row(values) | {"folder": str(Path.cwd()), "stdio": self._taker.on_stdio}
         here = self._slots.try_take(caller)
-        values = {**values, "folder": str(Path.cwd()), "stdio": self._taker.on_stdio}
-        if here:
-            self._presence.arrive()
-            values |= {"owner": self._presence.id, "segment": 1}
         launched = False
         try:
-            row, is_new = await until_it_works(lambda: self._records.add_one(values, commit.begin))
-            if not is_new:
-                return row, False
-            self.own[row.id] = monotonic()
             if here:
-                self.durable.launch(Assignment(row, Claim(row.id, 1), start.runnable, start, within))
-                launched = True
+                self._presence.arrive()
+                values |= {"owner": self._presence.id, "segment": 1}
+            row = await self._records.add_one(values)
+            if starts.is_same_run(row.start, values["start"]):
+                self.own[row.id] = monotonic()
+                if here and not self._live.closing:
+                    self.durable.launch(Assignment(row, Claim(row.id, 1), start.runnable, start, within))
+                    launched = True
+                else:
+                    self.offer([row])
+            return row
+        except StoreOutage as outage:
+            await self._backlog.add(values, outage)
+            self.own[values["id"]] = monotonic()
+            return None
         finally:
             if here and not launched:
                 self._slots.give_back(caller)
-        if not here:
-            self.offer([row])
-        return row, True
 
     def offer(self, ready: Sequence[Row], *, first_here: bool = False) -> None:
         """Sees that ready runs get a hub. With `first_here`, a whole run goes on in this one if there is room."""
@@ -169,6 +159,14 @@ class RunQueue:
         self.offer(ready, first_here=True)
         return bool(ready) and await self._taker.has_any_version(ready[0])
 
+    async def check_that_it_can_go_on(self, row: Row, takeover: float) -> None:
+        """Raises `RunError` if a wait for the run would never end, because it belongs to another folder."""
+        elsewhere = not self._taker.shares_folder(row) and await self._records.running_in(row.id)
+        if elsewhere and not await self._presence.anyone_serving(takeover):
+            raise RunError(
+                f"Run {row.id} began in {row.folder}, where its paths point. Go on with it from that folder."
+            )
+
     async def _take(self, row: Row, *, has_slot: bool, any_version: bool) -> bool:
         """Claims a run that is at the door, and launches it."""
         launched = False
@@ -186,6 +184,20 @@ class RunQueue:
             if has_slot and not launched:
                 self._slots.give_back(row.caller)
         return launched
+
+    @contextlib.contextmanager
+    def without_slot(self, row: Row) -> Iterator[None]:
+        """Frees the slot of a run that waits for its items in the middle of a function, where it cannot rest."""
+        self._slotless[row.id] += 1
+        if self._slotless[row.id] == 1:
+            self._slots.give_back(row.caller)
+        try:
+            yield
+        finally:
+            self._slotless[row.id] -= 1
+            if not self._slotless[row.id]:
+                del self._slotless[row.id]
+                self._slots.take_anyway(row.caller)
 
     def _ended(self, row: Row, ready: Sequence[Row]) -> None:
         self._slots.give_back(row.caller)

@@ -69,17 +69,12 @@ class Records:
         new = [self.new_row(row) for row in rows]
         await self.change(lambda connection: connection.execute(insert(connection, runs).on_conflict_do_nothing(), new))
 
-    async def add_one(self, values: Json, before_commit: Callable[[], None]) -> tuple[Row, bool]:
-        """Stores a run unless another has its id. Returns the one that is stored, and whether it is this one."""
+    async def add_one(self, row: Json) -> Row:
+        """Stores a run unless another has its id, and returns the one that is stored."""
 
-        def add(connection: sa.Connection) -> tuple[Row, bool]:
-            statement = insert(connection, runs).on_conflict_do_nothing().returning(*BRIEF)
-            if added := connection.execute(statement, self.new_row(values)).first():
-                before_commit()
-                return added, True
-            # An earlier try may have got through just as its connection broke.
-            found = connection.execute(sa.select(runs).where(runs.c.id == values["id"])).one()
-            return found, found.start.get("nonce") == values["start"]["nonce"]
+        def add(connection: sa.Connection) -> Row:
+            added = connection.execute(insert(connection, runs).on_conflict_do_nothing().returning(runs), row).first()
+            return added or connection.execute(sa.select(runs).where(runs.c.id == row["id"])).one()
 
         return await self.change(add)
 
@@ -140,7 +135,7 @@ class Records:
         return await self.change_many(_rows, query.order_by(runs.c.started, runs.c.batch, runs.c.position))
 
     async def outcomes(self, batch: str) -> Sequence[Row]:
-        query = sa.select(runs.c.id, runs.c.state, runs.c.ending).where(runs.c.batch == batch)
+        query = sa.select(runs.c.id, runs.c.state, runs.c.segment, runs.c.ending).where(runs.c.batch == batch)
         return await self.change_many(_rows, query.order_by(runs.c.position))
 
     async def spent_by_items(self, roots: Collection[str]) -> dict[str, Row]:
@@ -152,7 +147,7 @@ class Records:
             sa.func.sum(runs.c.cost_usd).label("cost_usd"),
             sa.func.sum(runs.c.tokens).label("tokens"),
         )
-        query = sums.where(runs.c.id != runs.c.root).group_by(runs.c.root)
+        query = sums.where(runs.c.parent.is_not(None)).group_by(runs.c.root)
         return {row.root: row for row in await self._among(query, runs.c.root, roots)}
 
     async def _among(
@@ -227,15 +222,16 @@ class Records:
         """Returns the answered questions and waits of these runs or items."""
         return await self._among(sa.select(questions).where(questions.c.answer.is_not(None)), questions.c.run, of)
 
-    async def questions(self, roots: Collection[str], *, answered: bool) -> list[Row]:
-        """Returns what these runs and their items have asked people, in order."""
-        query = sa.select(questions).order_by(questions.c.asked)
-        if answered:
-            query = query.where(questions.c.answer.is_not(None))
-        else:
-            going = sa.exists().where(runs.c.id == questions.c.run, runs.c.ended.is_(None))
-            query = query.where(questions.c.answer.is_(None), going)
-        return await self._among(query, questions.c.root, roots)
+    async def answered(self, root: str) -> Sequence[Row]:
+        """Returns the questions of a run and its items that people have answered, in order."""
+        query = sa.select(questions).where(questions.c.root == root, questions.c.answer.is_not(None))
+        return await self.rows(query.order_by(questions.c.asked))
+
+    async def open_questions(self, roots: Collection[str], most: int | None = None, **having: object) -> list[Row]:
+        """Returns what these runs and their items are asking people, in order. `having` gives columns' values."""
+        going = sa.exists().where(runs.c.id == questions.c.run, runs.c.ended.is_(None))
+        query = sa.select(questions).filter_by(**having).where(questions.c.answer.is_(None), going)
+        return await self._among(query.order_by(questions.c.asked).limit(most), questions.c.root, roots)
 
     async def ended_before(self, when: float, limit: int) -> Sequence[Row]:
         query = sa.select(*BRIEF).where(self._ours, runs.c.ended < when, runs.c.parent.is_(None))

@@ -1,8 +1,10 @@
 """Which steps `runs retry` takes again: those that the run failed of, and none whose failure it had got past.
 
 A failure that the run got past must stand. Without it the replay would go another way, and could write twice.
+Machines' clocks differ, so a moment is a segment's number and a time within that segment, which one hub ran.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +19,9 @@ _ON_THE_WAY_OUT = "save conversation"
 _ANOTHER_TRY = "'retry-"
 _PAUSE = "pause before retry"
 _COMPARED = 200
+_Moment = tuple[float, float]
+_FIRST: _Moment = (0, 0)
+_NEVER: _Moment = (math.inf, 0)
 
 
 @dataclass
@@ -26,8 +31,8 @@ class _Taken:
     key: str
     kind: str
     name: str
-    started: float
-    ended: float
+    started: _Moment
+    ended: _Moment
     problem: str | None
     items: list[Row] = field(default_factory=list)
 
@@ -43,10 +48,12 @@ async def steps_to_take_again(tree: Sequence[Row], checkpoints: Checkpoints) -> 
         row = going_on.pop()
         earlier = row.retried or {}
         steps = await checkpoints.read(row.id, row.segment)
-        taken = [_of_step(step) for step in steps if step.segment > earlier.get(step.key, 0)]
-        taken += map(_of_batch, batches[row.id].values())
+        standing = [_of_step(step) for step in steps if step.segment > earlier.get(step.key, 0)]
+        ends = {step.key: step.ended for step in standing}
+        taken = [step for step in standing if step.kind != "items"]
+        taken += [_of_batch(items, ends) for items in batches[row.id].values()]
         fatal = _fatal(taken, row.ending["error"] if row.state == "failed" else None)
-        void[row.id] = earlier | {step.key: row.segment for step in fatal if not step.items}
+        void[row.id] = earlier | {step.key: row.segment for step in fatal}
         fatal_keys = {step.key for step in fatal}
         for step in taken:
             if step.problem is None or step.key in fatal_keys:
@@ -61,15 +68,16 @@ def _stopped_its_map(item: Row) -> bool:
 
 def _of_step(step: Checkpoint) -> _Taken:
     shown = views.of_step(step.record)
-    ended = shown["started"] + shown["seconds"]
-    return _Taken(step.key, shown["kind"], shown["name"], shown["started"], ended, shown["error"])
+    started = step.segment, shown["started"]
+    ended = step.segment, shown["started"] + shown["seconds"]
+    return _Taken(step.key, shown["kind"], shown["name"], started, ended, shown["error"])
 
 
-def _of_batch(items: list[Row]) -> _Taken:
+def _of_batch(items: list[Row], ends: dict[str, _Moment]) -> _Taken:
     start = items[0].start
     problem = next((item.ending["error"]["message"] for item in items if _stopped_its_map(item)), None)
-    ended = max(item.ended for item in items)
-    return _Taken(start["place"], "items", start["step"], items[0].started, ended, problem, items)
+    started = min(tuple(item.start["began"]) for item in items)
+    return _Taken(start["place"], "items", start["step"], started, ends.get(start["place"], _NEVER), problem, items)
 
 
 def _fatal(taken: Sequence[_Taken], error: Json | None) -> list[_Taken]:
@@ -87,7 +95,7 @@ def _fatal(taken: Sequence[_Taken], error: Json | None) -> list[_Taken]:
     elif not {step.key for step in named} & {step.key for step in fatal}:
         # It failed so soon that a branch beside it had yet to begin.
         fatal += sorted(named, key=lambda step: step.ended)[-1:]
-    last_success = max((step.started for step in real if step.problem is None), default=0)
+    last_success = max((step.started for step in real if step.problem is None), default=_FIRST)
     return fatal + [step for step in taken if step.name == _ON_THE_WAY_OUT and step.started >= last_success]
 
 
@@ -101,17 +109,17 @@ def _branches(key: str) -> Iterator[tuple[str, str]]:
 
 def _followed_branches(steps: Sequence[_Taken]) -> set[str]:
     """Returns the branches and steps after whose end the branch around them began something else."""
-    began: dict[tuple[str, str], float] = {}
-    ended: dict[tuple[str, str], float] = {}
+    began: dict[tuple[str, str], _Moment] = {}
+    ended: dict[tuple[str, str], _Moment] = {}
     for step in steps:
         got_nowhere = step.problem is not None or step.name.startswith(_PAUSE)
         for place in _branches(step.key):
             around, branch = place
-            ended[place] = max(ended.get(place, 0), step.ended)
+            ended[place] = max(ended.get(place, _FIRST), step.ended)
             # Tries that did nothing but fail are all given back.
             if not (got_nowhere and branch.startswith(_ANOTHER_TRY, len(around))):
                 began[place] = min(began.get(place, step.started), step.started)
-    latest: dict[str, float] = defaultdict(float)
+    latest: dict[str, _Moment] = defaultdict(lambda: _FIRST)
     for (around, _), when in began.items():
         latest[around] = max(latest[around], when)
     return {branch for (around, branch), when in ended.items() if latest[around] > when}

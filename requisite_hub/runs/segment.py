@@ -11,7 +11,7 @@ from requisite_hub.core.context import Decision
 from requisite_hub.core.ledger import Ledger
 from requisite_hub.core.questions import Question
 from requisite_hub.errors import describe
-from requisite_hub.runs import transitions
+from requisite_hub.runs import spending, transitions
 from requisite_hub.runs.checkpoints import Checkpoint, Keep
 from requisite_hub.runs.questions import decision_of
 from requisite_hub.runs.records import Records
@@ -48,8 +48,6 @@ class Segment(Generic[R]):
         """When someone last vouched for the run's caller."""
         self.writing = 0
         """How many steps that are not safe to repeat are in flight."""
-        self.of_items = Ledger("")
-        """The part of the run's ledger that its items' own records have too."""
         self.fault: Exception | None = None
         """Fails the whole run, whichever branch catches it."""
         self.unfit: list[tuple[Exception, str]] = []
@@ -167,6 +165,14 @@ class Segment(Generic[R]):
         if ready is None:
             self._lose()
         return ready
+
+    async def share_spending(self, ledgers: Sequence[Ledger]) -> None:
+        """Stores what this run has spent of these budgets, and gives each ledger what all have."""
+        own = {ledger.key: ledger.own_usd for ledger in ledgers}
+        with self.busy():
+            totals = await self.stored(lambda: self._records.change(spending.add, self.row, own))
+        for ledger in ledgers:
+            ledger.shared_usd = totals[ledger.key]
 
     async def mark(self, key: str) -> None:
         if not await self.stored(lambda: self._records.mark(self.claim, key)):

@@ -115,6 +115,7 @@ class Runs:
         await self._executor.require(start.runnable, start.context)
         id = starts.run_id(start, self.needs.config.project, key)
         values = starts.new_run(id, start, self._definitions, self.needs)
+        values["start"]["keyed"] = key is not None
         return await self.waiter(id, start.runnable.name, waiting, start), values
 
     async def run_batch(self, batch: Batch[Runnable], run: Run) -> list[RunResult | Exception | None] | None:

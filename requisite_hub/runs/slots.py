@@ -41,6 +41,10 @@ class Slots:
         self._count(caller, -1)
         self.grant()
 
+    def take_anyway(self, caller: str) -> None:
+        """Takes a slot even if none is free. No other is then handed out until there is room again."""
+        self._count(caller, 1)
+
     def grant(self) -> None:
         """Hands out the slots that are free, of which a reloaded config may have made more."""
         while self._waiting and self.free > 0:

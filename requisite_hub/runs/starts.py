@@ -3,7 +3,6 @@
 import contextlib
 import json
 import secrets
-import threading
 import time
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -31,28 +30,6 @@ class Start:
     """Whether it has passed the checks of a call by name. If not, it does so before its first step."""
 
 
-class FirstCommit:
-    """Settles whether a new run may be in the store. The thread that stores it and the caller who gives up race."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._begun = False
-        self._prevented = False
-
-    def begin(self) -> None:
-        """Raises, and so rolls the run back, if its caller has been told that it was not started."""
-        with self._lock:
-            if self._prevented:
-                raise RunError("The run was given up before it was stored.")
-            self._begun = True
-
-    def prevent(self) -> bool:
-        """Returns False if it is too late."""
-        with self._lock:
-            self._prevented = not self._begun
-            return self._prevented
-
-
 def run_id(start: Start, project: str, key: object) -> str:
     """Returns a new id, or with a key the one id that this caller's run of this name can have."""
     if key is None:
@@ -60,6 +37,11 @@ def run_id(start: Start, project: str, key: object) -> str:
     if not isinstance(key, str) or not key.strip() or len(key) > _LONGEST_KEY:
         raise ConfigError(f"A run's key must be text of 1 to {_LONGEST_KEY} characters, not {key!r:.80}.")
     return files.fingerprint(project, start.context.caller.id, start.runnable.name, key)[:16]
+
+
+def is_same_run(stored: Json, other: Json) -> bool:
+    """Returns False if they share no more than a key."""
+    return bool(stored.get("nonce") == other["nonce"])
 
 
 def has_same_input(stored: Json, other: Json) -> bool:

@@ -14,6 +14,7 @@ from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub._runtime.redaction import redact
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.ledger import Ledger
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.results import Result
 from requisite_hub.core.steps import Action, StepKind, Steps
@@ -89,6 +90,7 @@ class DurableSteps(Steps):
 
     def __init__(self, segment: Segment[Any], path: str = "", *, pinned: bool = False) -> None:
         self.segment = segment
+        self.key = f"{segment.row.id}/{path}"
         self._path = path
         self._pinned = pinned
         self._taken = 0
@@ -98,16 +100,16 @@ class DurableSteps(Steps):
         branch.safe_to_repeat = self.safe_to_repeat
         return branch
 
+    async def share_spending(self, ledger: Ledger) -> None:
+        if shared := [each for each in ledger.outward() if each.shared_usd is not None]:
+            await self.segment.share_spending(shared)
+
     def note_unfit_answer(self, error: Exception) -> None:
         self.segment.unfit.append((error, self._path))
 
     @property
     def resting(self) -> bool:
         return self.segment.stop in ("parked", "released")
-
-    @property
-    def can_rest(self) -> bool:
-        return not (self._pinned or step_in_flight(self.segment))
 
     @property
     def replaying(self) -> bool:

@@ -14,6 +14,7 @@ from requisite_hub._runtime.redaction import log
 from requisite_hub.errors import ConfigError, HubError, describe
 from requisite_hub.runs import failures, transitions
 from requisite_hub.runs.answers import Answers
+from requisite_hub.runs.backlog import Backlog
 from requisite_hub.runs.definitions import Definitions
 from requisite_hub.runs.execution import RunExecutor
 from requisite_hub.runs.live import LiveRuns
@@ -61,6 +62,7 @@ class Supervisor:
         self._applications_loop = applications_loop
         self.records = Records(Database(config.store_url()), config.project)
         self.presence = Presence(self.records, config.state / "hubs")
+        self.backlog = Backlog(self.records, config.state / "backlog")
         self.live = LiveRuns()
         self.answers = Answers(self.records, self.live, needs.environment.events)
         self.plain = PlainWriter(recordings, self.records, self.presence, self.live)
@@ -94,7 +96,16 @@ class Supervisor:
             needs, records, presence, live = self._needs, self.records, self.presence, self.live
             taker = Taker(needs, records, self._definitions, presence, live, applications_loop=self._applications_loop)
             self._queue = RunQueue(
-                needs, self._executor, records, checkpoints, presence, live, self.answers, taker, name=self._queue_name
+                needs,
+                self._executor,
+                records,
+                checkpoints,
+                presence,
+                live,
+                self.answers,
+                taker,
+                self.backlog,
+                name=self._queue_name,
             )
         self.wake()
         return self._queue
@@ -134,6 +145,7 @@ class Supervisor:
 
     async def _tick(self) -> None:
         await self.plain.flush()
+        await self.backlog.flush()
         takeover = self._needs.config.settings.runs.takeover
         if self._is_due("beat", min(takeover / 5, _LONGEST_BEAT)):
             await self.presence.beat(self._queue_name())
@@ -178,6 +190,7 @@ class Supervisor:
     async def refresh(self) -> None:
         """Brings the store up to date with what is known on this machine, before it is read."""
         await self.plain.flush()
+        await self.backlog.flush()
         await self.records.change(complete_format_1_rows)
         plain = await self.records.running_plain()
         exited = {owner for owner in {row.owner for row in plain} if self.presence.has_exited(owner)}

@@ -68,6 +68,16 @@ questions = sa.Table(
     sa.Column("answer", sa.JSON(none_as_null=True)),
 )
 
+# For each budget that items share, what each of them has spent of it, and the total.
+spent = sa.Table(
+    "run_spending",
+    _tables,
+    sa.Column("run", sa.Text, primary_key=True),  # The root.
+    sa.Column("budget", sa.Text, primary_key=True),
+    sa.Column("spender", sa.Text, primary_key=True),
+    sa.Column("usd", sa.Double),
+)
+
 hubs = sa.Table(
     "run_hubs",
     _tables,
@@ -146,4 +156,11 @@ _FORMAT_2 = statements(
         project TEXT NOT NULL, name TEXT NOT NULL, times TEXT NOT NULL, due DOUBLE PRECISION NOT NULL, last_run TEXT,
         PRIMARY KEY (project, name))""",
 )
-SCHEMA = Schema("runs", [_format_1, _FORMAT_2])
+_FORMAT_3 = statements(
+    f"""CREATE TABLE run_spending (
+        {_OF_A_RUN}, budget TEXT NOT NULL, spender TEXT NOT NULL, usd DOUBLE PRECISION NOT NULL,
+        PRIMARY KEY (run, budget, spender))""",
+    "CREATE INDEX run_questions_open ON run_questions (root, asked) WHERE answer IS NULL",
+    "CREATE INDEX run_items_spent ON runs (root, cost_usd, tokens, parent) WHERE parent IS NOT NULL",
+)
+SCHEMA = Schema("runs", [_format_1, _FORMAT_2, _FORMAT_3])

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import itertools
 from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
@@ -15,6 +14,7 @@ from requisite_hub.core.runs import Runnable
 from requisite_hub.runs import starts, transitions
 from requisite_hub.runs.definitions import Definitions
 from requisite_hub.runs.durable import Assignment
+from requisite_hub.runs.enclosure import Enclosure
 from requisite_hub.runs.live import LiveRuns
 from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.presence import Presence
@@ -86,7 +86,9 @@ class Taker:
         if row is None or row.segment != brief.segment or row.definition != brief.definition:
             return None
         try:
-            start = self._start_of(row, root) if exact else starts.Start(root, "", CallContext())
+            around = Enclosure.found(row.start["around"], root, self._needs) if exact and row.parent else None
+            runnable = around.item if around else root
+            start = self._start_of(row, runnable) if exact else starts.Start(root, "", CallContext())
         except RunError as error:
             self._put_off(row)
             log.warning("Run %s is left to another hub: %s", row.root, error)
@@ -95,18 +97,12 @@ class Taker:
         claim: Claim | None = await until_it_works(
             lambda: self._records.change(transitions.claim, row, self._presence.id)
         )
-        return claim and Assignment(row, claim, root, start, self._context_for(row), changed=exact is None)
+        return claim and Assignment(row, claim, root, start, self._context_for(row), around, changed=exact is None)
 
-    def _start_of(self, row: Row, root: Runnable) -> starts.Start:
+    def _start_of(self, row: Row, runnable: Runnable) -> starts.Start:
         audience = self._live.audiences.get(row.id)
         if audience and audience.start:
             return audience.start
-        runnable = root
-        if row.parent:
-            mapped = next(itertools.islice(root.mapped(), row.start["mapped"], None), None)
-            if mapped is None:
-                raise RunError(f"'{root.name}' no longer has the Map that this item is of.")
-            runnable = mapped
         return starts.from_json(row.start, row.root, row.caller, runnable, self._needs)
 
     def _context_for(self, row: Row) -> contextvars.Context:

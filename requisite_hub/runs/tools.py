@@ -44,7 +44,10 @@ async def call(runs: Runs, start: Start, key: object) -> Result:
     run = await waiter.start(values, start.runnable.wait if asked is None else asked)
     if as_task:
         # One that has ended already is fetched like any other.
-        return Result({"resultType": "task", **_task(runs, run), "status": "working"})
+        task = {"resultType": "task", **_task(runs, run), "status": "working"}
+        if caveat := waiter.ending.get("caveat"):
+            task["statusMessage"] = caveat
+        return Result(task)
     return _result(run, waiter.ending)
 
 
@@ -80,6 +83,8 @@ def _result(run: RunRecord, ending: Json) -> Result:
         summary["status"] = "stopped"
     else:
         text = f'{views.unfinished(run)}\nCall hub_run with {{"run_id": "{id}"}} to wait for its answer.'
+        if so_far.caveat:
+            text += f"\n{so_far.caveat}"
         result = Result.of_text(text, {"run_id": id, "status": run["status"]})
         summary["waiting_for"] = run["waiting_for"]
     return result.note(RUN_KEY, id).note(RESULT_KEY, summary)

@@ -56,6 +56,14 @@ def _lock(connection: sa.Connection, root: str) -> bool:
     return bool(connection.execute(_LOCK, {"root_id": root, "updated": time.time()}).rowcount)
 
 
+def add_late(connection: sa.Connection, row: Json) -> None:
+    """Stores a run as ready, after a try that met an outage. If that try got through, its claim is let go."""
+    connection.execute(insert(connection, runs).on_conflict_do_nothing(), row | {"owner": None})
+    if row.get("owner"):
+        same = runs.c.started == row["started"], runs.c.owner == row["owner"]
+        _change(connection, holds(Claim(row["id"], 1)), *same, owner=None)
+
+
 def claim(connection: sa.Connection, row: Row, hub: str) -> Claim | None:
     """Begins the next segment of a ready run, unless the run has moved on since `row` was read."""
     taken = Claim(row.id, row.segment + 1)
@@ -95,6 +103,8 @@ def end(connection: sa.Connection, claim: Claim, root: str, values: Json) -> lis
     if root == claim.run:
         _cancel(connection, runs.c.root == root)
         return []
+    if values.get("keep_going") is False:  # Its failure is one that no Map collects.
+        _cancel(connection, runs.c.batch == ended[0].batch, runs.c.state.in_((PENDING, *_ASLEEP)))
     return _advance(connection, ended[0])
 
 
@@ -140,6 +150,9 @@ def add_items(connection: sa.Connection, claim: Claim, items: Sequence[Json]) ->
     one = sa.select(*BRIEF).where(runs.c.batch == batch).limit(1)
     if connection.execute(one).first() is None:
         connection.execute(runs.insert(), items)
+    else:  # A budget may have been raised for `runs retry`.
+        renewed = [{"item": item["id"], "start": item["start"], "keep_going": item["keep_going"]} for item in items]
+        connection.execute(runs.update().where(runs.c.id == sa.bindparam("item"), runs.c.state == PENDING), renewed)
     wait = {"run": claim.run, "id": batch, "asked": time.time(), "question": {"kind": "items"}}
     connection.execute(insert(connection, questions).values(wait).on_conflict_do_nothing())
     return _advance(connection, connection.execute(one).one())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, Literal, TypedDict
 
 from requisite_hub._runtime.codec import Json
@@ -12,6 +13,7 @@ from requisite_hub.core.runs import RunResult
 from requisite_hub.core.usage import Usage
 from requisite_hub.errors import HubError
 from requisite_hub.runs import failures
+from requisite_hub.runs.questions import shown_id
 
 RunState = Literal["running", "waiting", "done", "failed", "cancelled"]
 _ERROR_SHOWN = 2000
@@ -140,9 +142,16 @@ def of_run(row: Any, waiting_for: list[QuestionRecord], items: Any = None) -> Ru
     }
 
 
-def of_question(id: str, stored: Json) -> QuestionRecord:
+def of_unstored_run(values: Json) -> RunRecord:
+    """`values` are those that the run is yet to be stored with."""
+    ready = {"state": "running", "owner": None, "scheduled": False, "updated": values["started"], "ended": None}
+    return of_run(SimpleNamespace(**values, **ready, cost_usd=0.0, tokens=0), [])
+
+
+def of_question(row: Any) -> QuestionRecord:
+    stored = row.question
     return {
-        "id": id,
+        "id": shown_id(row.root, row.run, row.id),
         "kind": stored["kind"],
         "name": stored["name"],
         "message": stored["message"],

@@ -18,13 +18,13 @@ from requisite_hub.errors import HubError
 from requisite_hub.runs import starts, views
 from requisite_hub.runs.desk import Desk
 from requisite_hub.runs.live import Audience
-from requisite_hub.runs.questions import is_held
+from requisite_hub.runs.questions import FEW, asker_and_id, is_held
 from requisite_hub.runs.starts import Start
 from requisite_hub.runs.supervisor import TICK
 from requisite_hub.runs.tables import PARKED
 from requisite_hub.runs.transitions import Row
 from requisite_hub.runs.views import RunRecord
-from requisite_hub.store.errors import StoreOutage
+from requisite_hub.store.errors import DEADLINE, StoreOutage
 
 
 class Waiter:
@@ -49,24 +49,53 @@ class Waiter:
         """The stored result, or as much of it as there was at the last look."""
 
     async def start(self, values: Json, seconds: float = math.inf, *, through_waits: bool = False) -> RunRecord:
-        """Stores the run, after which it goes on whatever becomes of the caller, and follows it."""
+        """Keeps the run, after which it goes on whatever becomes of the caller, and follows it."""
         assert self._start
+        patience = monotonic() + (seconds if seconds == math.inf else min(seconds, DEADLINE))
         desk = await self._open_desk()
         queue = await desk.supervisor.queue()
         if desk.supervisor.live.closing:
             raise RunError("The hub is closing, so the run was not started. Try again.")
         with self._attending(desk) as changed:
-            row, is_new = await asyncio.shield(queue.start(values, self._start, contextvars.copy_context()))
-            if not is_new:
-                if self._audience.start is self._start:  # The earlier run goes on as it began.
-                    self._audience.start = None
-                self._start = None
-                if not starts.has_same_input(row.start, values["start"]):
-                    raise RunError(f"That key was used for run {row.id}, which had other input. Give each its own key.")
-                await desk.resume(row)
+            row = await asyncio.shield(queue.start(values, self._start, contextvars.copy_context()))
+            if row:
+                await self._join_if_earlier(desk, row, values)
             if watch := WATCH.get():
                 watch.begin(self.run, self)
+            if row is None:
+                row = await self._wait_for_store(desk, patience)
+                if row is None:
+                    return self._unstored(values)
+                await self._join_if_earlier(desk, row, values)
             return await self._follow(desk, row, changed, seconds, through_waits)
+
+    async def _join_if_earlier(self, desk: Desk, row: Row, values: Json) -> None:
+        """A key may have been used before. That run then goes on as it began."""
+        if starts.is_same_run(row.start, values["start"]):
+            return
+        if self._audience.start is self._start:
+            self._audience.start = None
+        self._start = None
+        if not starts.has_same_input(row.start, values["start"]):
+            raise RunError(f"That key was used for run {row.id}, which had other input. Give each its own key.")
+        await desk.resume(row)
+
+    async def _wait_for_store(self, desk: Desk, deadline: float) -> Row | None:
+        while monotonic() < deadline and not desk.supervisor.live.closing:
+            with contextlib.suppress(StoreOutage, TimeoutError):
+                async with asyncio.timeout(min(deadline - monotonic(), DEADLINE)):
+                    return await desk.find(self.run)
+            await asyncio.sleep(TICK)
+        return None
+
+    def _unstored(self, values: Json) -> RunRecord:
+        if values["start"]["keyed"]:  # Its id may be that of a run with other input, whose answer is not this one's.
+            raise StoreOutage(
+                f"The store is away. Run {self.run} begins when it is back, unless its key has been used before. "
+                "Call again with the same key to find out."
+            )
+        self.ending = {"caveat": "The store is away. The run is kept on this hub's disk, and begins when it is back."}
+        return views.of_unstored_run(values)
 
     async def follow(self, seconds: float = math.inf, *, through_waits: bool = False) -> RunRecord:
         """Returns the run as it stands after `seconds`, at its end, or when it waits for a person who is not here."""
@@ -112,7 +141,7 @@ class Waiter:
                         was_quiet = row.state == PARKED and not run["waiting_for"] and monotonic() < deadline
                         if not (was_quiet and await desk.supervisor.records.only_waits_for_items(self.run)):
                             row = await desk.find(self.run)
-                            run = await desk.described(row)
+                            run = await desk.described(row, most=FEW)
                             self.ending = row.ending or {}
                             rests = not through_waits and await self._rests(desk, run)
                 look = True
@@ -122,10 +151,10 @@ class Waiter:
                     asking = None
                     continue
                 if run["ended"] or live.closing:
-                    return run
+                    break
                 asking = asking or self._ask_next(desk, row, run)
                 if asking is None and (rests or monotonic() >= deadline):
-                    return run
+                    break
                 pause = 10 * TICK if self.run in live.here and not open_ids else TICK
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(pause if asking else min(pause, deadline - monotonic())):
@@ -133,12 +162,16 @@ class Waiter:
         finally:
             if asking:
                 asking[1].cancel()
+        if len(open_ids) == FEW:
+            with contextlib.suppress(StoreOutage):
+                run["waiting_for"] = await desk.waiting_for(row) or run["waiting_for"]
+        return run
 
     async def _rests(self, desk: Desk, run: RunRecord) -> bool:
         ids = [question["id"] for question in run["waiting_for"]]
         if not ids or any((self.run, id) in desk.supervisor.live.consulting for id in ids):
             return False
-        if any(is_held(id.rpartition(":")[2]) for id in ids):
+        if any(is_held(asker_and_id(self.run, id)[1]) for id in ids):
             return True
         records = desk.supervisor.records
         if await records.running_in(self.run):
@@ -200,4 +233,6 @@ class Waiter:
 
     async def stop(self) -> None:
         self._stopped = True
-        await (await self._open_desk()).supervisor.answers.cancel(self.run)
+        supervisor = (await self._open_desk()).supervisor
+        await supervisor.backlog.flush()
+        await supervisor.answers.cancel(self.run)

@@ -41,20 +41,18 @@ class Waits:
     async def answer(self, id: str) -> Json:
         if id in self.answers:
             return self.answers[id]
-        waiting = self.open[id]
         with self._withdrawn_if_cancelled(id):
-            try:
-                return await waiting
-            except asyncio.CancelledError:
-                self.open[id] = waiting  # The answer may have come just before, and nobody has acted on it.
-                raise
+            return await self.open[id]
 
     @contextlib.contextmanager
     def _withdrawn_if_cancelled(self, id: str) -> Iterator[None]:
+        waiting = self.open.get(id)
         try:
             yield
         except asyncio.CancelledError:
-            if not self.keep_open:
+            if self.keep_open:  # The answer may have come just before, and nobody has acted on it.
+                self.open[id] = waiting or asyncio.get_running_loop().create_future()
+            else:
                 self.open.pop(id, None)
                 portal.spawn(self._withdraw(id))
             raise

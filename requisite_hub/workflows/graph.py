@@ -84,7 +84,9 @@ class Graph(Flow[T]):
             raise ConfigError(f"'{name}' reads and updates the state itself, so it takes no prompt or output.")
         else:
             if not isinstance(node, Node):
-                node = CodeNode(Code(node, name, permission or Permission.MUTATING))  # type: ignore[arg-type]
+                reduced = self._draft.reducers
+                code = Code(node, name, permission or Permission.MUTATING, reduced=reduced)  # type: ignore[arg-type]
+                node = CodeNode(code)
             if checked_retries(retries):
                 node = RetriedNode(node, retries)
         self._draft.nodes[name] = node

@@ -18,7 +18,7 @@ from requisite_hub.core.retrying import checked_retries
 from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
 from requisite_hub.core.templates import alone, placeholders
 from requisite_hub.core.tools import Permission
-from requisite_hub.errors import ConfigError, HubError, LimitError, describe
+from requisite_hub.errors import ConfigError, LimitError, describe
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.code import Code
 from requisite_hub.workflows.errors import WorkflowError
@@ -145,20 +145,7 @@ class Map(WorkflowStep):
         results = await run.runner.run_batch(batch, run.branch("queue"))
         if results is None:
             return None
-        run.ledger.note_write("function", name)  # What the items did is in records of their own.
-        outcomes: list[_Outcome] = []
-        for result in results:
-            spent = result.partial if isinstance(result, HubError) else result
-            if isinstance(spent, RunResult):
-                for step in spent.trace:
-                    run.ledger.record(step)
-            if not isinstance(result, RunResult):
-                outcomes.append(result)
-            elif result.status == "done":
-                outcomes.append(Answer(result.content, result.output))
-            else:
-                outcomes.append(WorkflowError(f"Its run was {result.status}."))
-        return outcomes
+        return [Answer(one.content, one.output) if isinstance(one, RunResult) else one for one in results]
 
     def describe(self) -> Json:
         return {"map": self._over, "prompt": self._prompt, "step": self._step.describe(), "collects": self._collects}
@@ -179,15 +166,23 @@ class Map(WorkflowStep):
 
 
 class _ItemFunction(Function):
-    """Is given the item as it is unless it wants text, and its answer is what it returns, None included."""
+    """Is given the item as its type says, and its answer is what it returns, None included."""
 
     def __init__(self, code: Code, *, as_text: bool) -> None:
         super().__init__(code)
         self._as_text = as_text
 
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
-        value = await self.code.step(text if self._as_text else state["item"], branch.run)
+        item = text if self._as_text else _own_copy(state["item"])
+        value = await self.code.step(item, branch.run, is_item=True)
         return Answer(templates.text_of(value), value)
+
+
+def _own_copy(item: Any) -> Any:
+    """A queued item is a copy, so here too a function's changes must not reach the list that it came from."""
+    if type(item) is dict:
+        return {key: _own_copy(value) for key, value in item.items()}
+    return [_own_copy(value) for value in item] if type(item) is list else item
 
 
 class _Item(Runnable):
@@ -212,14 +207,14 @@ class _Item(Runnable):
     def mapped(self) -> Iterator[Runnable]:
         return self._step.mapped()
 
+    def members(self) -> list[tuple[str, Runnable]]:
+        return [(runnable.name, runnable) for runnable in self._step.runnables()]
+
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
         run.context.home = shared_of(run.runner).home
         token = ENCLOSING.set(run.context)
         try:
             text, value = await self._step.answer(prompt, options["state"], Branch(run), self._step.name)
-        except HubError as error:
-            error.partial = run.result("", status="failed")
-            raise
         finally:
             ENCLOSING.reset(token)
         return run.result(text, output=value)

@@ -83,11 +83,24 @@ def test_while_postgres_is_away_the_caller_gets_its_id_and_the_hub_says_why(tmp_
         until(lambda: readiness(hub) == 503)
         assert "postgresql://" in host.text("hub_status")
         assert "not lost" in host.text("hub_run", run_id=run)
-        assert "was not started" in host.text("job", prompt="refused")
         own_postgres.start()
         until(lambda: host.text("hub_run", run_id=run) == "changed by s", 60)
         until(lambda: readiness(hub) == 200)
     assert calls(tmp_path, "change") == ["debit", "credit"]
+
+
+def test_a_run_started_while_postgres_is_away_outlives_its_hub(tmp_path, own_postgres):
+    config = write_job(tmp_path, [step("change", "{prompt}")], wait=0, store=f"{own_postgres.url}/postgres")
+    own_postgres.stop()
+    with http_hub(config) as hub:
+        answer = RawHttp(hub.url, new=True).call("job", prompt="order")
+        hub.kill()
+    assert "kept on this hub's disk" in answer["content"][0]["text"]
+    own_postgres.start()
+    with http_hub(config) as hub:
+        run = answer["structuredContent"]["run_id"]
+        until(lambda: RawHttp(hub.url, new=True).text("hub_run", run_id=run) == "changed by s", 60)
+    assert calls(tmp_path, "change") == ["order"]
 
 
 def test_sigterm_ends_a_hub_whose_postgres_is_frozen_and_the_run_goes_on_later(tmp_path, own_postgres):

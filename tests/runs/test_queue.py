@@ -213,6 +213,20 @@ def test_a_budget_holds_over_all_items_and_lifting_it_repeats_none(make_hub):
     assert (result.cost_usd, len(model.requests)) == (3, 3)
 
 
+def test_answering_one_of_many_items_reads_only_a_few_of_the_others(make_hub, monkeypatch):
+    for module in ("handle", "waiter"):
+        monkeypatch.setattr(f"requisite_hub.runs.{module}.FEW", 2)
+    hub = make_hub()
+    paused = hub.add(batch(Ask("Take {item}?"))).run({"items": list(range(5))})
+    assert len(paused.waiting_for) == 5
+    left = [
+        len(hub.runs.approve(paused.run_id, {"answer": asked.message}, question=asked.id)["waiting_for"])
+        for asked in reversed(paused.waiting_for)
+    ]
+    assert left == [2, 2, 2, 1, 0]
+    assert hub.runs.result(paused.run_id).output["ask"] == [f"Take {number}?" for number in range(5)]
+
+
 def test_a_key_starts_one_run_for_each_caller_and_refuses_other_input(hub_on_each_store):
     written, hub = [], hub_on_each_store()
     hub.add(Workflow("order", durable=True).add(written.append).add(Ask("Send?")))

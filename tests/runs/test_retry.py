@@ -1,8 +1,11 @@
 """`runs retry` takes a failed run on from its checkpoints."""
 
+import time
+import types
+
 import pytest
 
-from requisite_hub import Agent, HubError, Map, Permission, ToolError, Workflow, tool
+from requisite_hub import Agent, Ask, HubError, Map, Permission, ToolError, Workflow, tool
 from requisite_hub.models.errors import ModelError
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.durable import calls, config_of, step
@@ -112,6 +115,12 @@ class Desk:
         return flow
 
 
+@pytest.fixture(params=["queued", "in place"])
+def placed(request, monkeypatch):
+    if request.param == "in place":
+        monkeypatch.setattr("requisite_hub.runs.enclosure.to_json", lambda *_: None)
+
+
 def retried(hub, flow, prompt="go"):
     with pytest.raises(HubError):
         hub.add(flow).run(prompt)
@@ -138,20 +147,18 @@ def test_a_step_whose_tries_all_failed_gets_them_all_again(make_hub):
     )
 
 
-@pytest.mark.parametrize("budget_usd", [None, 5], ids=["queued", "in place"])
-def test_a_map_whose_failure_the_run_got_past_stays_failed(make_hub, budget_usd):
+def test_a_map_whose_failure_the_run_got_past_stays_failed(make_hub, placed):
     desk = Desk(("a", 1), ("end", 1))
     mapping = Workflow("mapping").add(Map(desk.work, at_once=1)).add(desk.steps("after", "write"))
     both = Workflow("both").parallel().add(mapping).add(str.upper)
-    flow = Workflow("job", durable=True, budget_usd=budget_usd).add(both).add(desk.steps("last", "end"))
+    flow = Workflow("job", durable=True).add(both).add(desk.steps("last", "end"))
     retried(make_hub(), flow, '["a", "b"]')
     assert desk.calls == ["a", "end", "end"]
 
 
-@pytest.mark.parametrize("budget_usd", [None, 5], ids=["queued", "in place"])
-def test_a_collected_failure_stays_when_the_very_next_step_fails(make_hub, budget_usd):
+def test_a_collected_failure_stays_when_the_very_next_step_fails(make_hub, placed):
     desk = Desk(("b", 1), ("end", 1))
-    flow = Workflow("job", durable=True, budget_usd=budget_usd).add(Map(desk.work, at_once=1, on_error="collect"))
+    flow = Workflow("job", durable=True).add(Map(desk.work, at_once=1, on_error="collect"))
     retried(make_hub(), flow.add(desk.steps("last", "end")), '["a", "b"]')
     assert desk.calls == ["a", "b", "end", "end"]
 
@@ -163,8 +170,7 @@ def test_all_branches_that_failed_side_by_side_go_on(make_hub):
     assert desk.calls.count("write") == 1
 
 
-@pytest.mark.parametrize("budget_usd", [None, 5], ids=["queued", "in place"])
-def test_a_model_whose_answer_did_not_fit_is_asked_again_and_no_other(make_hub, budget_usd):
+def test_a_model_whose_answer_did_not_fit_is_asked_again_and_no_other(make_hub, placed):
     hub, asked = make_hub(), []
 
     def answer(request):
@@ -174,8 +180,28 @@ def test_a_model_whose_answer_did_not_fit_is_asked_again_and_no_other(make_hub, 
     mended = False
     reader = Agent("reader", model=ScriptedModel(answer, cost_usd=0), output=list[int])
     with pytest.raises(HubError, match="item 2 of 3"):
-        hub.add(Workflow("job", durable=True, budget_usd=budget_usd).add(Map(reader))).run('["a", "b", "c"]')
+        hub.add(Workflow("job", durable=True).add(Map(reader))).run('["a", "b", "c"]')
     mended = True
     asked.clear()
     assert hub.runs.result(hub.runs.retry(hub.runs.list()[0]["id"])["id"]).content == "[[1],[1],[1]]"
     assert asked == ["b"]
+
+
+def clock_off_by(seconds):
+    return types.SimpleNamespace(time=lambda: time.time() + seconds)
+
+
+def test_a_hub_whose_clock_is_behind_repeats_no_failure_that_the_run_got_past(make_hub, monkeypatch):
+    hub, desk = make_hub(), Desk(("a", 1), ("end", 1))
+    both = Workflow("both").parallel().add(desk.steps("one", "a")).add(str.upper)
+    paused = hub.add(Workflow("job", durable=True).add(both).add(Ask("Go on?")).add(desk.steps("last", "end"))).run()
+    monkeypatch.setattr("requisite_hub.runs.steps.time", clock_off_by(-3600))
+    with pytest.raises(HubError, match="503"):
+        paused.resume("yes")
+    hub.runs.result(hub.runs.retry(paused.run_id)["id"])
+    assert desk.calls == ["a", "end", "end"]
+
+
+def test_items_on_a_hub_whose_clock_is_ahead_stay_failed_if_the_run_got_past_them(make_hub, monkeypatch):
+    monkeypatch.setattr("requisite_hub.runs.transitions.time", clock_off_by(3600))
+    test_a_map_whose_failure_the_run_got_past_stays_failed(make_hub, "queued")

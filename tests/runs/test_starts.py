@@ -1,6 +1,5 @@
 """A run is started once, and its caller is told the truth about whether it was."""
 
-import re
 import threading
 
 import pytest
@@ -8,7 +7,6 @@ import pytest
 from requisite_hub import HubError, Workflow
 from requisite_hub.runs.records import Records
 from requisite_hub.store.errors import StoreOutage
-from tests.support.hubs import until
 
 
 def test_the_order_of_an_inputs_keys_does_not_make_it_another_input(make_hub):
@@ -19,26 +17,54 @@ def test_the_order_of_an_inputs_keys_does_not_make_it_another_input(make_hub):
         flow.run({"a": 1, "tags": {"x": 2, "y": 1}}, key="one")
 
 
+@pytest.fixture
+def outage(monkeypatch):
+    """While it is set, the store is away. With `committed`, it goes just after it has taken a new run."""
+    away, change = threading.Event(), Records.change
+
+    async def unless_away(records, work, *arguments):
+        if not away.is_set():
+            return await change(records, work, *arguments)
+        if away.committed and "add_one" in work.__qualname__:
+            await change(records, work, *arguments)
+        raise StoreOutage("The connection broke.")
+
+    away.committed = False
+    monkeypatch.setattr(Records, "change", unless_away)
+    return away
+
+
 @pytest.mark.parametrize("committed", [False, True])
-def test_a_start_that_meets_an_outage_either_never_runs_or_gives_its_id(make_hub, monkeypatch, committed):
-    hub, written, back, add_one = make_hub(), [], threading.Event(), Records.add_one
+def test_a_run_started_in_an_outage_has_its_id_at_once_and_runs_once(make_hub, outage, committed):
+    hub, written = make_hub(), []
+    flow = hub.add(Workflow("job", durable=True).add(written.append))
+    outage.committed = committed
+    outage.set()
+    run = flow.start("order")
+    assert (len(run.id), written) == (16, [])
+    outage.clear()
+    assert (run.result().status, written) == ("done", ["order"])
+    assert [listed["id"] for listed in hub.runs.list()] == [run.id]
+
+
+def test_a_key_used_twice_in_an_outage_is_checked_when_the_store_is_back(make_hub, outage):
+    written = []
+    flow = make_hub().add(Workflow("job", durable=True).add(written.append))
+    outage.set()
+    first, same, other = (flow.start(prompt, key="one") for prompt in ("tea", "tea", "coffee"))
+    outage.clear()
+    assert (first.result().content, same.result().content, written) == ("tea", "tea", ["tea"])
+    with pytest.raises(HubError, match="other input"):
+        other.result()
+
+
+def test_a_start_that_the_disk_cannot_keep_either_is_refused(make_hub, outage):
+    hub, written = make_hub(), []
     flow = hub.add(Workflow("job", durable=True).add(written.append))
     flow.run("warm")
-
-    async def goes_away(*arguments):
-        stored = await add_one(*arguments) if committed or back.is_set() else None
-        if not back.is_set():
-            raise StoreOutage("The connection broke.")
-        return stored
-
-    monkeypatch.setattr(Records, "add_one", goes_away)
-    monkeypatch.setattr("requisite_hub.runs.queueing.DEADLINE", 0.5)
-    with pytest.raises(StoreOutage, match="do not start it again" if committed else "was not started") as raised:
+    (hub.engine.config.state / "backlog").touch()
+    outage.set()
+    with pytest.raises(StoreOutage, match="was not started"):
         flow.run("order")
-    monkeypatch.setattr("requisite_hub.runs.queueing.DEADLINE", 10)
-    back.set()
-    if committed:
-        assert hub.runs.result(re.search(r"run (\w{16})", str(raised.value))[1]).status == "done"
-    flow.run("later")
-    until(lambda: not hub.runs.list(status="running"))
-    assert written == (["warm", "order", "later"] if committed else ["warm", "later"])
+    outage.clear()
+    assert (len(hub.runs.list()), written) == (1, ["warm"])

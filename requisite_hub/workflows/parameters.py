@@ -1,0 +1,82 @@
+"""Gives a workflow's function the type that its parameter names. Between steps, values are text and JSON."""
+
+import dataclasses
+import inspect
+import types
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+
+from requisite_hub._runtime.codec import encode
+from requisite_hub.core.schemas import as_json, fault_at
+from requisite_hub.workflows.errors import WorkflowError
+
+_JSON = (str, int, float, bool, list, dict, type(None))
+
+
+def reader_for(parameter: inspect.Parameter, function: object, name: str) -> Callable[[Any], Any] | None:
+    """Returns what turns an argument into the parameter's type, or None if it is to be given as it is."""
+    if parameter.annotation is parameter.empty:
+        return None
+    try:
+        kind = _resolved(parameter.annotation, function)
+        if _is_json(kind):
+            return None
+        adapter = TypeAdapter(kind)
+    except (NameError, TypeError, PydanticUserError):  # Only a type checker knows the type, or no JSON stands for it.
+        return None
+
+    def read(argument: Any) -> Any:
+        try:
+            return _validated(adapter, argument)
+        except ValidationError as error:
+            faults = "; ".join(fault_at(fault["loc"], fault["msg"]) for fault in error.errors()[:5])
+            raise WorkflowError(f"What '{name}' was given does not fit its '{parameter.name}': {faults}.") from error
+
+    return read
+
+
+def _resolved(annotation: object, function: Any) -> Any:
+    """Only this one is looked up, since the function's other annotations may name what is not imported."""
+    owner = inspect.getmodule(getattr(function, "func", function))
+    holder = types.SimpleNamespace(__annotations__={"kind": annotation})
+    return get_type_hints(holder, vars(owner) if owner else {}, include_extras=True)["kind"]
+
+
+def _is_json(kind: Any) -> bool:
+    """Returns whether JSON values are of this type already, as they are of `dict`, `Sequence[int]` or a `TypedDict`."""
+    origin = get_origin(kind)
+    if origin is Annotated:
+        return _is_json(get_args(kind)[0])
+    if origin is Literal:
+        return True
+    outer = origin or kind
+    is_class = isinstance(outer, type) and outer not in (Any, types.UnionType)
+    if is_class and not (issubclass(outer, dict) or any(issubclass(each, outer) for each in _JSON)):
+        return False
+    return all(map(_is_json, get_args(kind)))
+
+
+def _validated(adapter: TypeAdapter[Any], argument: Any) -> Any:
+    """It goes by way of JSON, where a strict model takes a date as text too."""
+    if isinstance(argument, str):
+        try:
+            return adapter.validate_json(encode(argument))
+        except ValidationError:
+            if not argument.lstrip().startswith(("{", "[")):
+                raise
+            return adapter.validate_json(argument)  # A step's answer is text, also where it has a structure.
+    try:
+        return adapter.validate_python(argument)
+    except ValidationError:
+        return adapter.validate_json(encode(as_json(argument, by_alias=True, fallback=str)))
+
+
+def without_models(value: Any) -> Any:
+    """Returns a function's answer with its models and dataclasses as JSON, as an agent's typed answer is."""
+    if isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
+        return as_json(value, by_alias=True)
+    if type(value) is dict:
+        return {key: without_models(item) for key, item in value.items()}
+    return [without_models(item) for item in value] if type(value) is list else value

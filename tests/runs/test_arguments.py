@@ -1,0 +1,108 @@
+"""A function is given the same in a plain run and a durable one, and neither silently loses what it does to that."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any, TypedDict
+
+import pytest
+from pydantic import BaseModel
+
+from requisite_hub import END, START, Graph, HubError, Map, Workflow
+
+both = pytest.mark.parametrize("durable", [False, True])
+
+
+class Order(BaseModel, strict=True):
+    id: int
+    due: date
+
+
+@dataclass
+class Line:
+    order: Order
+
+
+class State(TypedDict):
+    never_set: Order
+
+
+ORDER = {"id": 7, "due": "2027-01-02"}
+
+
+@both
+def test_a_map_function_gets_the_type_that_it_names_and_may_return_a_model(make_hub, durable):
+    def wrap(order: Order) -> Line:
+        return Line(order)
+
+    def day(line: "Line | None") -> int:
+        return line.order.due.day
+
+    flow = make_hub().add(Workflow("job", durable=durable).add(Map(wrap, over="{orders}")).add(Map(day)))
+    result = flow.run({"orders": [ORDER]})
+    assert (result.output["wrap"], result.content) == ([{"order": ORDER}], "[2]")
+    with pytest.raises(HubError, match="'wrap' was given does not fit its 'order': due: Field required"):
+        flow.run({"orders": [{"id": 7}]})
+
+
+@both
+def test_so_do_steps_and_nodes_while_dictionaries_stay_as_they_are(make_hub, durable):
+    def typed(state: Order):
+        return {"year": state.due.year}
+
+    def loose(state: State):
+        return {"loose": type(state).__name__}
+
+    def mapping(state: Mapping[str, Any]):
+        return {"answer": state["loose"]}
+
+    def name(orders: list[Order]):
+        return f"{orders[0].id}.txt"
+
+    def stem(path: Path):
+        return path.stem
+
+    hub, graph = make_hub(), Graph(durable=durable).add_node(typed).add_node(loose).add_node(mapping)
+    graph.add_edge(START, "typed").add_edge("typed", "loose").add_edge("loose", "mapping").add_edge("mapping", END)
+    assert hub.add(graph).run(ORDER).output == {**ORDER, "year": 2027, "loose": "dict", "answer": "dict"}
+    assert hub.add(Workflow("job", durable=durable).add(lambda _: [ORDER]).add(name).add(stem)).run().content == "7"
+
+
+@both
+def test_an_item_is_its_functions_own_to_change(make_hub, durable):
+    def tag(doc):
+        doc["tags"].append("read")
+        return len(doc["tags"])
+
+    flow = make_hub().add(Workflow("job", durable=durable).add(Map(tag, over="{docs}")))
+    output = flow.run({"docs": [{"tags": []}]}).output
+    assert (output["tag"], output["docs"]) == ([1], [{"tags": []}])
+
+
+def appends(state):
+    state["log"].append(1)
+
+
+def graph_of(node, router=lambda _: END, **options):
+    graph = Graph(durable=True, **options).add_node("node", node).add_edge(START, "node")
+    return graph.add_conditional_edges("node", router, [END])
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        graph_of(appends),
+        graph_of(lambda _: None, lambda state: appends(state) or END),
+        graph_of(lambda state: appends(state) or state, reducers={"log": operator.add}),
+    ],
+    ids=["node", "router", "reducer"],
+)
+def test_a_durable_run_refuses_a_change_to_the_state_that_it_would_lose(make_hub, graph):
+    with pytest.raises(HubError, match="changed 'log' of the state in place"):
+        make_hub().add(graph).run({"log": []})
+
+
+def test_a_change_that_the_node_also_returns_is_kept(make_hub):
+    assert make_hub().add(graph_of(lambda state: appends(state) or state)).run({"log": []}).output == {"log": [1]}
