@@ -1,7 +1,10 @@
 """`secret set` and `secret remove`."""
 
+import contextlib
+import os
 import re
 import sys
+from pathlib import Path
 
 import click
 
@@ -14,6 +17,12 @@ def _checked(context: click.Context, parameter: click.Parameter, name: str) -> s
             "NAME takes A-Z a-z 0-9 _. The value is asked for, so that it stays out of your history."
         )
     return name
+
+
+def _tell_running_hubs(config: Path) -> None:
+    """They watch the config, and cannot watch a keychain."""
+    with contextlib.suppress(OSError):
+        os.utime(config)
 
 
 _name = click.argument("name", callback=_checked)
@@ -40,6 +49,7 @@ def set_secret(name: str, config: str | None) -> None:
         raise click.UsageError("The value is empty, so nothing was saved.")
     with editing(config, create=True) as edit:
         reference = edit.keep_secret(name, value)
+    _tell_running_hubs(edit.path)
     click.echo(f'Use it in the config as "{reference}".')
 
 
@@ -60,4 +70,5 @@ def remove_secret(name: str, config: str | None) -> None:
     if not places:
         raise HubError(f"There is no secret {name}, in the keychain or in the .env.")
     changes.apply()
+    _tell_running_hubs(config_path(config))
     click.echo(f"Removed {name} from {' and '.join(places)}.")

@@ -8,6 +8,7 @@ from typing import Any
 
 from requisite_hub._runtime import redaction
 from requisite_hub._runtime.codec import to_text
+from requisite_hub.config import keychain
 from requisite_hub.config.document import read_text
 from requisite_hub.core.context import Caller
 from requisite_hub.errors import ConfigError, Unavailable
@@ -65,8 +66,6 @@ def caller_variables(caller: Caller) -> dict[str, str]:
 def _value_of(name: str, variables: Mapping[str, str]) -> str | None:
     if name in variables or not name.startswith(_KEYCHAIN):
         return variables.get(name)
-    from requisite_hub.config import keychain
-
     # Where there is no keychain, `secret set` writes to the `.env`.
     name = name.removeprefix(_KEYCHAIN)
     return keychain.read(name) or variables.get(name)
@@ -130,6 +129,14 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
     if password := re.match(r"[\w+]+://[^/:@]*:([^/]+)@", filled):
         redaction.remember(password[1])
     return filled
+
+
+def values_in(value: Any, variables: Mapping[str, str]) -> dict[str, object]:
+    """Returns something that changes when a variable or a secret in some JSON data does. No keychain is asked."""
+    values: dict[str, object] = {name: variables.get(name) for name in names_in(value)}
+    for name in re.findall(r"\$\{keyring:([\w.]+)", repr(value)):
+        values[_KEYCHAIN + name] = variables.get(name), keychain.changes_of(name)
+    return values
 
 
 def literal(text: str) -> str:

@@ -54,8 +54,10 @@ class Reloading:
             now = self._files()
             # Only once it has stood still, since an editor may empty a file before it writes it.
             if now != self._read and now == last:
+                path = self._environment.config.path
+                is_own_file = path is not None and now.get(path) != self._read.get(path)
                 self._read = now
-                await self._reload()
+                await self._reload(is_own_file=is_own_file)
             last = now
 
     async def _watch_pins(self) -> None:
@@ -65,16 +67,17 @@ class Reloading:
             for server in list(self._pool.external):
                 await server.refresh_pins()
 
-    async def _reload(self) -> None:
+    async def _reload(self, *, is_own_file: bool) -> None:
         environment = self._environment
-        keychain.read_afresh()
         try:
             assert environment.config.path is not None
             config = await portal.in_thread(Config.load, environment.config.path, environment.config.overrides)
             if config.document and config.document.data is None:
                 raise HubError(f"{config.path} is empty.")
-            # A host may rewrite an imported file often, for reasons of its own.
-            if _said(environment.config) == _said(config) and "config" not in environment.problems:
+            if is_own_file and config.document and "${keyring:" in config.document.text:
+                await portal.in_thread(keychain.read_afresh)  # `secret set` touches the file to have this done.
+            elif _said(environment.config) == _said(config) and "config" not in environment.problems:
+                # A host may rewrite an imported file often, for reasons of its own.
                 return
             self._configure(config)
             await portal.in_thread(self._set_up, config)

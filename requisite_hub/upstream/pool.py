@@ -8,7 +8,7 @@ from time import monotonic
 
 from requisite_hub._runtime import plugins, portal
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.config.variables import names_in
+from requisite_hub.config.variables import values_in
 from requisite_hub.core.context import CallContext, Host
 from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.upstream.address import folder_of, sign_in_user
@@ -63,7 +63,7 @@ class Pool:
             if settings.disabled:
                 continue
             written = settings.model_dump(exclude=_LIVE)
-            identity = written, {variable: variables.get(variable) for variable in names_in(written)}
+            identity = written, values_in(written, variables)
             if name in before and self._identities[name] == identity and not settings.builtin:
                 self.servers[name] = before.pop(name)
                 self.servers[name].configure(settings)

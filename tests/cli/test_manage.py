@@ -7,9 +7,13 @@ from pathlib import Path
 
 import keyring
 import pytest
+from keyring.backends import fail
 
+from requisite_hub import Hub
+from requisite_hub.config import keychain
 from requisite_hub.config.loading import Config
 from requisite_hub.config.variables import expand
+from requisite_hub.hub import reloading
 from requisite_hub.hub.status_file import serving_hubs
 from tests.support.host_files import command, hub_config, program, save
 from tests.support.hubs import HERE, cli, journal, server, until
@@ -130,20 +134,40 @@ def test_without_a_keychain_a_secret_goes_into_the_env_file():
     assert "no secret KEY" in command("secret", "remove", "KEY", code=1)
 
 
+class Keychain(dict):
+    def set_password(self, service, name, value):
+        self[name] = value
+
+    def get_password(self, service, name):
+        return self.get(name)
+
+    def delete_password(self, service, name):
+        del self[name]
+
+
+@pytest.mark.parametrize("place", ["keychain", ".env"])
+def test_a_running_hub_takes_up_a_secret_that_is_set_or_changed(place, monkeypatch):
+    monkeypatch.setattr(reloading, "_INTERVAL", 0.01)
+    monkeypatch.setattr(keychain, "_found", {})
+    saved = Keychain()
+    monkeypatch.setattr(keyring.core, "_keyring_backend", saved if place == "keychain" else fail.Keyring())
+    entry = server("a", settings={"env": {"A": "${keyring:ROTATED}"}})
+    path = save(Path.cwd() / "hub.yaml", {"mcpServers": {"a": entry}})
+    with Hub(path) as hub:
+        tools = hub.requires()
+        command("secret", "set", "ROTATED", answers="made-up-first\n")
+        until(lambda: "a_process" in tools.names and "made-up-first" in tools.call("a_process").text)
+        if place == "keychain":  # As another process would.
+            saved["ROTATED"] = "made-up-second"
+            path.touch()
+        else:
+            command("secret", "set", "ROTATED", answers="made-up-second\n")
+        until(lambda: "made-up-second" in tools.call("a_process").text)
+
+
 def test_a_secret_goes_into_the_keychain(monkeypatch):
-    saved = {}
-
-    class Keychain:
-        def set_password(self, service, name, value):
-            saved[name] = value
-
-        def get_password(self, service, name):
-            return saved.get(name)
-
-        def delete_password(self, service, name):
-            del saved[name]
-
-    monkeypatch.setattr(keyring.core, "_keyring_backend", Keychain())
+    saved = Keychain()
+    monkeypatch.setattr(keyring.core, "_keyring_backend", saved)
     save(Path("hub.yaml"), 'mcpServers: {a: {command: a, args: ["${keyring:KEY}"]}}\n')
     env = save(Path(".env"), "KEY=stale\n")
     command("secret", "set", "KEY", answers="made-up-secret\n")
