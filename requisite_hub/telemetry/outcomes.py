@@ -19,6 +19,8 @@ def source_of(result: Result) -> str | None:
 
 def outcome_of(result: Result) -> str:
     if result.is_error:
+        if result.error_kind == "limit":
+            return "limited"
         return str(result.error_kind or "error")[:40]  # Another hub's kind passes through, so any server's could.
     return "ok" if result.is_complete else "pending"
 

@@ -71,3 +71,11 @@ def test_a_reader_that_falls_behind_loses_the_oldest(make_hub):
         for number in range(BACKLOG + 5):
             events.emit("tick", number=number)
     assert (stream.dropped, next(stream).data) == (5, {"number": 5})
+
+
+def test_a_call_over_a_limit_has_the_outcome_limited(make_hub):
+    hub = make_hub(mcpServers={"a": server("a")}, quotas={"capabilities": {"a": 1}})
+    with hub.events.stream() as stream:
+        hub.requires().call("a_echo", text="first")
+        hub.requires().call("a_echo", text="second")
+    assert [event.data["outcome"] for event in stream if event.kind == "call"] == ["ok", "limited"]
