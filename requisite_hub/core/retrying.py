@@ -3,6 +3,7 @@
 import asyncio
 import random
 
+from requisite_hub._runtime.backoff import doubling
 from requisite_hub.core.results import Result
 from requisite_hub.errors import ConfigError
 
@@ -20,7 +21,7 @@ def checked_retries(retries: int) -> int:
 
 async def pause_before(attempt: int) -> None:
     """Waits before the retry of this number, counted from 1. The pause doubles, and callers do not fall into step."""
-    pause = min(_FIRST_PAUSE * 2 ** (attempt - 1), _LONGEST_PAUSE)
+    pause = doubling(attempt, _FIRST_PAUSE, _LONGEST_PAUSE)
     await asyncio.sleep(random.uniform(pause / 2, pause))
 
 

@@ -1,12 +1,10 @@
 """Turns what a provider says of a failure into an error of the right kind, which says what to do."""
 
-import contextlib
 import re
-import time
 from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 from typing import Any
 
+from requisite_hub._runtime.backoff import retry_after_seconds
 from requisite_hub._runtime.codec import to_text
 from requisite_hub._runtime.redaction import redact, redact_json
 from requisite_hub.models import clouds, errors
@@ -123,11 +121,10 @@ def _about_the_key(endpoint: Endpoint) -> str:
 
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
-    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d{1,12}(\.\d+)?", value := headers.get(name, "")):
-            return float(value) * scale
-    with contextlib.suppress(ValueError, OverflowError):
-        return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
+    if re.fullmatch(r"\d{1,12}(\.\d+)?", milliseconds := headers.get("retry-after-ms", "")):
+        return float(milliseconds) / 1000
+    if (seconds := retry_after_seconds(headers.get("retry-after", ""))) is not None:
+        return seconds
     # Gemini, Groq and Azure give it in words, and so does every error inside a stream.
     if found := _WAIT.search(text[:4000]):
         parts = re.findall(r"(\d+(?:\.\d+)?) ?([a-z]{0,3})", found[1].lower())

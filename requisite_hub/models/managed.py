@@ -9,6 +9,7 @@ from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from requisite_hub._runtime import plugins, portal
+from requisite_hub._runtime.backoff import doubling
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.files import digest
 from requisite_hub._runtime.redaction import log
@@ -156,7 +157,7 @@ class Managed(Model):
         """Wait for the next try, or raise the error if there is to be none."""
         if not error.transient or tried > self.settings.retries or (error.retry_after or 0) > LONGEST_PAUSE:
             raise error
-        backoff = min(FIRST_PAUSE * 2 ** min(tried - 1, 10), 8) * random.uniform(0.75, 1)
+        backoff = doubling(tried, FIRST_PAUSE, 8) * random.uniform(0.75, 1)
         pause = backoff if error.retry_after is None else error.retry_after
         log.info("Trying again in %.1f s: %s", pause, error)
         await asyncio.sleep(pause)

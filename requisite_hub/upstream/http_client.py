@@ -4,10 +4,8 @@ This uses aiohttp, at about a sixth of the processor time that httpx2 takes for 
 """
 
 import contextlib
-import email.utils
 import math
 import ssl
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
 
@@ -15,6 +13,7 @@ import aiohttp
 import httpx2
 from yarl import URL
 
+from requisite_hub._runtime.backoff import retry_after_seconds
 from requisite_hub.errors import OutcomeUnknown, Unavailable
 from requisite_hub.upstream.network import proxy_for, trusted_certificates
 from requisite_hub.upstream.problems import Detailed, quoting
@@ -150,18 +149,10 @@ class HttpClient:
 
 
 def retry_after(response: aiohttp.ClientResponse) -> float | None:
-    """Returns the seconds of a Retry-After header, which holds either those or a date."""
-    written = response.headers.get("retry-after", "").strip()
-    if not written or response.status not in (403, 408, 429, 503):
+    """Returns the seconds for which a server asks to be left alone, if it does."""
+    if response.status not in (403, 408, 429, 503):
         return None
-    try:
-        seconds = float(written)
-    except ValueError:
-        try:
-            seconds = email.utils.parsedate_to_datetime(written).timestamp() - time.time()
-        except (ValueError, OverflowError):
-            return None
-    return seconds if 0 < seconds < math.inf else None
+    return retry_after_seconds(response.headers.get("retry-after", "")) or None
 
 
 def _location(response: aiohttp.ClientResponse) -> URL | None:

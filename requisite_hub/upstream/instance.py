@@ -7,6 +7,7 @@ from time import monotonic
 from typing import Protocol
 
 from requisite_hub._runtime import portal
+from requisite_hub._runtime.backoff import doubling
 from requisite_hub._runtime.redaction import log, redact
 from requisite_hub.errors import HubError, ProtocolError, Unavailable
 from requisite_hub.upstream.connection import Connection
@@ -206,7 +207,7 @@ class Instance:
 
     def _next_delay(self) -> float:
         self._failures += 1
-        return min(_FIRST_DELAY * 2.0 ** min(self._failures - 1, 20), _LONGEST_DELAY)
+        return doubling(self._failures, _FIRST_DELAY, _LONGEST_DELAY)
 
     async def _sleep(self, seconds: float | None) -> None:
         self._wake.clear()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 from requisite_hub._runtime import portal
+from requisite_hub._runtime.backoff import doubling
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
@@ -77,7 +78,7 @@ async def _insist(connection: Connection, method: str, params: Json, context: Ca
             if error.code != protocol.INTERNAL_ERROR:
                 break
         if attempt < FAILED_POLLS:
-            await asyncio.sleep(max(delay, wait, min(0.25 * 2**attempt, 10)))
+            await asyncio.sleep(max(delay, wait, doubling(attempt, 0.5, 10)))
     raise OutcomeUnknown(quoting("its task could not be followed", problem_of(failure))) from failure
 
 

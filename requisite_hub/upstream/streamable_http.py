@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import re
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any
 
 import aiohttp
 
 from requisite_hub._runtime import portal
+from requisite_hub._runtime.backoff import Reopening
 from requisite_hub._runtime.codec import Json
 from requisite_hub.errors import HubError, OutcomeUnknown, Unavailable
 from requisite_hub.upstream import salvage
@@ -23,9 +23,6 @@ from requisite_hub.wire.messages import RpcMessage, Unreadable, on_one_line, par
 
 _RESUMPTIONS = 3
 """Attempts in a row that bring nothing new, before a cut response stream is given up."""
-_LONGEST_BACKOFF = 60
-_STABLE = 10
-"""Seconds after which a stream counts as having worked."""
 _PASSING = frozenset({408, 413, 425, 429, 502, 503, 504})
 """Statuses that say nothing about the session."""
 _ABOUT_THE_CONNECTION = re.compile(rb"(?i)session|initiali[sz]|protocol.?version").search
@@ -224,9 +221,9 @@ class StreamableHttp(RemoteTransport):
         """Keeps the optional stream open. Only what a POST meets with can end the session."""
         cursor = _Cursor()
         has_worked = False
-        backoff = 0.5
+        reopening = Reopening()
         while True:
-            opened_at = monotonic()
+            reopening.opening()
             status = None
             asked_wait = None
             with contextlib.suppress(*BROKEN, HubError):
@@ -243,8 +240,7 @@ class StreamableHttp(RemoteTransport):
             if has_worked and status != 200:
                 cursor.last_id = "" if status in (400, 404, 410) else cursor.last_id  # It may be what is refused.
                 await self._check_session()
-            backoff = 1 if monotonic() - opened_at > _STABLE else min(2 * backoff, _LONGEST_BACKOFF)
-            await asyncio.sleep(max(backoff, cursor.retry, asked_wait or 0))
+            await asyncio.sleep(max(reopening.next_pause(), cursor.retry, asked_wait or 0))
 
     async def _hear(self, response: aiohttp.ClientResponse, cursor: _Cursor) -> None:
         self.hears_notices = True

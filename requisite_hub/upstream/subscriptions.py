@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
-from time import monotonic
 
 from requisite_hub._runtime import portal
+from requisite_hub._runtime.backoff import Reopening
 from requisite_hub._runtime.codec import Json
 from requisite_hub.errors import HubError, ProtocolError
 from requisite_hub.upstream.connection import Connection
@@ -13,8 +13,6 @@ from requisite_hub.wire import protocol
 
 Listener = Callable[[Json], None]
 _ACKNOWLEDGED_WITHIN = 3
-_STABLE = 10
-_LONGEST_BACKOFF = 60
 
 
 class Subscriptions:
@@ -113,9 +111,9 @@ class Subscriptions:
         self._listening = portal.spawn(self._keep_listening(connection, wanted)) if wanted else None
 
     async def _keep_listening(self, connection: Connection, wanted: Json) -> None:
-        backoff = 0.5
+        reopening = Reopening()
         while not connection.ending.done():
-            opened_at = monotonic()
+            reopening.opening()
             asked_wait = None
             try:
                 await connection.request("subscriptions/listen", {"notifications": wanted})
@@ -127,8 +125,7 @@ class Subscriptions:
                 asked_wait = getattr(error, "retry_after", None)
             self._granted = {}
             self._settled.clear()
-            backoff = 1 if monotonic() - opened_at > _STABLE else min(2 * backoff, _LONGEST_BACKOFF)
-            await asyncio.wait([connection.ending], timeout=max(backoff, asked_wait or 0))
+            await asyncio.wait([connection.ending], timeout=max(reopening.next_pause(), asked_wait or 0))
             if not connection.ending.done():
                 # Nothing is replayed. The lists are fetched once the next stream is on its way.
                 asyncio.get_running_loop().call_soon(connection.missed_notices)
