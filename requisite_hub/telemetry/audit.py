@@ -1,7 +1,9 @@
 """The audit log: one line of JSON for each thing that a caller did."""
 
 import asyncio
+import contextlib
 import os
+import stat
 import threading
 import time
 from collections.abc import Sequence
@@ -34,12 +36,13 @@ class AuditFile(Sink):
         self.path = path
         self._arguments = arguments
         self._appending = threading.Lock()
+        self._synced_inode: int | None = None
         self._ahead: list[Line] = []
         self._next: asyncio.Task[bool] | None = None
         self._turn = asyncio.Lock()
 
     async def record(self, tool: str, source: str, arguments: Arguments, context: CallContext) -> bool:
-        """Writes the line for a call that is about to be sent. Returns whether it is in the file."""
+        """Writes the line for a call that is about to be sent. Returns whether it is on the disk."""
         facts = {"tool": tool, "caller": context.caller.id, "source": source, "run": context.run and context.run.id}
         if self._arguments:
             facts["arguments"] = parsed(arguments)
@@ -57,16 +60,18 @@ class AuditFile(Sink):
             self._next = None
             try:
                 async with asyncio.timeout(_SECONDS):
-                    await self.send(lines)
+                    await off_loop(lambda: self._append(lines, sync=True))
             except OSError as error:
                 log.error("A write was refused, since the audit log cannot be written to: %s", describe(error))
                 return False
             return True
 
     async def send(self, lines: Sequence[Line]) -> None:
-        await off_loop(lambda: self._append(b"\n".join([line for _, line in lines]) + b"\n"))
+        await off_loop(lambda: self._append(lines))
 
-    def _append(self, data: bytes) -> None:
+    def _append(self, lines: Sequence[Line], *, sync: bool = False) -> None:
+        """What a write does at its server outlasts a power cut here, so with `sync` its line does too."""
+        data = b"\n".join([line for _, line in lines]) + b"\n"
         files.private_folder(self.path.parent)
         # Opened for each batch, so that the file may be rotated by renaming it.
         with self._appending, open(self.path, "a+b", buffering=0, opener=_open_private) as file:
@@ -76,3 +81,18 @@ class AuditFile(Sink):
                     data = b"\n" + data
             while data:
                 data = data[file.write(data) :]
+            if sync and stat.S_ISREG((facts := os.fstat(file.fileno())).st_mode):  # A pipe or device has no disk.
+                os.fsync(file.fileno())
+                if facts.st_ino != self._synced_inode:
+                    _sync_folder(self.path.resolve().parent)
+                    self._synced_inode = facts.st_ino
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new file's name is a change of its folder. Windows and some file systems cannot sync one."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

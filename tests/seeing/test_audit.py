@@ -1,4 +1,5 @@
 import json
+import os
 import stat
 import subprocess
 import sys
@@ -132,6 +133,27 @@ def test_a_write_is_recorded_before_it_is_sent_or_else_refused(make_hub, tmp_pat
     path.mkdir()
     assert (ada.call("pay").error_kind, ada.call("look").text, len(seen)) == ("not_recorded", "fine", 1)
     path.rmdir()
+
+
+def test_a_writes_line_is_forced_to_the_disk_first_and_a_reads_is_not(make_hub, tmp_path, monkeypatch):
+    path, order, failure = tmp_path / "audit.jsonl", [], []
+
+    def fsync(descriptor):
+        if path.exists() and os.path.samestat(os.fstat(descriptor), path.stat()):
+            order.append(records(path)[-1]["event"])
+            if failure:
+                raise failure[0]
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    hub = make_hub(audit={"path": "audit.jsonl"})
+    hub.add(tool(lambda: order.append("paid"), name="pay"))
+    hub.add(tool(lambda: "fine", name="look", permission=Permission.READ_ONLY))
+    hub.requires().call("look")
+    until(lambda: records(path, "call"))
+    hub.requires().call("pay")
+    assert order == ["sending", "paid"]
+    failure.append(OSError("the disk has failed"))
+    assert hub.requires().call("pay").error_kind == "not_recorded" and order.count("paid") == 1
 
 
 def test_why_a_call_failed_is_an_event_and_not_a_line(make_hub, tmp_path):
