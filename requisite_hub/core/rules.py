@@ -1,4 +1,8 @@
-"""How a call that has waited, such as for its server to start, learns that it must be checked again."""
+"""How a request that has waited, such as for its server to start, learns that it must be checked again."""
+
+
+class Rerouted(Exception):
+    """The rules or the namespace changed while a request waited to be sent. It is taken from the top."""
 
 
 class Rules:
@@ -6,6 +10,7 @@ class Rules:
 
     outdated = False
 
-
-class Rerouted(Exception):
-    """The rules or the namespace changed while a call waited to be sent. The guard takes it from the top."""
+    def confirm(self) -> None:
+        """Raises `Rerouted` if they have changed."""
+        if self.outdated:
+            raise Rerouted

@@ -134,7 +134,7 @@ class HubEngine:
         tools = ToolMethods(self.toolset, self.guard, tasks, resources)
         self.changes = Changes(self.callers, tools, resources, lambda: self.config.settings.limits)
         handshake = Handshake(self.guard, met=self.changes.add)
-        offerings = Offerings(Prompts(self.namespace), resources, self.changes)
+        offerings = Offerings(Prompts(self.namespace), resources, self.changes, self.callers)
         methods = wiring.method_table(
             handshake=handshake,
             tools=tools,

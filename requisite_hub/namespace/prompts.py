@@ -28,6 +28,7 @@ class Prompts:
     async def listing(self, context: CallContext) -> list[Json]:
         await self._namespace.wait_for_catalogs(context)
         await asyncio.gather(*(server.look_up("prompts", context) for server in self._namespace.pool.external))
+        context.rules.confirm()
         return [prompt.definition for _, prompt in sorted(self._known(context).items())]
 
     def _known(self, context: CallContext) -> dict[str, Prompt]:

@@ -128,6 +128,7 @@ class Resources:
 
     async def listing(self, kind: str, context: CallContext) -> list[Json]:
         await self._look_up(context, kind)
+        context.rules.confirm()
         return [item for place, item in self._index(kind, context).values() if self._permitted(place, context)]
 
     def _owner(self, uri: str, context: CallContext) -> ResourceLocation | None:
@@ -182,14 +183,22 @@ class Resources:
             return result
         raise _not_found(uri, context)
 
-    async def subscribe(self, uri: str, listener: Callable[[Json], None], context: CallContext) -> Callable[[], None]:
-        """Returns what ends the subscription."""
+    async def subscribe(
+        self, uri: str, listener: Callable[[Json], None], context: CallContext, renew: Callable[[CallContext], None]
+    ) -> Callable[[], None]:
+        """Returns what ends the subscription. Each update is put to the rights that `renew` gives the caller then."""
         place = (await self.places(uri, context))[0]
 
         def updated(params: Json) -> None:
-            listener(params if place.uri == uri else {**params, "uri": alias(place.server, params["uri"])})
+            renew(context)
+            if self._permitted(ResourceLocation(self._present(place.server), str(params["uri"])), context):
+                listener(params if place.uri == uri else {**params, "uri": alias(place.server, params["uri"])})
 
         return await place.server.subscribe(place.uri, updated, context)
+
+    def _present(self, server: ExternalServer) -> ExternalServer:
+        """A reload may have handed its subscribers to a successor, with other rules."""
+        return next((each for each in self._namespace.pool.external if each.name == server.name), server)
 
     async def mend_links(self, result: Result, server: Server, context: CallContext) -> None:
         """Make the resources that a result points at lead back to the server that it came from."""

@@ -1,7 +1,8 @@
 """Who the hub's callers are, and what rights each has at this moment."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+import contextlib
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, TypeVar
 
 from requisite_hub._runtime import portal
 from requisite_hub.config.access import ProfileSettings
@@ -9,11 +10,12 @@ from requisite_hub.config.loading import Config
 from requisite_hub.core.context import CallContext, Caller
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.profiles import EVERYTHING, NOTHING, Profile, narrowed
-from requisite_hub.core.rules import Rules
+from requisite_hub.core.rules import Rerouted, Rules
 
 if TYPE_CHECKING:
     from requisite_hub.policy.issuer_users import IssuerUsers
 
+T = TypeVar("T")
 _REMOVED = Profile(allow=Patterns(), deny=Patterns(["*"]))
 """Not even an agent's own tools are left to a caller who has been removed."""
 
@@ -99,6 +101,13 @@ class Callers:
             context.profile = self._renewed(context.profile, self.profile_of(present))
         else:
             context.profile = self._renewed(context.profile, _REMOVED)
+
+    async def under_present_rules(self, context: CallContext, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Makes a request other than a tool call, from the top again if the rules change before it is sent."""
+        while True:
+            self.renew(context)
+            with contextlib.suppress(Rerouted):
+                return await attempt()
 
     def _present(self, caller: Caller) -> Caller | None:
         if caller.admitted_by == "token":

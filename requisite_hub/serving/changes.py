@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -74,9 +75,10 @@ class Changes:
 
     async def subscribe(self, uri: str, updated: Callable[[Json], None], context: CallContext) -> Callable[[], None]:
         """Subscribes to a resource, within the caller's share. Returns what ends the subscription."""
+        subscribe = functools.partial(self._resources.subscribe, uri, updated, context, self._callers.renew)
         with contextlib.ExitStack() as endings:
             endings.callback(self._take_share(context))
-            endings.callback(await self._resources.subscribe(uri, updated, context))
+            endings.callback(await self._callers.under_present_rules(context, subscribe))
             return endings.pop_all().close
 
     async def listen(self, params: Json, context: CallContext) -> Result:

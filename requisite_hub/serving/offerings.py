@@ -6,6 +6,7 @@ from requisite_hub.core.results import Result
 from requisite_hub.errors import ProtocolError
 from requisite_hub.namespace.prompts import Prompts
 from requisite_hub.namespace.resources import Resources
+from requisite_hub.policy.callers import Callers
 from requisite_hub.serving.changes import Changes
 from requisite_hub.serving.dispatch import needed, refuse_cursor
 from requisite_hub.serving.handshake import session_of
@@ -15,29 +16,30 @@ _NO_SUGGESTIONS: Json = {"completion": {"values": []}}
 
 
 class Offerings:
-    def __init__(self, prompts: Prompts, resources: Resources, changes: Changes) -> None:
+    def __init__(self, prompts: Prompts, resources: Resources, changes: Changes, callers: Callers) -> None:
         self._prompts = prompts
         self._resources = resources
         self._changes = changes
+        self._checked = callers.under_present_rules
 
     async def list_prompts(self, params: Json, context: CallContext) -> Result:
         refuse_cursor(params)
-        prompts = await self._prompts.listing(context)
+        prompts = await self._checked(context, lambda: self._prompts.listing(context))
         self._changes.interested("prompts", context)
         return Result({"prompts": prompts})
 
     async def get_prompt(self, params: Json, context: CallContext) -> Result:
         arguments = None if params.get("arguments") is None else needed(params, "arguments", dict)
-        return await self._prompts.get(needed(params, "name"), arguments, context)
+        return await self._checked(context, lambda: self._prompts.get(needed(params, "name"), arguments, context))
 
     async def list_resources(self, kind: str, params: Json, context: CallContext) -> Result:
         refuse_cursor(params)
-        items = await self._resources.listing(kind, context)
+        items = await self._checked(context, lambda: self._resources.listing(kind, context))
         self._changes.interested("resources", context)
         return Result({kind: items})
 
     async def read_resource(self, params: Json, context: CallContext) -> Result:
-        return await self._resources.read(needed(params, "uri"), context)
+        return await self._checked(context, lambda: self._resources.read(needed(params, "uri"), context))
 
     async def subscribe(self, params: Json, context: CallContext) -> Result:
         session, uri = session_of(context), needed(params, "uri")
@@ -56,7 +58,9 @@ class Offerings:
         return Result({})
 
     async def complete(self, params: Json, context: CallContext) -> Result:
-        ref = needed(params, "ref", dict)
+        return await self._checked(context, lambda: self._complete(needed(params, "ref", dict), context))
+
+    async def _complete(self, ref: Json, context: CallContext) -> Result:
         if ref.get("type") == "ref/prompt":
             prompt = await self._prompts.find(needed(ref, "name"), context)
             server, ref = prompt.server, {**ref, "name": prompt.name}

@@ -137,7 +137,9 @@ class ExternalServer(Server):
         link = self.links.own(context)
         try:
             async with asyncio.timeout(self.timeout):
-                await link.subscriptions.add(uri, listener, await link.connected())
+                connection = await link.connected()
+                context.rules.confirm()
+                await link.subscriptions.add(uri, listener, connection)
         except TimeoutError:
             raise Unavailable(f"Server '{self.name}' did not take the subscription in time.") from None
         except (Unavailable, OutcomeUnknown) as error:

@@ -52,7 +52,7 @@ class Sender:
                 if connection is None or instance.state != "ready" or connection.ending.done():
                     connection = await link.connected(wait_for_start=wait_for_start or last_try)
                     self._check_still_allowed(tool, context)
-                if context.rules.outdated and tool is not None:
+                if context.rules.outdated and not method.startswith("tasks/"):
                     raise Rerouted
                 try:
                     with Deadline(self._server.timeout, context.pauses):

@@ -9,7 +9,8 @@ import pytest
 from requisite_hub import END, START, Agent, Ask, CapabilityError, Graph, HubError, Map, Workflow
 from requisite_hub.hub import reloading
 from requisite_hub.testing import ScriptedModel, call
-from tests.support.hubs import journal, server, until, write_config
+from tests.support.hubs import full_server, http_hub, journal, server, until, write_config
+from tests.support.raw import RawHttp, raw_host
 
 HELD = 'echo started >> "$0/starts"; while [ -e "$0/hold" ]; do sleep 0.02; done; exec "$@"'
 
@@ -55,6 +56,55 @@ def test_a_rule_that_is_saved_while_the_server_starts_holds(make_hub, tmp_path, 
             (tmp_path / "hold").unlink()
         assert isinstance(calling.exception(), HubError | None)
     assert len(journal(tmp_path / "journal", "call")) == (rule == "unrelated")
+
+
+READS = {
+    "resources/read": {"uri": "a://own"},
+    "resources/subscribe": {"uri": "a://own"},
+    "prompts/get": {"name": "a_greet", "arguments": {"who": "Ada"}},
+    "completion/complete": {"ref": {"type": "ref/prompt", "name": "a_greet"}, "argument": {"name": "who", "value": ""}},
+}
+
+
+def deny(folder, config, client, *patterns):
+    """Saves the rule, and waits until the hub has it."""
+    write_config(folder, **config | {"profiles": {"p": {"deny": ["a_touch", *patterns]}}})
+    until(lambda: "a_touch" not in client.tools())
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs sh")
+@pytest.mark.parametrize("denied", [["a://own", "a_greet"], []])
+def test_a_read_that_waits_for_its_server_is_checked_again(tmp_path, denied):
+    full = full_server("a", "old")
+    entry = full | {"command": "sh", "args": ["-c", HELD, str(tmp_path), full["command"], *full["args"]]}
+    config = {"mcpServers": {"a": entry}, "profiles": {"p": {}}}
+    with http_hub(write_config(tmp_path, **config), "--profile", "p") as hub, ThreadPoolExecutor() as pool:
+        client = RawHttp(hub.url)
+        until(lambda: "a_touch" in client.tools(), 60)
+        client.result("prompts/list"), client.result("resources/list")
+        (tmp_path / "hold").touch()
+        try:  # Each session gets a process of its own.
+            replies = [pool.submit(RawHttp(hub.url).request, method, **params) for method, params in READS.items()]
+            until(lambda: (tmp_path / "starts").read_text().count("started") == 1 + len(READS))
+            deny(tmp_path, config, client, *denied)
+        finally:
+            (tmp_path / "hold").unlink()
+        assert ["result" in reply.result() for reply in replies] == [not denied] * len(READS)
+
+
+@pytest.mark.slow
+def test_a_subscriber_hears_no_more_of_a_resource_once_it_is_denied(tmp_path):
+    config = {"mcpServers": {"a": full_server("a", "old")}, "profiles": {"p": {}}}
+    with raw_host(write_config(tmp_path, **config), "stdio", "--profile", "p") as client:
+        until(lambda: "a_link" in client.tools(), 60)
+        for uri in ("a://own", "docs://readme"):
+            client.result("resources/subscribe", uri=uri)
+        write_config(tmp_path, **config | {"profiles": {"p": {"deny": ["a://own", "a_link"]}}})
+        until(lambda: "a_link" not in client.tools())
+        for uri in ("a://own", "docs://readme"):
+            client.call("a_touch", uri=uri)
+        assert client.notice("notifications/resources/updated")["params"]["uri"] == "docs://readme"
 
 
 @pytest.mark.parametrize("rule", [{"deny": ["payroll"]}, {"allow": ["desk"]}])
