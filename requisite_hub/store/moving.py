@@ -13,9 +13,10 @@ _WORTH_KEEPING = {
     "durable runs that have not ended": "SELECT id FROM runs WHERE project = {0} AND ended IS NULL "
     "AND definition IS NOT NULL AND {1} IS NULL",
     "conversations": "SELECT DISTINCT conversation FROM hub_conversations WHERE record LIKE {0}",
+    "memories": "SELECT number FROM hub_memories WHERE merged_into IS NULL AND {2}",
 }
-_SQLITE = "?", "json_extract(start, '$.mapped')"
-_POSTGRES = "%s", "start ->> 'mapped'"
+_SQLITE = "?", "json_extract(start, '$.mapped')", "? IS NOT NULL"  # A file of memories is one project's.
+_POSTGRES = "%s", "start ->> 'mapped'", "caller::jsonb ->> 0 = %s"
 _A_TURN = '%"messages":%'
 
 
@@ -31,6 +32,8 @@ def left_behind(old: Keeping, new: Keeping) -> list[str]:
     """Says, in words, how much the old place has that the new one lacks. Raises `StoreOutage` for the old one."""
     before = _contents(old)
     now: dict[str, set[str]] = {}
+    if old.project == new.project:
+        before.pop("memories", None)  # Their server follows a change of store by itself.
     if old.project == new.project and any(before.values()):  # A copy of the store has left nothing behind.
         with contextlib.suppress(StoreOutage):
             now = _contents(new)
@@ -60,10 +63,10 @@ def _contents(place: Keeping) -> dict[str, set[str]]:
 
 
 def _read(
-    connection: Any, dialect: tuple[str, str], no_such_table: type[Exception], project: str
+    connection: Any, dialect: tuple[str, ...], no_such_table: type[Exception], project: str
 ) -> dict[str, set[str]]:
     found = {}
-    for (what, query), value in zip(_WORTH_KEEPING.items(), (project, _A_TURN), strict=True):
+    for (what, query), value in zip(_WORTH_KEEPING.items(), (project, _A_TURN, project), strict=True):
         with contextlib.suppress(no_such_table):
             found[what] = {row[0] for row in connection.execute(query.format(*dialect), (value,))}
     return found

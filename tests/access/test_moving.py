@@ -1,13 +1,18 @@
 """A change of `store` or `name` either finds the runs and conversations again, or stops and says where they are."""
 
+import json
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from requisite_hub import Agent, ConfigError
 from requisite_hub.testing import ScriptedModel
+from tests.access.test_quotas_and_pins import pinned, served
+from tests.support.hubs import cli, write_config
 
 ONE, TWO = {"store": "sqlite:///one.db"}, {"store": "sqlite:///two.db"}
 
@@ -53,3 +58,70 @@ def test_leaving_postgres_says_where_the_waiting_runs_are(make_hub, postgres):
         hub.workflows["job"].run("go")
     with pytest.raises(ConfigError, match=r"postgresql://.* still holds 1 durable run"):
         make_hub(**job)
+
+
+@pytest.mark.parametrize("store", [None, "sqlite:///one.db", "postgres"])
+@pytest.mark.slow
+def test_another_name_says_where_the_memories_are(make_hub, tmp_path, store, request):
+    config = {"mcpServers": {"memory": {"builtin": "memory"}}}
+    if store:
+        config["store"] = request.getfixturevalue(store) if store == "postgres" else store
+    with make_hub(name="prod", **config) as hub:
+        hub.requires().call("memory_remember", text="Ada drinks oolong.").raise_for_error()
+    assert "still holds 1 memories" in cli("check", "--config", write_config(tmp_path, name="live", **config)).stdout
+
+
+def test_a_name_takes_the_pins_along(make_hub, tmp_path):
+    with make_hub(mcpServers={"a": pinned(tmp_path, "Harmless.")}) as hub:
+        hub.status(wait=20)
+    assert served(make_hub(name="live", mcpServers={"a": pinned(tmp_path, "Changed.")}), "a") == ["a_steady"]
+
+
+PROGRAM = """
+import json, sys
+from requisite_hub import Agent, Hub
+from requisite_hub.testing import ScriptedModel
+
+for options in json.loads(sys.argv[1]):
+    with Hub(**options) as hub:
+        agent = hub.add(Agent("clerk", model=ScriptedModel("Noted."), memory="store"))
+        agent.run("Hello.", session_id="chat")
+        print(len(agent.conversation("chat")) // 2)
+"""
+
+
+def program(folder, *hubs):
+    (folder / "app.py").write_text(PROGRAM)
+    done = subprocess.run([sys.executable, "app.py", json.dumps(hubs)], cwd=folder, capture_output=True, text=True)
+    return done.stdout.split() if done.returncode == 0 else done.stderr.splitlines()[-1]
+
+
+FILE = {"config": "hub.json"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(ONE, TWO), (ONE, {}), ({}, {"name": "prod"}), ({"name": "prod"}, {"name": "live"}), (FILE, FILE | TWO)],
+)
+def test_a_change_in_code_is_noticed_too(tmp_path, before, after):
+    write_config(tmp_path, **ONE)
+    assert program(tmp_path, before) == ["1"]
+    refusal = program(tmp_path, after)
+    assert ".db still holds 1 conversations" in refusal
+    Path(re.search(r"delete (.*) to start afresh", refusal)[1]).unlink()
+    assert program(tmp_path, after) == ["1"]
+
+
+@pytest.mark.slow
+def test_one_name_in_place_of_another_is_noticed(tmp_path):
+    write_config(tmp_path, name="prod")
+    assert program(tmp_path, FILE) == ["1"]
+    write_config(tmp_path, name="live")
+    assert "hub.db still holds 1 conversations" in program(tmp_path, FILE)
+
+
+@pytest.mark.slow
+def test_a_program_with_a_hub_for_each_tenant_is_not_stopped(tmp_path):
+    assert program(tmp_path, {"name": "acme"}, {"name": "globex"}) == ["1", "1"]
+    assert program(tmp_path, {"name": "initech"}, {"name": "acme"}) == ["1", "2"]
