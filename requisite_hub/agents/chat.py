@@ -12,6 +12,8 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.agent import Agent
 from requisite_hub.agents.events import Finished, RunEvent, Thinking
 from requisite_hub.agents.listening import Words
+from requisite_hub.core.charges import admit_charge
+from requisite_hub.core.home import ENCLOSING
 from requisite_hub.core.runs import Binding, RunResult, ToolHandle
 from requisite_hub.core.tools import Tool
 from requisite_hub.errors import ConfigError, did_you_mean
@@ -116,7 +118,25 @@ class ChatCall:
         if self._turns is not None:
             return _of_run(await self._agent().arun("", messages=self._messages))
         request = self._offering()
-        return await self._checked(request, await self._model.respond(request))
+        return await self._checked(request, await self._respond(request))
+
+    async def _admitted(self) -> Callable[[Response], Response]:
+        """Inside a tool, node or hook, a request counts against that call's budget and caller. Returns what charges."""
+        charge = None
+        if ENCLOSING.get():
+            name = self._model.name
+            charge = await admit_charge(name, unpriced=None if await self._model.priced() else name)
+
+        def charged(response: Response) -> Response:
+            if charge:
+                charge.record(response.model or self._model.name, response.usage, response.cost_usd)
+            return response
+
+        return charged
+
+    async def _respond(self, request: Request) -> Response:
+        charged = await self._admitted()
+        return charged(await self._model.respond(request))
 
     def batches(self, pick: Callable[[Delta | ChatResponse], T | None]) -> AsyncGenerator[list[T], None]:
         """What `pick` makes of each piece, and last of the whole."""
@@ -124,11 +144,11 @@ class ChatCall:
 
     async def _one_turn(self, pick: Callable[[Delta | ChatResponse], T | None]) -> AsyncGenerator[T, None]:
         request = self._offering()
+        charged = await self._admitted()
         async with contextlib.aclosing(self._model.stream(request)) as items:
             async for item in items:
-                if (
-                    picked := pick(item if isinstance(item, Delta) else await self._checked(request, item))
-                ) is not None:
+                picked = pick(item if isinstance(item, Delta) else await self._checked(request, charged(item)))
+                if picked is not None:
                     yield picked
 
     def _offering(self) -> Request:
@@ -151,7 +171,7 @@ class ChatCall:
                 break
             except OutputError as error:
                 messages.append(self._output.repair(error, response.stop_reason, repairs))
-            response = await self._model.respond(replace(request, messages=messages[:], tool_choice="none"))
+            response = await self._respond(replace(request, messages=messages[:], tool_choice="none"))
             messages.append(response.message)
             usage += response.usage
             cost = None if cost is None or response.cost_usd is None else cost + response.cost_usd

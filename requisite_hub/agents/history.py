@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.shared import shared_of
+from requisite_hub.core.effects import step_with_effects
+from requisite_hub.core.home import Inside
 from requisite_hub.core.runs import Run
 from requisite_hub.errors import ConfigError
 from requisite_hub.models.errors import ModelError
@@ -167,15 +169,16 @@ class Recall(HistoryPolicy):
         if len(older) <= self.limit:
             return earlier
 
-        async def rank() -> Json:
+        async def rank(inside: Run) -> Json:
             from requisite_hub.knowledge.recall import SimilarTexts
 
             if not self._texts:
                 # Kept, with the vectors that it has made.
                 self._texts.append(SimilarTexts(self.embedder, shared_of(loop.run.runner).config))
-            return {"best": await self._texts[0].rank(loop.prompt, list(map(transcript, older)), self.limit)}
+            with Inside(inside.context.but(run=inside), self):  # Its embeddings are charged to the step.
+                return {"best": await self._texts[0].rank(loop.prompt, list(map(transcript, older)), self.limit)}
 
-        best = (await loop.run.step("function", "recall", rank, repeatable=True))["best"]
+        best = (await step_with_effects(loop.run, "function", "recall", rank, repeatable=True))["best"]
         return [*(message for index in sorted(best) for message in older[index]), *earlier[recent:]]
 
 

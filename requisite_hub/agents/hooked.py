@@ -22,6 +22,7 @@ class Hooked:
         self._home = home
 
     def tools(self, context: CallContext) -> Awaitable[Sequence[Json]]:
+        context.home = self._home
         return self._inner.tools(context)
 
     def call(self, name: str, arguments: Arguments, context: CallContext) -> Awaitable[Result]:

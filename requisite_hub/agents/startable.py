@@ -122,7 +122,8 @@ class Startable(Runnable, Generic[In, T]):
 
     def stop(self) -> None:
         """Ends this caller's runs in this process, from any thread. Each returns what it has, as `stopped`."""
-        caller = self._context()[1].caller.id
+        # Stopping takes no rights, so a thread that names nobody may stop the runs of the hub's own user.
+        caller = (self._context()[1] if ENCLOSING.get() else self._bound().context()).caller.id
 
         def stop() -> None:
             for interrupt, owner in list(self._running.items()):
@@ -181,7 +182,7 @@ class Startable(Runnable, Generic[In, T]):
             runner = outer.home.runner()
             return runner, inherited(CallContext(), runner)
         binding = self._bound()
-        return binding.runner, inherited(binding.context(), binding.runner)
+        return binding.runner, inherited(binding.context(), binding.runner, named=binding.named)
 
     def _checked(self, options: Json) -> Json:
         refuse_unknown("A run", options, _OPTIONS)

@@ -149,16 +149,17 @@ class Approval:
     @property
     def key(self) -> str:
         """Two approvals have the same key if a yes to one is a yes to the other."""
-        return files.fingerprint(self.tool, self.source, self.destination, to_text(self._sent), self.approved_by)
+        return files.fingerprint(self.tool, self.source, self.destination, to_text(self.sent), self.approved_by)
 
     @property
     def message(self) -> str:
         """The question, as a person is shown it."""
         at = f" at {self.source}" if self.source not in (None, self.tool) else ""
-        return f"Allow a call to {self.tool}{at} with these arguments?\n{_UNSEEN.sub(_escaped, to_text(self._sent))}"
+        return f"Allow a call to {self.tool}{at} with these arguments?\n{_UNSEEN.sub(_escaped, to_text(self.sent))}"
 
     @property
-    def _sent(self) -> Json:
+    def sent(self) -> Json:
+        """The arguments that a yes lets through."""
         return self.arguments if self.final_arguments is None else self.final_arguments
 
 

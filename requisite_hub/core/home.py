@@ -1,10 +1,8 @@
-"""How users' code that the hub has called finds its way back to that hub, and to the call that it is part of."""
+"""Whom users' code acts as: the caller of the call that it is part of, the one that it names, or the hub's own user."""
 
 import contextvars
-import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from requisite_hub._runtime import portal, workers
@@ -12,43 +10,73 @@ from requisite_hub.core.context import LOCAL, NOBODY, CallContext
 from requisite_hub.core.profiles import narrowed
 from requisite_hub.errors import ConfigError
 
+ENCLOSING = contextvars.ContextVar[CallContext | None]("enclosing", default=None)
+"""The call or run that the code in progress is part of."""
+_OUR_MODULES = ("requisite_hub.", "requisite_hub_servers.")
+_open_to_others = weakref.WeakSet["Home"]()
+"""The open hubs that have run users' code for other callers."""
 
-@dataclass(frozen=True, eq=False)
+
 class Home:
     """A hub, as `CallContext.home` holds it."""
 
-    deps: Any
-    """What the application gave as `Hub(deps=)`."""
-    runner: Callable[[], Any]
+    def __init__(self, deps: Any, runner: Callable[[], Any]) -> None:
+        self.deps = deps
+        """What the application gave as `Hub(deps=)`."""
+        self.runner = runner
+        self.is_default = False
+        """It stands in for whichever hub something that has none would have run on."""
+        self.made_here = contextvars.ContextVar("made_here", default=False)
+        """True in the code that made the hub, and wherever that code's context is carried."""
+        self._worked_for_others = False
 
+    def inside(self, context: CallContext, code: object) -> "Inside":
+        return Inside(context, code)
 
-ENCLOSING = contextvars.ContextVar[CallContext | None]("enclosing", default=None)
-"""The call or run that the code in progress is part of."""
-_working_for_others: set["Inside"] = set()
-_begun_meanwhile = weakref.WeakSet[threading.Thread]()
-"""Threads that began while a function of another caller ran, and so may be work that it left going."""
+    def note_work_for_another(self) -> None:
+        self._worked_for_others = True
+        _open_to_others.add(self)
+
+    def close(self) -> None:
+        _open_to_others.discard(self)
+
+    def check_owner(self) -> None:
+        """Raises `ConfigError` unless code that is part of no call, and names nobody, is the hub's own user.
+
+        Nothing shows who put a job in a pool or queue. So once users' code has run for another caller, a worker is
+        nobody, whenever it began and whatever is running now.
+        """
+        if self.is_default and _open_to_others:
+            in_doubt = not all(home.made_here.get() for home in list(_open_to_others))
+        else:
+            in_doubt = self._worked_for_others and not self.made_here.get()
+        if in_doubt and workers.is_worker(portal.users_thread()):
+            raise ConfigError(
+                "This thread does not say whom it works for, and the hub has other callers, whose work it may have "
+                "been handed. In a tool, node or hook, hand over context.bind(function). For the application's own "
+                "work, use hub.as_owner() or hub.as_caller(name) in place of the hub."
+            )
 
 
 class Inside:
-    """Surrounds a call of a user's function, so that the runs and calls which it starts are part of `context`."""
+    """Surrounds a call of `code`, so that the runs and calls which it starts are part of `context`."""
 
-    __slots__ = ("_context", "_threads", "_token")
+    __slots__ = ("_context", "_token")
 
-    def __init__(self, context: CallContext | None) -> None:
+    def __init__(self, context: CallContext | None, code: object = None) -> None:
         self._context = context
+        if context and context.caller.id != LOCAL.id and context.home and not _is_ours(code):
+            context.home.note_work_for_another()
 
     def __enter__(self) -> None:
         self._token = ENCLOSING.set(self._context)
-        if self._context and self._context.caller is not LOCAL:
-            self._threads = threading.enumerate()
-            _working_for_others.add(self)
 
     def __exit__(self, *_: object) -> None:
-        if self in _working_for_others:
-            if (threads := threading.enumerate()) != self._threads:
-                _begun_meanwhile.update(set(threads).difference(self._threads))
-            _working_for_others.discard(self)
         ENCLOSING.reset(self._token)
+
+
+def _is_ours(code: object) -> bool:
+    return (getattr(code, "__module__", None) or "").startswith(_OUR_MODULES)
 
 
 async def call_inside(context: CallContext | None, function: Callable[..., Any], /, *args: Any) -> Any:
@@ -57,39 +85,25 @@ async def call_inside(context: CallContext | None, function: Callable[..., Any],
         return await portal.call_user(function, *args)
 
 
-def _refuse_a_stray() -> None:
-    """A thread that a tool starts has lost the tool's caller, and would have all the rights of the hub's own user."""
-    thread = portal.users_thread()
-    if thread is None or thread == threading.main_thread().ident:
-        return
-    began_meanwhile = any(each.ident == thread and each in _begun_meanwhile for each in threading.enumerate())
-    if (_working_for_others or began_meanwhile) and workers.is_bare_worker(thread):
-        raise ConfigError(
-            "This comes from a thread that does not say whom it works for, and that another caller's function may "
-            "have started, so it was not made as the hub's own user. In a tool, node or hook, give the thread "
-            "context.bind(function). Elsewhere, use hub.as_caller(name), or give it contextvars.copy_context().run."
-        )
-
-
-def inherited(own: CallContext, runner: object) -> CallContext:
+def inherited(own: CallContext, runner: object, *, named: bool = False) -> CallContext:
     """Returns the context for something that Python code starts on `runner`, where `own` is what it is bound to.
 
-    Inside a tool, node or hook that is the enclosing call's, unless the code has named another caller.
+    Inside a tool, node or hook that is the enclosing call's, unless the code has `named` another caller.
     """
     outer = ENCLOSING.get()
     if outer is None:
-        if (_working_for_others or _begun_meanwhile) and own.caller is LOCAL:
-            _refuse_a_stray()
+        if own.home and not named:
+            own.home.check_owner()
         return own
     context = outer.but(scope=None, call_id=None, direct=False, restartable=False, pinned=None, relay=None)
     context.needs_approval = True  # Whoever approved the enclosing call has not seen this one.
     if outer.run and outer.run.ledger.is_over:  # Work that a tool left going in the background.
         context = context.but(run=None, host=NOBODY, progress=None, approver=None, granted=None)
-    if own.caller is not LOCAL and own.caller.id != outer.caller.id:
+    if named and own.caller.id != outer.caller.id:
         context.caller = own.caller
         context.profile = own.profile
     elif own.profile.name not in (None, outer.profile.name):
         is_same_hub = outer.home is not None and outer.home.runner() is runner
-        if own.caller is not LOCAL or not is_same_hub:  # The hub's default profile is not for its other callers.
+        if named or not is_same_hub:  # The hub's default profile is not for its other callers.
             context.profile = narrowed(outer.profile, own.profile)
     return context

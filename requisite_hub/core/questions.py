@@ -53,7 +53,7 @@ class Question:
             approval.tool,
             approval.message,
             {"type": "object", "properties": {"rest_of_run": REST_OF_RUN}},
-            approval.arguments if approval.final_arguments is None else approval.final_arguments,
+            approval.sent,
             source=approval.source,
             approved_by=approval.approved_by,
             key=approval.key,

@@ -154,10 +154,7 @@ class Run:
 
     def tell(self, step: TraceStep, error: str | None = None) -> None:
         """Sends a step to the event stream."""
-        if self.runner.events.wants("step"):
-            facts = step.to_json() | {"run": self.id, "caller": self.context.caller.id, "error": error}
-            facts["step"] = facts.pop("kind")
-            self.runner.events.emit("step", **{key: value for key, value in facts.items() if value is not None})
+        tell_of_step(self.runner.events, step, self.id, self.context.caller.id, error)
 
     def result(self, content: str, tool_calls_executed: list[str] | None = None, **more: Any) -> RunResult:
         """Returns the run's result, with what it has used, cost and kept."""
@@ -179,12 +176,21 @@ class Run:
         return await self.runner.run(runnable, prompt, context, self.steps.branch(key), **options)
 
 
+def tell_of_step(events: Events, step: TraceStep, run: str | None, caller: str, error: str | None = None) -> None:
+    if events.wants("step"):
+        facts = step.to_json() | {"caller": caller, "error": error}
+        facts["step"] = facts.pop("kind")
+        events.emit("step", **{key: value for key, value in facts.items() if value is not None} | {"run": run})
+
+
 @dataclass(frozen=True)
 class Binding:
     """The hub that something runs on, and who it runs as."""
 
     runner: Runner
     context: Callable[[], CallContext]
+    named: bool = False
+    """The code said who. The hub itself names nobody, and so acts as the caller of the call that it is used in."""
 
     @property
     def user(self) -> str | None:

@@ -1,5 +1,6 @@
 """The one shape of everything that has tools: list them, call one."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import StrEnum
@@ -118,12 +119,13 @@ def is_repeatable(definition: Json) -> bool:
 
 
 async def _call_once(tool: Tool, arguments: Json, context: "CallContext", timeout: float) -> Result:
-    if problem := await tool.problem():
-        raise Unavailable(problem)
-    if context.rules.outdated:
-        raise Rerouted
-    try:
-        with Deadline(timeout, context.pauses):
-            return await tool.call(arguments, context)
-    except Expired as error:
-        raise OutcomeUnknown(str(error)) from error
+    with context.home.inside(context, tool) if context.home else contextlib.nullcontext():
+        if problem := await tool.problem():
+            raise Unavailable(problem)
+        if context.rules.outdated:
+            raise Rerouted
+        try:
+            with Deadline(timeout, context.pauses):
+                return await tool.call(arguments, context)
+        except Expired as error:
+            raise OutcomeUnknown(str(error)) from error

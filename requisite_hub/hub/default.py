@@ -7,4 +7,6 @@ from requisite_hub.hub.hub import Hub
 
 @functools.cache
 def default_hub() -> Hub:
-    return Hub()
+    hub = Hub()
+    hub.engine.shared.home.is_default = True
+    return hub

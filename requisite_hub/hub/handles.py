@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.context import CallContext, Caller, Scope
-from requisite_hub.core.home import ENCLOSING, inherited
+from requisite_hub.core.context import LOCAL, CallContext, Caller, Scope
+from requisite_hub.core.home import ENCLOSING, Inside, inherited
 from requisite_hub.core.requisite_spellings import checked_names
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Binding, Runnable, ToolHandle
@@ -17,6 +17,7 @@ from requisite_hub.hub.engine import HubEngine
 
 if TYPE_CHECKING:
     from requisite_hub.agents.agent import Agent
+    from requisite_hub.models.templates import PromptRegistry
     from requisite_hub.runs.handle import RunsHandle
     from requisite_hub.upstream.external import ExternalServer
     from requisite_hub.workflows.flow import Flow
@@ -24,6 +25,15 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 CONNECTED = "hub"
 """The name of the server that `Hub.connect` adds."""
+
+
+def acting(binding: Binding) -> CallContext:
+    """Returns the context of the code in progress on this hub. A call on another hub is none of this one's."""
+    own = binding.context()
+    outer = ENCLOSING.get()
+    if outer is None or outer.home is own.home:
+        return inherited(own, binding.runner, named=binding.named)
+    return own
 
 
 class Tools(ToolHandle):
@@ -36,7 +46,7 @@ class Tools(ToolHandle):
         self._scope = None if capabilities is None else Scope(capabilities)
 
     def context(self) -> CallContext:
-        context = self.binding.context()
+        context = acting(self.binding)
         context.scope = self._scope
         return context
 
@@ -55,13 +65,7 @@ class Tools(ToolHandle):
             given = as_json({**arguments, **keywords} if arguments else keywords)
         except (ValueError, RecursionError) as error:
             raise HubError(f"The arguments of {name} must be JSON values, models or dataclasses: {error}") from error
-        runner = self.binding.runner
-        context = self.binding.context()
-        outer = ENCLOSING.get()
-        if outer is None or (outer.home and outer.home.runner() is runner):
-            context = inherited(context, runner)
-        context.scope = self._scope
-        return runner.client.call(name, given, context)
+        return self.binding.runner.client.call(name, given, self.context())
 
     @property
     def definitions(self) -> list[Json]:
@@ -104,7 +108,8 @@ class _ThroughHub(Tool):
         self.definition = definition
 
     async def call(self, arguments: Json, context: CallContext) -> Result:
-        there = self._handle.context()
+        with Inside(context, self):
+            there = self._handle.context()
         there.host = context.host
         there.progress = context.progress
         there.pauses = context.pauses
@@ -123,7 +128,7 @@ class Runnables(Mapping[str, R]):
 
     def _here(self) -> dict[str, Runnable]:
         engine = self._engine
-        context = self._binding.context()
+        context = acting(self._binding)
         found = engine.runner.runnables(self._kind)
         if self._remote:
             return self._there(context) | found
@@ -165,23 +170,44 @@ class _NoSuch(CapabilityError, KeyError):
 class CallerView:
     """A hub as one caller sees it."""
 
-    def __init__(self, engine: HubEngine, caller: Caller, *, remote: bool = False) -> None:
+    def __init__(self, engine: HubEngine, caller: Caller | None, *, remote: bool = False) -> None:
+        """Without a `caller`, it is the hub's own user's, or inside a call that call's caller's."""
         self._engine = engine
         self._remote = remote
-        self.caller = caller
-        """Whom all calls and runs through this are made as."""
-        self.binding = Binding(engine.runner, lambda: engine.callers.context(caller))
+        self._caller = caller or LOCAL
+        self.binding = Binding(engine.runner, self._own_context, named=caller is not None)
         self.agents: Mapping[str, Agent] = Runnables("agent", engine, self.binding, remote=remote)
         """The agents that this caller may run, by name."""
         self.workflows: Mapping[str, Flow] = Runnables("workflow", engine, self.binding, remote=remote)
         """The workflows that this caller may run, by name."""
+
+    def _own_context(self) -> CallContext:
+        context = self._engine.callers.context(self._caller)
+        context.home = self._engine.shared.home
+        return context
+
+    def _viewer(self) -> CallContext:
+        """Returns who is looking, with their present rights, and without the run or host of a call around them."""
+        context = acting(self.binding)
+        self._engine.callers.renew(context)
+        return CallContext(context.caller, context.profile, rules=context.rules)
+
+    @property
+    def caller(self) -> Caller:
+        """Whom all calls and runs through this are made as."""
+        return acting(self.binding).caller
+
+    @property
+    def templates(self) -> "PromptRegistry":
+        """The prompt templates of the config and of `add` that this caller's profile allows, by name."""
+        return portal.apply(lambda: self._engine.templates.registry(self._viewer().profile.permits))
 
     @property
     def runs(self) -> "RunsHandle":
         """This caller's runs."""
         from requisite_hub.runs.handle import RunsHandle
 
-        return RunsHandle(self._engine.runner.runs, self.binding)
+        return RunsHandle(self._engine.runner.runs, Binding(self._engine.runner, self._viewer))
 
     async def arequires(self, *capabilities: str) -> Tools:
         """Does what `requires` does, in async code."""
@@ -216,8 +242,8 @@ class CallerView:
         return await portal.hop(erase(self._engine, self.caller, self.runs, sessions))
 
     async def _settled(self, seconds: float) -> CallContext:
+        context = self._viewer()
         await self._engine.start()
-        context = self.binding.context()
         for server in list(self._engine.pool.servers.values()):
             await server.settled(context, seconds)
         return context

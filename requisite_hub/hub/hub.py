@@ -5,8 +5,11 @@ import contextlib
 import functools
 import itertools
 import os
+import sys
+import traceback
 import weakref
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from types import CodeType
 from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack
 
 from requisite_hub._runtime import portal
@@ -14,6 +17,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
 from requisite_hub.config.settings import name_fault
+from requisite_hub.config.variables import Unset
 from requisite_hub.core.context import LOCAL, Approval, Caller
 from requisite_hub.core.runs import Runnable
 from requisite_hub.core.tools import Permission, Tool
@@ -21,11 +25,10 @@ from requisite_hub.errors import ConfigError, did_you_mean
 from requisite_hub.hub import access, modules, serve
 from requisite_hub.hub.engine import HubEngine
 from requisite_hub.hub.handles import CONNECTED, CallerView
+from requisite_hub.runs.whereabouts import refuse_to_leave_behind_in_code
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
-
-    from requisite_hub.models.templates import PromptRegistry
 
 T = TypeVar("T")
 _engines: weakref.WeakSet[HubEngine] = weakref.WeakSet()
@@ -78,8 +81,12 @@ class Hub(CallerView):
         self.engine = engine = portal.apply(
             lambda: HubEngine(loaded, profile=profile, approve=approve, set_up=self._set_up, deps=deps)
         )
+        if maker := _maker():
+            with contextlib.suppress(Unset):  # Its first use says so.
+                refuse_to_leave_behind_in_code(loaded, engine.seal, maker)
         _engines.add(engine)
-        super().__init__(engine, LOCAL)
+        engine.shared.home.made_here.set(True)
+        super().__init__(engine, None)
         self.events = engine.events
         """The stream of what happens in the hub."""
         self._added: dict[str, Tool] = {}
@@ -113,7 +120,7 @@ class Hub(CallerView):
         sent = {**(headers or {}), **({"Authorization": f"Bearer {token}"} if token else {})}
         timeout = hub.engine.config.settings.limits.run_timeout
         hub.add_server(CONNECTED, url=url, type="http", headers=sent, prefix=False, timeout=timeout)
-        CallerView.__init__(hub, hub.engine, LOCAL, remote=True)
+        CallerView.__init__(hub, hub.engine, None, remote=True)
         return hub
 
     def _known_profile(self, name: str | None) -> str | None:
@@ -122,10 +129,9 @@ class Hub(CallerView):
             raise ConfigError(f"There is no profile '{name}'.{hint}")
         return name
 
-    @property
-    def templates(self) -> "PromptRegistry":
-        """The prompt templates of the config and of `add`, by name."""
-        return portal.apply(self.engine.templates.registry)
+    def as_owner(self) -> CallerView:
+        """Returns the hub as its own user sees it, also on a worker thread and inside another caller's call."""
+        return CallerView(self.engine, LOCAL, remote=self._remote)
 
     def as_caller(
         self,
@@ -265,6 +271,7 @@ class Hub(CallerView):
     async def aclose(self) -> None:
         """Does what `close` does, in async code."""
         await portal.hop(self.engine.close())
+        self.engine.shared.home.close()
 
     def close(self) -> None:
         """Stops the hub's servers. The next use starts them again."""
@@ -284,6 +291,12 @@ class Hub(CallerView):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _maker() -> CodeType | None:
+    """Returns the function or module that is making a hub, unless that is one of ours."""
+    frame = next(frame for frame, _ in traceback.walk_stack(sys._getframe()) if frame.f_globals is not globals())
+    return None if frame.f_globals.get("__name__", "").startswith("requisite_hub.") else frame.f_code
 
 
 def _loaded(config: object, overrides: Json) -> Config:

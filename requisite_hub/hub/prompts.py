@@ -1,6 +1,7 @@
 """Prompt templates, published as MCP prompts."""
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from requisite_hub.config.loading import Config
@@ -33,11 +34,12 @@ class PromptTemplates:
         self._publish()
         return True
 
-    def registry(self) -> "PromptRegistry":
+    def registry(self, permits: Callable[[str], bool] = bool) -> "PromptRegistry":
         """A copy. Those added from Python win over the config's."""
         from requisite_hub.models.templates import PromptRegistry
 
-        return PromptRegistry(*self._configured, *self._added.values())
+        every = PromptRegistry(*self._configured, *self._added.values())
+        return PromptRegistry(*(template for name, template in every.items() if permits(name)))
 
     def _publish(self) -> None:
         self._local.publish_prompts(dict(self.registry()))

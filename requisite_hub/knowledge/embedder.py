@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from requisite_hub._runtime import portal
-from requisite_hub.errors import HubError, describe
+from requisite_hub.errors import HubError, LimitError, describe
 from requisite_hub.knowledge.ranking import Floats
 
 _SHORTEST_SPLIT = 200
@@ -42,7 +42,7 @@ class Embedder(ABC):
         """Let go of what it holds. It may be used again afterwards."""
 
     async def embed(self, texts: Sequence[str], *, query: bool = False) -> Floats:
-        """Vectors of length one, for at least one text. Raises `KnowledgeError`."""
+        """Vectors of length one, for at least one text. Raises `KnowledgeError`, or `LimitError` for a spent budget."""
         # Local models pad a batch to its longest text, so like lengths go together.
         order = sorted(range(len(texts)), key=lambda position: len(texts[position]))
         ordered = [whole(texts[position]) or " " for position in order]
@@ -50,7 +50,7 @@ class Embedder(ABC):
             starts = range(0, len(ordered), self.batch)
             batches = [await self._taken(ordered[start : start + self.batch], query) for start in starts]
             rows: Floats = np.concatenate(batches)
-        except TextRefused:
+        except (TextRefused, LimitError):
             raise
         except Exception as error:
             raise KnowledgeError(f"The embedder {self.id} failed: {describe(error)}") from error

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.loading import Config
+from requisite_hub.errors import LimitError
 from requisite_hub.knowledge.cache import VectorCache
 from requisite_hub.knowledge.embedder import Embedder, KnowledgeError
 from requisite_hub.knowledge.embedders import embedder_for
@@ -31,6 +32,6 @@ class SimilarTexts:
                 vectors = await portal.hop(self._cache.embed([text[:_EMBEDDED] for text in texts]))
                 [asked] = await self._cache.embedder.embed([query[:_EMBEDDED]], query=True)
                 return best(merged(by_words, vectors @ asked, trust), limit)
-            except KnowledgeError as error:
+            except (KnowledgeError, LimitError) as error:
                 log.warning("Recall goes by keywords alone. %s", error)
         return best(by_words, limit, above=0)

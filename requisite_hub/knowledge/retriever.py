@@ -12,9 +12,10 @@ from requisite_hub.config.loading import Config
 from requisite_hub.config.own_files import own_files
 from requisite_hub.config.settings import name_fault
 from requisite_hub.config.variables import expand
+from requisite_hub.core.home import ENCLOSING, call_inside
 from requisite_hub.core.requisite_spellings import refuse_unknown
 from requisite_hub.core.tools import Tool
-from requisite_hub.errors import ConfigError, describe, did_you_mean
+from requisite_hub.errors import ConfigError, LimitError, describe, did_you_mean
 from requisite_hub.knowledge import reading, stores
 from requisite_hub.knowledge.chunker import Chunker
 from requisite_hub.knowledge.embedder import Embedder, KnowledgeError, whole
@@ -195,7 +196,7 @@ class Retriever:
         found = await portal.hop(self._search(whole(query), max(limit, CANDIDATES), groups))
         if found:
             try:
-                ordered = list(await portal.call_user(rerank, query, list(found)))
+                ordered = list(await call_inside(ENCLOSING.get(), rerank, query, list(found)))
             except Exception as error:
                 raise KnowledgeError(f"The rerank function failed: {describe(error)}") from error
             if not all(isinstance(hit, Hit) for hit in ordered):
@@ -215,7 +216,7 @@ class Retriever:
             try:
                 async with asyncio.timeout(_EMBEDDING_WAIT):
                     [vector] = await self.embedder.embed([query], query=True)
-            except KnowledgeError as error:
+            except (KnowledgeError, LimitError) as error:
                 problem = str(error)
             except TimeoutError:
                 problem = f"The embedder {self.embedder.id} gave no answer in {_EMBEDDING_WAIT} seconds."

@@ -9,6 +9,7 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log, redact
 from requisite_hub.core.context import CallContext, Caller
+from requisite_hub.core.home import call_inside
 from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
 from requisite_hub.core.tools import Permission, Tool
@@ -103,7 +104,7 @@ class KnowledgeTool(Tool):
             raise Unavailable(retriever)
         self._searches += 1
         try:
-            where = await self._filter(context.caller)
+            where = await self._filter(context)
             limit = int(arguments.get("limit", 5))
             hits = await retriever.asearch(arguments["query"], limit, where=where, rerank=self._rerank)
             empty = not (hits or hits.notice or where) and not await retriever.asources()
@@ -117,18 +118,18 @@ class KnowledgeTool(Tool):
         text = "\n\n".join([*(passages or ["No passage fits."]), *noted.values()])
         return Result.of_text(text, {"results": list(map(_as_json, hits)), **noted})
 
-    async def _filter(self, caller: Caller) -> Metadata | None:
+    async def _filter(self, context: CallContext) -> Metadata | None:
         if not callable(self._where):
             return self._where
         try:
             # None and {} are no filter elsewhere. Here they are a slip, which must not show every tenant's documents.
-            if where := checked(await portal.call_user(self._where, caller), "where"):
+            if where := checked(await call_inside(context, self._where, context.caller), "where"):
                 return where
             raise HubError("It returned {}. For those who may see everything, make another tool with no `where`.")
         except ToolError:
             raise
         except Exception as error:
-            log.warning("The `where` of '%s' gave no filter for %s.", self.name, caller.id, exc_info=error)
+            log.warning("The `where` of '%s' gave no filter for %s.", self.name, context.caller.id, exc_info=error)
             raise ToolError("Nothing was searched: the tool's `where` gave no filter for this caller.") from error
 
     async def close(self) -> None:

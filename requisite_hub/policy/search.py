@@ -13,6 +13,7 @@ from requisite_hub._runtime.shares import Shares
 from requisite_hub.config.settings import OWN_TOOLS
 from requisite_hub.core.calls import answer_to
 from requisite_hub.core.context import LOCAL, CallContext
+from requisite_hub.core.home import Inside
 from requisite_hub.core.profiles import READ_ONLY, narrowed
 from requisite_hub.core.results import Result
 from requisite_hub.core.schemas import Checker, without_nulls, wrong_arguments
@@ -205,7 +206,8 @@ class Searched:
     async def _search(self, query: str, limit: int, context: CallContext) -> Result:
         searchable = (await self._of(context)).searchable
         assert searchable is not None
-        found, ranking = await searchable.search(query, limit)
+        with Inside(context, self):  # The query's embedding is charged to it.
+            found, ranking = await searchable.search(query, limit)
         is_named = bool(found) and found[0]["name"].casefold() == query.strip().casefold()
         if _codes(context):
             tools = [brief(found[0]) | whole(found[0])] if is_named else [brief(tool) for tool in found]

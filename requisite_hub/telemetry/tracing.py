@@ -220,10 +220,11 @@ class Tracing:
             # Of a list of models, it is the one that answered, or else the first.
             provider, model = _provider_and_model(data.get("source") or data["name"].partition(", ")[0])
             usage = data.get("usage") or {}
-            title = f"chat {model}"
+            operation = "embeddings" if data["name"] == "embeddings" else "chat"
+            title = f"{operation} {model}"
             kind = SpanKind.CLIENT
             facts.update(
-                gen_ai__operation__name="chat",
+                gen_ai__operation__name=operation,
                 gen_ai__provider__name=provider,
                 gen_ai__request__model=model,
                 gen_ai__response__model=model if data.get("source") else None,

@@ -39,7 +39,7 @@ async def call_function(
     contained = awaited if inspect.iscoroutinefunction(function) else plain
     contained.__module__ = getattr(function, "__module__", "")  # The portal picks the loop by it.
     try:
-        with Inside(context):
+        with Inside(context, function):
             return result_of(await portal.call_tool_function(contained, name, context.caller.id, *args, **keywords))
     except CapabilityError as error:  # Of a call that the function made, and not of this one.
         return Result.error(str(error))

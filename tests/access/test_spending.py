@@ -6,10 +6,12 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from requisite_hub import Agent, Hooks, ToolError
-from requisite_hub.testing import ScriptedModel
+from requisite_hub import AI, Agent, BudgetError, Hooks, Retriever, ToolError, tool
+from requisite_hub.agents.history import Recall
+from requisite_hub.testing import ScriptedModel, call
 from tests.support import loopback
 from tests.support.hubs import until
+from tests.support.knowledge import embedding_host
 
 
 @pytest.mark.slow
@@ -81,3 +83,55 @@ def test_an_answer_that_a_hook_turns_down_is_charged(make_hub):
     hub.add(Agent("clerk", model=model, hooks=[Hooks(after_model=turn_down)]))
     told = [hub.as_caller("ada").requires().call("clerk", prompt="Hi.").text for _ in range(2)]
     assert len(model.requests) == 1 and "ada has spent $2.00" in told[1]
+
+
+@pytest.mark.parametrize("ask", [lambda ai: ai.chat("Hi."), lambda ai: "".join(ai.stream("Hi."))])
+def test_a_model_that_a_tool_asks_counts_against_the_budget_and_the_day(make_hub, ask):
+    hub, model = make_hub(quotas={"usd_per_day": {"*": 1}}), ScriptedModel("Hello.", cost_usd=2)
+    hub.add(tool(lambda: ask(AI(model)), name="think"))
+    hub.add(Agent("clerk", model=ScriptedModel(call("think"), "ok"), requires=["think"], budget_usd=1))
+    with pytest.raises(BudgetError, match=r"spent \$2"):
+        hub.as_caller("ada").agents["clerk"].run("go")
+    assert "ada has spent $2.00" in hub.as_caller("ada").requires().call("think").text
+    assert hub.as_caller("bob").requires().call("think").text == "Hello." and len(model.requests) == 2
+
+
+@pytest.fixture
+def near():
+    with embedding_host() as near:
+        near.providers["near"]["prices"] = {"m": {"input": 1_000_000, "output": 0}}  # A dollar for each token.
+        yield near
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("search", ["notes", "hub_search"])
+def test_a_callers_embeddings_count_against_their_day_and_then_keywords_go_on(make_hub, near, search):
+    hub = make_hub(
+        providers=near.providers,
+        knowledge={"notes": {"embeddings": "near:m"}},
+        tool_search={"embeddings": "near:m"},
+        profiles={"p": {"search": True}},
+        quotas={"usd_per_day": {"ada": 1, "bob": 1}},
+    )
+
+    def is_embedded(caller):
+        near.texts.clear()
+        hub.as_caller(caller, profile="p").requires().call(search, query="umbrella").raise_for_error()
+        return "umbrella" in near.texts
+
+    until(lambda: is_embedded("eve"), 60)
+    assert [is_embedded(caller) for caller in ("ada", "ada", "bob")] == [True, False, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("durable", [False, True])
+def test_a_runs_embeddings_are_part_of_its_cost(make_hub, near, durable):
+    hub = make_hub(providers=near.providers)
+    notes = Retriever(embedder="near:m", config=hub.engine.config)
+    notes.add("Take an umbrella.", source="note")
+    model = ScriptedModel(call("notes", query="rain"), "ok")
+    result = hub.add(Agent("clerk", model=model, tools=[notes.as_tool("notes")], durable=durable)).run("go")
+    assert result.cost_usd == 5 and "embeddings" in [step.name for step in result.trace]
+    history = Recall(1, keep=2, embedder="near:m")
+    recalling = hub.add(Agent("other", model=ScriptedModel("ok"), history=history, durable=durable))
+    assert [bool(recalling.run("go", session_id="chat").cost_usd) for _ in range(4)] == [False, False, False, True]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import json
 import threading
 import urllib.request
 import wsgiref.simple_server
@@ -10,7 +11,23 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio.to_thread
 import pytest
 
-from requisite_hub import END, START, Agent, ConfigError, Graph, Hooks, Hub, Permission, ToolContext, Workflow, tool
+from requisite_hub import (
+    END,
+    START,
+    Agent,
+    Ask,
+    ConfigError,
+    Graph,
+    Hooks,
+    Hub,
+    Permission,
+    PromptTemplate,
+    Result,
+    Tool,
+    ToolContext,
+    Workflow,
+    tool,
+)
 from requisite_hub._runtime import files, portal
 from requisite_hub.core.usage import Usage
 from requisite_hub.models.messages import Message, Response, ToolCall
@@ -75,19 +92,80 @@ def test_a_thread_of_users_code_is_refused_the_owners_rights_and_can_be_given_th
     assert "context.bind(function)" in seen[0] and seen[1] == "ada"
 
 
-def test_a_thread_that_outlives_its_tool_is_refused_too(hub):
-    returned = threading.Event()
-    later = []
+@pytest.mark.parametrize("way", WAYS)
+def test_a_job_that_an_older_worker_takes_up_after_its_tool_has_returned_is_not_the_owners(hub, way):
+    returned, later = threading.Event(), []
 
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(WAYS[way], hub).result() == "local"
+        pool.submit(returned.wait, 20)
 
         @hub.add
-        def work() -> None:
-            later.append(pool.submit(lambda: returned.wait(20) and WAYS["run"](hub)))
+        def work(context: ToolContext) -> None:
+            later.extend(pool.submit(job, hub) for job in (WAYS[way], context.bind(WAYS[way])))
 
         hub.as_caller("ada").requires("work").call("work")
         returned.set()
-    assert "context.bind" in str(later[0].exception())
+    assert "context.bind" in str(later[0].exception()) and later[1].result() == "ada"
+
+
+def test_workers_stay_the_owners_where_no_function_has_run_for_anyone_else(hub):
+    hub.add_server("math", builtin="calculator")
+    assert not hub.as_caller("ada").requires().call("hub_status").is_error
+    assert not hub.as_caller("ada").requires("math").call("math_calculator", expression="1+1").is_error
+    hub.requires("who").call("who")
+    assert in_a_pool(lambda: WAYS["call"](hub)) == "local"
+
+
+class WhoInside(Tool):
+    def __init__(self):
+        self.definition = {"name": "work", "inputSchema": {"type": "object"}}
+
+    async def call(self, arguments, context):
+        return Result.of_text((await asks_who().arun("x")).content)
+
+
+def test_a_tool_class_and_the_tools_taken_from_a_handle_keep_the_caller(hub):
+    hub.add(WhoInside())
+    hub.add(Agent("outer", model=ScriptedModel(call("who"), "{result}"), tools=list(hub.requires("who"))))
+    ada = hub.as_caller("ada")
+    assert ada.requires().call("work").text == ada.agents["outer"].run("x").content == "ada"
+
+
+def test_the_hub_inside_a_tool_is_its_callers():
+    with Hub(profiles={"p": {"allow": ["look", "who", "open", "greeting"]}}) as hub:
+        hub.add(who)
+        hub.add(tool(lambda: "", name="payroll"))
+        hub.add(asks_who("open")), hub.add(asks_who("closed"))
+        hub.add(PromptTemplate("Hi.", name="greeting")), hub.add(PromptTemplate("Psst.", name="private"))
+        hub.add_server("broken", command="no-such-program")
+
+        @hub.add
+        def look(as_owner: bool) -> list:
+            seen = hub.as_owner() if as_owner else hub
+            status = "no-such-program" in str(seen.status(wait=20))
+            return [seen.caller.id, [*seen.agents], [*seen.templates], "payroll" in seen.requires(), status]
+
+        tools = hub.as_caller("ada", profile="p").requires()
+        assert json.loads(tools.call("look", as_owner=False).text) == ["ada", ["open"], ["greeting"], False, False]
+        everything = ["local", ["open", "closed"], ["greeting", "private"], True, True]
+        assert json.loads(tools.call("look", as_owner=True).text) == everything
+
+
+@pytest.mark.slow
+def test_runs_and_erasing_inside_a_tool_are_its_callers(make_hub):
+    hub = make_hub()
+    hub.add(Workflow("job", durable=True).add(Ask("Well?")))
+    runs = {name: hub.as_caller(name).workflows["job"].run("go").run_id for name in ("ada", "bob")}
+    hub.add(tool(lambda: [run["caller"] for run in hub.runs.list()], name="listing"))
+    hub.add(tool(lambda: hub.runs.cancel(runs["bob"]), name="cancel"))
+    hub.add(tool(lambda: hub.erase(), name="leave"))
+    tools = hub.as_caller("ada").requires()
+    assert tools.call("listing").text == '["ada"]' and tools.call("cancel").is_error
+    assert "hub.as_owner()" in in_a_pool(hub.runs.list)
+    assert len(in_a_pool(hub.as_owner().runs.list)) == 2
+    tools.call("leave")
+    assert [(run["caller"], run["status"]) for run in hub.runs.list()] == [("bob", "waiting")]
 
 
 def test_a_bound_async_function_keeps_the_caller_on_a_loop_of_its_own(hub):
@@ -132,9 +210,10 @@ def test_the_applications_own_threads_go_on_while_a_users_tool_runs(hub):
         assert pool.submit(contextvars.copy_context().run, own).result() == "local"
     assert own() == asyncio.run(asyncio.to_thread(own)) == anyio.run(anyio.to_thread.run_sync, own) == "local"
     assert in_a_pool(lambda: hub.as_caller("nightly").agents["inner"].run("x").content) == "nightly"
+    assert in_a_pool(lambda: hub.as_owner().agents["inner"].run("x").content) == "local"
+    assert in_a_pool(hub.as_owner().agents["slow"].stop) is in_a_pool(hub.agents["slow"].stop) is None
     release.set()
-    running.result()
-    assert in_a_pool(own) == "local"
+    assert running.result().status == "done"
 
 
 def test_a_whole_that_has_a_users_agent_in_it_runs_as_that_user(hub):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
-from requisite_hub.errors import HubError
+from requisite_hub.errors import HubError, LimitError
 
 if TYPE_CHECKING:
     from requisite_hub.knowledge.cache import VectorCache
@@ -99,7 +99,7 @@ class SearchableList:
         try:
             async with asyncio.timeout(seconds):
                 return await index.by_both(query, limit)
-        except TimeoutError:
+        except (TimeoutError, LimitError):  # One caller's spent budget says nothing of the embedder.
             return None
         except HubError as error:
             self._embeddings.failed(error)

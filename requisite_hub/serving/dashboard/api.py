@@ -201,6 +201,6 @@ def _described(waiting: Waiting) -> Json:
         "caller": approval.caller,
         "run_id": waiting.run,
         "source": approval.source,
-        "arguments": approval.arguments if approval.final_arguments is None else approval.final_arguments,
+        "arguments": approval.sent,
         "approved_by": approval.approved_by,
     }
