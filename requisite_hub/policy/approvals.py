@@ -98,7 +98,7 @@ class Approvals:
     async def _call_back(callback: Callable[[Approval], Any], approval: Approval) -> Verdict | None:
         try:
             verdict: Verdict | None = await portal.call_user(callback, approval)
-        except Exception:
+        except (Exception, SystemExit):
             log.exception("The approval callback failed, so the call is denied")
             return False
         return verdict

@@ -22,10 +22,6 @@ _SECONDS = 10
 """How long a write waits for its line before it is refused."""
 
 
-def _open_private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
-
-
 class AuditFile(Sink):
     name = "audit log"
     max_bytes = 64 * 2**20
@@ -74,7 +70,7 @@ class AuditFile(Sink):
         data = b"\n".join([line for _, line in lines]) + b"\n"
         files.private_folder(self.path.parent)
         # Opened for each batch, so that the file may be rotated by renaming it.
-        with self._appending, open(self.path, "a+b", buffering=0, opener=_open_private) as file:
+        with self._appending, open(self.path, "a+b", buffering=0, opener=files.private_opener) as file:
             if file.seekable() and file.seek(0, os.SEEK_END):
                 file.seek(-1, os.SEEK_END)
                 if file.read(1) != b"\n":  # A full disk cut the last line short. It must not spoil this one.

@@ -9,7 +9,7 @@ from requisite_hub.core.context import CallContext
 from requisite_hub.core.notices import session_or_run
 from requisite_hub.core.results import Result
 from requisite_hub.core.rules import Rerouted
-from requisite_hub.core.tools import Permission
+from requisite_hub.core.tools import does_more
 from requisite_hub.errors import OutcomeUnknown, ProtocolError, Unavailable
 from requisite_hub.upstream.capacity import Capacity
 from requisite_hub.upstream.connection import Connection
@@ -95,7 +95,7 @@ class Sender:
         if tool["name"] in self._server.withheld(context):
             raise Unavailable(f"it has changed, and is withheld until `requisite-hub trust {self._server.name}`")
         now = (self._server.tools(context) or {}).get(tool["name"])
-        if now is not None and _rank(now) > _rank(tool):
+        if now is not None and does_more(now, tool):
             raise Unavailable("it now says that it does more than it did when it was listed. Call it again.")
 
     def _note_connection(self, link: Link, connection: Connection, result: Result, context: CallContext) -> None:
@@ -112,7 +112,3 @@ class Sender:
             self.lost_state.note(user, connection, result, context)
             if run is not None and last is None:
                 weakref.finalize(run, self.lost_state.forget, user)
-
-
-def _rank(tool: Json) -> int:
-    return list(Permission).index(Permission.of(tool))
