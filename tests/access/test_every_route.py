@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler
 
 import pytest
@@ -13,7 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.testclient import TestClient
 
-from requisite_hub import Agent, Call, Caller, Hub, HubError, Map, Permission, ToolError, Workflow, tool
+from requisite_hub import Agent, Call, Caller, Hub, HubError, Map, Permission, ToolContext, ToolError, Workflow, tool
 from requisite_hub.testing import ScriptedModel, call
 from tests.support import loopback
 from tests.support.hubs import http_hub, journal, server, until, write_config
@@ -128,6 +129,11 @@ class Team:
         hub.add(tool(lambda prompt: helper.run(prompt).content, name="by_run_in_a_tool"))
         hub.add(tool(lambda prompt: hub.requires().call("vault_wipe", mark=prompt).text, name="by_call_in_a_tool"))
         hub.add(Workflow("by_run_in_a_node").add(lambda text: helper.run(text).content, name="node"))
+
+        @hub.add
+        def by_bound_job(prompt: str, context: ToolContext) -> str:
+            with ThreadPoolExecutor() as pool:
+                return pool.submit(context.bind(helper.run), prompt).result().content
 
     def add_routes_to_the_run(self, hub):
         def pay(request):
@@ -247,7 +253,7 @@ SANDBOXED = pytest.param("hub_code", marks=pytest.mark.slow)
         *("vault_wipe", "erase", "standby", "family_wipe", "old_host", "new_host", "hub_call", SANDBOXED),
         *("by_agent", "by_durable_agent", "by_searching_agent", "by_step", "by_durable_step", "by_member"),
         *("by_inner_workflow", "by_map", "by_run_in_a_tool", "by_call_in_a_tool", "by_run_in_a_node"),
-        *("chat_page", "dashboard", "by_queued_map", "by_retry"),
+        *("chat_page", "dashboard", "by_queued_map", "by_retry", "by_bound_job"),
     ],
 )
 def test_a_rule_about_a_tool_holds_on_every_route(team, rule, route):
