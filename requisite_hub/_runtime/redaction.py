@@ -81,9 +81,19 @@ def remember_in(value: Any, label: str = "") -> None:
             remember(unquote(secret))
 
 
-def holds_secret(text: str) -> bool:
-    """Returns whether a known secret is in the text. An example address with a password in it is none."""
-    return any(secret in text for secret in _known)
+class SecretSearch:
+    """Searches one text for the known secrets, and each time after that only for those that have become known since."""
+
+    def __init__(self) -> None:
+        self._absent: tuple[str, ...] = ()
+
+    def finds_any(self, text: str) -> bool:
+        """An example address with a password in it is no known secret."""
+        known = _known
+        if any(secret in text for secret in set(known).difference(self._absent)):
+            return True
+        self._absent = known
+        return False
 
 
 def remember(secret: str) -> None:

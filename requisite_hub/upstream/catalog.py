@@ -9,7 +9,7 @@ import msgspec
 
 from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json, decode, encode
-from requisite_hub._runtime.redaction import holds_secret
+from requisite_hub._runtime.redaction import SecretSearch
 from requisite_hub.upstream import shapes
 
 
@@ -51,6 +51,10 @@ class Catalogs:
         return catalog
 
 
+_searches: weakref.WeakKeyDictionary[Catalog, SecretSearch] = weakref.WeakKeyDictionary()
+"""Each new caller brings secrets and saves a catalog, which is mostly the one that others have saved."""
+
+
 class SavedCatalog:
     """It is only a cache, so a file that cannot be read or written counts as none."""
 
@@ -73,7 +77,7 @@ class SavedCatalog:
         data = encode({**vars(catalog), "hubs": []})
         with contextlib.suppress(OSError):
             self._path("stalled").unlink(missing_ok=True)
-            if holds_secret(data.decode()):
+            if _searches.setdefault(catalog, SecretSearch()).finds_any(data.decode()):
                 self._path("json").unlink()
             else:
                 files.write_private(self._path("json"), data)
