@@ -13,6 +13,8 @@ from requisite_hub.workflows.layout import END, START, Layout
 from requisite_hub.workflows.nodes import CodeNode
 
 _ROUNDS_BETWEEN_BREATHS = 100
+_ROUNDS_IN_A_TRIP = 1000
+"""Functions then wait for the hub's loop, which makes their steps known and would otherwise fall ever further back."""
 
 
 class NativeEngine:
@@ -74,8 +76,10 @@ class NativeEngine:
         self, execution: Execution, due: list[str], arrived: dict[int, set[str]], is_async: bool
     ) -> list[str]:
         """Go on for as long as one function of this kind is all that is due."""
-        count = 0
-        while len(due) == 1 and (node := self._quick.get(due[0])) and node.code.is_async is is_async:
+        for count in range(1, _ROUNDS_IN_A_TRIP + 1):
+            node = self._quick.get(due[0]) if len(due) == 1 else None
+            if node is None or node.code.is_async is not is_async:
+                break
             if execution.halted:
                 return []
             name = due[0]
@@ -84,7 +88,7 @@ class NativeEngine:
                 due = self._always_next[name]
             else:
                 due = self._next([(name, await execution.choose_inline(name))], arrived)
-            if is_async and not (count := count + 1) % _ROUNDS_BETWEEN_BREATHS:
+            if is_async and not count % _ROUNDS_BETWEEN_BREATHS:
                 await asyncio.sleep(0)  # Functions that never wait would keep their loop from all else.
         return due
 

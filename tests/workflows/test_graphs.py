@@ -3,6 +3,7 @@ import gc
 import operator
 import sys
 import threading
+import time
 from typing import Literal
 
 import pytest
@@ -227,6 +228,24 @@ async def test_closing_a_stream_stops_an_endless_run(on, hub):
     assert (await anext(items)).values == {"n": 1}
     await items.aclose()
     assert ended == ["cancelled"]
+
+
+def test_quick_functions_do_not_outrun_those_who_hear_of_their_steps(hub):
+    heard = []
+    leads = []
+
+    def hear(event):
+        if not heard:
+            time.sleep(0.1)
+        heard.append(event)
+
+    def add(state):
+        leads.append(state["n"] - len(heard))
+        return {"n": state["n"] + 1}
+
+    hub.events.subscribe(hear, "step")
+    assert hub.add(counter(3000, add, recursion_limit=3001)).run({"n": 0}).output["n"] == 3000
+    assert max(leads) < 1000
 
 
 def test_a_pause_waits_for_a_fitting_answer_and_repeats_nothing(on):
