@@ -14,10 +14,12 @@ from typing import BinaryIO, NamedTuple, Self
 from requisite_hub.errors import ConfigError, ToolError
 from requisite_hub.tools.builtins import BuiltinSetup
 from requisite_hub.tools.descriptors import READING, OpenFolder, location
+from requisite_hub.tools.quarantine import HeldPaths, Quarantine
 from requisite_hub.tools.withheld import is_secret, originals
 
 _OUTSIDE = "'{}' is outside the folder that this server may use. Give a path inside it."
 _WITHHELD = "'{}' may hold secrets or the hub's own settings, so it is out of reach."
+_HELD = "'{}' changed while a command could see a secret. It is out of reach until the user deletes its list in {}."
 
 
 class FolderEntry(NamedTuple):
@@ -42,6 +44,7 @@ class Confinement:
         self._top = os.fspath(self.root).rstrip(os.sep)
         # /proc shows the hub's environment and memory as files. A file system may ignore case.
         barred = [os.fspath(path).lower().rstrip(os.sep) for path in (*self.protected, Path("/proc"))]
+        self._held_paths = HeldPaths()
         self._root_is_barred = any(f"{self._top.lower()}{os.sep}".startswith(path + os.sep) for path in barred)
         self._protected_in: dict[str, set[str]] = {}
         for path in barred:
@@ -73,20 +76,37 @@ class Confinement:
             raise ToolError(_OUTSIDE.format(written))
         # A link named `.env` is a secret whatever its target is called.
         if not self.allows(path) or (named.is_relative_to(self.root) and not self.allows(named)):
-            raise ToolError(_WITHHELD.format(written))
+            raise self._refusal(os.fspath(path), written)
         return path
 
     def allows(self, path: str | Path) -> bool:
         """Judge an absolute path by its names alone: links are not followed, and it need not exist."""
-        text = os.fspath(path).rstrip(os.sep)
-        if self._root_is_barred or not (text + os.sep).startswith(self._top + os.sep):
-            return False
-        folder = self._top
-        for name in text[len(folder) :].split(os.sep)[1:]:  # noqa: PTH206
-            if self._bars(folder, name):
-                return False
-            folder += os.sep + name
-        return True
+        return self.allows_each([os.fspath(path)])[0]
+
+    def allows_each(self, paths: Iterable[str]) -> list[bool]:
+        """Judge many paths as `allows` does, and each of their folders only once."""
+        held = self._held_paths.now()
+        folders = {self._top: not (self._root_is_barred or _is_under(self._top, held))}
+
+        def allows_folder(path: str) -> bool:
+            verdict = folders[self._top] and path.startswith(self._top + os.sep)
+            folder = self._top
+            for name in path[len(folder) :].split(os.sep)[1:]:  # noqa: PTH206
+                verdict = verdict and not self._bars(folder, name, held)
+                folder += os.sep + name
+            folders[path] = verdict
+            return verdict
+
+        verdicts = []
+        for written in paths:
+            path = written.rstrip(os.sep)
+            folder, _, name = path.rpartition(os.sep)
+            if path in folders:
+                verdicts.append(folders[path])
+            else:
+                above = folders[folder] if folder in folders else allows_folder(folder)
+                verdicts.append(above and not self._bars(folder, name, held))
+        return verdicts
 
     def open(self, written: str | Path) -> BinaryIO:
         """Open a regular file for reading. Raises `ToolError` if it is out of reach, and else as `open` does."""
@@ -123,7 +143,8 @@ class Confinement:
     def entries(self, folder: str | Path, *, sizes: bool = False) -> list[FolderEntry]:
         """List, by name, all that is in a folder that `resolve` gave. Each entry says whether it is in reach."""
         with self.folder(folder) as opened:
-            return sorted(self._entry(opened.path.rstrip(os.sep), found, sizes) for found in opened.scan())
+            path, held = opened.path.rstrip(os.sep), self._held_paths.now()
+            return sorted([self._entry(path, found, sizes, held) for found in opened.scan()])
 
     def walk(self, folder: str | Path, skip: Callable[[FolderEntry], bool] | None = None) -> Iterator[Path]:
         """Yield each regular file in reach under a folder, in order. Links to folders are not entered."""
@@ -137,8 +158,14 @@ class Confinement:
             elif entry.is_folder and not entry.is_link and os.access(entry.path, os.R_OK | os.X_OK):
                 waiting += self.entries(entry.path)[::-1]
 
-    def hidden(self) -> Iterator[Path]:
-        """Yield the real path of each file and folder under the root that is out of reach, for a sandbox to cover."""
+    def hidden(self, listing: dict[str, dict[str, bool]] | None = None) -> Iterator[Path]:
+        """Yield the real path of each file and folder under the root that is out of reach, for a sandbox to cover.
+
+        `listing` is filled with the names in each folder that was searched, and whether each is a link.
+        """
+        held = self._held_paths.now()
+        if _is_under(self._top, held):
+            raise self._refusal(self._top, ".")
         if self._root_is_barred:
             yield self.root
             return
@@ -154,13 +181,23 @@ class Confinement:
                 continue
             except (FileNotFoundError, NotADirectoryError):
                 continue
+            if listing is not None:
+                listing[folder or os.sep] = {entry.name: entry.is_symlink() for entry in entries}
             for entry in entries:
-                if self._bars(folder, entry.name):
+                if self._bars(folder, entry.name, held):
                     real = Path(os.path.realpath(entry.path))
                     if real.is_relative_to(self.root) and Path(entry.path).exists():
                         yield real
                 elif entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)
+
+    def quarantine(self) -> Quarantine:
+        """Put the root out of every tool's reach until its `sweep`, for a sandbox whose cover has come off."""
+        return Quarantine(self.root)
+
+    def is_quarantined(self, path: str | Path) -> bool:
+        """Tell whether a real path is held out of reach by a quarantine."""
+        return _is_under(os.fspath(path), self._held_paths.now())
 
     def has_hard_links(self) -> bool:
         """Tell whether a protected file has another name, so that no file can be judged by its path alone."""
@@ -170,9 +207,16 @@ class Confinement:
         # Linux adds this to the path of a file that was removed after it was opened.
         for path in {real, real.removesuffix(" (deleted)")}:
             if not self.allows(path):
-                raise ToolError((_WITHHELD if Path(path).is_relative_to(self.root) else _OUTSIDE).format(shown))
+                raise self._refusal(path, shown)
 
-    def _bars(self, folder: str, name: str) -> bool:
+    def _refusal(self, real: str, shown: str | Path) -> ToolError:
+        if not Path(real or os.sep).is_relative_to(self.root):
+            return ToolError(_OUTSIDE.format(shown))
+        return ToolError((_HELD if self.is_quarantined(real) else _WITHHELD).format(shown, self._held_paths.folder))
+
+    def _bars(self, folder: str, name: str, held: frozenset[str]) -> bool:
+        if held and folder + os.sep + name in held:
+            return True
         protected = self._protected_in.get(folder.lower())
         return is_secret(folder, name) or (protected is not None and not protected.isdisjoint(originals(name)))
 
@@ -187,12 +231,17 @@ class Confinement:
                 found.append(path.stat())
         return found
 
-    def _entry(self, folder: str, found: os.DirEntry[str], sizes: bool) -> FolderEntry:
+    def _entry(self, folder: str, found: os.DirEntry[str], sizes: bool, held: frozenset[str]) -> FolderEntry:
         path = folder + os.sep + found.name
         is_link = found.is_symlink()
         try:
-            in_reach = not self._bars(folder, found.name) and (not is_link or self.allows(os.path.realpath(path)))
+            barred = self._bars(folder, found.name, held)
+            in_reach = not barred and (not is_link or self.allows(os.path.realpath(path)))
             size = found.stat().st_size if sizes and in_reach and found.is_file() else None
             return FolderEntry(found.name, path, found.is_dir(), found.is_file(), is_link, in_reach, size)
         except OSError:  # It has gone since it was listed, or is a loop of links.
             return FolderEntry(found.name, path, False, False, is_link, False, None)
+
+
+def _is_under(path: str, folders: Iterable[str]) -> bool:
+    return any((path + os.sep).startswith(folder.rstrip(os.sep) + os.sep) for folder in folders)

@@ -250,7 +250,7 @@ def _writing(repository: Repository, skip_hooks: bool) -> list[Tool]:
         begin = origin if origin.startswith("refs/remotes/") else target
         if switch:
             changed = await repository.query("diff-tree", "-r", "-z", "--name-only", "--no-renames", "HEAD", target)
-            if None in map(repository.from_top, changed.split(b"\0")[:-1]):
+            if None in repository.from_top(changed.split(b"\0")[:-1]):
                 raise ToolError(f"Switching to '{name}' would change a file that is out of reach. Use git itself.")
             where = [name] if exists else [f"--create={name}", begin]
             await repository.run("switch", "--quiet", "--no-guess", "--no-overwrite-ignore", *where, writing=True)

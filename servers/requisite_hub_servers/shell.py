@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from requisite_hub import BuiltinSetup, ConfigError, Confinement, Permission, Tool, ToolError
 from requisite_hub_servers.support.processes import bare_environment, run_program
-from requisite_hub_servers.support.sandbox import Bubblewrap
+from requisite_hub_servers.support.sandbox import Bubblewrap, Wrapper
 from requisite_hub_servers.support.tools import LONGEST_TEXT, offer, with_notice
 
 
@@ -62,14 +62,15 @@ def build(
     async def shell(command: Annotated[str, Field(max_length=30_000)], stdin: str = "") -> Ran:
         with tempfile.TemporaryDirectory(prefix="requisite-hub-", ignore_cleanup_errors=True) as scratch:
             home = "/tmp" if walls else scratch
-            async with walls.around(scratch) if walls else contextlib.nullcontext(list[str]()) as wrapper:
+            async with walls.around(scratch) if walls else contextlib.nullcontext(Wrapper([], [])) as wrapper:
                 finished = await run_program(
-                    [*wrapper, interpreter, "-c", limited, interpreter, command],
+                    [*wrapper.words, interpreter, "-c", limited, interpreter, command],
                     folder=confinement.root,
                     environment={**bare_environment(), "HOME": home, "TMPDIR": home, **(variables or {})},
                     seconds=seconds,
                     largest=LONGEST_TEXT // 2,
                     given=stdin.encode(),
+                    descriptors=wrapper.descriptors,
                 )
         output, errors = (stream.decode(errors="replace") for stream in (finished.output, finished.errors))
         if sandbox and finished.code == 1 and errors.startswith("bwrap: "):

@@ -1,7 +1,9 @@
 import asyncio
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from requisite_hub import Agent, CapabilityError, Permission
 from requisite_hub.testing import ScriptedModel, call
 from requisite_hub_servers import python as python_server
+from requisite_hub_servers.support.covers import CoverWatch
 from tests.support.builtins import builtin, put, site
 from tests.support.hubs import auntil, until
 from tests.support.services import needs
@@ -177,13 +180,74 @@ def test_an_agent_runs_no_command_without_approval(make_hub, root, approved):
     assert (root / "made").exists() is approved
 
 
+def save(path, text="hush\n"):
+    """As an editor saves a file."""
+    (put(path.parent.parent, {"saved": text}) / "saved").replace(path)
+
+
 @pytest.mark.parametrize("then", ["sleep 732", "until cat .env; do :; done"])
 def test_a_command_ends_unheard_when_a_covered_file_is_replaced(bwrap, make_hub, root, then):
     shell = builtin(make_hub, "shell", root=root)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(shell.error, "shell", command=f"touch begun; {then}")
         until((root / "begun").exists)
-        (put(root.parent, {"saved": "hush\n"}) / "saved").replace(root / ".env")
+        save(root / ".env")
         assert "replaced or removed .env" in running.result() and "hush" not in running.result()
     until(lambda: not sleeping("732"))
     assert "hush" not in shell("shell", command="cat .env")["stdout"]
+
+
+@pytest.fixture
+def unwatched(monkeypatch):
+    """A hub so busy that it sees a lost cover only when the command has ended."""
+    monkeypatch.setattr(CoverWatch, "_stop_when_lost", lambda *_: asyncio.sleep(0))
+
+
+@pytest.mark.parametrize("is_link", [False, True])
+def test_what_a_command_copied_from_under_a_lost_cover_cannot_be_read(bwrap, unwatched, make_hub, root, is_link):
+    put(root, {"old.txt": "untouched\n", "src/b.txt": "two\n", "node_modules/p/c.txt": "three\n"})
+    (root / "link").symlink_to("old.txt")
+    if is_link:
+        (root / ".env").rename(root.parent / "elsewhere")
+        (root / ".env").symlink_to("../elsewhere")
+    shell = builtin(make_hub, "shell", root=root)
+    copying = (
+        "touch begun; until s=$(cat .env); do :; done; cp .env new; mkdir -p $s/deep; cp .env $s/deep; touch src/$s; "
+        "echo $s | tr a-z A-Z | tee -a a.txt node_modules/p/c.txt; touch -d 2001-01-01 a.txt new; ln -sfn $s link"
+    )
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(shell.error, "shell", command=copying)
+        until((root / "begun").exists)
+        save(root / ".env")
+        said = running.result()
+    assert "hush" not in said.lower() and "Tell the user" in said
+
+    looking = "mv node_modules/p node_modules/q; ls -lR; grep -r '' ."
+    seen = builtin(make_hub, "shell", root=root)("shell", command=looking)["stdout"]
+    assert "hush" not in seen.lower() and "untouched" in seen and "two" in seen
+    files = builtin(make_hub, "filesystem", root=root.parent)
+    assert not files("grep", pattern="hush", path=str(root), ignore_case=True)["matches"]
+    assert "until the user deletes" in files.error("read", path=str(root / "a.txt"))
+
+    # Nothing is lost: what was there before is in its place, and what is new is where the error says.
+    assert ((root / ".env").read_text(), (root / "a.txt").read_text()) == ("hush\n", "one\nHUSH\n")
+    place = Path(re.search(r"moved to (\S+):", said)[1])
+    assert (place / "new").read_text() == (place / "hush/deep/.env").read_text() == "hush\n"
+    place.with_suffix(".json").unlink()
+    assert files("read", path=str(root / "a.txt"))["text"] == "one\nHUSH\n"
+
+
+def test_a_cancelled_command_leaves_no_copy_either(bwrap, unwatched, make_hub, root):
+    shell = builtin(make_hub, "shell", root=root)
+
+    async def cancel_it():
+        command = "touch begun; until cp .env new; do :; done; touch copied; sleep 734"
+        call = asyncio.ensure_future(shell.tools.acall("shell", command=command))
+        await auntil((root / "begun").exists)
+        save(root / ".env")
+        await auntil((root / "copied").exists)
+        call.cancel()
+        await auntil(lambda: not (root / "new").exists())
+
+    asyncio.run(cancel_it())
+    assert not sleeping("734")

@@ -79,8 +79,9 @@ async def run_program(
     seconds: float,
     largest: int,
     given: bytes = b"",
+    descriptors: Sequence[int] = (),
 ) -> Exited:
-    """Keeps the first `largest` bytes of each stream."""
+    """Keeps the first `largest` bytes of each stream. The program inherits `descriptors`."""
     if any("\0" in word for word in command):
         raise ToolError("An argument holds a NUL character. Remove it.")
     collector = _Collector(largest)
@@ -89,7 +90,13 @@ async def run_program(
         source.write(given)
         source.seek(0)
         process, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: collector, *command, stdin=source, cwd=folder, env=dict(environment), start_new_session=True
+            lambda: collector,
+            *command,
+            stdin=source,
+            cwd=folder,
+            env=dict(environment),
+            start_new_session=True,
+            pass_fds=descriptors,
         )
     try:
         with _ending_all_under(process.get_pid()):

@@ -101,7 +101,9 @@ class Repository:
     async def changes(self, paths: list[str]) -> list[tuple[str, bytes, str | None]]:
         """For each changed file, give git's two letters, its name for the file, and the path if that is in reach."""
         listed = await self.run("status", "--porcelain", "-z", "--no-renames", "-uall", NO_SUBMODULES, "--", *paths)
-        return [(entry[:2].decode(), entry[3:], self.from_top(entry[3:])) for entry in listed.split(b"\0")[:-1]]
+        entries = listed.split(b"\0")[:-1]
+        names = [entry[3:] for entry in entries]
+        return list(zip([entry[:2].decode() for entry in entries], names, self.from_top(names), strict=True))
 
     async def hooks(self, *events: str) -> list[str]:
         """Tell at which of these events git itself would run a hook."""
@@ -188,10 +190,13 @@ class Repository:
         by_name = self.confinement.allows(named) and not written.startswith("~/")
         return (named if by_name else real).relative_to(self.confinement.root).as_posix()
 
-    def from_top(self, name: bytes) -> str | None:
-        """A path that git gave from the top of the repository, or None if it is out of reach."""
-        path = self._top_prefix + os.fsdecode(name).rstrip("/").replace("/", os.sep)
-        return path[len(self._root_prefix) :].replace(os.sep, "/") if self.confinement.allows(path) else None
+    def from_top(self, names: list[bytes]) -> list[str | None]:
+        """For each name that git gave from the top of the repository, give its path, or None if it is out of reach."""
+        decoded = os.fsdecode(b"\0".join([*names, b""])).replace("/", os.sep).split("\0")[:-1]
+        paths = [self._top_prefix + name.rstrip(os.sep) for name in decoded]
+        start = len(self._root_prefix)
+        judged = zip(paths, self.confinement.allows_each(paths), strict=True)
+        return [path[start:].replace(os.sep, "/") if allowed else None for path, allowed in judged]
 
     def sections(self, patch: bytes) -> Iterator[tuple[str, bytes | None]]:
         """Each file's path and its part of a patch, which is None if the file is out of reach."""
