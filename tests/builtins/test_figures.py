@@ -228,3 +228,55 @@ def test_every_figure_equals_exact_arithmetic(ask):
         answered += 1
         assert answer == [[float(exact(rows)) for exact in queries.values()]], written.getvalue()
     assert answered > 70
+
+
+def an_expression(pick, depth):
+    """Gives some arithmetic as SQL, and as a function of a row of fractions."""
+    if not depth or pick.random() < 0.2:
+        leaf = pick.choice(["a", "b", "t.n", "a", "b", "3", "0.07", "100.0", "1e2", "12345.678"])
+        return leaf, lambda row: row[leaf[-1]] if leaf[-1] in row else Fraction(leaf)
+    (x, left), (y, right) = an_expression(pick, depth - 1), an_expression(pick, depth - 1)
+    forms = {
+        f"({x} + {y})": lambda x, y: x + y,
+        f"({x} - -{y})": lambda x, y: x + y,
+        f"({x} - {y})": lambda x, y: x - y,
+        f"({x} * {y})": lambda x, y: x * y,
+        f"({x} / 2.5)": lambda x, _: x / Fraction(5, 2),
+        f"({x} % 0.3)": lambda x, _: x - int(x / Fraction(3, 10)) * Fraction(3, 10),
+        f"round({x}, 1)": lambda x, _: Fraction(int(x * 10 + Fraction(1 if x > 0 else -1, 2)), 10),
+        f"max({x}, abs({y}))": lambda x, y: max(x, abs(y)),
+        f"CASE WHEN {x} >= {y} THEN {x} ELSE 1 END": lambda x, y: x if x >= y else Fraction(1),
+    }
+    sql = pick.choice(list(forms))
+    return sql, lambda row: forms[sql](left(row), right(row))
+
+
+def test_any_arithmetic_is_exact_or_says_that_it_is_rounded(ask):
+    pick, exact = random.Random(20), 0
+    for _ in range(120):
+        size, places = 10 ** pick.randint(1, 14), pick.randint(0, 6)
+        units = [(pick.randint(-size, size), pick.randint(-999, 999) * 5, pick.randint(-50, 50)) for _ in range(6)]
+        rows = [{"a": Fraction(a, 10**places), "b": Fraction(b, 1000), "n": n} for a, b, n in units]
+        content = json.dumps([{**row, "a": float(row["a"]), "b": float(row["b"])} for row in rows])
+        sql, value = an_expression(pick, 3)
+        values = [Fraction(value(row)) for row in rows]
+        # Behind a subquery no column's size is known, so the work is done another way.
+        for source in ("data", "(SELECT * FROM data)"):
+            query = f"SELECT sum({sql}), avg({sql}), min({sql}) FROM {source} t"
+            answer = ask(content, query, "t.json", reading={"totals": "keep"})
+            expected = [float(sum(values)), float(sum(values) / 6), float(min(values))]
+            exact += answer == [expected]
+            assert answer == [expected] or "rounded" in ask.answer["notes"][-1], query
+    assert exact > 200
+
+
+def test_a_name_that_only_looks_like_a_column_is_not_taken_for_it(ask):
+    for query in (
+        "SELECT sum(n * 2) FROM (SELECT n FROM data WHERE 0 UNION ALL SELECT 0.0625)",
+        "WITH data AS (SELECT 0.0625 AS n) SELECT sum(n * 2) FROM data",
+        "SELECT (SELECT t.n * 2 FROM data LIMIT 1) FROM (SELECT 0.0625 AS n) t",
+        "SELECT 0.0625 * 2 AS n FROM data WHERE n + 0 = 7",
+        "SELECT n / 56.0 FROM data WHERE n = 7 UNION SELECT 0.125 ORDER BY n / 56.0",
+    ):
+        assert ask(SHOP, query) == [[0.125]], query
+    assert ask(SHOP, f"SELECT {' + '.join(['price'] * 60)} FROM data LIMIT 1") == [[6]]

@@ -62,9 +62,13 @@ class Column:
     """What to tell each query that uses it."""
 
     @functools.cached_property
+    def distinct(self) -> list[Any]:
+        return list(dict.fromkeys(self.values))
+
+    @functools.cached_property
     def misordered(self) -> str | None:
         """A value that shows that this column's order as text is not that of what it stands for."""
-        return misordered(self.values) if self.kind == "text" else None
+        return misordered(self.distinct) if self.kind == "text" else None
 
 
 def misordered(values: Iterable[Any]) -> str | None:

@@ -7,7 +7,7 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterable
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from requisite_hub_servers.support.cells import fits_a_double
 from requisite_hub_servers.support.tables import DataTable
@@ -22,6 +22,19 @@ _PLACES = 12
 """A window's sum is taken in two native parts: the whole numbers, and the rest in units of this many places."""
 _BATCH = 4096
 _ROUNDED = "Some results have more digits than a number holds, and are rounded to about 16."
+_BY_ZERO = "Something was divided by zero. That gives NULL, which sums and averages leave out."
+MOST_PLACES = 15
+MOST_UNITS = 10**15
+"""A double gives back any decimal of 15 digits."""
+
+
+class Scale(NamedTuple):
+    """Says that some numbers are whole in units of a decimal place, and have at most `most` such units."""
+
+    places: int
+    most: int
+    real: bool
+    """False if SQLite has them as integers."""
 
 
 def as_decimal(number: SqlNumber) -> Decimal:
@@ -32,11 +45,12 @@ def as_decimal(number: SqlNumber) -> Decimal:
 def exact_sum(numbers: Iterable[SqlNumber]) -> Decimal:
     numbers = list(numbers)
     # Most amounts have a few decimal places, and those add up far sooner as whole numbers.
-    if max(map(abs, numbers), default=0) < 1e10:
+    if max(map(abs, numbers), default=0) < 1e10 and all(round(number, 4) == number for number in numbers[:3]):
         units = [round(number * 10_000) for number in numbers]
         if [unit / 10_000 for unit in units] == numbers:
             return CONTEXT.scaleb(sum(units), -4)
-    return functools.reduce(CONTEXT.add, map(as_decimal, numbers), Decimal(0))
+    with decimal.localcontext(CONTEXT):
+        return sum(map(Decimal, map(repr, numbers)), Decimal(0))
 
 
 class ExactFunctions:
@@ -54,6 +68,7 @@ class ExactFunctions:
             "mul": functools.partial(self._operate, CONTEXT.multiply),
             "mod": lambda a, b: self._operate(CONTEXT.remainder, a, b) if b else None,
             "div": self._divide,
+            "ratio": self._ratio,
             "round": self._round,
             "whole": lambda value: None if value is None else int(value),
             "rest": self._rest,
@@ -114,7 +129,7 @@ class ExactFunctions:
         result = float(number)
         if whole or math.isinf(result):
             raise self._refusal("A result is too large to be exact. For a rounded one, multiply a part of it by 1.0.")
-        if as_decimal(result) != number and not fits_a_double(number):
+        if _ROUNDED not in self.notes and as_decimal(result) != number and not fits_a_double(number):
             self.notes.add(_ROUNDED)
         return result
 
@@ -126,7 +141,7 @@ class ExactFunctions:
     def _divide(self, a: Any, b: Any, cut: bool = False) -> SqlNumber | None:
         """With `cut`, the query itself makes a whole number of the quotient."""
         if a is not None and b == 0:
-            self.notes.add("Something was divided by zero. That gives NULL, which sums and averages leave out.")
+            self.notes.add(_BY_ZERO)
         if a is None or not b:
             return None
         if type(a) is type(b) is int and a % b:
@@ -137,6 +152,14 @@ class ExactFunctions:
                 )
             return int(CONTEXT.divide_int(a, b))
         return self._operate(_QUOTIENT.divide, a, b)
+
+    def _ratio(self, a: int | None, b: int | None, up: int, down: int) -> SqlNumber | None:
+        """Divide whole numbers of units. Python gives the nearest double, so only the note needs decimals."""
+        if a is None or not b:
+            return self._divide(a, b)
+        if _ROUNDED in self.notes:
+            return a * up / (b * down)
+        return self._result(_QUOTIENT.divide(a * up, b * down), whole=False)
 
     def _round(self, value: Any, places: Any = 0) -> SqlNumber | None:
         if value is None or places is None:

@@ -6,7 +6,7 @@ The functions that it puts in are in `exact.py`.
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from sqlglot import TokenType, exp
@@ -15,11 +15,11 @@ from sqlglot.errors import SqlglotError
 
 from requisite_hub import ToolError
 from requisite_hub_servers.support.columns import Column
+from requisite_hub_servers.support.exact import Scale
+from requisite_hub_servers.support.fixed_point import FixedPoint, Syntax, function_of, keep_literal, with_clauses
 from requisite_hub_servers.support.tables import DataTable
 
 ONLY_SELECT = "Only SELECT is allowed. The table is called data."
-Syntax = Any
-"""A part of a query, as sqlglot gives it."""
 
 _OPERATORS = {exp.Add: "add", exp.Sub: "sub", exp.Mul: "mul", exp.Div: "div", exp.Mod: "mod"}
 _BITWISE = (exp.BitwiseAnd, exp.BitwiseOr, exp.BitwiseLeftShift, exp.BitwiseRightShift)
@@ -48,10 +48,6 @@ class _Parser(SQLite.parser_class):  # type: ignore[valid-type,misc]
 
 def _call(name: str, *arguments: Syntax) -> Syntax:
     return exp.Anonymous(this=name, expressions=list(map(exp.convert, arguments)))
-
-
-def _function(node: Syntax) -> str:
-    return node.name.lower() if isinstance(node, exp.Anonymous) else ""
 
 
 def _wrap(node: Syntax, name: str, *more: Syntax) -> None:
@@ -88,7 +84,7 @@ class CheckedQuery:
             for name, selected in zip(common.alias_column_names, getattr(common.this, "selects", ()), strict=False):
                 self._aliased[name.lower()].append(selected.unalias().copy())
 
-    def rewritten(self) -> str:
+    def rewritten(self, scale_of: Callable[[str], Scale | None]) -> str:
         """Give the query to run. Raises `ToolError` for one that would sort amounts as text."""
         try:
             nodes = list(self._tree.dfs())[::-1]  # The parts of each node come before it.
@@ -96,18 +92,24 @@ class CheckedQuery:
                 self._check_order(node)
             for node in nodes:
                 self._guard(node)
-            for node in nodes:
-                self._make_exact(node)
-            return str(self._dialect.generate(self._tree, comments=False))
+            rows = len(self._table.columns[0].values)
+            fixed_point = FixedPoint(self._tree, rows, scale_of, self._written)
+            for node in list(self._tree.dfs())[::-1]:
+                if not fixed_point.rewrite(node):
+                    self._make_exact(node)
+            return self._written(self._tree)
         except RecursionError as error:
             raise ToolError("The query is nested too deeply. Simplify it.") from error
+
+    def _written(self, node: Syntax) -> str:
+        return str(self._dialect.generate(node, comments=False))
 
     def _origins(self, node: Syntax, seen: frozenset[str] = frozenset()) -> Iterator[Column | Syntax]:
         """Follow a value back, through aliases and subqueries, to the columns and expressions that it may come from."""
         if isinstance(node, exp.Paren | exp.Alias | exp.Window | exp.Filter | exp.Subquery):
             yield from self._origins(node.this, seen)
-        elif isinstance(node, exp.Select | exp.Distinct) or _function(node) in _PASSING_ON:
-            for part in node.expressions if _function(node) in _PASSING_ON[:4] else node.expressions[:1]:
+        elif isinstance(node, exp.Select | exp.Distinct) or function_of(node) in _PASSING_ON:
+            for part in node.expressions if function_of(node) in _PASSING_ON[:4] else node.expressions[:1]:
                 yield from self._origins(part, seen)
         elif isinstance(node, exp.Column):
             name = node.name.lower()
@@ -126,7 +128,7 @@ class CheckedQuery:
             else isinstance(origin, (*_OPERATORS, exp.Neg, exp.Boolean))
             or origin.is_number
             or _is_numeric_cast(origin)
-            or _function(origin) in (*_OF_NUMBERS, *_TO_NUMBERS, "exact_number")
+            or function_of(origin) in (*_OF_NUMBERS, *_TO_NUMBERS, "exact_number")
             for origin in self._origins(node)
         )
 
@@ -153,14 +155,14 @@ class CheckedQuery:
         ordered: list[Syntax] = []
         if isinstance(node, exp.Ordered):
             ordered = self._ordered_by(node)
-        elif _function(node) in ("min", "max"):
+        elif function_of(node) in ("min", "max"):
             ordered = node.expressions
         elif isinstance(node, _ORDERINGS) and not any(map(self._is_number, _compared(node))):
             ordered = _compared(node)
         if any(isinstance(part, exp.Collate) for part in ordered):
             return
         for part in ordered:
-            while _function(part) in _TEXT_TO_TEXT:
+            while function_of(part) in _TEXT_TO_TEXT:
                 part = part.expressions[0]
             for column in self._origins(part):
                 if isinstance(column, Column) and (cell := column.misordered) and self._column_of(part):
@@ -188,7 +190,7 @@ class CheckedQuery:
         return [exp.column(column.name) for column in self._table.columns]
 
     def _guard(self, node: Syntax) -> None:
-        function = _function(node)
+        function = function_of(node)
         if type(node) in (*_OPERATORS, *_BITWISE):
             self._need_number(node.left)
             self._need_number(node.right)
@@ -225,7 +227,7 @@ class CheckedQuery:
             return
         for side in sides[2:] if isinstance(node, exp.Between) else sides[1:]:
             start = side.name if side.is_string else ""
-            longer = (value for value in column.values if value and value != start and value.startswith(start))
+            longer = (value for value in column.distinct if value and value != start and value.startswith(start))
             if start and (cell := next(longer, None)):
                 raise ToolError(
                     f"In column '{column.name}', '{cell}' would count as later than '{start}'. Compare "
@@ -246,7 +248,7 @@ class CheckedQuery:
                     side.set("this", side.name.replace("T", " "))
 
     def _make_exact(self, node: Syntax) -> None:
-        function = _function(node)
+        function = function_of(node)
         if operator := _OPERATORS.get(type(node)):
             above = node.parent
             while isinstance(above, exp.Paren):
@@ -260,13 +262,11 @@ class CheckedQuery:
         elif isinstance(node, exp.Literal) and node.is_number and not node.is_int:
             # SQLite's own reading of a decimal can be off in the last bit.
             text = node.name if "." in node.name else f"{float(node.name)!r}"
-            node.replace(_call("exact_number", text))
+            keep_literal(node, node.replace(_call("exact_number", text)))
 
     def _sum_exactly(self, call: Syntax, function: str) -> None:
         name = "avg" if function == "avg" else "sum"
-        whole = call
-        while isinstance(whole.parent, exp.Filter | exp.Window) and whole.arg_key == "this":
-            whole = whole.parent
+        whole = with_clauses(call)
         if isinstance(whole, exp.Window):
             # Python's sqlite3 crashes when a window function of its own meets an empty frame.
             value = call.expressions[0]
@@ -286,7 +286,7 @@ def _is_condition(node: Syntax) -> bool:
     above = node.parent
     if isinstance(above, exp.If) and node.arg_key == "this":
         return not (isinstance(above.parent, exp.Case) and above.parent.this)
-    return isinstance(above, exp.Where | exp.Connector | exp.Not) or (_function(above) == "iif" and node.index == 0)
+    return isinstance(above, exp.Where | exp.Connector | exp.Not) or (function_of(above) == "iif" and node.index == 0)
 
 
 def _compared(node: Syntax) -> list[Syntax]:
@@ -299,4 +299,4 @@ def _compared(node: Syntax) -> list[Syntax]:
         return [node.this, *node.expressions, *filter(None, [node.args.get("query")])]
     if isinstance(node, exp.Case) and node.this:
         return [node.this, *(branch.this for branch in node.args["ifs"])]
-    return list(node.expressions) if _function(node) in ("min", "max", "nullif") and len(node.expressions) > 1 else []
+    return list(node.expressions) if function_of(node) in ("min", "max", "nullif") and len(node.expressions) > 1 else []

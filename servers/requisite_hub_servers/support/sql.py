@@ -13,7 +13,7 @@ from typing import Any
 from requisite_hub import ToolError
 from requisite_hub_servers.support.casing import add_casing
 from requisite_hub_servers.support.columns import Column
-from requisite_hub_servers.support.exact import ExactFunctions
+from requisite_hub_servers.support.exact import MOST_PLACES, MOST_UNITS, ExactFunctions, Scale
 from requisite_hub_servers.support.tables import DataTable
 
 SECONDS = 20
@@ -50,6 +50,7 @@ class SqlTable:
     def __init__(self, table: DataTable) -> None:
         self._table = table
         self._columns = {column.name: column for column in table.columns}
+        self._scales: dict[str, Scale | None] = {}
         self._lock = threading.Lock()
         # With no cache of statements, the authorizer sees every query.
         self._connection = connection = sqlite3.connect(":memory:", check_same_thread=False, cached_statements=0)
@@ -96,7 +97,7 @@ class SqlTable:
                 names = [column[0] for column in cursor.description]
                 names = [name if name.rpartition(":")[0] not in names else name.rpartition(":")[0] for name in names]
                 answer = Rows(names, [], False, list(notes))
-                for row in cursor.execute(_strictly_quoted(checked.rewritten())):
+                for row in cursor.execute(_strictly_quoted(checked.rewritten(self._scale_of))):
                     room -= len(repr(row))
                     if len(answer.rows) == limit or room < 0:
                         answer.truncated = True
@@ -106,6 +107,28 @@ class SqlTable:
                 raise ToolError(refusals[0] if refusals else self._explain(str(error))) from error
             answer.notes += self._functions.notes
             return answer
+
+    def _scale_of(self, name: str) -> Scale | None:
+        column = next(
+            (column for column in self._table.columns if column.name.encode().lower() == name.encode().lower()), None
+        )
+        if not column or column.kind not in ("number", "boolean"):
+            return None
+        if column.name not in self._scales:
+            self._scales[column.name] = self._measure(_name(column.name))
+        return self._scales[column.name]
+
+    def _measure(self, column: str) -> Scale | None:
+        """Find the fewest decimal places that hold every number of a column."""
+        [(least, greatest)] = self._connection.execute(f"SELECT min({column}), max({column}) FROM data")
+        largest = max(abs(least or 0), abs(greatest or 0))
+        for places in range(MOST_PLACES + 1):
+            if largest * 10**places >= MOST_UNITS:
+                break
+            finer = f"SELECT 1 FROM data WHERE round({column} * {10**places}) / {10**places} <> {column} LIMIT 1"
+            if not self._connection.execute(finer).fetchall():
+                return Scale(places, round(largest * 10**places), isinstance(least, float))
+        return None
 
     def _explain(self, message: str) -> str:
         if message == "interrupted":
