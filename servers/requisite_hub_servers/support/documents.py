@@ -83,14 +83,14 @@ def select(expression: str, document: Any, notes: list[str], totals: Literal["ke
         selected = interpreter.visit(parsed.parsed, document)
         interpreter.check_sum()
         if totals != "keep" and (suspects := interpreter.totals_added()):
-            shown = json.dumps(suspects[0], ensure_ascii=False)[:120]
+            shown = json.dumps(next(iter(suspects.values())), ensure_ascii=False)[:120]
             if totals is None:
                 raise ToolError(
                     f"{shown} may be a total, which would count twice. Objects in doubt: {len(suspects)}. Set "
                     "reading.totals to drop to leave them all out, or to keep if they are data, or filter them out."
                 )
             notes.append(f"Totals were left out: {len(suspects)}, such as {shown}.")
-            selected = StrictInterpreter(set(map(id, suspects))).visit(parsed.parsed, document)
+            selected = StrictInterpreter(suspects).visit(parsed.parsed, document)
         notes += [f"Nothing that was looked at has the key '{key}'." for key in interpreter.keys_not_found()]
         return selected
     except JMESPathError as error:

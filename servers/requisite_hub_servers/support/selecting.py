@@ -13,6 +13,8 @@ from requisite_hub_servers.support.columns import misordered
 from requisite_hub_servers.support.exact import CONTEXT, NUMBER_TEXT, exact_sum
 
 _BY_KEY = ("sort_by", "min_by", "max_by")
+Identity = int | tuple[int, str]
+"""The id of an object, or that and one of its keys."""
 
 
 def _check_order(values: list[Any]) -> None:
@@ -20,6 +22,10 @@ def _check_order(values: list[Any]) -> None:
         raise ToolError(
             f"'{text[:80]}' is text, and text sorts letter by letter: '10' comes before '9'. Use to_number() on it."
         )
+
+
+def _literal(value: Any) -> dict[str, Any]:
+    return {"type": "literal", "value": value, "children": []}
 
 
 class _Functions(functions.Functions):
@@ -41,9 +47,9 @@ class _Functions(functions.Functions):
 
 
 class StrictInterpreter(visitor.TreeInterpreter):
-    """The objects whose ids are in `dropped` give no numbers."""
+    """What is in `dropped` gives no numbers."""
 
-    def __init__(self, dropped: Container[int] = ()) -> None:
+    def __init__(self, dropped: Container[Identity] = ()) -> None:
         super().__init__(Options(custom_functions=_Functions()))
         self._found: dict[str, bool] = {}
         self._dropped = dropped
@@ -51,18 +57,37 @@ class StrictInterpreter(visitor.TreeInterpreter):
         self._adds = False
         self._read: dict[str, dict[int, dict[str, Any]]] = {}
         """By key, the objects that a number was taken from."""
+        self._spread: dict[int, dict[str, Any]] = {}
+        """The objects whose values were all taken, by `values()` or `*`."""
 
-    def totals_added(self) -> list[dict[str, Any]]:
-        """Give the objects that may be totals, if they went into a sum or an average with others."""
-        found = []
+    def totals_added(self) -> dict[Identity, dict[str, Any]]:
+        """Give what may be totals, if they went into a sum or an average with others."""
+        found: dict[Identity, dict[str, Any]] = {}
         for key, by_id in self._read.items() if self._adds else ():
             records = list(by_id.values())
             suspects = totals.among(records, key)
             if len(suspects) < len(records):
-                found += [records[index] for index in sorted(suspects)]
+                found |= {id(records[index]): records[index] for index in sorted(suspects)}
+        for whole in self._spread.values() if self._adds else ():
+            for key in totals.among_keys(whole):
+                found.pop(id(whole[key]), None)
+                found[id(whole), key] = {key: whole[key]}
         return found
 
+    def visit_value_projection(self, node: Any, value: Any) -> Any:
+        return super().visit_value_projection(self._spreading(node, value), value)
+
+    def _spreading(self, node: Any, value: Any) -> Any:
+        """Give a node that takes all the values of an object, with that object in place of its first part."""
+        whole = self.visit(node["children"][0], value)
+        if isinstance(whole, dict):
+            self._spread[id(whole)] = whole
+            whole = {key: each for key, each in whole.items() if (id(whole), key) not in self._dropped}
+        return {**node, "children": [_literal(whole), *node["children"][1:]]}
+
     def visit_function_expression(self, node: Any, value: Any) -> Any:
+        if node["value"] == "values" and node["children"]:
+            node = self._spreading(node, value)
         result = super().visit_function_expression(node, value)
         if node["value"] in ("sum", "avg"):
             self._adds = True
@@ -102,5 +127,5 @@ class StrictInterpreter(visitor.TreeInterpreter):
             )
         if ordering:
             _check_order(sides)
-        known: Any = {**node, "children": [{"type": "literal", "value": side, "children": []} for side in sides]}
+        known: Any = {**node, "children": list(map(_literal, sides))}
         return super().visit_comparator(known, value)

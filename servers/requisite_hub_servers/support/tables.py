@@ -134,8 +134,9 @@ def _table(
         return without(set())[0]
     labelled = totals.labelled(list(named.values()))
     table, kept = without(labelled)
-    adding_up = {kept[index] for index in totals.adding_up(table.columns)}
-    if not (suspects := sorted(labelled | adding_up)):
+    gaps = [at for at, index in enumerate(kept) if index and numbers[index] > numbers[index - 1] + 1]
+    others = {kept[index] for index in totals.unlabelled(table.columns, gaps)}
+    if not (suspects := sorted(labelled | others)):
         return table
     listed = ", ".join(str(numbers[index]) for index in suspects[:20])
     if len(suspects) > 20:
@@ -150,7 +151,7 @@ def _table(
             "only some are totals, keep, and list those in reading.skip_lines."
         )
     notes.append(f"Totals were left out, at {row_word}s: {listed}.")
-    return without(set(suspects))[0] if adding_up else table
+    return without(set(suspects))[0] if others else table
 
 
 def _typed(named: dict[str, Sequence[Any]], reading: Reading, likely: Mark | None, place: Place) -> list[Column]:

@@ -3,28 +3,30 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
 from requisite_hub_servers.support.cells import Mark, number_in
 from requisite_hub_servers.support.columns import Column
+from requisite_hub_servers.support.shapes import NEAR, set_apart
 
 _PLAIN_LABEL = re.compile(r"(?i)(grand[- ]?)?(totals?|totale|totaal|summe|gesamt|итого|合计|合計):?|sum:?").fullmatch
 _LABEL = re.compile(
     r"(?i)(?<![^\W_])(?:(?:sub|grand)?tota(?:l[seti]?|les|al|ux)|sum|summa|suma|soma|somme|razem|celkem|yhteensä"
     r"|összesen|toplam|i alt|итого?|всего|разом|σύνολο|ogółem|łącznie|spolu|ukupno|skupaj|kokku|kopā|iš viso|samlet"
-    r"|jumlah|tổng cộng|всього|общо|סה.כ|कुल|รวม)(?![^\W_])|summe\b|gesamt|[合总總小]\s?[计計]|[합총소]계|المجموع"
+    r"|celkom|samtals|gjithsej|укупно|jumlah|jumla|kabuuan|tổng cộng|[ву]сього|общо|סה.כ|कुल|মোট|รวม)(?![^\W_])"
+    r"|summe\b|gesamt|[合总總総小累]\s?[计計]|[总總総][和额額]|[합총소누]계|مجموع|[اإ]جمالي|جمع کل"
+    # A spreadsheet's formula over other rows of one column.
+    r"|^=.*?\b([a-z]{1,2})\$?\d+ ?[:+] ?\$?\1\$?\d"
     r"|^(?:overall|all|average|avg|mean|median|durchschnitt|moyenne|promedio|média|gemiddelde|średnia|среднее|平均"
-    r"|gj\.?snitt|gjennomsnitt|genomsnitt|gennemsnit|keskiarvo|mittelwert|Σ|∑):?$"
+    r"|gj\.?snitt|gjennomsnitt|genomsnitt|gennemsnit|keskiarvo|mittelwert|Σ|∑|計|전체|全体|tổng):?$"
 ).search
 _LONGEST_LABEL = 50
 _MOST_KEYS = 100
-_BY_CHANCE = 20
-"""Whole numbers below this often add up by chance."""
 
 
 def labelled(columns: Sequence[Sequence[Any]]) -> set[int]:
-    """Give the rows in which a short text holds a word for total."""
+    """Give the rows in which a short text holds a word for total, or a formula for one."""
     rows: set[int] = set()
     for cells in columns:
         # Most cells are numbers or repeats, and the search is slow.
@@ -51,72 +53,96 @@ def sums(row: Sequence[Any], columns: Sequence[Column]) -> bool:
     return False
 
 
-def adding_up(columns: Sequence[Column]) -> set[int]:
-    """Give the rows whose figure is the sum of the rows beside them, whatever they are called."""
-    figures = [column.values for column in columns if column.kind == "number"]
-    labels = [column.values for column in columns if column.kind != "number"]
-    unnamed = _unnamed([column.values for column in columns], labels)
-    rows: set[int] = set()
+def unlabelled(columns: Sequence[Column], after_a_gap: list[int]) -> set[int]:
+    """Give the rows that may be totals by their figures, look or place, whatever they are called."""
+    figures = [[value or 0 for value in column.values] for column in columns if column.kind == "number"]
+    figures = [values for values in figures if len(values) - values.count(0) > 2 and not _counts(values)]
+    rows = set_apart(columns, figures, after_a_gap) if figures else set()
     for values in figures:
-        # In a column that counts 1, 2, 3, the third is the sum of those before it by chance.
-        if list(values) not in ([1, 2, 3], [3, 2, 1]):
-            rows.update(_sums_in([value or 0 for value in values], unnamed))
+        # Figures that were rounded for show do not quite add up.
+        places = next((places for places in range(9) if all(round(one, places) == one for one in values[:1000])), 9)
+        rows.update(_ends(values, 0.5 / 10**places), _groups(values, 0.5 / 10**places))
     return rows
 
 
-def _unnamed(columns: Sequence[Sequence[Any]], labels: Sequence[Sequence[Any]]) -> set[int]:
-    """Give the rows that leave blank a first column or a label that most rows fill."""
-    rows: set[int] = set()
-    for values in (*columns[:1], *labels):
-        if 0 < 2 * values.count(None) <= len(values):
-            rows.update(index for index, value in enumerate(values) if value is None)
-    return rows
+def _counts(values: list[Any]) -> bool:
+    """In a column that counts 1, 2, 3, the third is the sum of those before it by chance."""
+    step = values[1] - values[0]
+    return abs(step) == 1 and all(after - before == step for before, after in pairwise(values))
 
 
-def _sums_in(values: list[Any], unnamed: set[int]) -> Iterator[int]:
+def _ends(values: list[Any], rounding: float) -> Iterator[int]:
+    """Yield the first or the last row if it is the sum of the others, or towers over them and comes close to that."""
     last = len(values) - 1
-    if last < 2 or len(values) - values.count(0) < 3:
-        return
-    whole = math.fsum(values)
-    for end in (0, last):
-        # Figures that were rounded for show do not quite add up, and a row with no name is given more slack.
-        near = values[end] and math.isclose(values[end], whole - values[end], rel_tol=5e-3)
-        if near and (end in unnamed or abs(2 * values[end] - whole) <= _rounding(values)):
+    for end, rest in ((0, values[1:]), (last, values[:last])):
+        value, whole = values[end], math.fsum(rest)
+        if not value or not whole:
+            continue
+        if _adds_up(value, whole, len(values) * rounding):
             yield end
-    # Each group may have its total above it. Those sums too would not run through the table by chance.
-    headings = [last - index for index in _subtotals(values[::-1], set())]
-    if len(headings) > 1 and headings[-1] <= 1 and (headings[-1] == 0 or math.isclose(3 * values[0], whole)):
+            continue
+        height = abs(value) / max(max(rest), -min(rest))
+        # A ranking often begins with one that is about as large as all the others.
+        if height < 2 or (end == 0 and rest == sorted(rest, reverse=True)) or not _is_telling(value):
+            continue
+        near = height >= 2.5 and math.isclose(value, whole, rel_tol=NEAR)
+        far = height >= 5 and 0.5 <= value / whole <= 2
+        # A spreadsheet's range may have missed a row, or the rows that were added later.
+        partial = chain(accumulate(rest), (whole - missed for missed in rest))
+        if near or (end == last and (far or any(math.isclose(value, part) for part in partial))):
+            yield end
+
+
+def _adds_up(value: float, whole: float, slack: float) -> bool:
+    return abs(value - whole) <= min(slack, 5e-3 * abs(value)) + 1e-12 * abs(value)
+
+
+def _is_telling(value: float) -> bool:
+    """Small whole numbers often add up by chance."""
+    return bool(abs(value) >= 20 or value % 1)
+
+
+def _groups(values: list[Any], rounding: float) -> Iterator[int]:
+    """Yield the totals of groups. By chance a row may equal those before it, but not all the way through the table."""
+    last = len(values) - 1
+    headings = [last - index for index in _subtotals(values[::-1], rounding)]
+    if (
+        len(headings) > 1
+        and headings[-1] <= 1
+        and (headings[-1] == 0 or math.isclose(3 * values[0], sum(values), rel_tol=5e-3))
+    ):
         yield from {0, *headings}
         return
-    subtotals = _subtotals(values, unnamed)
-    grand_total = len(subtotals) > 1 and math.isclose(values[last], math.fsum(values[at] for at in subtotals))
-    # By chance a row may equal those before it, but the sums would not then run to the end of the table.
-    if grand_total or last in subtotals[-1:]:
+    subtotals = _subtotals(values, rounding)
+    whole = math.fsum(values[at] for at in subtotals)
+    if (len(subtotals) > 1 and _adds_up(values[last], whole, len(values) * rounding)) or last in subtotals[-1:]:
         yield from (*subtotals, last)
-    elif subtotals and len(unnamed.intersection(subtotals)) * 2 > len(unnamed):
-        yield from unnamed.intersection(subtotals)
+    elif len(subtotals) > 1 and all(_is_telling(values[at]) for at in subtotals) and subtotals[1] > 5:
+        yield from subtotals
     elif subtotals and _sums_all_above(values, subtotals[0]):
         yield subtotals[0]
 
 
-def _subtotals(values: list[Any], unnamed: set[int]) -> list[int]:
+def _subtotals(values: list[Any], rounding: float) -> list[int]:
     """Give the rows that are each the sum of the rows since the one before."""
     subtotals = []
     running = count = 0
+    out_of_reach = 1.01 * max(values) if min(values) >= 0 else math.inf
     for index, value in enumerate(values):
-        if count and value and abs(value - running) <= 1e-12 * abs(value) and (count > 1 or index in unnamed):
+        if (
+            count > 1
+            and value
+            and abs(value - running) < abs(value)
+            and _adds_up(value, running, (count + 1) * rounding)
+        ):
             subtotals.append(index)
             running = count = 0
         else:
             running += value
             count += value != 0
+            if running > out_of_reach:
+                break
     return subtotals
-
-
-def _rounding(values: list[Any]) -> float:
-    """Tell how far a sum can be off if each figure was rounded to its last place."""
-    places = next((places for places in range(9) if all(round(value, places) == value for value in values)), 9)
-    return len(values) / 2 / 10.0**places
 
 
 def among(records: Sequence[dict[str, Any]], key: str) -> set[int]:
@@ -132,10 +158,20 @@ def among(records: Sequence[dict[str, Any]], key: str) -> set[int]:
     kept = [index for index in range(len(records)) if index not in named]
     columns = [Column("", "text", [column[index] for index in kept]) for column in texts]
     columns.append(Column(key, "number", [records[index][key] for index in kept]))
-    return named | {kept[index] for index in adding_up(columns)}
+    return named | {kept[index] for index in unlabelled(columns, [])}
+
+
+def among_keys(whole: dict[str, Any]) -> list[str]:
+    """Give the keys of a JSON object whose values may be totals of its other values."""
+    keys = [key for key, value in whole.items() if type(value) in (int, float)]
+    found = [keys[index] for index in among([{"key": key, "value": whole[key]} for key in keys], "value")]
+    objects = [key for key, value in whole.items() if isinstance(value, dict)]
+    named = [objects[index] for index in labelled([objects])]
+    return sorted(found * (len(found) < len(keys)) + named * (len(named) < len(objects)))
 
 
 def _sums_all_above(values: list[Any], index: int) -> bool:
     """Tell a total with more rows under it, such as a tax, from the third step of 10, 20, 30, 40."""
     before, value, after = values[index - 1 : index + 2]
-    return bool(abs(value) >= _BY_CHANCE or value % 1) and not math.isclose(value - before, after - value)
+    exact = math.isclose(value, math.fsum(values[:index])) or index > 3
+    return exact and _is_telling(value) and not math.isclose(value - before, after - value)
