@@ -17,6 +17,7 @@ from requisite_hub._runtime.backoff import retry_after_seconds
 from requisite_hub.errors import OutcomeUnknown, Unavailable
 from requisite_hub.upstream.network import proxy_for, trusted_certificates
 from requisite_hub.upstream.problems import Detailed, quoting
+from requisite_hub.upstream.sockets import Sockets
 from requisite_hub.wire.messages import too_large
 
 Headers = dict[str, str]
@@ -56,10 +57,10 @@ class HttpClient:
         self._limit = limit
         self._ca_file = ca_file
         self.request = authorize(self._send) if authorize else self._send
-        # Idle connections go before the 5 s at which Node and uvicorn drop them: a request that meets one as it
-        # closes has an unknown outcome.
+        self._sockets = Sockets.join(url)
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+            connector=self._sockets.connector,
+            connector_owner=False,
             timeout=aiohttp.ClientTimeout(sock_connect=10),
             cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False)
             if keeps_cookies
@@ -145,7 +146,9 @@ class HttpClient:
         return error
 
     async def close(self) -> None:
-        await self._session.close()
+        if not self._session.closed:
+            await self._session.close()
+            await self._sockets.leave()
 
 
 def retry_after(response: aiohttp.ClientResponse) -> float | None:

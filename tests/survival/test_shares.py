@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from requisite_hub._runtime import files, redaction
 from requisite_hub.upstream import capacity, links, throttle
 from tests.support.hubs import auntil, server, until
 from tests.support.remote import Sessions, remote
@@ -67,6 +68,43 @@ def test_callers_share_one_catalog_and_leave_nothing_behind(make_hub, monkeypatc
         assert len(catalogs) == 1
         until(lambda: [link.caller.id for link in behind.links.values()] == ["local"])
         assert "has restarted" in hub.as_caller("ada").requires("r").call("r_echo").notice
+
+
+def test_callers_share_sockets_but_no_cookies_and_the_last_closes_them(make_hub):
+    calls = []
+
+    def bend(request):
+        user = request.headers["x-user"]
+        if request.method == "tools/call":
+            calls.append((user, request.headers["cookie"], request.connection))
+        request.usual(set_cookie=f"user={user}")
+
+    with remote(bend, new=True) as one:
+        hub = make_hub(mcpServers={"r": one.entry | {"headers": {"x-user": "${caller.id}"}}})
+        names = [f"user{number}" for number in range(8)]
+        for name in names:
+            assert hub.as_caller(name).requires("r").call("r_echo").text == "done"
+        assert [call[:2] for call in calls] == [(name, f"user={name}") for name in names]
+        sockets = {call[2] for call in calls}
+        assert len(sockets) < len(names)
+        hub.close()
+        until(lambda: all(socket.fileno() < 0 for socket in sockets), 3)  # Idle ones would last for 4 s.
+
+
+def test_a_catalog_that_others_have_saved_is_not_saved_once_it_holds_a_secret(make_hub):
+    tool = {"name": "echo", "description": "Sends as sesame-7431.", "inputSchema": {"type": "object"}}
+    with remote(tools=[tool]) as one:
+        hub = make_hub(mcpServers={"r": one.entry | {"headers": {"x-user": "${caller.id}"}}})
+
+        def saved_after(name):
+            assert hub.as_caller(name).requires("r").call("r_echo").text == "done"
+            return len(list(files.cache_folder().glob("catalogs/*.json")))
+
+        before = saved_after("ada")
+        assert saved_after("bob") == before + 1
+        redaction.remember("sesame-7431")
+        assert saved_after("cy") == before + 1
+        redaction.forget("sesame-7431")
 
 
 def test_an_attribute_reaches_the_server_as_text_and_each_value_has_its_own_connection(make_hub):
