@@ -240,7 +240,7 @@ def _paired(given: Sequence[Message | Json]) -> list[Message]:
         message = message_of(item)
         if message.role == "tool":
             open_calls.pop(message.tool_call_id, None)
-        else:
+        elif open_calls or message.tool_calls:
             messages += map(not_run, open_calls.values())
             open_calls = {call.id: call for call in message.tool_calls}
         messages.append(message)

@@ -8,7 +8,7 @@ import anthropic
 import httpx2
 from anthropic._constants import ANTHROPIC_API_VERSION
 
-from requisite_hub._runtime.codec import Json, encode, to_text
+from requisite_hub._runtime.codec import Json, Raw, encode, to_text
 from requisite_hub.models.adapter import Adapter
 from requisite_hub.models.anthropic_client import anthropic_client, path_of
 from requisite_hub.models.endpoint import Endpoint
@@ -16,7 +16,7 @@ from requisite_hub.models.errors import OutputError, UnsupportedOption
 from requisite_hub.models.identity import ByIdentity
 from requisite_hub.models.messages import Delta, File, Image, Message, Request, StopReason, ToolCall, Usage
 from requisite_hub.models.schema_compatibility import fit_id, fit_name, is_recursive, strict_schema
-from requisite_hub.models.turns import Assembly, Turn, arguments_of, joined, leading_system, present
+from requisite_hub.models.turns import Assembly, Turn, arguments_of, leading_system, present
 from requisite_hub.models.writer import Writer
 
 MAX_TOKENS = 16384
@@ -24,6 +24,8 @@ MAX_TOKENS = 16384
 _BUDGETS = {"low": 2048, "medium": 6144, "high": 12288}
 """Tokens of thinking for each effort, on models from before adaptive thinking."""
 _LEAST_BUDGET = 1024
+_USER_TURN = b'{"role":"user","content":['
+_ASSISTANT_TURN = b'{"role":"assistant","content":['
 _ID = re.compile(r"[A-Za-z0-9_-]+")
 _STOPS: dict[str, StopReason] = {
     "max_tokens": "length",
@@ -121,7 +123,7 @@ class _MessagesWriter(Writer):
             body["model"] = self.endpoint.model
         if system:
             body["system"] = system
-        body["messages"] = joined(_turns(request.messages[start:], pieces[start:]))
+        body["messages"] = _turns(request.messages[start:], pieces[start:])
         if request.temperature is not None:
             body["temperature"] = request.temperature
         if request.effort and self.profile.adaptive_thinking:
@@ -180,17 +182,20 @@ class _MessagesWriter(Writer):
         ]
 
 
-def _turns(messages: Sequence[Message], pieces: list[bytes]) -> list[bytes]:
+def _turns(messages: Sequence[Message], pieces: list[bytes]) -> Raw:
     """Neighbours of one side make one turn: all results of a turn's calls must come together."""
-    sides: list[tuple[bytes, list[bytes]]] = []
+    parts: list[bytes] = []
+    side = None
     for message, piece in zip(messages, pieces, strict=True):
-        if piece:
-            side = b"assistant" if message.role == "assistant" else b"user"
-            if sides and sides[-1][0] == side:
-                sides[-1][1].append(piece)
-            else:
-                sides.append((side, [piece]))
-    return [b'{"role":"%b","content":[%b]}' % (side, b",".join(blocks)) for side, blocks in sides]
+        if not piece:
+            continue
+        opening = _ASSISTANT_TURN if message.role == "assistant" else _USER_TURN
+        if opening is side:
+            parts += b",", piece
+        else:
+            parts += b"]}," if side else b"", opening, piece
+            side = opening
+    return Raw(b"[%b]}]" % b"".join(parts) if parts else b"[]")
 
 
 def _attached(kind: str, item: Image | File) -> Json:
