@@ -86,15 +86,16 @@ class Entry:
         # Not async, so that a call has one frame less to pass.
         if context.needs_approval and not self.for_models:  # The host has not made this call, so no page has.
             return _answer(Result.error(f"Unknown tool '{self.name}'.", "unknown_tool"))
-        if self.route is None:
+        route = self.route
+        if route is None:
             return self._call_only_source(arguments, context, check)
-        if self.checker:
+        if checker := self.checker:
             arguments = parsed(arguments)
-            if faults := self.checker.faults(arguments):
+            if faults := checker.faults(arguments):
                 return _answer(self._wrong(faults))
         if check is None and tried is None:
-            return call_route(self.route, arguments, context)
-        return Failover(self.route, arguments, context, tried, check).run()
+            return call_route(route, arguments, context)
+        return Failover(route, arguments, context, tried, check).run()
 
     def _wrong(self, faults: list[str]) -> Result:
         return wrong_arguments(self.name, self.definition["inputSchema"], faults)

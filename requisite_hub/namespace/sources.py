@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from requisite_hub._runtime.arguments import Arguments, parsed
@@ -22,6 +23,7 @@ class Reader(Protocol):
     def apply(self, result: Result, arguments: Json) -> Result: ...
 
 
+@dataclass(eq=False, slots=True, repr=False)
 class Source(ABC):
     label: str
     """Such as `meteo.current`."""
@@ -29,13 +31,13 @@ class Source(ABC):
     """What `deny` and `approve` may call it: its own names, and those of everything that it serves."""
     definition: Json | None
     """None while its server has not listed it."""
-    priority = 0
-    retries = 0
+    priority: int = 0
+    retries: int = 0
     family: str | None = None
     """The pattern that brought it in, such as `gh.*`."""
-    held_back = False
+    held_back: bool = False
     """Its server has the tool, and a rule or a pin keeps it from being used."""
-    unlisted = False
+    unlisted: bool = False
     """Its server has never listed its tools."""
     mapping: Mapping | None = None
     reader: Reader | None = None
@@ -44,8 +46,8 @@ class Source(ABC):
     """The capability's arguments that it cannot take."""
     server: Server | None = None
     scope: Scope | None = None
-    _published: Json
-    _defaults: Json | None = None
+    _defaults: tuple[Json, Json] | None = None
+    """The part of the published schema whose defaults it must be sent, and all of that schema."""
     _needs: tuple[str, ...] = ()
 
     @property
@@ -64,7 +66,6 @@ class Source(ABC):
             return
         schema = self.definition["inputSchema"]
         self.refuses = self.mapping.cannot_take(schema, names) if self.mapping else untaken(schema, names)
-        self._published = published
         # Where the published schema is this source's own, its server applies the defaults.
         own = {} if declared else self.input_schema().get("properties") or {}
         differing = {
@@ -72,7 +73,7 @@ class Source(ABC):
             for name, inner in (published.get("properties") or {}).items()
             if may_have_defaults(inner) and (own.get(name) != inner or schema.get("$defs") != published.get("$defs"))
         }
-        self._defaults = {"properties": differing} if differing else None
+        self._defaults = ({"properties": differing}, published) if differing else None
         certain = () if self.mapping else published.get("required") or ()
         self._needs = () if alone else tuple(name for name in schema.get("required") or () if name not in certain)
 
@@ -82,7 +83,7 @@ class Source(ABC):
             return arguments
         values = arguments if type(arguments) is dict else parsed(arguments)
         if self._defaults:
-            values = with_defaults(values, self._defaults, self._published)
+            values = with_defaults(values, *self._defaults)
         if self.refuses and not self.refuses.isdisjoint(values):
             if refused := sorted(name for name in self.refuses if values.get(name) is not None):
                 raise Unfit(f"it cannot take {', '.join(refused)}")
@@ -114,20 +115,18 @@ Check = Callable[[Source, Arguments], Awaitable[Result | None]]
 class ServerSource(Source):
     """One tool of a server, as the server's `overrides` leave it."""
 
+    __slots__ = ("_is_rest", "_listed", "name", "tool")
     server: Server
 
     def __init__(self, server: Server, tool: str, listed: Json | None) -> None:
-        self.server = server
+        super().__init__(f"{server.name}.{tool}", (server.name, *_spellings(server, tool)), listed, server=server)
         self.tool = tool
         """What its server calls it."""
-        self.label = f"{server.name}.{tool}"
         self._listed = listed
         self._is_rest = bool(server.settings.openapi)
-        self.definition = listed
         override = server.settings.overrides.get(tool)
         self.name = (override and override.name) or tool
         """What the config calls it."""
-        self.names = server.name, *_spellings(server, tool)
         if self.name != tool:
             self.names += _spellings(server, self.name)
         if listed and override:
@@ -179,11 +178,9 @@ def _spellings(server: Server, tool: str) -> tuple[str, ...]:
 
 class LocalSource(Source):
     def __init__(self, tool: Tool, timeout: float, label: str | None = None) -> None:
+        label = label or tool.name
+        super().__init__(label, (label,), tool.definition, scope=tool.scope)
         self.tool = tool
-        self.definition = tool.definition
-        self.label = label or tool.name
-        self.names = (self.label,)
-        self.scope = tool.scope
         self._timeout = tool.timeout or timeout
 
     async def problem(self, context: CallContext) -> str | None:
@@ -196,11 +193,8 @@ class LocalSource(Source):
 class MissingSource(Source):
     """Named in the config and not there. It is kept so that errors and `explain` can say so."""
 
-    definition = None
-
     def __init__(self, label: str, reason: str) -> None:
-        self.label = label
-        self.names = (label,)
+        super().__init__(label, (label,), None)
         self.reason = reason
 
     async def problem(self, context: CallContext) -> str | None:

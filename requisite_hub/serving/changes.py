@@ -15,7 +15,7 @@ from requisite_hub.core.results import Result
 from requisite_hub.errors import HubError
 from requisite_hub.namespace.resources import Resources
 from requisite_hub.policy.callers import Callers
-from requisite_hub.serving.dispatch import REQUEST_ID, needed
+from requisite_hub.serving.dispatch import needed
 from requisite_hub.serving.sessions import NewRequest, Session
 from requisite_hub.serving.tasks import require_tasks_extension
 from requisite_hub.serving.tools import ToolMethods
@@ -87,7 +87,7 @@ class Changes:
         assert isinstance(host, NewRequest)
         if "taskIds" in wanted:
             require_tasks_extension(host, "Listening to tasks")
-        meta = {protocol.SUBSCRIPTION_KEY: params[REQUEST_ID]}
+        meta = {protocol.SUBSCRIPTION_KEY: context.request_id}
 
         def notify(method: str, notice: Json | None = None) -> None:
             notice = notice or {}

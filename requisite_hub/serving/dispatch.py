@@ -9,7 +9,7 @@ from requisite_hub._runtime.redaction import log, redact
 from requisite_hub._runtime.seal import Seal
 from requisite_hub.config.limits import Limits
 from requisite_hub.config.loading import Config
-from requisite_hub.core.context import CallContext, Host
+from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import NOTICE_FIELD, Result
 from requisite_hub.errors import HubError, LimitError, ProtocolError
 from requisite_hub.policy.callers import Callers
@@ -31,8 +31,6 @@ _THIS_HOP = frozenset(
     {protocol.VERSION_KEY, protocol.CLIENT_INFO_KEY, protocol.CAPABILITIES_KEY, protocol.LOG_LEVEL_KEY, "progressToken"}
 )
 _NO_META: Json = {}
-REQUEST_ID = "requisite-hub/request"
-"""Where the handler of a listen request finds that request's id, which names the subscription."""
 
 
 class Dispatcher:
@@ -85,8 +83,15 @@ class Dispatcher:
 
     async def answer(self, session: Session, message: RpcMessage, send: Send) -> Json:
         """The reply to a request. `send` takes whatever belongs to the request and comes before the reply."""
+        method = message.method or ""
+        params = message.params or {}
         try:
-            return {"jsonrpc": "2.0", "id": message.id, "result": await self._result(session, message, send)}
+            context = self._context(session, message, send)
+            if type(context.host) is NewRequest:
+                result = await self._new_result(method, params, context.host, context)
+            else:
+                result = _for_old_host(await self._methods[method](params, context))
+            return {"jsonrpc": "2.0", "id": message.id, "result": result}
         except ProtocolError as error:
             return messages.refusal(message.id, error)
         except HubError as error:
@@ -98,7 +103,8 @@ class Dispatcher:
                 message.id, ProtocolError(protocol.INTERNAL_ERROR, "The hub failed. Its log says why.")
             )
 
-    async def _result(self, session: Session, message: RpcMessage, send: Send) -> Json:
+    def _context(self, session: Session, message: RpcMessage, send: Send) -> CallContext:
+        """Raises `ProtocolError` for a request that its era does not allow."""
         method, params = message.method or "", message.params or {}
         meta = params.get("_meta") or _NO_META
         if type(meta) is not dict:
@@ -106,8 +112,7 @@ class Dispatcher:
         modern = protocol.VERSION_KEY in meta
         if modern:
             check_envelope(method, params)
-        handle = self._methods.get(method)
-        if handle is None or method in (_OLD_ONLY if modern else _NEW_ONLY):
+        if method not in self._methods or method in (_OLD_ONLY if modern else _NEW_ONLY):
             raise ProtocolError(protocol.METHOD_NOT_FOUND, f"Method not found: {method[:200]}", method[:200])
         context = self._context_of(session.caller)
         context.direct = True
@@ -115,29 +120,28 @@ class Dispatcher:
         if meta or not _READ_HERE.issuperset(params):
             context.relay = _relayed(params, meta)
         if modern:
-            return await self._new_result(handle, message, NewRequest(session, send, meta), context)
+            context.host = NewRequest(session, send, meta)
+            return context
         if session.version is None and method not in ("initialize", "ping"):
             raise ProtocolError(
                 protocol.INVALID_PARAMS, "Send initialize first, or put the 2026-07-28 envelope in _meta."
             )
-        host: Host = session if send is session.send else OldRequest(session, send)
-        context.host = host
+        context.host = session if send is session.send else OldRequest(session, send)
         if meta and isinstance(token := meta.get("progressToken"), Id):
             # A task's progress comes after its request has been answered, so it takes the session's stream.
             to_host = (lambda notice: session.send(notice)) if "task" in params else send
             context.progress = functools.partial(_report, to_host, token)
-        return _for_old_host(await handle(params, context))
+        return context
 
-    async def _new_result(self, handle: Handler, message: RpcMessage, host: NewRequest, context: CallContext) -> Json:
-        method, params = message.method or "", message.params or {}
-        context.host = host
+    async def _new_result(self, method: str, params: Json, host: NewRequest, context: CallContext) -> Json:
+        handle = self._methods[method]
         if host.token is not None:
             context.progress = host.progress
         try:
             if method in input_required.METHODS:
                 result = await self.input_required.run(handle, method, params, host, context)
             else:
-                result = await handle({**params, REQUEST_ID: message.id}, context)
+                result = await handle(params, context)
         except ProtocolError as error:
             if error.code == protocol.RESOURCE_NOT_FOUND:  # The new era forbids this code.
                 raise ProtocolError(protocol.INVALID_PARAMS, error.message, error.data) from error

@@ -7,7 +7,7 @@ from requisite_hub.core.context import MISSING_CAPABILITY, CallContext, Host
 from requisite_hub.core.results import Result
 from requisite_hub.errors import ProtocolError
 from requisite_hub.policy.guard import Guard
-from requisite_hub.serving.dispatch import REQUEST_ID, needed
+from requisite_hub.serving.dispatch import needed
 from requisite_hub.upstream.external import ExternalServer
 from requisite_hub.upstream.task_ids import place_of, public_id
 from requisite_hub.upstream.tasks import RELATED_TASK
@@ -48,10 +48,8 @@ class Tasks:
             require_tasks_extension(context.host, method)
         public = needed(params, "taskId")
         place = place_of(self._secret(), context.caller.id, public)
-        if place is None:
-            asked = {key: item for key, item in params.items() if key != REQUEST_ID}
-            if own := await self._local(method, asked, context):
-                return own
+        if place is None and (own := await self._local(method, params, context)):
+            return own
         server = next((server for server in self._guard.servers(context) if place and server.name == place[0]), None)
         if place is None or not isinstance(server, ExternalServer):
             raise ProtocolError(protocol.INVALID_PARAMS, "There is no such task.")
