@@ -64,7 +64,10 @@ def _stays_at(source: Source, route: CapabilityRoute, group: str, context: CallC
 
 def _answered(result: Result, source: Source) -> Result:
     result.answered_by = source.label
-    return result.note(SOURCE_KEY, source.label)
+    if "_meta" in result.fields:
+        return result.note(SOURCE_KEY, source.label)
+    result.fields["_meta"] = {SOURCE_KEY: source.label}
+    return result
 
 
 @dataclass(slots=True)

@@ -97,6 +97,7 @@ class Mapping:
         self._copied = {target: name for target, template in args.items() if (name := _whole(template))}
         self._targets = {name: [to for to, own in self._copied.items() if own == name] for name in self._withheld}
         """Where each argument that does not pass by name is copied to, if anywhere."""
+        self._renames = {name: targets[0] for name, targets in self._targets.items() if len(targets) == 1}
         self._fixed = {
             target: template
             for target, template in args.items()
@@ -109,11 +110,12 @@ class Mapping:
 
     def arguments(self, supplied: Json) -> Json:
         """Raises `Unfit`."""
-        passed = self._fixed.copy()
+        passed = {**self._fixed}
         for name in supplied:
-            if name in self._targets:
-                for target in self._targets[name]:
-                    passed[target] = supplied[name]
+            if name in self._renames:
+                passed[self._renames[name]] = supplied[name]
+            elif name in self._targets:
+                passed |= dict.fromkeys(self._targets[name], supplied[name])
             elif name not in self._args:
                 passed[name] = supplied[name]
             elif supplied[name] not in (None, self._fixed.get(name)):
