@@ -24,7 +24,7 @@ from requisite_hub.agents.watcher import Hold, Watcher
 from requisite_hub.core.context import Decision
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.run_results import RunControl, RunResult
-from requisite_hub.core.schemas import fault_at
+from requisite_hub.core.schemas import validation_faults
 from requisite_hub.errors import ConfigError, HubError, needing_extra
 from requisite_hub.models import batches
 from requisite_hub.models.attachments import File
@@ -65,7 +65,7 @@ async def _read(request: Request) -> RunAgentInput:
     try:
         wanted = RunAgentInput.model_validate_json(body)
     except ValidationError as error:
-        faults = "; ".join(fault_at(fault["loc"], fault["msg"]) for fault in error.errors()[:3])
+        faults = "; ".join(validation_faults(error))
         raise _BadRequest(422, f"This is not AG-UI's RunAgentInput: {faults}") from error
     if not wanted.thread_id:
         raise _BadRequest(422, "threadId must not be empty.")

@@ -1,11 +1,16 @@
 """Checks arguments against a JSON Schema, in words that a model can act on."""
 
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from requisite_hub._runtime.codec import Json, rounded
 from requisite_hub.core.results import Result
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+_MOST_FAULTS = 5
 
 
 class Checker:
@@ -27,7 +32,7 @@ class Checker:
             return [str(error)]
 
     def _faults(self, value: object) -> list[str]:
-        errors = islice(self._validator.iter_errors(value), 5)
+        errors = islice(self._validator.iter_errors(value), _MOST_FAULTS)
         return [fault_at(error.instance_path, error.message) for error in errors]
 
 
@@ -74,6 +79,11 @@ def referenced(root: Json, reference: str) -> Json | None:
 def without_nulls(arguments: Json) -> Json:
     """Some models send null for an argument that they mean to leave out."""
     return {key: value for key, value in arguments.items() if value is not None}
+
+
+def validation_faults(error: "ValidationError") -> list[str]:
+    """Words pydantic's first few faults as a `Checker` words its own."""
+    return [fault_at(fault["loc"], fault["msg"]) for fault in error.errors()[:_MOST_FAULTS]]
 
 
 def fault_at(path: "list[str | int] | tuple[str | int, ...]", message: str) -> str:

@@ -9,7 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from requisite_hub._runtime.codec import Json, decode, encode
-from requisite_hub.core.schemas import Checker, fault_at
+from requisite_hub.core.schemas import Checker, validation_faults
 from requisite_hub.errors import ConfigError
 from requisite_hub.models.errors import OutputError
 from requisite_hub.models.messages import Message, StopReason
@@ -69,7 +69,7 @@ class Output:
             try:
                 return self._adapter.validate_json(encode(value))
             except ValidationError as error:
-                raise _misfit([fault_at(e["loc"], e["msg"]) for e in error.errors()[:5]]) from error
+                raise _misfit(validation_faults(error)) from error
         if self._checker and (faults := self._checker.faults(value)):
             raise _misfit(faults)
         return value

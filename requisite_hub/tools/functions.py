@@ -17,12 +17,13 @@ from pydantic.json_schema import GenerateJsonSchema
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext
+from requisite_hub.core.requisite_spellings import refuse_unknown
 from requisite_hub.core.results import Result
 from requisite_hub.core.retrying import checked_retries
 from requisite_hub.core.runs import Runnable, ToolHandle
-from requisite_hub.core.schemas import fault_at, wrong_arguments
+from requisite_hub.core.schemas import validation_faults, wrong_arguments
 from requisite_hub.core.tools import Permission, Tool
-from requisite_hub.errors import ConfigError, describe, did_you_mean
+from requisite_hub.errors import ConfigError, describe
 from requisite_hub.tools.calling import call_function
 from requisite_hub.tools.context import ToolContext as ToolContext
 from requisite_hub.tools.runnables import RunnableAsTool
@@ -165,8 +166,7 @@ class FunctionTool(Tool, Generic[P, R]):
         try:
             checked = self._arguments.model_validate(arguments)
         except ValidationError as error:
-            faults = [fault_at(fault["loc"], fault["msg"]) for fault in error.errors()[:5]]
-            return wrong_arguments(self.name, self.definition["inputSchema"], faults)
+            return wrong_arguments(self.name, self.definition["inputSchema"], validation_faults(error))
         keywords = {self._parameters[key]: value for key, value in checked.__dict__.items()}
         keywords.update(checked.__pydantic_extra__ or ())
         if self._context_parameter:
@@ -192,9 +192,7 @@ def tool(function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
 
     It may be sync or async. Text that it returns is the result, and other values are sent as JSON.
     """
-    for key in options.keys() - ToolOptions.__annotations__.keys():
-        hint = did_you_mean(key, ToolOptions.__annotations__) or f" It has: {', '.join(ToolOptions.__annotations__)}."
-        raise ConfigError(f"@tool has no option '{key}'.{hint}")
+    refuse_unknown("@tool", options, ToolOptions.__annotations__)
     if function is None:
         return functools.partial(FunctionTool, **options)
     if not callable(function):

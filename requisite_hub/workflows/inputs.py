@@ -8,7 +8,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.config.capabilities import CapabilitySettings
-from requisite_hub.core.schemas import Checker, as_json, fault_at
+from requisite_hub.core.schemas import Checker, as_json, validation_faults
 from requisite_hub.errors import ConfigError
 
 _NOT_TEXT = ("integer", "number", "boolean", "array", "object")
@@ -77,7 +77,7 @@ class InputType:
         try:
             return self._dumped(adapter, adapter.validate_json(encode(data)))
         except ValidationError as error:
-            raise self._misfit([fault_at(fault["loc"], fault["msg"]) for fault in error.errors()[:5]]) from error
+            raise self._misfit(validation_faults(error)) from error
 
     @staticmethod
     def _dumped(adapter: TypeAdapter[Any], value: object) -> Json:
