@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from requisite_hub._runtime.codec import Json
+from requisite_hub.core.calls import RESULT_KEY, RUN_KEY, WAIT_KEY
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.results import Result
@@ -17,9 +18,6 @@ from requisite_hub.runs.views import RunRecord
 from requisite_hub.store.errors import StoreOutage
 from requisite_hub.wire import protocol
 
-RUN_KEY = "requisite-hub/run"
-RESULT_KEY = "requisite-hub/result"
-WAIT_KEY = "requisite-hub/wait"
 _LONGEST_WAIT = 300
 _INPUT = {"type": "object", "properties": {"run_id": {"type": "string"}}, "required": ["run_id"]}
 _FAILED = "The run failed. `requisite-hub runs show` and the hub's log say why."

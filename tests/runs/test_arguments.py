@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 import pytest
 from pydantic import BaseModel
 
-from requisite_hub import END, START, Graph, HubError, Map, Workflow
+from requisite_hub import END, START, Graph, HubError, Map, ToolContext, Workflow
 
 both = pytest.mark.parametrize("durable", [False, True])
 
@@ -79,6 +79,24 @@ def test_an_item_is_its_functions_own_to_change(make_hub, durable):
     flow = make_hub().add(Workflow("job", durable=durable).add(Map(tag, over="{docs}")))
     output = flow.run({"docs": [{"tags": []}]}).output
     assert (output["tag"], output["docs"]) == ([1], [{"tags": []}])
+
+
+@both
+def test_items_read_and_add_to_the_state_of_their_runs_context(make_hub, durable):
+    def begin(text, context: ToolContext):
+        context.state["base"] = 10
+
+    def note(item, context: ToolContext):
+        context.state[item] = context.state["base"] + len(item)
+
+    def end(text, context: ToolContext):
+        return context.state
+
+    flow = make_hub().add(Workflow("job", durable=durable).add(begin).add(Map(note)).add(end))
+    assert flow.run('["a", "bb"]').output["end"] == {"base": 10, "a": 11, "bb": 12}
+    if durable:
+        with pytest.raises(HubError, match=r"Several items of 'note' set context.state\['a'\]"):
+            flow.run('["a", "a"]')
 
 
 def appends(state):
