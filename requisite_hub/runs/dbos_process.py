@@ -140,7 +140,8 @@ class DbosProcess:
         listeners = _listeners.setdefault(queue, [])
         if listener not in listeners:
             listeners.append(listener)
-        # DBOS takes this list only before its launch, but reads it every second. A hub may come at any time.
+        # `listen_queues` takes this list only before the launch, and a relaunch would cut short other hubs' segments.
+        # DBOS reads the list every second, so a hub may come at any time. Its version is capped for this.
         listened_to: list[str] = self._dbos._listening_queues
         if queue not in listened_to and self._database:
             with translated(self._database.url):

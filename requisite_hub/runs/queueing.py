@@ -242,9 +242,9 @@ class RunQueue:
         here = sum(going.segment.row.batch == row.batch for going in self.durable.going.values())
         return bool(here < math.ceil(row.at_once / hubs))
 
-    def _send_soon(self) -> None:
+    def _send_soon(self, *, woken: bool = False) -> None:
         if self._sending is None or self._sending.done():
-            self._sending = self._spawn(self._send(woken=False))
+            self._sending = self._spawn(self._send(woken=woken))
 
     async def _send(self, *, woken: bool) -> None:
         """Issues tickets for the runs that have none."""
@@ -296,8 +296,7 @@ class RunQueue:
         queued = [row for row in ready if queue and row.queue == queue]
         if queued:
             await self._miss_lost_tickets(queued)
-            if self._sending is None or self._sending.done():
-                self._sending = self._spawn(self._send(woken=True))
+            self._send_soon(woken=True)
         self.offer(ready)
         await self.durable.tell_spending()
 

@@ -22,6 +22,7 @@ from requisite_hub.errors import ConfigError, LimitError, describe
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.code import Code
 from requisite_hub.workflows.errors import WorkflowError
+from requisite_hub.workflows.parameters import copied
 from requisite_hub.workflows.retries import RetriedStep
 from requisite_hub.workflows.steps import Answer, Ask, Branch, Function, Steppable, WorkflowStep, as_step
 
@@ -161,7 +162,6 @@ class Map(WorkflowStep):
 
     def mapped(self) -> Iterator[Runnable]:
         yield self._item
-        yield from self._step.mapped()
 
     def runnables(self) -> list[Runnable]:
         return self._step.runnables()
@@ -189,16 +189,10 @@ class _ItemFunction(Function):
         self._as_text = as_text
 
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
-        item = text if self._as_text else _own_copy(state["item"])
+        # A queued item is a copy, so here too the function's changes must not reach the list that it came from.
+        item = text if self._as_text else copied(state["item"])
         value = await self.code.step(item, branch.run, is_item=True)
         return Answer(templates.text_of(value), value)
-
-
-def _own_copy(item: Any) -> Any:
-    """A queued item is a copy, so here too a function's changes must not reach the list that it came from."""
-    if type(item) is dict:
-        return {key: _own_copy(value) for key, value in item.items()}
-    return [_own_copy(value) for value in item] if type(item) is list else item
 
 
 class _Item(Runnable):
@@ -229,7 +223,7 @@ class _Item(Runnable):
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
         run.context.home = shared_of(run.runner).home
         kept = options["kept"]
-        run.state.update(_own_copy(kept))
+        run.state.update(copied(kept))
         token = ENCLOSING.set(run.context)
         try:
             text, value = await self._step.answer(prompt, options["state"], Branch(run), self._step.name)

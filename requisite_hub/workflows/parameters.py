@@ -73,10 +73,18 @@ def _validated(adapter: TypeAdapter[Any], argument: Any) -> Any:
         return adapter.validate_json(encode(as_json(argument, by_alias=True, fallback=str)))
 
 
-def without_models(value: Any) -> Any:
-    """Returns a function's answer with its models and dataclasses as JSON, as an agent's typed answer is."""
-    if isinstance(value, BaseModel) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
-        return as_json(value, by_alias=True)
+def copied(value: Any, leaf: Callable[[Any], Any] = lambda other: other) -> Any:
+    """Returns a copy of the dictionaries and lists in a value, with what `leaf` makes of anything else."""
     if type(value) is dict:
-        return {key: without_models(item) for key, item in value.items()}
-    return [without_models(item) for item in value] if type(value) is list else value
+        return {key: copied(item, leaf) for key, item in value.items()}
+    return [copied(item, leaf) for item in value] if type(value) is list else leaf(value)
+
+
+def without_models(answer: Any) -> Any:
+    """Returns a function's answer with its models and dataclasses as JSON, as an agent's typed answer is."""
+
+    def dumped(value: Any) -> Any:
+        is_model = isinstance(value, BaseModel) or dataclasses.is_dataclass(type(value))
+        return as_json(value, by_alias=True) if is_model else value
+
+    return copied(answer, dumped)

@@ -98,7 +98,7 @@ class WorkflowStep(ABC):
         return []
 
     def mapped(self) -> Iterator[Runnable]:
-        """Yields what the `Map`s in it run for each item."""
+        """Yields what it runs for each item, if it is a `Map`."""
         return iter(())
 
     def runnables(self) -> list[Runnable]:
@@ -124,9 +124,6 @@ class RunnableStep(WorkflowStep):
         if result.structured is None:
             return Answer(result.content, result.content)
         return Answer(result.content, as_json(result.output))
-
-    def mapped(self) -> Iterator[Runnable]:
-        return self.runnable.mapped()
 
     def runnables(self) -> list[Runnable]:
         return [self.runnable]
