@@ -102,6 +102,7 @@ class HubEngine:
         needs = RunNeeds(
             environment=environment,
             guard=self.guard,
+            quotas=self.quotas,
             approvals=self.approvals,
             callers=self.callers,
             seal=self.seal,

@@ -1,6 +1,7 @@
 """Refuses calls beyond the hub's limits, at once."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from requisite_hub._runtime.arguments import Arguments
@@ -10,6 +11,7 @@ from requisite_hub.core.context import LOCAL, CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Toolset
 from requisite_hub.errors import LimitError
+from requisite_hub.namespace.sources import LocalSource, Source
 from requisite_hub.policy.guard import Guard
 from requisite_hub.policy.quotas import Quotas
 
@@ -18,6 +20,13 @@ if TYPE_CHECKING:
 
 _STATUS = "hub_status"
 """It says what is wrong, so it answers when the hub is full, or cannot count."""
+UNCOUNTED = ContextVar[str | None]("uncounted", default=None)
+"""The capability of a call that could not be counted. The durable run that it starts waits until it can be."""
+
+
+def _starts_durable_run(source: Source) -> bool:
+    runnable = getattr(source.tool, "runnable", None) if isinstance(source, LocalSource) else None
+    return runnable is not None and bool(runnable.durable)
 
 
 class Limited:
@@ -45,8 +54,8 @@ class Limited:
             except LimitError as error:
                 return Result.error(f"Not called. {error}", "limit")
         try:
-            if quotas.rates and (refusal := await self._over_rate(quotas.rates, name, context)):
-                return refusal
+            if quotas.rates and (early := await self._unless_counted(quotas.rates, name, arguments, context)):
+                return early
             return await self._inner.call(name, arguments, context)
         finally:
             if holder is None:
@@ -54,7 +63,10 @@ class Limited:
             else:
                 in_flight.give_back(holder)
 
-    async def _over_rate(self, rates: "Rates", name: str, context: CallContext) -> Result | None:
+    async def _unless_counted(
+        self, rates: "Rates", name: str, arguments: Arguments, context: CallContext
+    ) -> Result | None:
+        """Counts a call, or else returns its result."""
         from requisite_hub.store.errors import StoreOutage
 
         try:
@@ -64,6 +76,13 @@ class Limited:
         except StoreOutage as error:
             if name == _STATUS:
                 return None
+            entry = await self._guard.entry(name, context)
+            if entry and context.run is None and all(map(_starts_durable_run, entry.sources)):
+                token = UNCOUNTED.set(entry.capability)
+                try:
+                    return await self._inner.call(name, arguments, context)
+                finally:
+                    UNCOUNTED.reset(token)
             why = str(error) if context.oversees else "Its quota cannot be counted, since the hub's store is away."
             return Result.error(f"Not called. {why}", "unavailable")
         except LimitError as error:

@@ -196,6 +196,9 @@ class Durable:
             whole.context.run = whole
             await self._executor.admit_step(whole)
             self._needs.callers.renew(run.context)
+        if start.uncounted and not segment.finished and (rates := self._needs.quotas.rates):
+            await rates.take("callers", run.context.caller.id)
+            await rates.take("capabilities", start.uncounted)
         result = await self._executor.execute(start.runnable, start.prompt, run, start.options, admitted=start.admitted)
         if segment.fault:
             raise segment.fault

@@ -10,6 +10,7 @@ from requisite_hub.namespace.local import LocalItems
 from requisite_hub.policy.approvals import Approvals
 from requisite_hub.policy.callers import Callers
 from requisite_hub.policy.guard import Guard
+from requisite_hub.policy.quotas import Quotas
 from requisite_hub.upstream.environment import Environment
 
 
@@ -17,6 +18,7 @@ from requisite_hub.upstream.environment import Environment
 class RunNeeds:
     environment: Environment
     guard: Guard
+    quotas: Quotas
     approvals: Approvals
     callers: Callers
     seal: Seal

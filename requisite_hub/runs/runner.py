@@ -17,6 +17,7 @@ from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.steps import Steps
 from requisite_hub.core.tools import Tool, Toolset
 from requisite_hub.errors import ConfigError, HubError, LimitError
+from requisite_hub.policy.limited import UNCOUNTED
 from requisite_hub.runs import tools
 from requisite_hub.runs.execution import RunExecutor
 from requisite_hub.runs.needs import RunNeeds
@@ -87,6 +88,7 @@ class HubRunner:
         start = Start(runnable, prompt, context, options)
         if runnable.durable and context.run is None:
             await self._check_depth(start)
+            start.uncounted = UNCOUNTED.get()
             return await tools.call(self.runs, start, options.pop("key", None))
         result = await self._run(start, None, by_name=True)
         if result.status == "stopped" and runnable.kind == "workflow":  # An agent's own tool may end its run.

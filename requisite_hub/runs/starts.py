@@ -28,6 +28,8 @@ class Start:
     options: dict[str, Any] = field(default_factory=dict)
     admitted: bool = True
     """Whether it has passed the checks of a call by name. If not, it does so before its first step."""
+    uncounted: str | None = None
+    """The capability that it was called as, if the call has yet to be counted against the quotas."""
 
 
 def run_id(start: Start, project: str, key: object) -> str:
@@ -86,6 +88,7 @@ def to_json(start: Start, root: str, needs: RunNeeds) -> Json:
         "secrets": needs.seal.close(given, "run", root, caller.id) if given else None,
         "depth": start.context.depth,
         "admitted": start.admitted,
+        "uncounted": start.uncounted,
     }
     for key, item in {**kept["options"], "attributes": kept["attributes"]}.items():
         try:
@@ -114,7 +117,7 @@ def from_json(data: Json, root: str, caller_id: str, runnable: Runnable, needs: 
     if caller.id == LOCAL.id and not (admitted_by or all_secrets or caller.attributes):
         caller = LOCAL
     context = needs.callers.context(caller).but(profile=profile, depth=data["depth"])
-    return Start(runnable, data["prompt"], context, data["options"], data.get("admitted", True))
+    return Start(runnable, data["prompt"], context, data["options"], data.get("admitted", True), data.get("uncounted"))
 
 
 def _admission_in_format_1(data: Json, caller_id: str, needs: RunNeeds) -> Literal["token", "oidc"] | None:

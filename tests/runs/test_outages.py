@@ -117,16 +117,39 @@ def test_sigterm_ends_a_hub_whose_postgres_is_frozen_and_the_run_goes_on_later(t
     assert calls(tmp_path, "change") == ["once"]
 
 
-def test_a_run_waits_for_the_redis_that_counts_its_quota(make_hub, tmp_path):
+@pytest.fixture
+def redis():
+    """Has Redis up for the length of a `with` block, always at `redis.url`."""
     program, port = needs(shutil.which("valkey-server") or shutil.which("redis-server"), "needs Redis"), free_port()
 
     @contextlib.contextmanager
-    def redis():
+    def up():
         with running([program, "--port", port, "--bind", "127.0.0.1", "--save", ""], stdout=subprocess.DEVNULL):
             until(lambda: listening(port))
             yield
 
-    quotas = {"callers": {"*": 1000}, "shared": f"redis://127.0.0.1:{port}"}
+    up.url = f"redis://127.0.0.1:{port}"
+    return up
+
+
+def test_runs_started_while_their_quota_cannot_be_counted_get_ids_and_are_counted_later(tmp_path, redis):
+    quotas = {"capabilities": {"job": 1}, "shared": redis.url}
+    with http_hub(write_job(tmp_path, [step("change", "once")], wait=0, quotas=quotas)) as hub:
+        host = RawHttp(hub.url, new=True)
+        runs = [host.call("job", prompt="go")["structuredContent"]["run_id"] for _ in range(2)]
+        assert calls(tmp_path) == []
+
+        def endings():
+            texts = sorted(host.text("hub_run", run_id=run) for run in runs)
+            return not any("still going" in text for text in texts) and texts
+
+        with redis():
+            refused, done = until(endings, 60)
+    assert ("1 calls a minute" in refused, done, calls(tmp_path)) == (True, "changed by s", ["once"])
+
+
+def test_a_run_waits_for_the_redis_that_counts_its_quota(make_hub, tmp_path, redis):
+    quotas = {"callers": {"*": 1000}, "shared": redis.url}
     hub = make_hub(**config_of(tmp_path, [step("change", "debit"), PAUSE, step("change", "credit")], quotas=quotas))
     with redis():
         run = hub.workflows["job"].start("go")
