@@ -230,10 +230,7 @@ class Guard:
 
     def servers(self, context: CallContext) -> list[Server]:
         """The servers that a caller may know of: those they may use a tool of, or that their profile names."""
-        deny = context.profile.deny
-        used = {
-            s.server for entry in self.view(context).entries.values() for s in entry.sources if not deny.match(*s.names)
-        }
+        used = self.view(context).servers
         return [
             server
             for name, server in self.namespace.pool.servers.items()

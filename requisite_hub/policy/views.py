@@ -1,18 +1,21 @@
 """What one profile sees of the namespace, within one scope."""
 
 import bisect
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import CallContext, Scope
+from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.profiles import Profile
 from requisite_hub.core.tools import Permission
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.namespace import Namespace
 from requisite_hub.namespace.sources import Source
 from requisite_hub.namespace.table import Table
+from requisite_hub.upstream.server import Server
 
 _WHOLE = Scope()
 _NEIGHBOURS = 5
@@ -26,6 +29,27 @@ class View:
     """What the scope requires and has nothing of."""
     complete: bool
     """Whether every server's catalog was known."""
+    deny: Patterns
+
+    @cached_property
+    def servers(self) -> set[Server | None]:
+        """The servers that it may use a tool of."""
+        sources = (source for entry in self.entries.values() for source in entry.sources)
+        return {source.server for source in sources if not self.deny.match(*source.names)}
+
+    @cached_property
+    def tool_counts(self) -> Counter[Server | None]:
+        entries = self.entries.values()
+        return Counter(server for entry in entries for server in {s.server for s in entry.sources if s.definition})
+
+    @cached_property
+    def capabilities(self) -> list[str]:
+        """The capabilities of all but the hub's own tools."""
+        return list(dict.fromkeys(entry.capability for entry in self.entries.values() if not entry.exempt))
+
+    @cached_property
+    def declared(self) -> set[str]:
+        return {entry.capability for entry in self.entries.values() if entry.declared}
 
     @cached_property
     def _spellings(self) -> tuple[list[str], list[str]]:
@@ -77,7 +101,9 @@ def _build(table: Table, scope: Scope | None, profile: Profile) -> View:
         for wanted in (scope.requires if scope else ())
         if not any(e.name in entries for e in table.matching(wanted))
     )
-    return View(entries, [entries[name].definition for name in sorted(entries)], missing, not table.unlisted)
+    return View(
+        entries, [entries[name].definition for name in sorted(entries)], missing, not table.unlisted, profile.deny
+    )
 
 
 def permitted(entry: Entry, table: Table, profile: Profile, enclosing: tuple[Scope, ...] = ()) -> bool:
