@@ -73,6 +73,7 @@ _HOMES = {
     "tools.confinement": ["Confinement"],
     "tools.context": ["ToolContext"],
     "tools.functions": ["FunctionTool", "ToolOptions", "tool"],
+    "tools.pages": ["Html"],
     "workflows.errors": ["WorkflowError"],
     "workflows.flow": ["Flow", "FlowOptions"],
     "workflows.forks": ["Fork"],
@@ -169,6 +170,7 @@ if TYPE_CHECKING:
     from requisite_hub.tools.functions import FunctionTool as FunctionTool
     from requisite_hub.tools.functions import ToolOptions as ToolOptions
     from requisite_hub.tools.functions import tool as tool
+    from requisite_hub.tools.pages import Html as Html
     from requisite_hub.workflows.errors import WorkflowError as WorkflowError
     from requisite_hub.workflows.flow import Flow as Flow
     from requisite_hub.workflows.flow import FlowOptions as FlowOptions

@@ -19,7 +19,7 @@ PACKAGE = Path(requisite_hub.__file__).parent
 PUBLIC = """
 AI Agent AgentOptions AnswerError AnswerRecord Approval Ask BudgetError BuiltinSetup Call Caller CallerView
 CapabilityError ChatPromptTemplate ChatResponse Compacted ConfigError Confinement ConversationInfo Decision Delta END
-Event Events File Finished Flow FlowOptions Fork FunctionTool Graph GraphOptions Hit HookError Hooks Hub HubError
+Event Events File Finished Flow FlowOptions Fork FunctionTool Graph GraphOptions Hit HookError Hooks Html Hub HubError
 HubOptions Image ItemRecord LimitError Loop Map Message Model ModelError OutcomeUnknown Partial Permission
 PromptRegistry PromptTemplate ProtocolError Question QuestionRecord RateLimiter Request Response Result Retriever
 RunDetails RunError RunEvent RunHandle RunOptions RunRecord RunResult RunStatus RunsHandle START ScheduleRecord Skill

@@ -13,6 +13,7 @@ from typing import BinaryIO
 from requisite_hub.errors import describe, needing_extra
 from requisite_hub.knowledge.chunker import TextSection
 from requisite_hub.knowledge.embedder import KnowledgeError, whole
+from requisite_hub.tools.pages import Html
 
 LARGEST_FILE = 100 * 2**20
 _LONGEST_HEADING = 200
@@ -20,9 +21,6 @@ _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
 _UNDERLINE = re.compile(r" {0,3}(={2,}|-{2,})[ \t]*$")
 _FENCE = re.compile(r"[ \t]*(`{3,}(?!.*`)|~{3,})")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n\w+:.*?\n---[ \t]*$", re.DOTALL | re.MULTILINE)
-_CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)=["']?(?!utf|unicode)([\w-]+)""", re.IGNORECASE)
-_SUPERSETS = {"iso-8859-1": "cp1252", "us-ascii": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
-"""What browsers take these names to mean."""
 
 
 def read(file: BinaryIO) -> bytes:
@@ -95,22 +93,9 @@ def _headings(lines: list[str], begin: int) -> Iterator[tuple[int, int, int, str
 
 
 def _html(data: bytes) -> list[TextSection]:
-    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
-
-    declared = _CHARSET.search(data, 0, 4096) if json.detect_encoding(data) == "utf-8" else None
-    charset = declared[1].decode().lower() if declared else ""
-    page = _text(data, _SUPERSETS.get(charset, charset))
-    options = ConversionOptions(
-        extract_metadata=False,
-        skip_images=True,
-        # Left to itself it drops every form and header, and runs 10³ together as 103.
-        preprocessing=PreprocessingOptions(remove_forms=False, remove_navigation=False),
-        exclude_selectors=["nav"],
-        sup_symbol="<sup>",
-        sub_symbol="<sub>",
-    )
+    page = _text(data, Html.encoding(data))
     try:
-        text = convert(page, options).content or ""
+        text = Html.convert(page, extract_metadata=False, skip_images=True).content or ""
     except Exception as error:
         raise KnowledgeError(f"it cannot be read as HTML ({describe(error)}).") from error
     # The lines are those of the conversion, so the heading is the place.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 from pydantic_core import to_json
 
-from requisite_hub import BuiltinSetup, Permission, Tool, ToolError
+from requisite_hub import BuiltinSetup, Html, Permission, Tool, ToolError
 from requisite_hub_servers.support.addresses import AddressGuard
 from requisite_hub_servers.support.text import encoding_of, printable
 from requisite_hub_servers.support.tools import LONGEST_TEXT, offer, with_notice
@@ -19,9 +19,6 @@ if TYPE_CHECKING:
 Start = Annotated[int, Field(ge=0, description="The character to start at, to go on with a long answer.")]
 Length = Annotated[int, Field(ge=1, le=LONGEST_TEXT, description="The most characters to return.")]
 _HTML = ("text/html", "application/xhtml+xml")
-_DECLARED = re.compile(rb"""<(?:meta[^>]{0,200}charset|\?xml[^>]{0,200}encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
-_SUPERSETS = {"iso-8859-1": "cp1252", "us-ascii": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
-"""What browsers take these names to mean."""
 _NOT_TEXT = re.compile(r"(image/(?!svg)|audio/|video/|font/|application/(pdf|zip|gzip))")
 
 
@@ -114,9 +111,7 @@ def _response(fetched: "Fetched", start: int, length: int) -> HttpAnswer:
 
 def _text_of(fetched: "Fetched") -> str | None:
     """In the encoding that the server or the page declares. None if it is not text."""
-    declared = _DECLARED.search(fetched.body[:4096])
-    charset = fetched.charset or (declared[1].decode() if declared else None)
-    charset = charset and _SUPERSETS.get(charset.lower(), charset)
+    charset = Html.encoding(fetched.body, fetched.charset)
     try:
         text = fetched.body.decode(encoding_of(fetched.body, charset), errors="replace")
     except LookupError:
@@ -125,19 +120,7 @@ def _text_of(fetched: "Fetched") -> str | None:
 
 
 def _markdown(html: str, url: str) -> tuple[str | None, str]:
-    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
-
-    options = ConversionOptions(
-        base_url=url,
-        compact_tables=True,
-        inline_data_media="alt_text_only",
-        # Left to itself it drops every form and header, and runs 10³ together as 103.
-        preprocessing=PreprocessingOptions(remove_forms=False, remove_navigation=False),
-        exclude_selectors=["nav"],
-        sup_symbol="<sup>",
-        sub_symbol="<sub>",
-    )
-    converted = convert(html, options)
+    converted = Html.convert(html, base_url=url, compact_tables=True, inline_data_media="alt_text_only")
     text = re.sub(r"(?s)\A---\n.*?\n---\n", "", converted.content or "").strip()
     remarks = " ".join(warning.message for warning in converted.warnings)
     if not text:

@@ -186,6 +186,7 @@ class MemoryFile:
     def _transaction(self, writing: bool) -> Iterator[sqlite3.Connection]:
         try:
             with (
+                store_errors(),
                 self._writer if writing else contextlib.nullcontext(),
                 contextlib.closing(self._setup.open_sqlite(self._path, [_SCHEMA])) as connection,
             ):
@@ -194,10 +195,17 @@ class MemoryFile:
                 connection.execute("COMMIT")
         except sqlite3.DatabaseError as error:
             raise ToolError(f"The memory file {self._path} cannot be used, and is unchanged: {error}.") from error
-        except ToolError:
-            raise
-        except HubError as error:
-            raise ToolError(f"The memory cannot be used. {error}") from error
+
+
+@contextlib.contextmanager
+def store_errors() -> Iterator[None]:
+    """Turn a store's refusal, such as that of a newer format, into the tool's own error."""
+    try:
+        yield
+    except ToolError:
+        raise
+    except HubError as error:
+        raise ToolError(f"The memory cannot be used. {error}") from error
 
 
 def spaced(text: str) -> str:

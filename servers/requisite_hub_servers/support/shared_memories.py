@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import psycopg
 
-from requisite_hub import BuiltinSetup, HubError, ToolError
-from requisite_hub_servers.support.memories import Memories, spaced, terms
+from requisite_hub import BuiltinSetup, ToolError
+from requisite_hub_servers.support.memories import Memories, spaced, store_errors, terms
 
 # Format 1 may be there already, from before migrations were counted.
 _SCHEMA = (
@@ -90,7 +90,7 @@ class MemoryDatabase:
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[psycopg.Connection[Any]]:
         try:
-            with self._tables.transaction() as connection:
+            with store_errors(), self._tables.transaction() as connection:
                 yield connection
         except psycopg.DataError as error:
             raise ToolError(f"Postgres cannot hold this text: {error}.") from error
@@ -98,7 +98,3 @@ class MemoryDatabase:
             # The library's own words may quote the URL, with its password.
             cause = error.diag.message_primary or "it cannot be reached"
             raise ToolError(f"The memory in Postgres cannot be used: {cause}. Check `store` in the config.") from error
-        except ToolError:
-            raise
-        except HubError as error:
-            raise ToolError(f"The memory cannot be used. {error}") from error
