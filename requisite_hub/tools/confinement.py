@@ -5,9 +5,11 @@ where the descriptor really is.
 """
 
 import contextlib
+import functools
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
@@ -15,7 +17,7 @@ from requisite_hub.errors import ConfigError, ToolError
 from requisite_hub.tools.builtins import BuiltinSetup
 from requisite_hub.tools.descriptors import READING, OpenFolder, location
 from requisite_hub.tools.quarantine import HeldPaths, Quarantine
-from requisite_hub.tools.withheld import is_secret, originals
+from requisite_hub.tools.withheld import is_ordinary_folder, is_secret, may_be_secret, originals
 
 _OUTSIDE = "'{}' is outside the folder that this server may use. Give a path inside it."
 _WITHHELD = "'{}' may hold secrets or the hub's own settings, so it is out of reach."
@@ -86,26 +88,27 @@ class Confinement:
     def allows_each(self, paths: Iterable[str]) -> list[bool]:
         """Judge many paths as `allows` does, and each of their folders only once."""
         held = self._held_paths.now()
-        folders = {self._top: not (self._root_is_barred or _is_under(self._top, held))}
+        root_in_reach = not (self._root_is_barred or _is_under(self._top, held))
 
-        def allows_folder(path: str) -> bool:
-            verdict = folders[self._top] and path.startswith(self._top + os.sep)
-            folder = self._top
-            for name in path[len(folder) :].split(os.sep)[1:]:  # noqa: PTH206
-                verdict = verdict and not self._bars(folder, name, held)
-                folder += os.sep + name
-            folders[path] = verdict
-            return verdict
+        @functools.cache
+        def suspect_in(folder: str) -> Callable[[str], bool] | None:
+            """None for a folder that is out of reach itself."""
+            if not (root_in_reach and (folder + os.sep).startswith(self._top + os.sep)):
+                return None
+            above = self._top
+            for name in folder[len(above) :].split(os.sep)[1:]:  # noqa: PTH206
+                if self._bars(above, name, held):
+                    return None
+                above += os.sep + name
+            return self._suspect(folder, held)
 
         verdicts = []
-        for written in paths:
-            path = written.rstrip(os.sep)
-            folder, _, name = path.rpartition(os.sep)
-            if path in folders:
-                verdicts.append(folders[path])
+        for path in paths:
+            folder, _, name = path.rstrip(os.sep).rpartition(os.sep)
+            if suspect := suspect_in(folder):
+                verdicts.append(not (name and suspect(name) and self._bars(folder, name, held)))
             else:
-                above = folders[folder] if folder in folders else allows_folder(folder)
-                verdicts.append(above and not self._bars(folder, name, held))
+                verdicts.append(root_in_reach and path.rstrip(os.sep) == self._top)
         return verdicts
 
     def open(self, written: str | Path) -> BinaryIO:
@@ -144,7 +147,15 @@ class Confinement:
         """List, by name, all that is in a folder that `resolve` gave. Each entry says whether it is in reach."""
         with self.folder(folder) as opened:
             path, held = opened.path.rstrip(os.sep), self._held_paths.now()
-            return sorted([self._entry(path, found, sizes, held) for found in opened.scan()])
+            suspect, start = self._suspect(path, held), path + os.sep
+            entries = [
+                # Most are plain files, and a search of a large tree spends its time here.
+                FolderEntry(found.name, start + found.name, False, True, False, True, None)
+                if not sizes and found.is_file(follow_symlinks=False) and not suspect(found.name)
+                else self._entry(path, found, sizes, held)
+                for found in opened.scan()
+            ]
+        return sorted(entries, key=itemgetter(0))
 
     def walk(self, folder: str | Path, skip: Callable[[FolderEntry], bool] | None = None) -> Iterator[Path]:
         """Yield each regular file in reach under a folder, in order. Links to folders are not entered."""
@@ -183,8 +194,9 @@ class Confinement:
                 continue
             if listing is not None:
                 listing[folder or os.sep] = {entry.name: entry.is_symlink() for entry in entries}
+            suspect = self._suspect(folder, held)
             for entry in entries:
-                if self._bars(folder, entry.name, held):
+                if suspect(entry.name) and self._bars(folder, entry.name, held):
                     real = Path(os.path.realpath(entry.path))
                     if real.is_relative_to(self.root) and Path(entry.path).exists():
                         yield real
@@ -213,6 +225,11 @@ class Confinement:
         if not Path(real or os.sep).is_relative_to(self.root):
             return ToolError(_OUTSIDE.format(shown))
         return ToolError((_HELD if self.is_quarantined(real) else _WITHHELD).format(shown, self._held_paths.folder))
+
+    def _suspect(self, folder: str, held: frozenset[str]) -> Callable[[str], bool]:
+        """Give a quick test that every name passes which `_bars` might bar in this folder."""
+        is_ordinary = not held and is_ordinary_folder(folder) and folder.lower() not in self._protected_in
+        return may_be_secret if is_ordinary else bool
 
     def _bars(self, folder: str, name: str, held: frozenset[str]) -> bool:
         if held and folder + os.sep + name in held:

@@ -79,12 +79,10 @@ def originals(name: str) -> frozenset[str]:
     return frozenset(names)
 
 
-@functools.lru_cache(maxsize=2**15)
 def _is_secret_anywhere(name: str) -> bool:
     return not _is_public(name.lower()) and any(map(_secret, originals(name)))
 
 
-@functools.lru_cache(maxsize=2**15)
 def _is_secret_data(name: str, in_secret_folder: bool) -> bool:
     lowered = name.lower()
     if _is_public(lowered) or _SOURCE(lowered):
@@ -92,8 +90,21 @@ def _is_secret_data(name: str, in_secret_folder: bool) -> bool:
     return in_secret_folder or any(map(_secret_data, originals(name)))
 
 
+def is_ordinary_folder(folder: str) -> bool:
+    """Tell whether only a name that `may_be_secret` can be a secret in this folder."""
+    parent = folder.rpartition(os.sep)[2].lower()
+    return parent not in _IN_STORES and parent not in _SECRET_FOLDERS
+
+
+@functools.lru_cache(maxsize=2**15)
+def may_be_secret(name: str) -> bool:
+    return _is_secret_anywhere(name) or _is_secret_data(name, False)
+
+
 def is_secret(folder: str, name: str) -> bool:
     """Tell whether what has this name in this folder is taken to hold secrets."""
+    if is_ordinary_folder(folder) and not may_be_secret(name):
+        return False
     if _is_secret_anywhere(name):
         return True
     parent = folder.rpartition(os.sep)[2].lower()

@@ -110,7 +110,7 @@ def test_broken_files(data):
 def test_whatever_a_csv_writer_writes_comes_back(data, rows, separator):
     written = io.StringIO()
     csv.writer(written, delimiter=separator).writerows([("text", "number"), *rows])
-    assert data.select(written.getvalue()) == list(map(list, rows))
+    assert data.select(written.getvalue(), reading={"totals": "keep"}) == list(map(list, rows))
 
 
 def test_sql_only_reads_and_is_bounded(data, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -13,6 +14,9 @@ from requisite_hub_servers.support.cells import CURRENCY, PLAIN, SHAPES, Mark, Q
 Kind = Literal["number", "date", "boolean", "text"]
 
 _MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"})
+_MISSING_AS_WRITTEN = frozenset(
+    "".join(letters) for word in _MISSING if word for letters in product(*zip(word, word.upper(), strict=True))
+)
 _IP_ADDRESS = re.compile(r"(?:[12]?\d?\d\.){3}[12]?\d?\d").fullmatch
 _NAME_OF_CODES = re.compile(
     r"(?i)(?:^|[\W_])(?:versions?|ver|release|revision|firmware|section|chapter|clause|id|code|sku|part|ref"
@@ -114,7 +118,7 @@ class Typing:
         self._reading = reading
         self._insisted = name in reading.typed_columns
         every = dict.fromkeys(cells)
-        self._missing = [cell for cell in every if 0 < len(cell) <= 4 and cell.lower() in _MISSING]
+        self._missing = sorted(every.keys() & _MISSING_AS_WRITTEN, key=cells.index)
         for cell in ("", *self._missing):
             every.pop(cell, None)
         self._distinct = list(every)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -93,12 +94,12 @@ class FileSearch:
             except (OSError, ToolError):
                 self._skip(_UNREADABLE, folder)
                 continue
-            if any(entry.name == ".gitignore" for entry in entries):
+            if ".gitignore" in map(attrgetter("name"), entries):
                 rules = self._rules_in(folder) + rules
             folders = []
             for entry in entries:
                 name = folder + entry.name + os.sep * entry.is_folder
-                if entry.name == ".git" or not (entry.is_folder or self._wanted(name)):
+                if entry.name == ".git" or (self._fits and not (entry.is_folder or self._wanted(name))):
                     continue
                 self._any_file_fits |= not entry.is_folder
                 if not entry.in_reach:

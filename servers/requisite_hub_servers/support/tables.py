@@ -7,7 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice, zip_longest
+from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from requisite_hub import ToolError
@@ -47,19 +48,21 @@ def from_csv(text: str, reading: Reading) -> DataTable:
     notes: list[str] = []
     header, rows = _split_header(rows, reading.header_line, notes)
     _drop_footer(rows, len(header), notes)
-    for line, cells in rows:
-        if len(cells) > len(header) and any(cells[len(header) :]):
+    width = len(header)
+    uneven = [row for row in rows if len(row[1]) != width]
+    for line, cells in uneven:
+        if any(cells[len(header) :]):
             raise ToolError(
                 f"line {line} has {len(cells)} fields, and the header {len(header)}. Put quotes round values that hold "
                 f"{separator!r}, or set reading.header_line, reading.separator or reading.skip_lines."
             )
     # A comma that separates fields is seldom a decimal mark too, and one that does not very often is.
     likely: Mark | None = None if separator == ";" else "."
-    if short := next((line for line, cells in rows if len(cells) < len(header) and any(header[len(cells) :])), None):
+    if short := next((line for line, cells in uneven if any(header[len(cells) :])), None):
         notes.append(f"Some rows have too few fields, the first on line {short}. The last columns were taken as empty.")
-    by_column = list(zip_longest(*(cells for _, cells in rows), fillvalue=""))
-    blank = ("",) * len(rows)
-    columns = [by_column[index] if index < len(by_column) else blank for index in range(len(header))]
+    padded = [cells + ("",) * (width - len(cells)) if uneven else cells for _, cells in rows]
+    # zip(*rows) would make an iterator for each row, which keeps the garbage collector busy.
+    columns = [tuple(map(itemgetter(index), padded)) for index in range(width)]
     kept = [index for index, name in enumerate(header) if name or any(columns[index])]
     names = _distinct([header[index] or f"column_{index + 1}" for index in kept], notes)
     named: dict[str, Sequence[Any]] = {name: columns[index] for name, index in zip(names, kept, strict=True)}

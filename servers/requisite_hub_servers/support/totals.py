@@ -1,5 +1,6 @@
 """Finds the rows of a table that may be totals, which a sum would count twice."""
 
+import contextlib
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ _LABEL = re.compile(
     r"|^(?:overall|all|average|avg|mean|median|durchschnitt|moyenne|promedio|média|gemiddelde|średnia|среднее|平均"
     r"|gj\.?snitt|gjennomsnitt|genomsnitt|gennemsnit|keskiarvo|mittelwert|Σ|∑|計|전체|全体|tổng):?$"
 ).search
+_ONLY_FIGURES = re.compile(r"[-0-9.,:/ ]*").fullmatch
 _LONGEST_LABEL = 50
 _MOST_KEYS = 100
 
@@ -30,8 +32,11 @@ def labelled(columns: Sequence[Sequence[Any]]) -> set[int]:
     rows: set[int] = set()
     for cells in columns:
         # Most cells are numbers or repeats, and the search is slow.
+        with contextlib.suppress(TypeError):  # JSON has more than text.
+            if _ONLY_FIGURES("".join(cells)):
+                continue
         words = (cell for cell in set(cells) if isinstance(cell, str) and len(cell) <= _LONGEST_LABEL)
-        if labels := {cell for cell in words if cell.strip("0123456789.,-") and _LABEL(cell)}:
+        if labels := {cell for cell in words if not _ONLY_FIGURES(cell) and _LABEL(cell)}:
             rows.update(index for index, cell in enumerate(cells) if cell in labels)
     return rows
 
