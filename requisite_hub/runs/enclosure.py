@@ -14,6 +14,7 @@ from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.profiles import Profile, narrowed
 from requisite_hub.core.questions import RunError
 from requisite_hub.core.runs import Run, Runnable
+from requisite_hub.runs.definitions import fingerprint
 from requisite_hub.runs.needs import RunNeeds
 
 _PATTERNS = ("allow", "deny", "approve")
@@ -36,21 +37,28 @@ def _published(needs: RunNeeds) -> dict[str, Runnable]:
     return {name: runnable for name, tool in tools.items() if (runnable := getattr(tool, "runnable", None))}
 
 
+def _namesakes(whole: Runnable | None, name: str, definition: str) -> list[Runnable]:
+    """Returns the parts with this name and definition. After an edit, the only one of its name stands in."""
+    named = [part for part in _inside(whole) if part.name == name] if whole else []
+    return named if len(named) == 1 else [part for part in named if fingerprint(part) == definition]
+
+
 def _address(wanted: Runnable, root: Runnable, needs: RunNeeds) -> Json | None:
     """Says where any hub of the project finds it: in the run's own definition, or in a published tool's."""
     unbound = {**vars(wanted), "binding": None}  # Each caller has a copy of what the hub publishes.
+    definition = fingerprint(wanted)
     for tool, whole in ((None, root), *_published(needs).items()):
-        for nth, namesake in enumerate(part for part in _inside(whole) if part.name == wanted.name):
+        for nth, namesake in enumerate(_namesakes(whole, wanted.name, definition)):
             if {**vars(namesake), "binding": None} == unbound:
-                return {"tool": tool, "name": wanted.name, "nth": nth}
+                return {"tool": tool, "name": wanted.name, "definition": definition, "nth": nth}
     return None
 
 
 def _at(address: Json, root: Runnable, needs: RunNeeds) -> Runnable:
     whole = _published(needs).get(address["tool"]) if address["tool"] else root
-    namesakes = [part for part in _inside(whole) if part.name == address["name"]] if whole else []
+    namesakes = _namesakes(whole, address["name"], address["definition"])
     if address["nth"] >= len(namesakes):
-        raise RunError(f"this one has no '{address['name']}' in '{address['tool'] or root.name}'.")
+        raise RunError(f"this one has no such '{address['name']}' in '{address['tool'] or root.name}'.")
     return namesakes[int(address["nth"])]
 
 

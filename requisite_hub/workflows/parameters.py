@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from requisite_hub._runtime.codec import encode
-from requisite_hub.core.schemas import as_json, fault_at
+from requisite_hub.core.schemas import as_json, validation_faults
 from requisite_hub.workflows.errors import WorkflowError
 
 _JSON = (str, int, float, bool, list, dict, type(None))
@@ -31,7 +31,7 @@ def reader_for(parameter: inspect.Parameter, function: object, name: str) -> Cal
         try:
             return _validated(adapter, argument)
         except ValidationError as error:
-            faults = "; ".join(fault_at(fault["loc"], fault["msg"]) for fault in error.errors()[:5])
+            faults = "; ".join(validation_faults(error))
             raise WorkflowError(f"What '{name}' was given does not fit its '{parameter.name}': {faults}.") from error
 
     return read

@@ -88,6 +88,37 @@ def test_the_items_of_a_called_workflow_are_counted_once_after_a_replay(make_hub
         assert items_of(hub) == ["done", "done"]
 
 
+def test_an_item_keeps_its_own_map_when_the_called_workflow_has_been_edited(make_hub):
+    def hub_with(*questions):
+        hub, asking = make_hub(), Workflow("asking").parallel()
+        for question in questions:
+            asking.add(Map(Ask(question)) if question else str.upper, name=question or "idle")
+        hub.add(asking)
+        hub.add(Workflow("job", durable=True).add(Call("asking")))
+        return hub
+
+    with hub_with("Keep it?", "") as first:
+        paused = first.workflows["job"].run("[1]")
+    second = hub_with("Drop it?", "Keep it?", "Burn it?")
+    second.runs.approve(paused.run_id, {"answer": "yes"})
+    assert sorted(asked.message for asked in second.runs.result(paused.run_id).waiting_for) == ["Burn it?", "Drop it?"]
+
+
+def test_retry_takes_on_the_items_of_a_called_workflow(make_hub):
+    hub, tried = make_hub(), []
+
+    def work(item):
+        tried.append(item)
+        if tried == [1, 2]:
+            raise ToolError("503")
+        return item
+
+    hub.add(Workflow("part").add(Map(work, at_once=1)))
+    with pytest.raises(HubError, match="503"):
+        hub.add(Workflow("job", durable=True).add(Call("part"))).run("[1, 2, 3]")
+    assert (hub.runs.result(hub.runs.retry(hub.runs.list()[0]["id"])["id"]).content, tried) == ("[1,2,3]", [1, 2, 2, 3])
+
+
 @pytest.mark.parametrize("published", [True, False])
 def test_a_function_that_waits_for_items_holds_no_slot_and_a_workflow_of_its_own_stays(make_hub, published):
     hub, inner = make_hub(runs={"at_once": 1}), Workflow("inner").add(Map(Ask("Take {item}?")))
