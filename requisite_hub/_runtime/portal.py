@@ -16,6 +16,7 @@ import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
+from requisite_hub._runtime import loops
 from requisite_hub._runtime.redaction import log
 from requisite_hub._runtime.threads import Threads, ToolThreads
 from requisite_hub.errors import HubError
@@ -31,29 +32,18 @@ _tool_threads = ToolThreads()
 _background: set[asyncio.Task[Any]] = set()
 
 
-def _start_loop(name: str) -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        started = asyncio.new_event_loop()
-    else:
-        import uvloop
-
-        started = uvloop.new_event_loop()
-    threading.Thread(target=started.run_forever, name=name, daemon=True).start()
-    return started
-
-
 def loop() -> asyncio.AbstractEventLoop:
     global _loop
     if _loop is None:
         with _lock:
-            _loop = _loop or _start_loop("requisite-hub")
+            _loop = _loop or loops.start("requisite-hub")
     return _loop
 
 
 @functools.cache
 def _tools_loop() -> asyncio.AbstractEventLoop:
     """Where users' async tools run when the call came from no loop of theirs. One that blocks stalls only this."""
-    return _start_loop("requisite-hub-tools")
+    return loops.start("requisite-hub-tools")
 
 
 def _forget_loop() -> None:
@@ -63,6 +53,7 @@ def _forget_loop() -> None:
     _threads = Threads()
     _tool_threads = ToolThreads()
     _tools_loop.cache_clear()
+    loops.forget()
 
 
 if sys.platform != "win32":
@@ -107,6 +98,8 @@ class _Crossing(Generic[T]):
         """`ended` is called over there."""
         self._there = there
         self._ended = ended
+        if loops.are_parked:
+            loops.resume()
         there.call_soon_threadsafe(self._start, work, origin, threading.get_ident())
 
     def _start(self, work: Awaitable[T], origin: asyncio.AbstractEventLoop | None, thread: int) -> None:
