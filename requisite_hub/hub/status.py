@@ -1,7 +1,6 @@
 """`hub_status`, and the same facts for Python and the command line."""
 
 import asyncio
-from collections import Counter
 from time import monotonic
 
 from requisite_hub._runtime import portal
@@ -33,14 +32,13 @@ class HubStatus:
     async def report(self, context: CallContext) -> Json:
         """Only what the caller's profile lets them know of."""
         context = context.but(scope=None)
-        entries = self._guard.view(context).entries.values()
+        view = self._guard.view(context)
         table = self._namespace.table(context)
-        served = Counter(server for entry in entries for server in {s.server for s in entry.sources if s.definition})
         servers: Json = {}
         problems = []
         for server in self._guard.servers(context):
             state, problem = server.state(context)
-            servers[server.name] = {"state": state, "tools": served[server]}
+            servers[server.name] = {"state": state, "tools": view.tool_counts[server]}
             if state == "down":
                 servers[server.name]["problem"] = problem
             if server.restarts:
@@ -49,11 +47,10 @@ class HubStatus:
             if down_for.keys() - {context.caller.id, LOCAL.id}:
                 servers[server.name]["down_for"] = down_for
             problems += server.notices(context)
-        shown = {entry.capability for entry in entries if entry.declared}
         capabilities = {
             name: await self._ranking(sources, context)
             for name, sources in table.sources_of.items()
-            if name in shown or context.profile.permits(name)
+            if name in view.declared or context.profile.permits(name)
         }
         problems += [problem for name, problem in table.problems if context.profile.permits(name)]
         problems = await self._own_problems(context) + problems

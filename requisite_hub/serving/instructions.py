@@ -26,8 +26,7 @@ def instructions_for(guard: Guard, context: CallContext, client: str = "") -> In
     """Returns the instructions for one caller, who is told only of what their profile lets them know."""
     servers = guard.servers(context)
     view = guard.view(context)
-    names = [entry.capability for entry in view.entries.values() if not entry.exempt]
-    names += [server.name for server in servers if server.catalog(context) is None]
+    names = view.capabilities + [server.name for server in servers if server.catalog(context) is None]
     texts = {}
     for server in servers:
         catalog = server.catalog(context)

@@ -57,6 +57,16 @@ def _is_lowered(trusted: Json | None, tool: Json) -> bool:
     return trusted is not None and does_more(trusted["said"], tool)
 
 
+def _with_known_hints(record: Json, catalog: Catalog) -> dict[str, Json]:
+    kept = {}
+    for tool in catalog.tools:
+        trusted = record["tools"].get(tool["name"])
+        if _is_lowered(trusted, tool):
+            hints = Permission.of(trusted["said"]).annotations
+            kept[tool["name"]] = {**tool, "annotations": {**(tool.get("annotations") or {}), **hints}}
+    return kept
+
+
 def _trusting(record: Json, words: Words) -> Json:
     """Returns the record with these words trusted, and with the changes to known tools noted."""
     trusted = record["tools"]
@@ -86,6 +96,8 @@ class Pins:
         self._unreviewed: Catalog | None = None
         self._unsaved = False
         self._withheld: WeakKeyDictionary[Catalog, dict[str, str]] = WeakKeyDictionary()
+        self._lowered: WeakKeyDictionary[Catalog, tuple[Json, dict[str, Json]]] = WeakKeyDictionary()
+        """What `as_trusted` last found, and by which record."""
         self._looked_at = 0.0
         self.problem: str | None = None
         """Why what is trusted is known to this process alone."""
@@ -105,13 +117,9 @@ class Pins:
         record = None if self._pin else self._known(catalog)
         if record is None:
             return {}
-        kept = {}
-        for tool in catalog.tools:
-            trusted = record["tools"].get(tool["name"])
-            if _is_lowered(trusted, tool):
-                hints = Permission.of(trusted["said"]).annotations
-                kept[tool["name"]] = {**tool, "annotations": {**(tool.get("annotations") or {}), **hints}}
-        return kept
+        if catalog not in self._lowered or self._lowered[catalog][0] is not record:
+            self._lowered[catalog] = record, _with_known_hints(record, catalog)
+        return self._lowered[catalog][1]
 
     def notices(self, catalog: Catalog | None) -> list[str]:
         """Returns a sentence for each thing that waits for a person."""
