@@ -20,7 +20,7 @@ INTERNAL = frozenset(
 )
 """What the hub calls on agents, workflows and steps. These need no underscore between its own modules."""
 _HAS_INTERNALS = re.compile(
-    r"requisite_hub\.(agents\.(agent|loop|startable)|core\.(runs|tools)|workflows|hub\.handles)"
+    r"requisite_hub\.(agents\.(agent|loop|startable)|core\.(runs|tools)|workflows|hub\.handles(?!.*templates))"
 )
 _OPENING = """# API reference
 
