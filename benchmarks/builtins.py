@@ -115,6 +115,17 @@ def _tables(call, root, count, seconds):
     peers = {"csv and sqlite3": median_ms(bare, seconds)}
     yield Row(f"SQL on {count:,} CSV rows, first query", "ms", median_ms(first, seconds), peers)
     yield Row(f"SQL on {count:,} CSV rows, later queries", "ms", median_ms(again, seconds), peers)
+    computing = "SELECT sum(amount * 1.25 - 2) FROM data WHERE amount * 2 > 100.5"
+    computed = sum(row[3] * 1.25 - 2 for row in rows if row[3] * 2 > 100.5)
+
+    def compute():
+        assert call("data_sql", path=file.name, query=computing)["rows"] == [[computed]]
+
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE data (id INTEGER, city TEXT, day TEXT, amount REAL)")
+        database.executemany("INSERT INTO data VALUES (?, ?, ?, ?)", rows)
+        peers = {"sqlite3, not exact": median_ms(lambda: database.execute(computing).fetchall(), seconds)}
+    yield Row(f"SQL on {count:,} CSV rows, arithmetic", "ms", median_ms(compute, seconds), peers)
 
 
 def _memory(call, count, seconds):

@@ -67,6 +67,8 @@ def test_a_total_under_a_key_is_asked_about(data, tmp_path):
         "name,amount\n" + "".join(f"n{n},{2**n}\n" for n in range(7)),
         FOUR + ",130\n",
         FOUR + "Ed,900\n",
+        FOUR + ",280\n",
+        "name,remark,amount\nAda,,120\nBo,,75\nCy,,98\nDi,a good year,900\n",
         FOUR.replace("Cy", "") + "\nEd,80\n",
     ],
 )

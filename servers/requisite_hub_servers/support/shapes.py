@@ -49,8 +49,9 @@ def _rare_looks(column: Column) -> Iterator[list[int]]:
         rows = defaultdict(list)
         for index, value in enumerate(column.values):
             rows[looks[value]].append(index)
-        # Words among dates or ids stand out, but a number in one of many names does not.
-        yield from (rows[look] for look in sorted(rows, key=lambda look: len(rows[look]))[:-1] if look != "numbered")
+        *rare, usual = sorted(rows, key=lambda look: len(rows[look]))
+        # Words among dates or ids stand out. A number in one of many names does not, nor does a remark on one row.
+        yield from (rows[look] for look in rare if look != "numbered" and (usual, look) != ("blank", "words"))
 
 
 def _look(label: Any) -> str:
@@ -105,7 +106,7 @@ def _is_near(value: float, group: Figures, share: float) -> bool:
 
 def _towers(value: float, group: Figures) -> bool:
     largest = max(map(abs, group))
-    return abs(value) > largest and abs(value) >= min(0.75 * math.fsum(map(abs, group)), 3 * largest)
+    return abs(value) > largest and abs(value) >= min(math.fsum(map(abs, group)), 3 * largest)
 
 
 def _is_mean(value: float, group: Figures) -> bool:
