@@ -51,7 +51,7 @@ class Stdio(asyncio.Protocol):
         self._session = Session(send=self._send)
         self._met = self._blocked = False
         self._ended = asyncio.Event()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[object]] = set()
         self._input: asyncio.ReadTransport | None = None
         self._output: asyncio.WriteTransport | None = None
         self._write: Callable[[bytes | memoryview], object]
