@@ -11,6 +11,7 @@ from requisite_hub.core.effects import step_with_effects
 from requisite_hub.core.results import Result
 from requisite_hub.core.runs import Run
 from requisite_hub.core.tools import Toolset
+from requisite_hub.core.waiting import tell_of_waiting
 from requisite_hub.errors import CapabilityError, HubError
 
 T = TypeVar("T")
@@ -22,6 +23,9 @@ RESULT_KEY = "requisite-hub/result"
 """In a result's `_meta`, how that run stands and what it has spent."""
 WAIT_KEY = "requisite-hub/wait"
 """In a call's `_meta`, the seconds to wait for a durable run."""
+STORE_AWAY = "store_away"
+"""The error kind of a call that is to be made again just as it was, since only the hub's store knows its answer."""
+_STORE_AWAY_PAUSE = 3
 _WAITER = "hub_run"
 
 
@@ -48,6 +52,14 @@ async def answer_to(client: Toolset, name: str, arguments: Json, context: CallCo
     return result
 
 
+async def when_its_store_is_back(client: Toolset, name: str, arguments: Json, context: CallContext) -> Result:
+    """Calls another hub's `hub_run`, or a durable tool. An outage there is waited out."""
+    while (result := await client.call(name, arguments, context)).error_kind == STORE_AWAY:
+        tell_of_waiting(f"The hub of '{name}' says: {result.text}")
+        await asyncio.sleep(_STORE_AWAY_PAUSE)
+    return result
+
+
 def unfinished_run(result: Result) -> str | None:
     """Returns the id of the run, if a result is a hub's notice that it is still going or waits."""
     if RUN_KEY not in result.meta or result.is_error:
@@ -71,7 +83,7 @@ async def _followed(client: Toolset, name: str, first: Result, context: CallCont
     for waiter in sorted(waiters, key=len, reverse=True):
         result = first
         while unfinished_run(result):
-            result = await client.call(waiter, {"run_id": run_id}, context)
+            result = await when_its_store_is_back(client, waiter, {"run_id": run_id}, context)
         if RUN_KEY in result.meta:
             result.answered_by = first.answered_by
             return result

@@ -1,6 +1,6 @@
 """What a step does to its run besides returning. A durable run saves that with the outcome, since a replay skips it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -51,15 +51,16 @@ async def step_with_effects(
 
     async def action() -> Json:
         nonlocal made
-        before, _ = _stored_state(run.state)
+        before, _ = stored_state(run.state)
         outcome = await work(replace(run, ledger=inside))
         made = True
-        after, fault = _stored_state(run.state)
+        after, fault = stored_state(run.state)
+        changes = state_changes(before, after)
         effects = {
             "trace": [step.to_json() for step in inside.trace],
             "artifacts": inside.artifacts,
-            "state": {key: value for key, value in after.items() if key not in before or before[key] != value},
-            "removed": [key for key in before if key not in run.state],
+            **changes,
+            "version": _new_version(run, changed_keys(changes)),
             "stopped": inside.stopped,
             "fault": fault,
         }
@@ -78,7 +79,7 @@ async def step_with_effects(
     return outcome
 
 
-def _stored_state(state: Json) -> tuple[Json, str | None]:
+def stored_state(state: Json) -> tuple[Json, str | None]:
     """Returns what can be stored of a run's state, and what is wrong with the rest."""
     stored: Json = {}
     fault = None
@@ -90,10 +91,38 @@ def _stored_state(state: Json) -> tuple[Json, str | None]:
     return stored, fault
 
 
+def state_changes(before: Json, after: Json) -> Json:
+    """Returns the keys that were set, as `state`, and those that were `removed`. As JSON, 1 is not True."""
+    return {
+        "state": {key: now for key, now in after.items() if key not in before or encode(before[key]) != encode(now)},
+        "removed": [key for key in before if key not in after],
+    }
+
+
+def changed_keys(changes: Json) -> list[str]:
+    return [*changes["state"], *changes.get("removed", ())]
+
+
+def change_state(state: Json, changes: Json, keys: Iterable[str]) -> None:
+    for key in keys:
+        if key in changes["state"]:
+            state[key] = changes["state"][key]
+        else:
+            state.pop(key, None)
+
+
+def _new_version(run: Run, keys: Sequence[str]) -> int:
+    version = 1 + max(run.state_versions.values(), default=0) if keys else 0
+    run.state_versions.update(dict.fromkeys(keys, version))
+    return version
+
+
 def _replay(effects: Json, run: Run) -> None:
-    run.state.update(effects["state"])
-    for key in effects.get("removed", ()):
-        run.state.pop(key, None)
+    # Steps that ran side by side are replayed in another order than the one in which they ended.
+    version = effects.get("version", 0)
+    newer = [key for key in changed_keys(effects) if version >= run.state_versions.get(key, 0)]
+    run.state_versions.update(dict.fromkeys(newer, version))
+    change_state(run.state, effects, newer)
     for step in effects["trace"]:
         run.ledger.record(TraceStep.from_json(step))
     for artifact, text in effects["artifacts"].items():

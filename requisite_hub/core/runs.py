@@ -73,12 +73,15 @@ class Run:
     """Shared by the run's branches. Set `ledger.budget_usd` to bound the run and all inside it."""
     state: Json = field(default_factory=dict)
     """For the run's tools and hooks to keep things in."""
+    state_versions: dict[str, int] = field(default_factory=dict)
+    """In a durable run, how late a step last changed each key of `state`."""
     hooks: tuple[Any, ...] = ()
     """Those of this run and of the runs around it, innermost first. Each tool call passes them all."""
     guards: tuple["Runnable", ...] = ()
     """The agents whose hooks or approval callbacks hold for it, outermost first."""
     session_id: str | None = None
     """The conversation that the run, or the one around it, continues."""
+    parent_id: str | None = None
     stored_id: str = ""
     """The id that `hub.runs` knows it by. A run inside another is stored as part of that one."""
 

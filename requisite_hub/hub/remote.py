@@ -10,7 +10,7 @@ from requisite_hub.agents import listening
 from requisite_hub.agents.publishing import PROMPT_INPUT, RUNNABLE_KEY
 from requisite_hub.agents.startable import RunOptions, Startable
 from requisite_hub.agents.watcher import WatcherHost, current_watcher
-from requisite_hub.core.calls import RESULT_KEY, RUN_KEY, WAIT_KEY, answer_to, unfinished_run
+from requisite_hub.core.calls import RESULT_KEY, RUN_KEY, WAIT_KEY, answer_to, unfinished_run, when_its_store_is_back
 from requisite_hub.core.context import LOCAL, CallContext, Caller, Host, Scope
 from requisite_hub.core.ledger import TraceStep
 from requisite_hub.core.questions import Question, RunError
@@ -145,7 +145,9 @@ class RemoteRunnable(Startable[Any, Any]):
             return await super()._launch(runner, prompt, context, options)
         options = _kept_apart(options, context.caller)
         there = self._context_there(options, **{WAIT_KEY: 0})
-        first = await self._there.runner.client.call(self.name, self._arguments(prompt, options), there)
+        first = await when_its_store_is_back(
+            self._there.runner.client, self.name, self._arguments(prompt, options), there
+        )
         if RUN_KEY not in first.meta:
             raise ToolError(first.text)
         control = _RemoteRun(self, first.meta[RUN_KEY])
@@ -240,7 +242,9 @@ class _RemoteRun:
 
     async def _look(self, seconds: float) -> Result:
         context = self._runnable._context_there({}, **{WAIT_KEY: seconds})
-        return await self._runnable._there.runner.client.call("hub_run", {"run_id": self.id}, context)
+        return await when_its_store_is_back(
+            self._runnable._there.runner.client, "hub_run", {"run_id": self.id}, context
+        )
 
     async def result(self) -> RunResult:
         while True:

@@ -282,7 +282,10 @@ class Guard:
                 return None
         exists = bool(self.namespace.table(context).matching(wanted))
         if not entries() and (exists or not context.profile.permits(wanted, f"{wanted}_")):
-            return f"Profile '{context.profile.name}' allows nothing of '{wanted}'."
+            profile = context.profile
+            if profile.parts:
+                return f"The run's read_only, its policy or its caller's profile allows nothing of '{wanted}'."
+            return f"Profile '{profile.name}' allows nothing of '{wanted}'."
         known = {entry.capability for entry in self.view(context.but(scope=None)).entries.values()}
         return await self.namespace.why_missing(wanted, context, known)
 

@@ -2,10 +2,12 @@
 
 import contextlib
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json, encode
+from requisite_hub.core import effects
 from requisite_hub.core.batches import Batch
 from requisite_hub.core.ledger import Ledger, TraceStep
 from requisite_hub.core.questions import RunError
@@ -43,12 +45,14 @@ async def run_batch(
         if around is None:
             raise RunError(f"The run cannot be replayed: this hub no longer publishes the Map '{batch.name}'.")
         shared = starts.to_json(starts.Start(batch.runnable, "", run.context), row.root, needs) | {"around": around}
+        state = _state_for_items(run, batch.name)
+        shared["has_state"] = bool(state)
         items = [records.new_row(values) for values in _items(batch, id, place, shared)]
         await segment.admit(pinned=place.pinned)
         await _share_budgets(run)
         with segment.busy():
             segment.waits.expect(id)
-            ready = await segment.add_items(items)
+            ready = await segment.add_items(items, state)
             queue.offer(ready)
             if not ready:  # It may be over already.
                 for answered in await segment.stored(lambda: records.answers([row.id])):
@@ -64,7 +68,31 @@ async def run_batch(
         raise RunError(
             f"The run cannot be replayed: '{batch.name}' had {len(ended)} items, and now has another number."
         )
-    return [_outcome(item, batch, run.ledger) for item in ended]
+    outcomes = [_outcome(item, batch, run.ledger) for item in ended]
+    if all(item.state == "done" or (item.state == "failed" and item.keep_going) for item in ended):
+        _take_over_state(run, ended, batch.name)
+    return outcomes
+
+
+def _state_for_items(run: Run, name: str) -> Json:
+    state, fault = effects.stored_state(run.state)
+    if fault:
+        raise RunError(f"context.state holds what a durable run cannot hand to the items of '{name}': {fault}.")
+    return state
+
+
+def _take_over_state(run: Run, items: Sequence[Row], name: str) -> None:
+    """Each item has had a copy of `context.state`, and its ending says what it changed there."""
+    taken: set[str] = set()
+    for changes in filter(None, (item.ending.get("changes") for item in items)):
+        keys = effects.changed_keys(changes)
+        if clashing := taken.intersection(keys):
+            raise RunError(
+                f"Several items of '{name}' set context.state['{min(clashing)}']. In a durable run no item sees "
+                "another's, so that would be wrong. Have each return its part, or give it a key of its own."
+            )
+        taken.update(keys)
+        effects.change_state(run.state, changes, keys)
 
 
 async def _is_queued(segment: Segment[Any], id: str, can_be: bool) -> bool:

@@ -5,12 +5,13 @@ import contextlib
 import contextvars
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from time import monotonic
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
+from requisite_hub.core import effects
 from requisite_hub.core.context import Approval, CallContext, Decision
 from requisite_hub.core.ledger import BudgetError
 from requisite_hub.core.questions import Question, RunError
@@ -32,7 +33,7 @@ from requisite_hub.runs.starts import Start
 from requisite_hub.runs.steps import DurableSteps
 from requisite_hub.runs.tables import STRANDED
 from requisite_hub.runs.transitions import Claim, Row
-from requisite_hub.store.errors import StoreOutage, outlasts_outages, until_it_works
+from requisite_hub.store.errors import StoreOutage, StoreRefusal, outlasts_outages, until_it_works
 
 CRASHES = 50
 """In a row. A run that kills its hub every time must not do so for ever."""
@@ -65,11 +66,17 @@ class Going:
     run: Run | None = None
     told: tuple[float | None, int] = (0.0, 0)
     """The cost and tokens that the store has."""
+    state_around: Json = field(default_factory=dict)
+    """For an item, the `context.state` that it starts from."""
 
 
-def _for_parent(row: Row, run: Run) -> Json:
+def _for_parent(going: Going, run: Run) -> Json:
     """Returns what an item has done to its run that no result tells."""
-    return {"written": list(dict.fromkeys(run.ledger.written)), "stopped": run.ledger.stopped} if row.parent else {}
+    if not going.segment.row.parent:
+        return {}
+    done = {"written": list(dict.fromkeys(run.ledger.written)), "stopped": run.ledger.stopped}
+    changes = effects.state_changes(going.state_around, effects.stored_state(run.state)[0])
+    return done | {"changes": changes} if effects.changed_keys(changes) else done
 
 
 class Durable:
@@ -117,7 +124,8 @@ class Durable:
             await self._take_up(going)
         except Exception as error:
             log.error("Run %s was interrupted: %s", row.id, describe(error), exc_info=not isinstance(error, HubError))
-            if claim.segment == 1 and isinstance(error, HubError) and not isinstance(error, StoreOutage):
+            may_pass = isinstance(error, StoreOutage) and not isinstance(error, StoreRefusal)
+            if claim.segment == 1 and isinstance(error, HubError) and not may_pass:
                 self._let_go(going, await self._fail(going, error, {}))
             else:  # It is offered again at a later tick, and so not in a tight loop.
                 await self._change(transitions.release, claim, {"crashes": row.crashes + 1})
@@ -190,6 +198,10 @@ class Durable:
         segment, start = going.segment, going.assignment.start
         if going.assignment.enclosure:
             run = going.assignment.enclosure.around(run)
+        if segment.row.start.get("has_state"):
+            with segment.busy():
+                going.state_around = await segment.stored(lambda: self._records.state_around(segment.row))
+            run.state.update(effects.as_stored(going.state_around))
         if segment.claim.segment > 1 or segment.row.parent:
             # An item goes on only while its caller may still have the run that it is part of.
             whole = replace(run, name=segment.row.name, steps=run.steps.branch("caller"), context=run.context.but())
@@ -209,7 +221,7 @@ class Durable:
         error = None if body.cancelled() else body.exception()
         so_far = self._spent(going)
         if run.ledger.trace or not segment.finished:  # If it was held before its replay, the record knows better.
-            so_far["ending"] = run.result("").to_json() | _for_parent(segment.row, run)
+            so_far["ending"] = run.result("").to_json() | _for_parent(going, run)
         if segment.stop == "parked":
             return await self._change(transitions.park, claim, segment.row.root, list(segment.waits.open), so_far)
         if segment.stop == "released":
@@ -222,7 +234,7 @@ class Durable:
         if error:
             return await self._fail(going, error, so_far)
         result = replace(body.result(), messages=[]).to_json()  # The checkpoints have the messages.
-        result |= _for_parent(segment.row, run)
+        result |= _for_parent(going, run)
         return await self._change(
             transitions.end, claim, segment.row.root, so_far | {"state": "done", "ending": result}
         )

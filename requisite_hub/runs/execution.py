@@ -17,7 +17,6 @@ from requisite_hub.errors import CapabilityError
 from requisite_hub.models.errors import OutputError
 from requisite_hub.runs.needs import RunNeeds
 
-_PARENT = "requisite-hub/parent"
 _BULKY = ("images", "files")
 
 
@@ -62,7 +61,7 @@ class RunExecutor:
         )
         inner.run = run = Run(id or secrets.token_hex(8), runnable.name, self._runner, inner, steps, report)
         steps.safe_to_repeat = functools.partial(self._safe_to_repeat, inner)
-        run.state[_PARENT] = context.run.id if context.run else parent
+        run.parent_id = context.run.id if context.run else parent
         return run
 
     async def _safe_to_repeat(self, context: CallContext, name: str) -> bool:
@@ -89,8 +88,8 @@ class RunExecutor:
         self, runnable: Runnable, prompt: str, run: Run, options: Json, *, admitted: bool = True
     ) -> RunResult:
         """Does the work. A run that is not `admitted` first passes the checks of a call by name."""
-        facts = {"run": run.id, "name": run.name, "kind": runnable.kind, "caller": run.context.caller.id}
-        facts["parent"] = run.state.pop(_PARENT)
+        facts: Json = {"run": run.id, "name": run.name, "kind": runnable.kind, "caller": run.context.caller.id}
+        facts["parent"] = run.parent_id
         async with run.steps.checking("function", run.name):
             if run.context.scope and run.context.scope.starts:
                 await run.steps.admit(run.name, functools.partial(self._guard.admit_members, run.context))
@@ -127,5 +126,19 @@ class RunExecutor:
                     await self._guard.require(run.context)
                 return
             except CapabilityError as error:
-                if not await run.steps.try_again(run.name, str(error), attempt):
+                if await self._is_own_doing(run) or not await run.steps.try_again(run.name, str(error), attempt):
                     raise
+
+    async def _is_own_doing(self, run: Run) -> bool:
+        """Returns whether only `read_only` or a policy keeps it from what it requires. No wait would mend that."""
+        callers = run.context.profile
+        while callers.parts:
+            callers = callers.parts[0]
+        if callers is run.context.profile or not run.steps.durable:
+            return False
+        try:
+            with run.steps.preparing():
+                await self._guard.require(run.context.but(profile=callers))
+        except CapabilityError:
+            return False
+        return True

@@ -128,7 +128,7 @@ class RunsHandle:
             row = await desk.find(id, as_approver=True)
             meant = await desk.waiting_for(row, most=2, id=question)
             if len(meant) != 1:
-                run = await desk.described(row)
+                run = await desk.described(row, most=FEW)
                 if not run["waiting_for"]:
                     raise RunError(f"Run {id} waits for nothing: its status is {run['status']}.")
                 listed = "".join(f"\n- {asked['id']}: {asked['message']}" for asked in run["waiting_for"])

@@ -37,7 +37,7 @@ from requisite_hub.runs.starts import Start
 from requisite_hub.runs.tables import RUNNING
 from requisite_hub.runs.taking import Taker
 from requisite_hub.runs.transitions import Claim, Row
-from requisite_hub.store.errors import StoreOutage
+from requisite_hub.store.errors import StoreOutage, StoreRefusal
 
 _HOLD = 2.0
 """Seconds that a full hub holds a ticket before it hands the run back, if there are other hubs."""
@@ -122,6 +122,8 @@ class RunQueue:
                 else:
                     self.offer([row])
             return row
+        except StoreRefusal as refusal:
+            raise StoreRefusal(f"The run was not started. {refusal}") from refusal
         except StoreOutage as outage:
             await self._backlog.add(values, outage)
             self.own[values["id"]] = monotonic()

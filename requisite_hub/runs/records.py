@@ -135,8 +135,13 @@ class Records:
         return await self.change_many(_rows, query.order_by(runs.c.started, runs.c.batch, runs.c.position))
 
     async def outcomes(self, batch: str) -> Sequence[Row]:
-        query = sa.select(runs.c.id, runs.c.state, runs.c.segment, runs.c.ending).where(runs.c.batch == batch)
-        return await self.change_many(_rows, query.order_by(runs.c.position))
+        query = sa.select(runs.c.id, runs.c.state, runs.c.segment, runs.c.keep_going, runs.c.ending)
+        return await self.change_many(_rows, query.where(runs.c.batch == batch).order_by(runs.c.position))
+
+    async def state_around(self, item: Row) -> Json:
+        """Returns the `context.state` that an item starts from."""
+        wait = sa.select(questions.c.question).where(questions.c.run == item.parent, questions.c.id == item.batch)
+        return next((row.question["state"] for row in await self.rows(wait)), {})
 
     async def spent_by_items(self, roots: Collection[str]) -> dict[str, Row]:
         """Returns the `items`, those that are `priced`, and their `cost_usd` and `tokens`, for runs that have any."""

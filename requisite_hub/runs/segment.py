@@ -159,9 +159,9 @@ class Segment(Generic[R]):
         self.settle()
         return answer
 
-    async def add_items(self, items: Sequence[Json]) -> list[Row]:
+    async def add_items(self, items: Sequence[Json], state: Json) -> list[Row]:
         """Stores a batch, and returns the items that are ready."""
-        ready = await self.stored(lambda: self._records.change_many(transitions.add_items, self.claim, items))
+        ready = await self.stored(lambda: self._records.change_many(transitions.add_items, self.claim, items, state))
         if ready is None:
             self._lose()
         return ready

@@ -20,6 +20,10 @@ from requisite_hub.runs.needs import RunNeeds
 _LONGEST_KEY = 1000
 
 
+class KeyUnchecked(RunError):
+    """The store is away, and only it knows which run a key stands for."""
+
+
 @dataclass
 class Start:
     runnable: Runnable

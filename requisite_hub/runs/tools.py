@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.calls import RESULT_KEY, RUN_KEY, WAIT_KEY
+from requisite_hub.core.calls import RESULT_KEY, RUN_KEY, STORE_AWAY, WAIT_KEY
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.results import Result
@@ -12,8 +12,9 @@ from requisite_hub.core.schemas import Checker, wrong_arguments
 from requisite_hub.core.tools import Permission, Tool
 from requisite_hub.errors import HubError, ProtocolError
 from requisite_hub.runs import views
+from requisite_hub.runs.questions import FEW
 from requisite_hub.runs.service import Runs
-from requisite_hub.runs.starts import Start
+from requisite_hub.runs.starts import KeyUnchecked, Start
 from requisite_hub.runs.views import RunRecord
 from requisite_hub.store.errors import StoreOutage
 from requisite_hub.wire import protocol
@@ -39,7 +40,10 @@ async def call(runs: Runs, start: Start, key: object) -> Result:
         start, key, CallContext(context.caller, context.profile) if as_task else context
     )
     asked = 0 if as_task else _wait_asked_for(context)
-    run = await waiter.start(values, start.runnable.wait if asked is None else asked)
+    try:
+        run = await waiter.start(values, start.runnable.wait if asked is None else asked)
+    except KeyUnchecked as error:
+        return Result.error(str(error), STORE_AWAY)
     if as_task:
         # One that has ended already is fetched like any other.
         task = {"resultType": "task", **_task(runs, run), "status": "working"}
@@ -112,7 +116,7 @@ class HubRun(Tool):
             else:
                 run = await waiter.follow(max(self._runs.offered.get(row.name, Runnable).wait, 1), through_waits=True)
         except StoreOutage as error:
-            return Result.error(f"The run cannot be looked at just now, and is not lost. {error}", "unavailable")
+            return Result.error(f"The run cannot be looked at just now, and is not lost. {error}", STORE_AWAY)
         except HubError as error:
             return Result.error(str(error), "run_unknown")
         return _result(run, waiter.ending)
@@ -142,21 +146,21 @@ async def answer_task(runs: Runs, method: str, params: Json, context: CallContex
     if method == "tasks/cancel":
         await desk.supervisor.answers.cancel(row.id)
         return Result({})
-    run = await desk.described(row)
-    questions = [Question(**waiting) for waiting in run["waiting_for"]]
     if method == "tasks/update":
         replies = params.get("inputResponses")
         if not isinstance(replies, dict):
             raise ProtocolError(protocol.INVALID_PARAMS, "'inputResponses' must be an object.")
-        for question in questions:
-            reply = replies.get(question.id)
+        for id, reply in replies.items():
             if isinstance(reply, dict) and reply.get("action") != "cancel":
                 try:
-                    await desk.answer(row, question, reply)
+                    for waiting in await desk.waiting_for(row, id=id):
+                        await desk.answer(row, Question(**waiting), reply)
                 except RunError as error:
                     raise ProtocolError(protocol.INVALID_PARAMS, str(error)) from error
         await desk.resume(row)
         return Result({})
+    run = await desk.described(row, most=FEW)
+    questions = [Question(**waiting) for waiting in run["waiting_for"]]
     task = _task(runs, run)
     theirs = [question for question in questions if desk.may_answer(row, question)]
     if theirs and context.host.can("elicitation/create"):

@@ -142,8 +142,11 @@ def redefine(connection: sa.Connection, root: str, definition: str) -> list[Row]
     return list(connection.execute(sa.select(*BRIEF).where(runs.c.root == root, is_ready())))
 
 
-def add_items(connection: sa.Connection, claim: Claim, items: Sequence[Json]) -> list[Row] | None:
-    """Stores a batch unless it is there, and a wait for it whose id is the batch's. None if the claim has lapsed."""
+def add_items(connection: sa.Connection, claim: Claim, items: Sequence[Json], state: Json) -> list[Row] | None:
+    """Stores a batch unless it is there, and a wait for it whose id is the batch's. None if the claim has lapsed.
+
+    The wait has the one copy of the `context.state` that the items start from.
+    """
     root, batch = items[0]["root"], items[0]["batch"]
     if not _lock(connection, root) or not connection.scalar(sa.select(sa.exists().where(holds(claim)))):
         return None
@@ -153,7 +156,7 @@ def add_items(connection: sa.Connection, claim: Claim, items: Sequence[Json]) ->
     else:  # A budget may have been raised for `runs retry`.
         renewed = [{"item": item["id"], "start": item["start"], "keep_going": item["keep_going"]} for item in items]
         connection.execute(runs.update().where(runs.c.id == sa.bindparam("item"), runs.c.state == PENDING), renewed)
-    wait = {"run": claim.run, "id": batch, "asked": time.time(), "question": {"kind": "items"}}
+    wait = {"run": claim.run, "id": batch, "asked": time.time(), "question": {"kind": "items", "state": state}}
     connection.execute(insert(connection, questions).values(wait).on_conflict_do_nothing())
     return _advance(connection, connection.execute(one).one())
 

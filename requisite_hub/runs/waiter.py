@@ -13,13 +13,14 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.runs import Runnable, RunResult
+from requisite_hub.core.waiting import tell_of_waiting
 from requisite_hub.core.watch import WATCH
 from requisite_hub.errors import HubError
 from requisite_hub.runs import starts, views
 from requisite_hub.runs.desk import Desk
 from requisite_hub.runs.live import Audience
 from requisite_hub.runs.questions import FEW, asker_and_id, is_held
-from requisite_hub.runs.starts import Start
+from requisite_hub.runs.starts import KeyUnchecked, Start
 from requisite_hub.runs.supervisor import TICK
 from requisite_hub.runs.tables import PARKED
 from requisite_hub.runs.transitions import Row
@@ -45,6 +46,7 @@ class Waiter:
         self._audience = Audience()
         self._asked: set[str] = set()
         self._stopped = False
+        self._has_answered = False
         self.ending: Json = {}
         """The stored result, or as much of it as there was at the last look."""
 
@@ -82,15 +84,19 @@ class Waiter:
 
     async def _wait_for_store(self, desk: Desk, deadline: float) -> Row | None:
         while monotonic() < deadline and not desk.supervisor.live.closing:
-            with contextlib.suppress(StoreOutage, TimeoutError):
-                async with asyncio.timeout(min(deadline - monotonic(), DEADLINE)):
+            try:
+                async with asyncio.timeout(deadline - monotonic() if deadline < math.inf else None):
                     return await desk.find(self.run)
+            except StoreOutage as outage:
+                tell_of_waiting(outage)
+            except TimeoutError:
+                break
             await asyncio.sleep(TICK)
         return None
 
     def _unstored(self, values: Json) -> RunRecord:
         if values["start"]["keyed"]:  # Its id may be that of a run with other input, whose answer is not this one's.
-            raise StoreOutage(
+            raise KeyUnchecked(
                 f"The store is away. Run {self.run} begins when it is back, unless its key has been used before. "
                 "Call again with the same key to find out."
             )
@@ -137,13 +143,15 @@ class Waiter:
                 rests = False
                 if look:
                     changed.clear()
-                    with contextlib.suppress(StoreOutage):  # That the hub cannot look is no outcome.
+                    try:
                         was_quiet = row.state == PARKED and not run["waiting_for"] and monotonic() < deadline
                         if not (was_quiet and await desk.supervisor.records.only_waits_for_items(self.run)):
                             row = await desk.find(self.run)
                             run = await desk.described(row, most=FEW)
                             self.ending = row.ending or {}
                             rests = not through_waits and await self._rests(desk, run)
+                    except StoreOutage as outage:  # That the hub cannot look is no outcome.
+                        tell_of_waiting(outage)
                 look = True
                 open_ids = [question["id"] for question in run["waiting_for"]]
                 if asking and (asking[1].done() or asking[0] not in open_ids):
@@ -162,7 +170,7 @@ class Waiter:
         finally:
             if asking:
                 asking[1].cancel()
-        if len(open_ids) == FEW:
+        if len(open_ids) == FEW and not self._has_answered:
             with contextlib.suppress(StoreOutage):
                 run["waiting_for"] = await desk.waiting_for(row) or run["waiting_for"]
         return run
@@ -230,6 +238,7 @@ class Waiter:
         row = await desk.find(self.run)
         if not await desk.answer(row, question, reply):
             raise RunError("This question is no longer open: it was answered, or its run has ended.")
+        self._has_answered = True
 
     async def stop(self) -> None:
         self._stopped = True

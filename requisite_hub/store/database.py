@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import sqlite3
 import threading
 import zlib
@@ -15,7 +16,7 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.redaction import redact
 from requisite_hub.errors import ConfigError, describe
 from requisite_hub.store import sqlite
-from requisite_hub.store.errors import DEADLINE, StoreError, StoreOutage
+from requisite_hub.store.errors import DEADLINE, StoreError, StoreOutage, StoreRefusal
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection, Engine
@@ -26,6 +27,13 @@ Migration = Callable[["Connection"], object]
 _POSTGRES_CONNECTIONS = 8
 _SCRUB_SECONDS = 300
 _SCHEMES = {"sqlite": "sqlite", "postgresql": "postgresql", "postgres": "postgresql"}
+# libpq gives no code for a connection that was refused, only words.
+_REFUSED = re.compile(
+    r"authentication failed|no password supplied|does not exist|no such (database|user)|pg_hba\.conf|not permitted"
+    r"|permission denied|does not support SSL|certificate|invalid .*(option|parameter|value)"
+    r"|not a database|malformed|unable to open|readonly database|read-only file system|a directory|file exists",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,8 @@ def translated(url: str) -> Iterator[None]:
         cause = describe(getattr(error, "orig", None) or error).splitlines()[0]
         if isinstance(error, exc.DataError | exc.IntegrityError):
             raise StoreError(redact(f"The store at {url} refused the data: {cause}.")) from error
-        raise StoreOutage(redact(f"The store at {url} failed: {cause}. Check `store` in the config.")) from error
+        failure = StoreRefusal if _REFUSED.search(cause) else StoreOutage
+        raise failure(redact(f"The store at {url} failed: {cause}. Check `store` in the config.")) from error
 
 
 class Database:

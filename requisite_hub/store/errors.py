@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import TypeVar
 
+from requisite_hub.core.waiting import tell_of_waiting
 from requisite_hub.errors import HubError
 
 T = TypeVar("T")
@@ -23,6 +24,10 @@ class StoreOutage(StoreError):
     """The store is away, silent or full. That says nothing about what was asked of it, so it may be asked again."""
 
 
+class StoreRefusal(StoreOutage):
+    """The store is there, and will not have this hub. Its runs wait for that to be mended, and no new one starts."""
+
+
 outlasts_outages = ContextVar[bool]("outlasts_outages", default=False)
 """True in the tasks of a durable run."""
 
@@ -33,7 +38,9 @@ async def until_it_works(use: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await use()
-        except StoreOutage:
+        except StoreOutage as outage:
+            if pause == _LONGEST_PAUSE:
+                tell_of_waiting(outage)
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from requisite_hub._runtime.codec import Json, decode
@@ -80,8 +80,7 @@ class Map(WorkflowStep):
         return twin
 
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
-        read = {placeholder.name for placeholder in placeholders([self._prompt, *self._step.templates()])}
-        shared = {key: state[key] for key in read if key in state}
+        shared = templates.part_read_by([self._prompt, *self._step.templates()], state)
         inputs = []
         for item in self._items(state, name):
             values = {**shared, "item": item}
@@ -139,15 +138,13 @@ class Map(WorkflowStep):
 
     async def _queued(self, inputs: list[tuple[str, Json]], run: Run, name: str) -> list[_Outcome] | None:
         try:
-            kept = as_stored(run.state)
-            items = [(text, {"state": as_stored(values), "kept": kept}) for text, values in inputs]
+            items = [(text, {"state": as_stored(values)}) for text, values in inputs]
         except ValueError as error:
             raise WorkflowError(f"'{name}' has an item that a durable run cannot store: {error}.") from error
         batch = Batch[Runnable](name, self._item, items, self._at_once, self._collects)
         results = await run.runner.run_batch(batch, run.branch("queue"))
         if results is None:
             return None
-        _take_over_state(run, results, name)
         return [Answer(one.content, one.output) if isinstance(one, RunResult) else one for one in results]
 
     def describe(self) -> Json:
@@ -165,20 +162,6 @@ class Map(WorkflowStep):
 
     def runnables(self) -> list[Runnable]:
         return self._step.runnables()
-
-
-def _take_over_state(run: Run, results: Sequence[RunResult | Exception | None], name: str) -> None:
-    """Each queued item has had a copy of `context.state`, and its result has the keys that it set there."""
-    changed: Json = {}
-    for result in results:
-        own = (result.structured or {}) if isinstance(result, RunResult) else {}
-        if clashing := own.keys() & changed.keys():
-            raise WorkflowError(
-                f"Several items of '{name}' set context.state['{min(clashing)}']. In a durable run no item sees "
-                "another's, so that would be wrong. Have each return its part, or give it a key of its own."
-            )
-        changed |= own
-    run.state.update(changed)
 
 
 class _ItemFunction(Function):
@@ -222,15 +205,12 @@ class _Item(Runnable):
 
     async def execute(self, prompt: str, run: Run, **options: Any) -> RunResult:
         run.context.home = shared_of(run.runner).home
-        kept = options["kept"]
-        run.state.update(copied(kept))
         token = ENCLOSING.set(run.context)
         try:
             text, value = await self._step.answer(prompt, options["state"], Branch(run), self._step.name)
         finally:
             ENCLOSING.reset(token)
-        changed = {key: now for key, now in run.state.items() if key not in kept or kept[key] != now}
-        return run.result(text, output=value, structured=changed)
+        return run.result(text, output=value)
 
 
 def placed(

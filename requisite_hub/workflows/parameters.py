@@ -1,6 +1,7 @@
 """Gives a workflow's function the type that its parameter names. Between steps, values are text and JSON."""
 
 import dataclasses
+import functools
 import inspect
 import types
 from collections.abc import Callable
@@ -13,26 +14,36 @@ from requisite_hub.core.schemas import as_json, validation_faults
 from requisite_hub.workflows.errors import WorkflowError
 
 _JSON = (str, int, float, bool, list, dict, type(None))
+_Structure = dict[str, Any] | list[Any]
 
 
 def reader_for(parameter: inspect.Parameter, function: object, name: str) -> Callable[[Any], Any] | None:
     """Returns what turns an argument into the parameter's type, or None if it is to be given as it is."""
-    if parameter.annotation is parameter.empty:
+    if parameter.annotation in (parameter.empty, str, "str"):
         return None
     try:
         kind = _resolved(parameter.annotation, function)
-        if _is_json(kind):
-            return None
-        adapter = TypeAdapter(kind)
-    except (NameError, TypeError, PydanticUserError):  # Only a type checker knows the type, or no JSON stands for it.
+    except (NameError, TypeError):  # Only a type checker knows the type.
         return None
+    is_json = _is_json(kind)
 
     def read(argument: Any) -> Any:
+        if is_json and not isinstance(argument, str):
+            return argument
         try:
-            return _validated(adapter, argument)
+            return _validated(adapter, argument) if (adapter := adapter_for()) else argument
         except ValidationError as error:
             faults = "; ".join(validation_faults(error))
             raise WorkflowError(f"What '{name}' was given does not fit its '{parameter.name}': {faults}.") from error
+
+    @functools.cache
+    def adapter_for() -> TypeAdapter[Any] | None:
+        try:
+            if is_json and _has_typed_dict(kind):  # Checking against one would drop the keys that it does not name.
+                return TypeAdapter(Any if str in get_args(kind) and get_origin(kind) is not list else _Structure)
+            return TypeAdapter(kind)
+        except (NameError, TypeError, PydanticUserError):  # No JSON stands for it.
+            return None
 
     return read
 
@@ -56,6 +67,10 @@ def _is_json(kind: Any) -> bool:
     if is_class and not (issubclass(outer, dict) or any(issubclass(each, outer) for each in _JSON)):
         return False
     return all(map(_is_json, get_args(kind)))
+
+
+def _has_typed_dict(kind: Any) -> bool:
+    return hasattr(kind, "__required_keys__") or any(map(_has_typed_dict, get_args(kind)))
 
 
 def _validated(adapter: TypeAdapter[Any], argument: Any) -> Any:

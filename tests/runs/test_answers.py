@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from requisite_hub import Agent, Ask, HubError, Permission, Workflow, tool
+from requisite_hub import Agent, Ask, HubError, Map, Permission, Workflow, tool
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.durable import calls, config_of, runs_cli, step, write_job
 from tests.support.hubs import cli, server, until
@@ -178,3 +178,12 @@ def test_a_resumed_runs_async_tool_runs_on_the_applications_loop_and_lifespan_ta
         return asyncio.get_running_loop()
 
     assert [asyncio.run(application(make_hub()))] == loops
+
+
+def test_an_answer_among_many_brings_back_only_the_next_hundred(make_hub):
+    flow = make_hub().add(Workflow("job", durable=True).add(Map(Ask("{item}?"), at_once=200)))
+    paused = flow.run(str(list(range(105))))
+    assert len(paused.waiting_for) == 105
+    later = paused.resume("yes")
+    assert len(later.waiting_for) == 100
+    assert paused.waiting_for[0] not in later.waiting_for

@@ -1,5 +1,6 @@
 """A function is given the same in a plain run and a durable one, and neither silently loses what it does to that."""
 
+import asyncio
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from typing import Any, TypedDict
 import pytest
 from pydantic import BaseModel
 
-from requisite_hub import END, START, Graph, HubError, Map, ToolContext, Workflow
+from requisite_hub import END, START, Agent, Graph, HubError, Map, Permission, ToolContext, Workflow, tool
+from requisite_hub.testing import ScriptedModel, call
 
 both = pytest.mark.parametrize("durable", [False, True])
 
@@ -97,6 +99,96 @@ def test_items_read_and_add_to_the_state_of_their_runs_context(make_hub, durable
     if durable:
         with pytest.raises(HubError, match=r"Several items of 'note' set context.state\['a'\]"):
             flow.run('["a", "a"]')
+
+
+@both
+def test_what_items_remove_from_the_state_or_set_before_they_fail_comes_back_too(make_hub, durable):
+    def begin(text, context: ToolContext):
+        context.state.update(a="todo", b="todo", flag=1)
+
+    def work(item, context: ToolContext):
+        if item == "b":
+            context.state.update(b="failed", flag=True)
+            raise ValueError(item)
+        del context.state[item]
+
+    def end(text, context: ToolContext):
+        return context.state
+
+    flow = Workflow("job", durable=durable).add(begin).add(Map(work, on_error="collect")).add(end)
+    assert make_hub().add(flow).run('["a", "b"]').content == '{"b":"failed","flag":true}'
+
+
+def test_a_replay_leaves_the_state_as_steps_side_by_side_had_left_it(make_hub):
+    @tool(permission=Permission.READ_ONLY)
+    async def look(place: int, context: ToolContext) -> None:
+        seen = context.state.setdefault("seen", [])
+        while len(seen) < place:
+            await asyncio.sleep(0.05)
+        seen.append(place)
+
+    @tool(permission=Permission.DANGEROUS)
+    def tell(context: ToolContext) -> str:
+        return str(context.state["seen"])
+
+    def agent():
+        model = ScriptedModel([call("look", place=place) for place in (2, 0, 1)], call("tell"), "{result}")
+        return Agent("scout", model=model, tools=[look, tell], durable=True)
+
+    with make_hub() as first:
+        run = first.add(agent()).run("go").run_id
+    second = make_hub()
+    second.add(agent())
+    second.runs.approve(run)
+    assert second.runs.result(run).content == "[0, 1, 2]"
+
+
+def test_the_store_does_not_get_a_copy_of_the_list_or_the_state_for_each_item(make_hub, home):
+    def listing(text, context: ToolContext):
+        context.state["table"] = "t" * 200_000
+        return {"folder": "inbox", "docs": list(range(60)), "index": ["first", "i" * 200_000]}
+
+    def read(text: str, context: ToolContext):
+        return f"{text} {len(context.state['table'])}"
+
+    each = Map(read, over="{listing.docs}", prompt="{listing.folder}/{item} {listing.index.0}{listing.none?}")
+    with make_hub() as hub:
+        answers = hub.add(Workflow("job", durable=True).add(listing).add(each)).run().output["read"]
+    assert answers == [f"inbox/{number} first 200000" for number in range(60)]
+    assert sum(file.stat().st_size for file in home.rglob("*.db")) < 5_000_000
+
+
+@both
+def test_the_first_step_may_be_a_map_whose_prompt_names_the_answer(make_hub, durable):
+    flow = Workflow("job", durable=durable).add(Map(str.upper, prompt="{item} of {answer}"))
+    assert make_hub().add(flow).run('["a"]').output["upper"] == ['A OF ["A"]']
+
+
+class Total(TypedDict):
+    sum: int
+
+
+@both
+def test_text_becomes_the_number_list_or_dictionary_that_a_function_names(make_hub, durable):
+    def double(number: int):
+        return number * 2
+
+    def add_up(numbers: list[int]):
+        return {"sum": sum(numbers), "count": len(numbers)}
+
+    def mean(total: Total):
+        return total["sum"] / total["count"]
+
+    def half(number: float | None):
+        return number / 2
+
+    def kept(text: str | int):
+        return repr(text)
+
+    flow = make_hub().add(Workflow("job", durable=durable).add(Map(double)).add(add_up).add(mean).add(half).add(kept))
+    assert flow.run('["21", 4]').content == "'12.5'"
+    with pytest.raises(HubError, match=r"'double' was given does not fit its 'number': .*valid integer"):
+        flow.run('["many"]')
 
 
 def appends(state):

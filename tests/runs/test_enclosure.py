@@ -183,3 +183,14 @@ def test_items_of_a_published_workflow_spread_over_hubs_under_hooks_and_one_budg
         first.agents["boss"].run("go")
     assert sorted(asked) == ["first", "first", "second", "second"]
     assert {("first", "meet"), ("second", "meet")} <= set(hooked)
+
+
+@pytest.mark.parametrize("durable", [False, True])
+def test_an_item_that_read_only_keeps_from_its_tools_fails_and_waits_for_nobody(make_hub, durable):
+    hub = make_hub()
+    hub.add(tool(lambda: "saved", name="save"))
+    flow = hub.add(
+        Workflow("job", durable=durable).add(Map(Agent("clerk", model=ScriptedModel("ok"), requires=["save"])))
+    )
+    with pytest.raises(HubError, match=r"read_only.* allows nothing of 'save'"):
+        flow.run("[1]", read_only=True)

@@ -8,10 +8,11 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from requisite_hub import Hub, Workflow
+from requisite_hub import Hub, Result, Workflow
 from requisite_hub.runs.handle import RunsHandle
 from tests.support.durable import calls, config_of, step, write_job
 from tests.support.hubs import free_port, http_hub, journal, listening, running, until
@@ -101,6 +102,21 @@ def test_a_run_started_while_postgres_is_away_outlives_its_hub(tmp_path, own_pos
         run = answer["structuredContent"]["run_id"]
         until(lambda: RawHttp(hub.url, new=True).text("hub_run", run_id=run) == "changed by s", 60)
     assert calls(tmp_path, "change") == ["order"]
+
+
+def test_python_on_another_hub_waits_out_an_outage_also_with_a_key(tmp_path, own_postgres, home):
+    config = write_job(tmp_path, [PAUSE, step("change", "{prompt}")], store=f"{own_postgres.url}/postgres")
+    with http_hub(config) as hub, Hub.connect(hub.url) as remote, ThreadPoolExecutor() as pool:
+        job = remote.workflows["job"]
+        before = job.start("before")
+        own_postgres.stop()
+        answer = RawHttp(hub.url, new=True).call("hub_run", run_id=before.id)
+        assert Result(answer).error_kind == "store_away"
+        during = [pool.submit(job.run, "plain"), pool.submit(job.run, "keyed", key="one")]
+        until(lambda: list(home.glob("state/projects/*/backlog/*"))[1:], 30)
+        own_postgres.start()
+        assert [run.result().status for run in (before, *during)] == ["done"] * 3
+    assert sorted(calls(tmp_path, "change")) == ["before", "keyed", "plain"]
 
 
 def test_sigterm_ends_a_hub_whose_postgres_is_frozen_and_the_run_goes_on_later(tmp_path, own_postgres):

@@ -1,5 +1,7 @@
 """A run is started once, and its caller is told the truth about whether it was."""
 
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -7,6 +9,7 @@ import pytest
 from requisite_hub import HubError, Workflow
 from requisite_hub.runs.records import Records
 from requisite_hub.store.errors import StoreOutage
+from tests.support.hubs import free_port, running
 
 
 def test_the_order_of_an_inputs_keys_does_not_make_it_another_input(make_hub):
@@ -68,3 +71,32 @@ def test_a_start_that_the_disk_cannot_keep_either_is_refused(make_hub, outage):
         flow.run("order")
     outage.clear()
     assert (len(hub.runs.list()), written) == (1, ["warm"])
+
+
+def refused_and_not_kept(hub, why):
+    with pytest.raises(HubError, match=f"The run was not started.*{why}"):
+        hub.add(Workflow("job", durable=True).add(str.upper)).run("order")
+    assert not list(hub.engine.config.state.glob("backlog/*"))
+
+
+@pytest.mark.parametrize(("path", "why"), [("notes.txt", "not a database"), ("notes.txt/runs.db", "notes.txt")])
+def test_a_file_that_can_be_no_store_is_no_outage(make_hub, tmp_path, path, why):
+    (tmp_path / "notes.txt").write_text("Some notes.\n" * 20)
+    refused_and_not_kept(make_hub(store=f"sqlite:///{tmp_path / path}"), why)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("user", "database"), [("hub", "typo"), ("typo", "postgres")])
+def test_neither_is_a_postgres_that_refuses_the_hub(make_hub, postgres_server, user, database):
+    store = f"{postgres_server.replace('hub@', f'{user}@')}/{database}"
+    refused_and_not_kept(make_hub(store=store), "does not exist")
+
+
+@pytest.mark.slow
+def test_a_script_without_logging_says_why_it_waits():
+    store = f"postgresql://hub:hunter2-secret@127.0.0.1:{free_port()}/runs"
+    script = f"from requisite_hub import *; Hub(store={store!r}).add(Workflow('job', durable=True).add(str)).run()"
+    with running([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True) as process:
+        said = process.stderr.readline()
+    assert "is waiting. The store at postgresql://hub:" in said
+    assert "hunter2" not in said
