@@ -119,7 +119,7 @@ def _new_version(run: Run, keys: Sequence[str]) -> int:
 
 def _replay(effects: Json, run: Run) -> None:
     # Steps that ran side by side are replayed in another order than the one in which they ended.
-    version = effects.get("version", 0)
+    version: int = effects.get("version", 0)
     newer = [key for key in changed_keys(effects) if version >= run.state_versions.get(key, 0)]
     run.state_versions.update(dict.fromkeys(newer, version))
     change_state(run.state, effects, newer)
