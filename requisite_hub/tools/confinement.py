@@ -21,7 +21,10 @@ from requisite_hub.tools.withheld import is_ordinary_folder, is_secret, may_be_s
 
 _OUTSIDE = "'{}' is outside the folder that this server may use. Give a path inside it."
 _WITHHELD = "'{}' may hold secrets or the hub's own settings, so it is out of reach."
-_HELD = "'{}' changed while a command could see a secret. It is out of reach until the user deletes its list in {}."
+_HELD = (
+    "'{}', or a folder that it is in, changed while a command could see a secret. It is out of reach until the user "
+    "deletes the list in {} that names it."
+)
 
 
 class FolderEntry(NamedTuple):

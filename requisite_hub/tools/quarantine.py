@@ -1,4 +1,4 @@
-"""Keeps from every tool what a command may have written while it could see a secret. Nothing is deleted.
+"""Keeps from every tool what a command may have written while it could see a secret. Nothing is moved or deleted.
 
 Each incident has a list of paths in the state folder, which all hubs obey until the user deletes it.
 """
@@ -8,7 +8,6 @@ import json
 import os
 import re
 import secrets
-import shutil
 import stat
 import sys
 import time
@@ -49,43 +48,36 @@ class Quarantine:
 
     def __init__(self, root: Path) -> None:
         self._root = os.fspath(root)
-        self.place = Path(HeldPaths().folder, f"{time.strftime('%Y-%m-%d-%H%M%S')}-{secrets.token_hex(3)}")
-        self._whole_root = self.place.with_suffix(".root.json")
+        name = f"{time.strftime('%Y-%m-%d-%H%M%S')}-{secrets.token_hex(3)}"
+        self.list_file = Path(HeldPaths().folder, f"{name}.json")
+        self._whole_root = self.list_file.with_suffix(".root.json")
         _write_list(self._whole_root, [self._root])
 
-    def sweep(self, since: float, before: Listing, covered: Container[str]) -> tuple[int, int]:
-        """Move what is new since then to `place`, hold what was changed where it lies, and count each.
+    def sweep(self, since: float, before: Listing, covered: Container[str]) -> bool:
+        """Hold all that has changed since then where it lies, and tell whether anything has.
 
-        The user may have saved a file just then too, which is why one that was there before is never moved.
+        The user may have saved, made or renamed a file just then too, and that cannot be told from the command's work.
         """
-        held: list[str] = []
-        moved = 0
+        held: set[str] = set()
+        before = {self._root: (), **before}
         for path, reached, facts in self._changed(since, covered):
             folder, name = os.path.split(path)
-            was_there = path == self._root or name in before.get(folder, ())
-            try:
-                if was_there and facts and stat.S_ISDIR(facts.st_mode):
-                    # A folder's times and attributes can hold text too.
-                    os.utime(reached, follow_symlinks=False)
-                    if not any(key.startswith("user.") for key in _attributes(reached)):
-                        continue
-                elif facts and not (was_there and stat.S_ISREG(facts.st_mode)):
-                    target = self.place / os.path.relpath(path, self._root)
-                    files.private_folder(target.parent)
-                    shutil.move(reached, target)
-                    moved += 1
-                    continue
-            except OSError:
-                pass
-            held.append(path if was_there else self._known_above(path, before))
+            if path != self._root and folder not in before:
+                # Its name is in a new folder, so the first of the new folders above it is what counts.
+                path = next(os.fspath(above) for above in Path(path).parents if os.fspath(above.parent) in before)
+                held.update((path, os.path.dirname(path)))  # noqa: PTH120
+                continue
+            was_there = path == self._root or name in before[folder]
+            if was_there and facts and stat.S_ISDIR(facts.st_mode) and _wiped(reached):
+                continue
+            held.add(path)
+            # A new name, or where a link leads, may itself be the secret, and its folder would show that.
+            if not was_there or (facts and stat.S_ISLNK(facts.st_mode)):
+                held.add(folder)
         if held:
-            _write_list(self.place.with_suffix(".json"), held)
+            _write_list(self.list_file, sorted(held))
         self._whole_root.unlink()
-        return moved, len(held)
-
-    def _known_above(self, path: str, before: Listing) -> str:
-        """The name of a new file may itself be the secret, so its whole folder is held."""
-        return next(folder for folder in map(os.fspath, Path(path).parents) if folder in before or folder == self._root)
+        return bool(held)
 
     def _changed(self, since: float, covered: Container[str]) -> Iterator[tuple[str, str, os.stat_result | None]]:
         """Yield each path, a way to it that no link can divert, and its facts, which are None if it cannot be read."""
@@ -97,9 +89,20 @@ class Quarantine:
                 with contextlib.suppress(FileNotFoundError):
                     facts = os.stat(name, dir_fd=descriptor, follow_symlinks=False)
                     # Some file systems keep only whole seconds, or even ones.
-                    if path not in covered and facts.st_ctime + 2 * facts.st_ctime.is_integer() >= since:
+                    is_recent = facts.st_ctime + 2 * facts.st_ctime.is_integer() >= since
+                    # An editor's backup of the secret is out of reach by its name.
+                    if is_recent and path not in covered and path.removesuffix("~") not in covered:
                         closed = stat.S_ISDIR(facts.st_mode) and not os.access(reached, os.R_OK | os.X_OK)
                         yield path, reached, None if closed else facts
+
+
+def _wiped(folder: str) -> bool:
+    """Reset a folder's times, which can hold text too, and tell whether it is now sure to hold none."""
+    try:
+        os.utime(folder, follow_symlinks=False)
+    except OSError:
+        return False
+    return not any(key.startswith("user.") for key in _attributes(folder))
 
 
 def _attributes(path: str) -> list[str]:

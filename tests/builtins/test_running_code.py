@@ -185,6 +185,10 @@ def save(path, text="hush\n"):
     (put(path.parent.parent, {"saved": text}) / "saved").replace(path)
 
 
+def release(said):
+    Path(re.search(r"paths in (\S+) and", said)[1]).unlink()
+
+
 @pytest.mark.parametrize("then", ["sleep 732", "until cat .env; do :; done"])
 def test_a_command_ends_unheard_when_a_covered_file_is_replaced(bwrap, make_hub, root, then):
     shell = builtin(make_hub, "shell", root=root)
@@ -194,6 +198,7 @@ def test_a_command_ends_unheard_when_a_covered_file_is_replaced(bwrap, make_hub,
         save(root / ".env")
         assert "replaced or removed .env" in running.result() and "hush" not in running.result()
     until(lambda: not sleeping("732"))
+    release(running.result())
     assert "hush" not in shell("shell", command="cat .env")["stdout"]
 
 
@@ -206,18 +211,20 @@ def unwatched(monkeypatch):
 @pytest.mark.parametrize("is_link", [False, True])
 def test_what_a_command_copied_from_under_a_lost_cover_cannot_be_read(bwrap, unwatched, make_hub, root, is_link):
     put(root, {"old.txt": "untouched\n", "src/b.txt": "two\n", "node_modules/p/c.txt": "three\n"})
-    (root / "link").symlink_to("old.txt")
+    put(root, {"begun": "", "out/a": "", "made/a": "", "named/a": "", "linked/a": ""})
+    (root / "linked/link").symlink_to("a")
     if is_link:
         (root / ".env").rename(root.parent / "elsewhere")
         (root / ".env").symlink_to("../elsewhere")
     shell = builtin(make_hub, "shell", root=root)
     copying = (
-        "touch begun; until s=$(cat .env); do :; done; cp .env new; mkdir -p $s/deep; cp .env $s/deep; touch src/$s; "
-        "echo $s | tr a-z A-Z | tee -a a.txt node_modules/p/c.txt; touch -d 2001-01-01 a.txt new; ln -sfn $s link"
+        "echo >> begun; until s=$(cat .env); do :; done; cp .env out/new; mkdir -p made/$s/deep; cp .env made/$s/deep; "
+        "touch named/$s; echo $s | tr a-z A-Z | tee -a a.txt node_modules/p/c.txt; touch -d 2001-01-01 a.txt out/new; "
+        "ln -sfn $s linked/link"
     )
     with ThreadPoolExecutor() as pool:
         running = pool.submit(shell.error, "shell", command=copying)
-        until((root / "begun").exists)
+        until((root / "begun").read_text)
         save(root / ".env")
         said = running.result()
     assert "hush" not in said.lower() and "Tell the user" in said
@@ -229,16 +236,30 @@ def test_what_a_command_copied_from_under_a_lost_cover_cannot_be_read(bwrap, unw
     assert not files("grep", pattern="hush", path=str(root), ignore_case=True)["matches"]
     assert "until the user deletes" in files.error("read", path=str(root / "a.txt"))
 
-    # Nothing is lost: what was there before is in its place, and what is new is where the error says.
-    assert ((root / ".env").read_text(), (root / "a.txt").read_text()) == ("hush\n", "one\nHUSH\n")
-    place = Path(re.search(r"moved to (\S+):", said)[1])
-    assert (place / "new").read_text() == (place / "hush/deep/.env").read_text() == "hush\n"
-    place.with_suffix(".json").unlink()
+    assert (root / ".env").read_text() == (root / "made/hush/deep/.env").read_text() == "hush\n"
+    release(said)
     assert files("read", path=str(root / "a.txt"))["text"] == "one\nHUSH\n"
 
 
-def test_a_cancelled_command_leaves_no_copy_either(bwrap, unwatched, make_hub, root):
-    shell = builtin(make_hub, "shell", root=root)
+def test_a_quarantine_leaves_the_users_own_work_in_its_place(bwrap, unwatched, make_hub, root):
+    put(root, {"docs/plan.md": "plan\n"})
+    shell, files = builtin(make_hub, "shell", root=root), builtin(make_hub, "filesystem", root=root)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(shell.error, "shell", command="touch begun; until cat .env; do :; done")
+        until((root / "begun").exists)
+        put(root, {"thesis.txt": "mine\n"})
+        (root / "docs").rename(root / "manual")
+        save(root / ".env")
+        said = running.result()
+    assert ((root / "thesis.txt").read_text(), (root / "manual/plan.md").read_text()) == ("mine\n", "plan\n")
+    assert "until the user deletes" in shell.error("shell", command="ls")
+    assert "until the user deletes" in files.error("read", path="thesis.txt")
+    release(said)
+    assert shell("shell", command="cat thesis.txt manual/plan.md")["stdout"] == "mine\nplan\n"
+
+
+def test_a_cancelled_command_leaves_no_copy_in_reach_either(bwrap, unwatched, make_hub, root):
+    shell, files = builtin(make_hub, "shell", root=root), builtin(make_hub, "filesystem", root=root)
 
     async def cancel_it():
         command = "touch begun; until cp .env new; do :; done; touch copied; sleep 734"
@@ -247,7 +268,7 @@ def test_a_cancelled_command_leaves_no_copy_either(bwrap, unwatched, make_hub, r
         save(root / ".env")
         await auntil((root / "copied").exists)
         call.cancel()
-        await auntil(lambda: not (root / "new").exists())
+        await auntil(lambda: not sleeping("734"))
 
     asyncio.run(cancel_it())
-    assert not sleeping("734")
+    until(lambda: files.result("read", path="new").is_error)

@@ -90,12 +90,13 @@ class Bubblewrap:
             return ""
         quarantine = self._root.quarantine()
         _wait_for_the_end(report)
-        moved, held = quarantine.sweep(since, listing, set(map(os.fspath, covers)))
+        if not quarantine.sweep(since, listing, set(map(os.fspath, covers))):
+            return ""
         # The files are not named, since a name may be the secret.
-        done = f"New files that may hold the secret were moved to {quarantine.place}: {moved}. " * bool(moved)
-        if held:
-            done += f"Changed files are out of reach until the user deletes {quarantine.place}.json: {held}. "
-        return done and f"{done}Tell the user. "
+        return (
+            f"What changed meanwhile may hold the secret. It is still in its place, but out of reach until the user "
+            f"has looked at the paths in {quarantine.list_file} and deleted that list. Tell the user. "
+        )
 
     def _covers(self, listing: Listing) -> list[Path]:
         return sorted({path for folder in (*self._readable, self._root) for path in folder.hidden(listing)})
