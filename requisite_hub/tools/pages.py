@@ -7,6 +7,9 @@ from typing import Any
 _DECLARED = re.compile(rb"""<(?:meta[^>]{0,200}charset|\?xml[^>]{0,200}encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 _SUPERSETS = {"iso-8859-1": "cp1252", "us-ascii": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
 """What browsers take these names to mean."""
+_OPENS = re.compile(r"""(?i)<(?=body\b|[^<>]*?=\s?["']?(?:tabpanel|until-found)\b)[^<>]*>""")
+"""The tags of what is hidden only until a reader opens it, or until the page has loaded."""
+_HIDING = re.compile(r"(?i)(?<=\s)(?=(?:hidden|style)\b)")
 
 
 class Html:
@@ -31,4 +34,5 @@ class Html:
         # Left to itself it drops every form and header, and runs 10³ together as 103.
         whole = PreprocessingOptions(remove_forms=False, remove_navigation=False)
         options |= {"exclude_selectors": ["nav"], "sup_symbol": "<sup>", "sub_symbol": "<sub>"}
+        page = _OPENS.sub(lambda tag: _HIDING.sub("data-", tag[0]), page)
         return convert(page, ConversionOptions(preprocessing=whole, **options))

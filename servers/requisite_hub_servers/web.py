@@ -121,7 +121,8 @@ def _text_of(fetched: "Fetched") -> str | None:
 
 def _markdown(html: str, url: str) -> tuple[str | None, str]:
     converted = Html.convert(html, base_url=url, compact_tables=True, inline_data_media="alt_text_only")
-    text = re.sub(r"(?s)\A---\n.*?\n---\n", "", converted.content or "").strip()
+    # The metadata comes first, between two lines like the one that stands for <hr>, which has an empty line after it.
+    text = re.sub(r"(?s)\A---\n(?!\n).*?\n---\n", "", converted.content or "").strip()
     remarks = " ".join(warning.message for warning in converted.warnings)
     if not text:
         remarks = remarks or "The page has no text. It may need scripts to show any."

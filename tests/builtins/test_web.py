@@ -138,3 +138,14 @@ def test_a_page_loses_only_its_navigation(web, own):
     assert web("fetch", url=own.docs)["markdown"] == "# Title\n\n10<sup>3</sup> H<sub>2</sub>O"
     own.routes["/"] = 200, HTML, "<div id=app></div><script>show()</script>"
     assert "may need scripts" in web("fetch", url=own.docs)["markdown"]
+
+
+def test_a_page_keeps_what_a_reader_can_open(web, own):
+    own.routes["/"] = 200, HTML, "<hr><p>First</p><hr><p>Second</p>"
+    assert web("fetch", url=own.docs)["markdown"].split() == ["---", "First", "---", "Second"]
+    page = (
+        '<body style="display:none"><div role="tabpanel" hidden>Linux</div><div style="display: none" role=tabpanel>'
+        'Windows</div><div hidden="until-found">Answer</div><div hidden>Sold out</div></body>'
+    )
+    own.routes["/"] = 200, HTML, page
+    assert web("fetch", url=own.docs)["markdown"].split() == ["Linux", "Windows", "Answer"]

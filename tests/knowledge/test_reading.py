@@ -132,6 +132,11 @@ def test_html_loses_only_its_navigation(chunks_of):
     assert chunks_of("a.html", page) == [("", "Title", "# Title\n\n10<sup>3</sup> units")]
 
 
+def test_html_keeps_its_closed_tabs(chunks_of):
+    page = b"<h1>Set-up</h1><div role=tabpanel hidden>Windows</div><div hidden>Sold out</div>"
+    assert chunks_of("a.html", page) == [("", "Set-up", "# Set-up\n\nWindows")]
+
+
 def test_scanned_pages_among_others_are_named(tmp_path):
     picture = ") Tj ET BI /W 1 /H 1 /BPC 8 /CS /G ID x EI BT ("
     (tmp_path / "a.pdf").write_bytes(pdf("Text", "", picture))
