@@ -180,6 +180,10 @@ def _reading(confinement: Confinement) -> list[Tool]:
         search = FileSearch(confinement, path, glob, ignored)
         with contextlib.closing(search.lines(pattern, ignore_case, literal, encoding)) as lines:
             found = [MatchingLine(printable(name), number, text) for name, number, text in islice(lines, limit + 1)]
+        if not (found or literal) and re.search(r"(?<!\\)\\\|", pattern):
+            raise ToolError(
+                r"No line matches, but \| has two readings. Write a bare | for either, or [|] for the sign."
+            )
         return MatchingLines(found[:limit], len(found) > limit, search.skipped())
 
     return [read, list_folder, glob, grep]

@@ -102,6 +102,12 @@ def build(setup: BuiltinSetup, *, root: str | None = None, write: bool = False, 
     return _reading(repository) + (_writing(repository, skip_hooks) if write else [])
 
 
+def _changed_file(code: str, path: str) -> ChangedFile:
+    # Git has no U in the code of a conflict in which both sides added or deleted the file.
+    code = {"??": " ?", "AA": "UU", "DD": "UU"}.get(code, code)
+    return ChangedFile(printable(path), _STATES.get(code[0]), _STATES.get(code[1]))
+
+
 def _reading(repository: Repository) -> list[Tool]:
     @offer(Permission.READ_ONLY)
     async def status() -> GitStatus:
@@ -110,10 +116,7 @@ def _reading(repository: Repository) -> list[Tool]:
             repository.changes(["."]), _branch(repository), repository.departures(), repository.under_way()
         )
         found = [(code, path) for code, _, path in changes if path is not None]
-        shown = [
-            ChangedFile(printable(path), None if code == "??" else _STATES.get(code[0]), _STATES.get(code[1]))
-            for code, path in found[:MOST_CHANGES]
-        ]
+        shown = [_changed_file(code, path) for code, path in found[:MOST_CHANGES]]
         notes += _in_part(repository)
         if under_way:
             notes.append(f"A {under_way} is under way.")

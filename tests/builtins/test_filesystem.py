@@ -260,6 +260,7 @@ def test_patterns_have_pythons_syntax(files, root):
         assert [line for _, line, _ in found(files, pattern=pattern, path="only")] == numbers, pattern
     assert found(files, pattern="far")[0][2].endswith("xfar")
     assert "two readings" in files.error("grep", pattern=r"\<row")
+    assert "two readings" in files.error("grep", pattern=r"row\|column")
     assert "within one line" in files.error("grep", pattern=r"a\nb")
 
 

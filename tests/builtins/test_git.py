@@ -220,3 +220,13 @@ def test_a_merge_is_named_and_not_spoilt(git, root):
     assert "merge is under way" in git.error("commit", message="Part", paths=["a.txt"])
     run(root, "commit", "-m", "Merge")
     assert "first parent" in git.result("show").text
+
+
+def test_a_file_that_both_sides_added_is_a_conflict(git, root):
+    run(root, "checkout", "-b", "side")
+    commit(root, "Theirs", {"c.txt": "theirs\n"})
+    run(root, "checkout", "main")
+    commit(root, "Ours", {"c.txt": "ours\n"})
+    with pytest.raises(subprocess.CalledProcessError):
+        run(root, "merge", "side")
+    assert git("status")["changes"] == [{"path": "c.txt", "staged": "conflicted", "unstaged": "conflicted"}]
