@@ -157,3 +157,26 @@ def test_it_is_confined(data, tmp_path):
     for tool, more in (("describe", {}), ("sql", {"query": EVERYTHING}), ("query", {"expression": "@"})):
         assert "outside" in data.error(tool, path="../t.csv", **more)
         assert all("out of reach" in data.error(tool, path=path, **more) for path in ("hub.json", ".mcp.json"))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "k,v\na,$1.200\nb,$35.500\n",
+        "k,v,lat\na,1.200 €,52.5\nb,35.500 €,48.25\n",
+        "k,v\na,710\nb,35.990\n",
+        "k\tv\na\t1.200\nb\t35.500\n",
+    ],
+)
+def test_points_that_may_part_thousands_are_asked_about(data, content):
+    assert "reading.decimal" in data.select(content, "SELECT sum(v) FROM data")
+    assert data.select(content, "SELECT sum(v) FROM data", reading={"decimal": ","}) == [[36700]]
+
+
+@pytest.mark.parametrize("title", ["", "Visits\n"])
+def test_tables_in_one_file_are_read_one_at_a_time(data, title):
+    content = f"city,n\nOslo,5\nRome,7\n\n{title}page,views\nhome,100\nshop,300\n"
+    names = 5 + bool(title)
+    assert f"line {names} may hold the column names" in data.select(content, "SELECT count(*) FROM data")
+    assert data.select(content, reading={"last_line": 3}) == [["Oslo", 5], ["Rome", 7]]
+    assert data.select(content, reading={"header_line": names}) == [["home", 100], ["shop", 300]]

@@ -40,6 +40,7 @@ class Reading(BaseModel):
     encoding: str | None = None
     separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     header_line: Annotated[int, Field(ge=0)] | None = None
+    last_line: Annotated[int, Field(ge=1)] | None = None
     skip_lines: tuple[int, ...] = ()
     totals: Literal["keep", "drop"] | None = None
     decimal: Mark | None = None
@@ -151,7 +152,8 @@ class Typing:
             return as_text(self._name, self._cells, f"{self._cite(cell)} {numbers[cell].loss}. {_TO_CONVERT}")
         if problem := self._stray(numbers, "number") or self._mixed_units(numbers):
             return problem
-        if likely not in readings and (cell := _disagreement(readings.values())):
+        cell = _disagreement(readings.values())
+        if cell and (likely not in readings or (likely == "." and _look_whole(numbers))):
             return self._unclear(cell, "could have a decimal point or a decimal comma. Set reading.decimal.")
         values = {cell: number.value for cell, number in numbers.items()}
         dressed = next((cell for cell, number in numbers.items() if number.unit), None)
@@ -243,6 +245,14 @@ class Typing:
         column = as_text(self._name, self._cells)
         column.problem = f"In column '{self._name}', {self._cite(cell)} {why} {_AS_WRITTEN}"
         return column
+
+
+def _look_whole(numbers: dict[str, Quantity]) -> bool:
+    """Money seldom has three decimal places, and who writes 35.000 for 35 does not write 990 beside it."""
+    if any(is_currency(number.unit) for number in numbers.values()):
+        return True
+    bare = any(number.value and "." not in cell for cell, number in numbers.items())
+    return bare and any(re.search(r"\.\d\d0", cell) for cell in numbers)
 
 
 def _disagreement(readings: Collection[dict[str, Any]]) -> str | None:

@@ -14,8 +14,9 @@ NEAR = 0.1
 _LONGEST_FOOT = 4
 _WHOLE = re.compile(
     r"(?i)(?:all|alle|alla|tous|toutes|todos|todas|tutti|все|net|netto|gross|brutto|balance|saldo|combined|cumulative"
-    r"|aggregate|ensemble|world|worldwide|global|national|ytd|full year|amount due|result|ergebnis|tot|ttl)\b"
-).match
+    r"|aggregate|ensemble|world|worldwide|global|national|ytd|full year|amount due|result|ergebnis|tot|ttl"
+    r"|both|in[ck]l)\b"
+)
 """Words that data has too, so they count only together with the figures."""
 
 
@@ -36,6 +37,10 @@ def set_apart(columns: Sequence[Column], figures: Sequence[Figures], after_a_gap
         lacking = {at for column, rows in feet[1:] if column.kind != "number" for at in rows if not column.values[at]}
         found.update(at for at in lacking.intersection(feet[0][1]) if any(values[at] for values in figures))
     return found
+
+
+def is_word_for_all(label: str) -> bool:
+    return _WHOLE.fullmatch(label) is not None
 
 
 def _rare_looks(column: Column) -> Iterator[list[int]]:
@@ -60,7 +65,7 @@ def _look(label: Any) -> str:
         return "blank"
     if text[-1] in ":*=" or not text[0].isalnum():
         return "marked"
-    if _WHOLE(text):
+    if _WHOLE.match(text):
         return "whole"
     if text[0].isdigit() or text[-1].isdigit():
         return "numbered"

@@ -4,10 +4,11 @@ import csv
 import io
 import json
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 from operator import itemgetter
 from typing import Any
 
@@ -43,11 +44,16 @@ def from_csv(text: str, reading: Reading) -> DataTable:
     separator = separator or _separator_of(text[:200_000])
     skipped = set(reading.skip_lines)
     rows = [row for row in _rows(text, separator, strict=True) if row[0] not in skipped]
+    if reading.last_line:
+        rows = [row for row in rows if row[0] <= reading.last_line]
     if not rows:
         raise ToolError("it has no rows.")
     notes: list[str] = []
     header, rows = _split_header(rows, reading.header_line, notes)
     _drop_footer(rows, len(header), notes)
+    gaps = _after_empty_lines(rows, skipped)
+    if not reading.last_line:
+        _refuse_another_table(rows, gaps)
     width = len(header)
     uneven = [row for row in rows if len(row[1]) != width]
     for line, cells in uneven:
@@ -57,7 +63,7 @@ def from_csv(text: str, reading: Reading) -> DataTable:
                 f"{separator!r}, or set reading.header_line, reading.separator or reading.skip_lines."
             )
     # A comma that separates fields is seldom a decimal mark too, and one that does not very often is.
-    likely: Mark | None = None if separator == ";" else "."
+    likely: Mark | None = "." if separator == "," else None
     if short := next((line for line, cells in uneven if any(header[len(cells) :])), None):
         notes.append(f"Some rows have too few fields, the first on line {short}. The last columns were taken as empty.")
     padded = [cells + ("",) * (width - len(cells)) if uneven else cells for _, cells in rows]
@@ -67,7 +73,39 @@ def from_csv(text: str, reading: Reading) -> DataTable:
     names = _distinct([header[index] or f"column_{index + 1}" for index in kept], notes)
     named: dict[str, Sequence[Any]] = {name: columns[index] for name, index in zip(names, kept, strict=True)}
     lines = [line for line, _ in rows]
-    return _table(named, "line", lines, reading, notes, lambda named, place: _typed(named, reading, likely, place))
+
+    def typed(named: dict[str, Sequence[Any]], place: Place) -> list[Column]:
+        return _typed(named, reading, likely, place)
+
+    return _table(named, "line", lines, gaps, reading, notes, typed)
+
+
+def _after_empty_lines(rows: list[CsvRow], skipped: set[int]) -> list[int]:
+    """Give the index of each row that has an empty line above it."""
+    if not rows or rows[-1][0] - rows[0][0] < len(rows):
+        return []
+    gaps = []
+    for index, ((above, cells), (line, _)) in enumerate(pairwise(rows), 1):
+        if line > above + 1 and not skipped.issuperset(range(above + 1 + "".join(cells).count("\n"), line)):
+            gaps.append(index)
+    return gaps
+
+
+def _refuse_another_table(rows: list[CsvRow], gaps: list[int]) -> None:
+    """Exports often stack tables. A row of names has no figure, where the rows on both sides of it have some."""
+
+    def has_figures(index: int) -> bool:
+        return any(number_in(cell, ".") or number_in(cell, ",") for cell in rows[index][1])
+
+    for index in gaps if 2 * len(gaps) < len(rows) else ():
+        # The table may have a title.
+        names = index + (sum(map(bool, rows[index][1])) == 1)
+        is_between_figures = names + 1 < len(rows) and has_figures(index - 1) and has_figures(names + 1)
+        if is_between_figures and sum(map(bool, rows[names][1])) > 1 and not has_figures(names):
+            raise ToolError(
+                f"line {rows[names][0]} may hold the column names of another table. To read one table, set "
+                "reading.header_line to the line of its names, and reading.last_line to its last."
+            )
 
 
 def from_records(records: object, reading: Reading) -> DataTable:
@@ -87,7 +125,7 @@ def from_records(records: object, reading: Reading) -> DataTable:
     def columns(named: dict[str, Sequence[Any]], place: Place) -> list[Column]:
         return [_json_column(name, values, reading, place) for name, values in named.items()]
 
-    return _table(named, "record", numbers, reading, notes, columns)
+    return _table(named, "record", numbers, [], reading, notes, columns)
 
 
 def _flat(value: Any, reading: Reading) -> Any:
@@ -114,6 +152,7 @@ def _table(
     named: dict[str, Sequence[Any]],
     row_word: str,
     numbers: list[int],
+    after_gaps: list[int],
     reading: Reading,
     notes: list[str],
     typed: Callable[[dict[str, Sequence[Any]], Place], list[Column]],
@@ -137,7 +176,7 @@ def _table(
         return without(set())[0]
     labelled = totals.labelled(list(named.values()))
     table, kept = without(labelled)
-    gaps = [at for at, index in enumerate(kept) if index and numbers[index] > numbers[index - 1] + 1]
+    gaps = [bisect_left(kept, index) for index in after_gaps if index not in labelled]
     others = {kept[index] for index in totals.unlabelled(table.columns, gaps)}
     if not (suspects := sorted(labelled | others)):
         return table

@@ -9,21 +9,24 @@ from typing import Any
 
 from requisite_hub_servers.support.cells import Mark, number_in
 from requisite_hub_servers.support.columns import Column
-from requisite_hub_servers.support.shapes import NEAR, set_apart
+from requisite_hub_servers.support.shapes import NEAR, is_word_for_all, set_apart
 
 _PLAIN_LABEL = re.compile(r"(?i)(grand[- ]?)?(totals?|totale|totaal|summe|gesamt|итого|合计|合計):?|sum:?").fullmatch
 _LABEL = re.compile(
     r"(?i)(?<![^\W_])(?:(?:sub|grand)?tota(?:l[seti]?|les|al|ux)|sum|summa|suma|soma|somme|razem|celkem|yhteensä"
     r"|összesen|toplam|i alt|итого?|всего|разом|σύνολο|ogółem|łącznie|spolu|ukupno|skupaj|kokku|kopā|iš viso|samlet"
     r"|celkom|samtals|gjithsej|укупно|jumlah|jumla|kabuuan|tổng cộng|[ву]сього|общо|סה.כ|कुल|মোট|รวม)(?![^\W_])"
+    r"|(?<![^\W_])(?:(?:carried|brought) forward|übertrag|of which|davon|darunter|both sexes)(?![^\W_])"
     r"|summe\b|gesamt|[合总總総小累]\s?[计計]|[总總総][和额額]|[합총소누]계|مجموع|[اإ]جمالي|جمع کل"
     # A spreadsheet's formula over other rows of one column.
     r"|^=.*?\b([a-z]{1,2})\$?\d+ ?[:+] ?\$?\1\$?\d"
     r"|^(?:overall|all|average|avg|mean|median|durchschnitt|moyenne|promedio|média|gemiddelde|średnia|среднее|平均"
-    r"|gj\.?snitt|gjennomsnitt|genomsnitt|gennemsnit|keskiarvo|mittelwert|Σ|∑|計|전체|全体|tổng):?$"
+    r"|gj\.?snitt|gjennomsnitt|genomsnitt|gennemsnit|keskiarvo|mittelwert|Σ|∑|計|전체|全体|tổng|ø|⌀|schnitt"
+    r"|(?:sub)?tot\.?|ges\.|maximum|minimum|count|variance|st(?:d\.?|andard)? ?dev(?:\.|iation)?):?$"
 ).search
 _ONLY_FIGURES = re.compile(r"[-0-9.,:/ ]*").fullmatch
 _LONGEST_LABEL = 50
+_EXTREMES = {"max": max, "min": min}
 _MOST_KEYS = 100
 
 
@@ -67,6 +70,7 @@ def unlabelled(columns: Sequence[Column], after_a_gap: list[int]) -> set[int]:
         # Figures that were rounded for show do not quite add up.
         places = next((places for places in range(9) if all(round(one, places) == one for one in values[:1000])), 9)
         rows.update(_ends(values, 0.5 / 10**places), _groups(values, 0.5 / 10**places))
+        rows.update(_wholes(columns, values, 0.5 / 10**places), _statistics(columns, values, 0.5 / 10**places))
     return rows
 
 
@@ -96,6 +100,46 @@ def _ends(values: list[Any], rounding: float) -> Iterator[int]:
         partial = chain(accumulate(rest), (whole - missed for missed in rest))
         if near or (end == last and (far or any(math.isclose(value, part) for part in partial))):
             yield end
+
+
+def _wholes(columns: Sequence[Column], values: list[Any], rounding: float) -> Iterator[int]:
+    """Yield the rows of a label that stands for all the others, wherever they are, as a country among its regions."""
+    top, whole = max(values), sum(values)
+    if min(values) < 0 or not _is_telling(top):
+        return
+    peak = values.index(top)
+    for labels in (column.values for column in columns if column.kind == "text"):
+        label = labels[peak]
+        count, is_named = labels.count(label), isinstance(label, str) and is_word_for_all(label)
+        # Two labels may well have equal shares, as debits and credits do.
+        if 5 * count > 2 * len(values) or not (is_named or count * top >= 0.49 * whole):
+            continue
+        rows = [index for index, other in enumerate(labels) if other == label]
+        own = math.fsum(values[index] for index in rows)
+        stands_out = is_named and own / count >= 3 * (whole - own) / (len(values) - count)
+        if stands_out or (_adds_up(own, whole - own, rounding * len(values) ** 0.5) and own >= 50 * _step(values)):
+            yield from rows
+
+
+def _step(values: list[Any]) -> int:
+    """Give what all the figures are multiples of. Round ones, like small ones, often add up by chance."""
+    return 0 if any(value % 1 for value in values) else math.gcd(*map(int, values))
+
+
+def _statistics(columns: Sequence[Column], values: list[Any], rounding: float) -> Iterator[int]:
+    """Yield the last rows that are the mean of the others to the last digit, or their Max or Min by name too."""
+    end = len(values)
+    texts = [column.values for column in columns if column.kind == "text"]
+    for _ in range(min(2, end - 3)):
+        names = {str(labels[end - 1]).lower().rstrip(".:") for labels in texts}
+        if any(name in names and values[end - 1] == pick(values[: end - 1]) for name, pick in _EXTREMES.items()):
+            end -= 1
+            yield end
+    rest, last = values[: end - 1], values[end - 1]
+    # Among figures that are round or lie close together, the mean is hit by chance.
+    is_mean = abs(last - sum(rest) / len(rest)) <= 1.01 * rounding and max(rest) - min(rest) > 1000 * rounding
+    if is_mean and ((step := _step(rest)) < 2 or last % step):
+        yield end - 1
 
 
 def _adds_up(value: float, whole: float, slack: float) -> bool:
