@@ -12,6 +12,7 @@ from requisite_hub.core.context import LOCAL, Caller
 from requisite_hub.core.events import Event, Events
 from requisite_hub.errors import Unavailable
 from requisite_hub.policy.callers import Callers
+from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.sign_in import on_this_machine
 
 if TYPE_CHECKING:
@@ -57,12 +58,13 @@ class Access:
             if before or self._tokens:
                 self._endpoint.end_streams()  # Their holders have to show their tokens again.
 
-    def protect(self, gate: "Gate", endpoint: "McpEndpoint") -> "dict[str, ASGIApp]":
+    def protect(self, gate: "Gate", endpoint: "McpEndpoint", environment: Environment) -> "dict[str, ASGIApp]":
         """Keeps the gate in step with the config from now on. Returns the routes that signing in needs."""
         from requisite_hub.serving.tokens import METADATA_PATH
 
         self._gate = gate
         self._endpoint = endpoint
+        self._environment = environment
         self._guard_gate(gate)
         return {
             METADATA_PATH: self._metadata,
@@ -109,7 +111,7 @@ class Access:
         from requisite_hub.serving.sign_in_pages import SignInPages
 
         assert self._gate is not None
-        return SignInPages(self._base, self._gate, oidc=lambda: self._tokens.oidc if self._tokens else None)
+        return SignInPages(self._base, self._gate, self._environment, lambda: self._tokens and self._tokens.oidc)
 
     def _base(self) -> str:
         auth = self._auth

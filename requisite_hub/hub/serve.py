@@ -36,7 +36,7 @@ def application(
     _begin_serving(engine)
     gate = Gate(identify, allowed_hosts, allowed_origins, listens=listens)
     endpoint = McpEndpoint(engine.dispatcher, engine.guard, gate)
-    routes = engine.access.protect(gate, endpoint)
+    routes = engine.access.protect(gate, endpoint, engine.environment)
     engine.telemetry.serve_http(authenticated=gate.identify is not None)
     draining = asyncio.Event()
     pages = engine.dashboard.pages(gate, draining)

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import secrets
 from typing import TYPE_CHECKING
 
 import httpx2
@@ -19,22 +18,21 @@ if TYPE_CHECKING:
 class IssuerSignIn:
     """One authorization code flow with PKCE. It ends in an access token such as the caller's host would send."""
 
-    def __init__(self, oidc: "Oidc", redirect_uri: str, resource: str) -> None:
-        self.state = secrets.token_urlsafe(24)
+    def __init__(self, oidc: "Oidc", redirect_uri: str, resource: str, verifier: str) -> None:
         self._oidc = oidc
-        self._verifier = secrets.token_urlsafe(48)
+        self._verifier = verifier
         self._client = {"client_id": oidc.settings.client_id or "", "redirect_uri": redirect_uri}
         if oidc.settings.audience == resource:  # Entra ID refuses a resource that is not its name for the API.
             self._client["resource"] = resource
 
-    async def address(self) -> str:
+    async def address(self, state: str) -> str:
         """Returns where to send the browser."""
         challenge = base64.urlsafe_b64encode(hashlib.sha256(self._verifier.encode()).digest()).rstrip(b"=")
         query = {
             **self._client,
             "response_type": "code",
             "scope": " ".join(dict.fromkeys(["openid", *self._oidc.settings.scopes])),
-            "state": self.state,
+            "state": state,
             "code_challenge": challenge.decode(),
             "code_challenge_method": "S256",
         }

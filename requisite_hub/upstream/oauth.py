@@ -46,9 +46,10 @@ class Account:
         self, record: SignInRecord, options: Json, config: Config, secret: str, *, ca_file: Path | None, advice: str
     ) -> None:
         """`options` are the server's `oauth` keys. Raises `Unavailable`."""
-        self._record = record
+        self.record = record
+        self.options = options
         self._seal = Seal(lambda: secret)
-        self._ca_file = ca_file
+        self.ca_file = ca_file
         self._advice = advice
         try:
             self.settings = _settings(options)
@@ -73,29 +74,29 @@ class Account:
 
     def http_client(self) -> httpx2.AsyncClient:
         """Returns a client for the issuer, on the same network as the server."""
-        return network_client(self._ca_file)
+        return network_client(self.ca_file)
 
     @property
     def challenge(self) -> Challenge | None:
         """What a sign-in has to cover: what the server last asked for, and every scope that a call has lacked."""
         last = self._last_challenge
-        if not (wanted := self._record.wanted_scopes()):
+        if not (wanted := self.record.wanted_scopes()):
             return last
         scopes = " ".join(dict.fromkeys([*(last.scopes if last else ()), *wanted]))
         params = {**(last.params if last else {}), "error": "insufficient_scope", "scope": scopes}
-        return Challenge(server_url=self._record.url, params=params)
+        return Challenge(server_url=self.record.url, params=params)
 
     def is_challenge(self, status: int, header: str) -> bool:
         """Returns whether a response says that another token might do."""
         if "invalid_token" in header:  # Some gateways say that with 403.
             status = 401
         response = httpx2.Response(status, headers={"www-authenticate": header.encode(errors="replace").decode()})
-        challenge = Challenge.from_response(response, self._record.url)
+        challenge = Challenge.from_response(response, self.record.url)
         if challenge is None:
             return False
         self._last_challenge = challenge
         if challenge.insufficient_scope and not self.settings.grant:
-            self._record.want_scopes(challenge.scopes)  # `login` runs in another process.
+            self.record.want_scopes(challenge.scopes)  # `login` runs in another process.
         return True
 
     async def token(self, rejected: str | None = None) -> str:
@@ -140,15 +141,15 @@ class Account:
         self._good_until = 0
 
     def forget_wanted_scopes(self) -> None:
-        self._record.forget_wanted_scopes()
+        self.record.forget_wanted_scopes()
         if self._last_challenge and self._last_challenge.insufficient_scope:
             self._last_challenge = None
 
     def note_sign_in(self) -> None:
         """Tells running hubs, which then send the token even to a server that would answer without it."""
         self.forget_token()
-        place = {"url": self._record.url, "client_id": self._record.client_id}
-        self._record.note_sign_in(self._seal.close(place, "sign-in"))
+        place = {"url": self.record.url, "client_id": self.record.client_id}
+        self.record.note_sign_in(self._seal.close(place, "sign-in"))
 
     async def sign_out(self) -> bool | None:
         """Deletes the tokens. Returns whether the issuer has revoked them too, or None if there were none."""
@@ -157,7 +158,7 @@ class Account:
             is_revoked = await self.auth.delete_tokens()
         except OAuthError as error:
             raise Unavailable(f"The sign-in could not be deleted: {self.explain(error)}") from error
-        self._record.delete()
+        self.record.delete()
         self.forget_token()
         return is_revoked if had_tokens else None
 

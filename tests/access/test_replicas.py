@@ -1,12 +1,15 @@
 """Two replicas behind nginx, with Postgres, as docs/team.md sets them up."""
 
 import contextlib
+import itertools
+import os
 import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from tests.support.hubs import (
@@ -109,6 +112,62 @@ def test_any_replica_takes_the_answer_to_an_approval_or_a_new_era_servers_questi
         result = second.result("tools/call", name="new_echo", arguments={"text": "hello"}, requestState=state)
         assert result["content"][0]["text"] == "hello"
     assert len(journal(tmp_path / "journal", "change")) == 1
+
+
+class RoundRobin(httpx2.HTTPTransport):
+    """Sends each request for the public address to the next replica."""
+
+    def __init__(self, public_port, hubs):
+        super().__init__()
+        self.public_port, self.ports = public_port, itertools.cycle(httpx2.URL(hub.url).port for hub in hubs)
+
+    def handle_request(self, request):
+        url = request.url.copy_with(port=next(self.ports)) if request.url.port == self.public_port else request.url
+        return super().handle_request(
+            httpx2.Request(request.method, url, headers=request.headers, content=request.read())
+        )
+
+
+def test_each_page_of_a_sign_in_can_go_to_another_replica(tmp_path, postgres, issuer):
+    public_port = free_port()
+    config = write_config(
+        tmp_path,
+        store=postgres,
+        secret="shared by the replicas",
+        auth={
+            "tokens": {name: {"token": f"{name}-token"} for name in ("ada", "bob")},
+            "url": f"http://127.0.0.1:{public_port}/mcp",
+        },
+        mcpServers={"api": {"url": f"{issuer.url}/mcp", "oauth": "per_caller"}},
+    )
+    homes = [os.environ | {"REQUISITE_HUB_HOME": str(tmp_path / name)} for name in ("one", "other")]
+    with http_hub(config, env=homes[0]) as one, http_hub(config, env=homes[1]) as other:
+
+        def sign_in(name, link):
+            proxy = RoundRobin(public_port, [other, one])
+            with httpx2.Client(transport=proxy, headers={"x-user": name}, follow_redirects=True) as browser:
+                assert "type=password" in browser.get(link).text
+                assert "You are signed in" in browser.post(link, data={"token": f"{name}-token"}).text
+                assert browser.get(link).status_code == 404
+
+        def hosts_of(name, capabilities=None):
+            headers = {"authorization": f"Bearer {name}-token"}
+            hosts = [RawHttp(hub.url, True, capabilities, headers) for hub in (one, other)]
+            until(lambda: all("api_sign_in" in host.tools() for host in hosts), 60)
+            return hosts
+
+        hosts = hosts_of("ada")
+        sign_in("ada", re.search(r"http://\S+", hosts[0].text("api_sign_in"))[0])
+        assert [host.text("api_whoami") for host in hosts] == ["ada", "ada"]
+
+        # This host waits, at a replica that never sees the last page.
+        waiting, _ = hosts_of("bob", {"elicitation": {"url": {}}})
+        asked = waiting.result("tools/call", name="api_sign_in")
+        ((key, question),) = asked["inputRequests"].items()
+        sign_in("bob", question["params"]["url"])
+        retry = {"inputResponses": {key: {"action": "accept"}}, "requestState": asked["requestState"]}
+        assert "Signed in" in waiting.result("tools/call", name="api_sign_in", **retry)["content"][0]["text"]
+        assert waiting.text("api_whoami") == "bob"
 
 
 @pytest.mark.slow
