@@ -67,8 +67,9 @@ _decode_fields = msgspec.json.Decoder(dict[str, Raw] | tuple[dict[str, Raw]]).de
 _EMPTY_LIST = re.compile(rb"\[\s*\]")
 _NO_FIELDS: Json = {}
 _OPEN_BRACE = ord("{")
-_CONTAINERS = 200_000
-"""Objects and arrays in a field that the hub parses by itself. Each costs twenty times its bytes."""
+_VALUES = 200_000
+"""Values in what the hub parses of a message. Each costs up to twenty times its bytes."""
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _SURROGATE_ESCAPE = re.compile(rb"\\u(?=[dD][89a-fA-F])")
 _MASKED_ESCAPE = rb"\n" + os.urandom(8).hex().encode()
 """Stands for the start of a surrogate's escape."""
@@ -85,9 +86,9 @@ def parse(data: bytes | bytearray | memoryview) -> RpcMessage:
         except msgspec.DecodeError:
             frame = _mended(bytes(data))
         if frame.params:
-            _parse_values(frame.params, "arguments" if frame.method == "tools/call" else None)
+            _parse_values(frame.params, "arguments" if frame.method == "tools/call" else None, len(data))
         if frame.error:
-            _parse_values(frame.error, None)
+            _parse_values(frame.error, None, len(data))
     except RecursionError:
         raise _unreadable(LIMIT_REACHED, "The message is nested too deeply to be read.", data) from None
     except LimitError as fault:
@@ -113,16 +114,25 @@ def _check_utf8(data: memoryview) -> None:
     decoder.decode(b"", final=True)
 
 
-def _parse_values(fields: Json, unparsed: str | None) -> None:
+def _parse_values(fields: Json, unparsed: str | None, size: int) -> None:
+    if unparsed in fields and memoryview(fields[unparsed])[0] != _OPEN_BRACE:
+        unparsed = None
+    if size > _VALUES and (len(fields) > _VALUES or _too_many_values(fields, unparsed)):
+        raise LimitError(f"The message has over {_VALUES:,} values outside a call's arguments. Send less.")
     for key, raw in fields.items():
-        if key == unparsed and memoryview(raw)[0] == _OPEN_BRACE:
-            continue
-        if len(raw) > LARGE and containers_in(raw) > _CONTAINERS:
-            raise LimitError(f"The message's '{key[:80]}' has over {_CONTAINERS:,} objects and arrays. Send less.")
-        fields[key] = decode(raw)
+        if key != unparsed:
+            fields[key] = decode(raw)
 
 
-def containers_in(raw: Raw) -> int:
+def _too_many_values(fields: Json, unparsed: str | None) -> bool:
+    text = b",".join(raw for key, raw in fields.items() if key != unparsed)
+    if text.count(b",") + containers_in(text) <= _VALUES:
+        return False
+    text = _STRING.sub(b"", text, 2 * _VALUES)  # Commas and brackets inside strings are only text.
+    return text.count(b",") + containers_in(text) > _VALUES
+
+
+def containers_in(raw: Raw | bytes) -> int:
     """Returns at least the number of objects and arrays: brackets inside strings count too."""
     text = bytes(raw)
     return text.count(b"{") + text.count(b"[")

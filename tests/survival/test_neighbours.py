@@ -154,9 +154,16 @@ def test_a_body_with_line_breaks_reaches_a_stdio_server_whole(tmp_path):
             assert reply["result"]["content"][0]["text"] == text
 
 
-def test_a_field_that_would_take_gigabytes_to_parse_is_refused(tmp_path):
+def test_a_request_that_would_take_gigabytes_to_parse_is_refused(tmp_path):
     with raw_host(write_config(tmp_path)) as client:
-        assert "objects and arrays" in client.request("ping", _meta={"rows": [[]] * 300_000})["error"]["message"]
+        for params in (
+            {"_meta": {"rows": [[]] * 300_000}},
+            {"_meta": {"rows": ["ab"] * 300_000}},
+            dict.fromkeys(map(str, range(300_000)), 1),
+            dict.fromkeys(map(str, range(30)), [[]] * 10_000),
+        ):
+            assert "200,000 values" in client.request("ping", **params)["error"]["message"]
+        assert client.result("ping", _meta={"text": json.dumps([{"a": "b"}] * 300_000)}) == {}
 
 
 def test_a_tool_that_hangs_is_refused_before_it_takes_every_thread(tmp_path):
