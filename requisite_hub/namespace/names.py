@@ -12,6 +12,8 @@ _SHORTEST_PREFIX = 7
 
 def clean(name: str) -> str:
     """Only `A-Za-z0-9_-`. Where letters had to go, as in Chinese, a digest keeps names apart."""
+    if name.isascii() and name.replace("-", "_").isidentifier():
+        return name
     letters = "".join(char for char in unicodedata.normalize("NFKD", name) if not unicodedata.combining(char))
     cleaned = re.sub(r"[^A-Za-z0-9_-]+", "_", letters)
     return cleaned if letters.isascii() and cleaned else f"{cleaned.strip('_')}_{digest(name, 6)}".lstrip("_")
