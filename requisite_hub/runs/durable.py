@@ -29,7 +29,7 @@ from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.questions import answer_of, held_id, is_held, shown_id
 from requisite_hub.runs.records import Records
 from requisite_hub.runs.segment import Segment
-from requisite_hub.runs.starts import Start
+from requisite_hub.runs.starts import Start, options_as_stored
 from requisite_hub.runs.steps import DurableSteps
 from requisite_hub.runs.tables import STRANDED
 from requisite_hub.runs.transitions import Claim, Row
@@ -211,7 +211,8 @@ class Durable:
         if start.uncounted and not segment.finished and (rates := self._needs.quotas.rates):
             await rates.take("callers", run.context.caller.id)
             await rates.take("capabilities", start.uncounted)
-        result = await self._executor.execute(start.runnable, start.prompt, run, start.options, admitted=start.admitted)
+        with options_as_stored(start, segment.row.start, is_replay=segment.claim.segment > 1) as options:
+            result = await self._executor.execute(start.runnable, start.prompt, run, options, admitted=start.admitted)
         if segment.fault:
             raise segment.fault
         return result

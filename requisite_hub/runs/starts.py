@@ -4,12 +4,14 @@ import contextlib
 import json
 import secrets
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import LOCAL, CallContext, Caller
+from requisite_hub.core.effects import as_stored
 from requisite_hub.core.profiles import EVERYTHING
 from requisite_hub.core.questions import RunError
 from requisite_hub.core.runs import Runnable
@@ -102,7 +104,32 @@ def to_json(start: Start, root: str, needs: RunNeeds) -> Json:
                 f"'{start.runnable.name}' is durable, and its option `{key}` is not JSON, so a restart would lose it. "
                 f"Set it on the {start.runnable.kind} itself, or leave it out."
             ) from None
+    try:
+        as_stored(start.options.get("state"))
+    except ValueError as error:
+        raise ConfigError(
+            f"'{start.runnable.name}' was given something that a durable run cannot store: {error}. Use JSON values."
+        ) from error
     return kept
+
+
+@contextlib.contextmanager
+def options_as_stored(start: Start, stored: Json, *, is_replay: bool) -> Iterator[Json]:
+    """Gives the options that the run began with, whatever has been done to the caller's objects since.
+
+    An agent's `state` is the caller's own dictionary. A replay starts from a copy, whose changes the caller then gets.
+    """
+    options = start.options | as_stored(stored["options"])
+    given = start.options.get("state") if start.runnable.kind == "agent" else None
+    if given is not None and not is_replay:
+        options["state"] = given
+    try:
+        yield options
+    finally:
+        if given is not None and is_replay:
+            for key in stored["options"]["state"].keys() - options["state"].keys():
+                given.pop(key, None)
+            given.update(options["state"])
 
 
 def from_json(data: Json, root: str, caller_id: str, runnable: Runnable, needs: RunNeeds) -> Start:

@@ -88,7 +88,7 @@ class Waiter:
                 async with asyncio.timeout(deadline - monotonic() if deadline < math.inf else None):
                     return await desk.find(self.run)
             except StoreOutage as outage:
-                tell_of_waiting(outage)
+                tell_of_waiting(f"{outage} Run {self.run} is kept on disk, and outlasts this program.")
             except TimeoutError:
                 break
             await asyncio.sleep(TICK)

@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 import pytest
 from pydantic import BaseModel
 
-from requisite_hub import END, START, Agent, Graph, HubError, Map, Permission, ToolContext, Workflow, tool
+from requisite_hub import END, START, Agent, Ask, Graph, Hooks, HubError, Map, Permission, ToolContext, Workflow, tool
 from requisite_hub.testing import ScriptedModel, call
 
 both = pytest.mark.parametrize("durable", [False, True])
@@ -189,6 +189,35 @@ def test_text_becomes_the_number_list_or_dictionary_that_a_function_names(make_h
     assert flow.run('["21", 4]').content == "'12.5'"
     with pytest.raises(HubError, match=r"'double' was given does not fit its 'number': .*valid integer"):
         flow.run('["many"]')
+
+
+def test_a_durable_run_keeps_the_input_that_it_was_started_with(make_hub):
+    graph = Graph(durable=True).add_node("ask", Ask("Send {docs}?"), output="said")
+    graph.add_node("send", lambda state: {"answer": state["docs"]})
+    graph = make_hub().add(graph.add_edge(START, "ask").add_edge("ask", "send").add_edge("send", END))
+    docs, runs = [], []
+    for number in range(3):
+        docs[:] = [number]
+        runs.append(graph.start({"docs": docs}))
+    assert [run.result().resume("yes").content for run in runs] == ["[0]", "[1]", "[2]"]
+    with pytest.raises(HubError, match="the key 1 would come back as text"):
+        graph.run({"docs": {1: "one"}})
+
+
+def test_a_replay_does_not_start_from_the_state_that_the_run_has_since_changed(make_hub):
+    @tool(permission=Permission.DANGEROUS)
+    def pay(context: ToolContext) -> None:
+        context.state["paid"] = context.state.pop("due")
+
+    def add_fee(context, prompt):
+        context.state["due"] += 5
+
+    model = ScriptedModel(call("pay"), "Paid.")
+    clerk = Agent("clerk", model=model, tools=[pay], hooks=Hooks(before_run=add_fee), durable=True)
+    state = {"due": 100}
+    paused = make_hub().add(clerk).run("go", state=state)
+    assert state == {"due": 105}
+    assert (paused.resume(True).content, state) == ("Paid.", {"paid": 105})
 
 
 def appends(state):
