@@ -89,8 +89,6 @@ async def listen(application: Application, listener: socket.socket, stop: asynci
         log_config=None,
         access_log=False,
         server_header=False,
-        # Longer than clients and proxies keep theirs, so that no request meets a connection as it closes.
-        timeout_keep_alive=75,
         timeout_graceful_shutdown=DRAIN,
         **options,
     )

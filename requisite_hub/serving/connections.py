@@ -1,4 +1,4 @@
-"""Closes HTTP connections that only hold a descriptor. uvicorn's one time-out starts after a first response."""
+"""Closes HTTP connections that only hold a descriptor."""
 
 import asyncio
 from collections.abc import Collection
@@ -10,8 +10,9 @@ from requisite_hub._runtime.descriptors import descriptor_limit
 if TYPE_CHECKING:
     from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-TIMEOUTS = {"head": 20, "body": 120, "unread": 30}
-"""Seconds that a connection may wait for a request's head, for its body, and for its host to read any more."""
+TIMEOUTS = {"head": 20, "body": 120, "unread": 30, "kept": 75}
+"""Seconds that a connection may wait for a request's head, for its body, for its host to read any more, and for the
+next request. The last is longer than clients and proxies keep theirs, so that no request meets it as it closes."""
 _INTERVAL = 1
 
 
@@ -21,8 +22,8 @@ def _state(connection: "HttpToolsProtocol") -> tuple[str, object]:
     if unread := connection.transport.get_write_buffer_size():
         return "unread", unread
     if cycle is None or cycle.response_complete:
-        return ("kept" if connection.timeout_keep_alive_task else "head"), id(cycle)
-    return ("body" if cycle.more_body else "busy"), id(cycle)
+        return ("kept" if cycle and cycle.scope is connection.scope else "head"), cycle
+    return ("body" if cycle.more_body else "busy"), cycle
 
 
 async def sweep(connections: "Collection[HttpToolsProtocol]") -> None:

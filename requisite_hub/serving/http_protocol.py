@@ -1,47 +1,62 @@
-"""uvicorn's HTTP protocol, with a response's head and body in one write. Two take a third of a call's time."""
+"""uvicorn's HTTP protocol, less two costs that were a third of a call: a second write, and a timer for each request."""
 
 import asyncio
-from typing import Any, cast
+from collections.abc import Awaitable
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.types import Receive, Scope
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+
+from requisite_hub.serving.responses import JSON
+
+_HEAD = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
 
 
-class _HeadHolder:
-    """A transport that keeps a response's head until its body follows. A stream's head goes out at once."""
+class _Response:
+    """Sends a plain JSON reply in one write, and leaves any other response to uvicorn."""
 
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self._head = b""
-        self.expects_head = True
-        self.is_closing = transport.is_closing
+    __slots__ = ("_cycle", "_start")
 
-    def write(self, data: bytes) -> None:
-        if self.expects_head and b"\r\ncontent-length: " in data:
-            self._head = data
+    def __init__(self, cycle: RequestResponseCycle) -> None:
+        self._cycle = cycle
+        self._start: Any = None
+
+    async def send(self, message: Any) -> None:
+        cycle = self._cycle
+        if (start := self._start) is None:
+            if message.get("status") == 200 and len(message["headers"]) == 2 and message["headers"][1] is JSON:
+                self._start = message
+                return
         else:
-            self._transport.write(self._head + data)
-            self._head = b""
-        self.expects_head = False
-
-    def flush(self) -> None:
-        if self._head:
-            self.write(b"")
-
-    def close(self) -> None:
-        self.flush()
-        self._transport.close()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)
+            self._start = None
+            is_whole = "more_body" not in message
+            if is_whole and cycle.keep_alive and cycle.default_headers and not cycle.flow.write_paused:
+                body = message["body"]
+                if not cycle.transport.is_closing():
+                    cycle.transport.write(_HEAD % (cycle.default_headers[0][1], len(body), body))
+                cycle.response_started = cycle.response_complete = True
+                cycle.message_event.set()
+                cycle.on_response()
+                return
+            await cycle.send(start)
+        await cycle.send(message)
 
 
 class HttpProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._holder = _HeadHolder(transport)
-        self.transport = cast(asyncio.Transport, self._holder)
+        self._application = self.app
+        self.app = self._serve
+
+    def _serve(self, scope: Scope, receive: Receive, send: Any) -> Awaitable[None]:
+        if scope["method"] == "POST":
+            send = _Response(send.__self__).send
+        work: Awaitable[None] = self._application(scope, receive, send)
+        return work
 
     def on_response_complete(self) -> None:
-        self._holder.flush()
-        self._holder.expects_head = True
-        super().on_response_complete()
+        """It sets no timer, since `connections.sweep` closes a connection that stays idle."""
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():
+            self.flow.resume_reading()

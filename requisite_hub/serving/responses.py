@@ -20,7 +20,7 @@ _BACKLOG = 2**18
 _KEEP_ALIVE = 15
 _lingering = Lingering()
 """Most calls are over at once, and never pay for a task that watches for the host's leaving."""
-_JSON = (b"content-type", b"application/json")
+JSON = (b"content-type", b"application/json")
 _EVENTS = [
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
@@ -30,7 +30,7 @@ _EVENTS = [
 
 async def respond(send: AsgiSend, status: int, message: Json | None = None, headers: Headers | None = None) -> None:
     body = b"" if message is None else encode(message)
-    fixed = [(b"content-length", b"%d" % len(body)), *([_JSON] if body else ()), *(headers or ())]
+    fixed = [(b"content-length", b"%d" % len(body)), *([JSON] if body else ()), *(headers or ())]
     await send({"type": "http.response.start", "status": status, "headers": fixed})
     await send({"type": "http.response.body", "body": body})
 
@@ -129,7 +129,7 @@ class HttpResponse:
         try:
             if self._writer is None and pieces:
                 self._over = True
-                headers = [(b"content-length", b"%d" % sum(map(len, pieces))), _JSON]
+                headers = [(b"content-length", b"%d" % sum(map(len, pieces))), JSON]
                 await self._send({"type": "http.response.start", "status": status, "headers": headers})
             else:
                 self.open()

@@ -44,10 +44,13 @@ class Links:
 
     def own(self, context: CallContext) -> Link:
         """Returns the link that a caller's requests take, and makes it if need be."""
-        if context.caller is LOCAL and self._main:  # Most calls are these, so they are spared the rest.
-            session = context.host.lasting_session
-            if session is None or session is self._server.environment.sole_host:
+        # Most calls are of these two kinds, so they are spared the rest.
+        session = context.host.lasting_session
+        if session is None or session is self._server.environment.sole_host:
+            if context.caller is LOCAL and self._main:
                 return self._main
+        elif (links := self._of_sessions.get(session)) and not self.uses_secrets and context.caller.id in links:
+            return links[context.caller.id]
         caller, session = self._place(context)
         key = self._key(caller)
         link = self._existing(key, caller, session)

@@ -15,12 +15,13 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.errors import Unavailable
 from requisite_hub.upstream import batch_files, salvage, watchdog
+from requisite_hub.upstream.line_writer import LineWriter
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.upstream.problems import quoting
 from requisite_hub.upstream.throttle import Throttle
 from requisite_hub.upstream.transport import Pending, Transport
 from requisite_hub.wire.lines import Line, Lines, widen
-from requisite_hub.wire.messages import LARGE, Unreadable, parse, pieces, too_large
+from requisite_hub.wire.messages import LARGE, Unreadable, parse, too_large
 
 if sys.platform == "win32":
     from asyncio.windows_utils import Popen
@@ -59,6 +60,7 @@ class Process(Transport):
         errors = Lines(4000, self._complained, lambda head, _: self._complained(head + b" ..."), lambda: None)
         self._stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, child.stdin)
         self._pipes.append(self._stdin)
+        self._writer = LineWriter(self._write)
         self._stdout, _ = await loop.connect_read_pipe(lambda: replies, child.stdout)
         self._pipes.append(self._stdout)
         self._stderr, _ = await loop.connect_read_pipe(lambda: errors, child.stderr)
@@ -92,8 +94,11 @@ class Process(Transport):
             raise Unavailable("it has closed its pipes")
         if self._stdin.get_write_buffer_size() > 4 * self._limit:
             raise Unavailable("it has stopped reading its input")
-        for piece in pieces(message, b"\n"):
-            self._stdin.write(piece)
+        self._writer.send(message)
+
+    def _write(self, data: bytes | memoryview) -> None:
+        if not self._stdin.is_closing():
+            self._stdin.write(data)
 
     def _read(self, line: Line) -> None:
         if len(line) > LARGE and self._child and self._child.stdout:
@@ -160,6 +165,7 @@ class Process(Transport):
         self._child = None
         try:
             if self._pipes and not self._stdin.is_closing():
+                self._writer.flush()
                 self._stdin.abort()
             await _until_exit(child, _GRACE)
             if _signal_group(child, signal.SIGTERM):
