@@ -88,19 +88,15 @@ class _Crossing(Generic[T]):
 
     __slots__ = ("_ended", "_there", "task")
 
-    def __init__(
-        self,
-        work: Awaitable[T],
-        there: asyncio.AbstractEventLoop,
-        origin: asyncio.AbstractEventLoop | None,
-        ended: Callable[["asyncio.Task[T]"], object],
-    ) -> None:
+    def __init__(self, there: asyncio.AbstractEventLoop, ended: Callable[["asyncio.Task[T]"], object]) -> None:
         """`ended` is called over there."""
         self._there = there
         self._ended = ended
+
+    def send(self, work: Awaitable[T], origin: asyncio.AbstractEventLoop | None) -> None:
         if loops.are_parked:
             loops.resume()
-        there.call_soon_threadsafe(self._start, work, origin, threading.get_ident())
+        self._there.call_soon_threadsafe(self._start, work, origin, threading.get_ident())
 
     def _start(self, work: Awaitable[T], origin: asyncio.AbstractEventLoop | None, thread: int) -> None:
         _users_thread.set(thread)
@@ -109,13 +105,14 @@ class _Crossing(Generic[T]):
         self.task.add_done_callback(self._ended)
 
     def cancel(self) -> None:
-        """Callbacks run in order, so the task is there by then."""
+        """Callbacks run in order, so the task is there by then, unless it was never sent."""
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             self._there.call_soon_threadsafe(self._cancel)
 
     def _cancel(self) -> None:
-        self.task.cancel()
-        self.task.add_done_callback(_retrieve)
+        if hasattr(self, "task"):
+            self.task.cancel()
+            self.task.add_done_callback(_retrieve)
 
 
 def _retrieve(task: "asyncio.Task[Any]") -> None:
@@ -131,8 +128,9 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         raise HubError("A sync call would block the hub here. Await its async form (acall, arun, arequires).")
     going = threading.Lock()
     going.acquire()
-    crossing = _Crossing(work, loop(), None, lambda _: going.release())
+    crossing: _Crossing[T] = _Crossing(loop(), lambda _: going.release())
     try:
+        crossing.send(work, None)  # The work may be well under way before this returns, so Ctrl-C can land in it.
         # Python handles signals on the main thread only, and one that lands on another does not wake it.
         while not going.acquire(timeout=0.5):
             pass
@@ -168,7 +166,8 @@ async def cross(
         if not here.is_closed():
             here.call_soon_threadsafe(wake)
 
-    crossing = _Crossing(work, there, origin, tell)
+    crossing: _Crossing[T] = _Crossing(there, tell)
+    crossing.send(work, origin)
     try:
         await ended
     except asyncio.CancelledError:

@@ -1,14 +1,19 @@
 """`chat` and `run`."""
 
+import asyncio
 import json
 import os
 import pty
 import select
 import signal
 import subprocess
+import sys
+import threading
 
 import pytest
 
+from requisite_hub import Agent
+from requisite_hub.testing import ScriptedModel
 from tests.support.hubs import HUB, cli, running, server, write_config
 
 MODULE = """
@@ -69,6 +74,29 @@ def test_call_asks_about_the_source_and_the_arguments_that_it_would_get(tmp_path
     os.close(theirs)
     assert done.returncode == 1
     assert 'say at a.echo with these arguments?\n{"text":"really hi"}' in done.stderr
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_run_that_got_going_before_its_caller_began_to_wait():
+    begun, ended = threading.Event(), threading.Event()
+
+    async def hang(request):
+        begun.set()
+        try:
+            await asyncio.sleep(30)
+        finally:
+            ended.set()
+
+    def as_on_a_busy_machine(frame, event, _):
+        if event == "return" and frame.f_code.co_filename.endswith("portal.py") and begun.wait(1):
+            raise KeyboardInterrupt
+
+    agent = Agent("a", model=ScriptedModel("Warm.", hang, once=True))
+    agent.run("x")
+    with pytest.raises(KeyboardInterrupt):
+        sys.setprofile(as_on_a_busy_machine)  # Raising removes it.
+        agent.run("x")
+    assert ended.wait(10)
 
 
 def test_chat_at_a_terminal(config):
