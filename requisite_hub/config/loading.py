@@ -78,10 +78,10 @@ class Config:
 
     @cached_property
     def project(self) -> str:
-        """What runs and memory are scoped to: the `name` that replicas share, or else this config, wherever it goes."""
+        """What runs and memory are scoped to: the `name` that replicas share, or else this config or folder."""
         if self.settings.name:
             return files.fingerprint("name", self.settings.name)
-        return project_id(self.path) if self.path else files.fingerprint(self.folder.resolve())
+        return project_id(self.path or self.folder)
 
     @property
     def state(self) -> Path:

@@ -1,9 +1,8 @@
-"""The id under which a config's runs, memory and pins are kept. It follows a config whose folder is moved."""
+"""The id under which a project's runs, memory and pins are kept. It follows a project whose folder is moved."""
 
 import contextlib
-import itertools
+import heapq
 import json
-import os
 from pathlib import Path
 
 from requisite_hub._runtime import files
@@ -14,7 +13,7 @@ _NEIGHBOURS = 20
 
 
 def project_id(config: Path) -> str:
-    """Returns the id of the config at this path, and notes where it is for the day that it moves."""
+    """Returns the id of this config, or of a folder that stands for one, and notes where it is in case it moves."""
     config = config.resolve()
     usual = files.fingerprint(config)
     try:
@@ -51,17 +50,17 @@ def _read(path: Path) -> Json:
 
 def _marks(config: Path) -> Json:
     """Returns what a move keeps and a new project would not have. An inode alone is soon used again."""
-    text = files.digest(config.read_bytes().decode("latin-1"), 16)
+    folder, name = (config, "") if config.is_dir() else (config.parent, config.name)
     neighbours = []
-    with os.scandir(config.parent) as entries:
-        for entry in itertools.islice(entries, _NEIGHBOURS):
-            with contextlib.suppress(OSError):
-                neighbours.append(f"{entry.name} {entry.inode()} {entry.stat(follow_symlinks=False).st_mtime_ns}")
-    return {
-        "config": f"{config.stat().st_mtime_ns} {text}",
-        "folder": f"{config.parent.stat().st_ino} {config.name}",
-        "neighbours": neighbours,
-    }
+    for entry in heapq.nsmallest(_NEIGHBOURS, folder.iterdir(), key=str):
+        with contextlib.suppress(OSError):
+            stat = entry.lstat()
+            neighbours.append(f"{entry.name} {stat.st_ino} {stat.st_ctime_ns}")  # No copy has the same ctime.
+    if name:
+        content = f"{config.stat().st_mtime_ns} {files.digest(config.read_bytes().decode('latin-1'), 16)}"
+    else:  # All empty folders look alike, so one of those is known by its place alone.
+        content = files.fingerprint(neighbours or folder)
+    return {"config": content, "folder": f"{folder.stat().st_ino} {name}", "neighbours": neighbours}
 
 
 def _take_over(folder: Path, marks: Json) -> str | None:

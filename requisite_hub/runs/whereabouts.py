@@ -82,7 +82,7 @@ def _place_of(config: Config) -> str:
     """Returns the project's id as it would be without a `name`."""
     if not config.settings.name:
         return config.project
-    return project_id(config.path) if config.path else files.fingerprint(config.folder.resolve())
+    return project_id(config.path or config.folder)
 
 
 def _write(note: Path, place: Keeping, seal: Seal) -> None:

@@ -114,6 +114,19 @@ def test_a_change_in_code_is_noticed_too(tmp_path, before, after):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, ONE])
+def test_a_folder_with_no_config_takes_its_data_along_and_a_copy_does_not(tmp_path, options):
+    first, moved, copy = (tmp_path / name for name in ("first", "moved", "copy"))
+    first.mkdir()
+    (first / "README").touch()
+    assert program(first, options) == ["1"]
+    assert program(first.rename(moved), options) == ["2"]
+    shutil.copytree(moved, copy)
+    shutil.rmtree(moved)
+    assert program(copy, options) == ["1"]
+
+
+@pytest.mark.slow
 def test_one_name_in_place_of_another_is_noticed(tmp_path):
     write_config(tmp_path, name="prod")
     assert program(tmp_path, FILE) == ["1"]
