@@ -19,7 +19,7 @@ from requisite_hub.agents.options import AgentSetup, Instructions
 from requisite_hub.agents.shared import shared_of
 from requisite_hub.agents.strategies import STRATEGIES
 from requisite_hub.core.context import NOBODY
-from requisite_hub.core.home import call_inside
+from requisite_hub.core.home import Inside, call_inside
 from requisite_hub.core.profiles import Profile, narrowed
 from requisite_hub.core.run_results import RunStatus
 from requisite_hub.core.runs import Run, Runner, RunResult
@@ -141,8 +141,10 @@ class AgentExecution:
     async def _follow_strategy(self) -> tuple[str, Json]:
         """Returns the answer, and the other fields of the result."""
         loop = self.loop
-        strategy = self._agent.strategy
-        content = await (STRATEGIES[strategy] if isinstance(strategy, str) else strategy)(loop)
+        chosen = self._agent.strategy
+        strategy = STRATEGIES[chosen] if isinstance(chosen, str) else chosen
+        with Inside(self.run.context, strategy):
+            content = await strategy(loop)
         if not isinstance(content, str):
             raise ConfigError(
                 f"The strategy of '{self._agent.name}' returned {content!r:.80}. It must return the answer's text."

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from requisite_hub.core.home import ENCLOSING
+from requisite_hub.core.home import ENCLOSING, run_around
 from requisite_hub.core.ledger import BudgetError, TraceStep
 from requisite_hub.core.runs import Run, Runner, tell_of_step
 from requisite_hub.core.usage import Usage
@@ -34,7 +34,7 @@ async def admit_charge(name: str, *, unpriced: str | None = None) -> Charge | No
     if context is None or context.home is None:
         return None
     runner: Runner = context.home.runner()
-    run: Run | None = None if context.run is None or context.run.ledger.is_over else context.run
+    run = run_around(context)
     if run:
         run.ledger.check_budget(spending_more=True)
         for ledger in run.ledger.outward():

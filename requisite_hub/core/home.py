@@ -3,12 +3,17 @@
 import contextvars
 import weakref
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from requisite_hub._runtime import portal, workers
 from requisite_hub.core.context import LOCAL, NOBODY, CallContext
 from requisite_hub.core.profiles import narrowed
+from requisite_hub.core.steps import Steps
 from requisite_hub.errors import ConfigError
+
+if TYPE_CHECKING:
+    from requisite_hub.core.runs import Run
 
 ENCLOSING = contextvars.ContextVar[CallContext | None]("enclosing", default=None)
 """The call or run that the code in progress is part of."""
@@ -85,6 +90,16 @@ async def call_inside(context: CallContext | None, function: Callable[..., Any],
         return await portal.call_user(function, *args)
 
 
+def run_around(context: CallContext) -> "Run | None":
+    """Returns the call's run. Of one that has ended, only its policy, hooks and budget are left, as a plain run."""
+    run: Run | None = context.run
+    if run is None or not run.ledger.is_over:
+        return run
+    if run.hooks or context.profile.parts or any(ledger.budget_usd is not None for ledger in run.ledger.outward()):
+        return replace(run, steps=Steps(), ledger=run.ledger.afterwards(), report=lambda _: None)
+    return None
+
+
 def inherited(own: CallContext, runner: object, *, named: bool = False) -> CallContext:
     """Returns the context for something that Python code starts on `runner`, where `own` is what it is bound to.
 
@@ -98,7 +113,7 @@ def inherited(own: CallContext, runner: object, *, named: bool = False) -> CallC
     context = outer.but(scope=None, call_id=None, direct=False, restartable=False, pinned=None, relay=None)
     context.needs_approval = True  # Whoever approved the enclosing call has not seen this one.
     if outer.run and outer.run.ledger.is_over:  # Work that a tool left going in the background.
-        context = context.but(run=None, host=NOBODY, progress=None, approver=None, granted=None)
+        context = context.but(run=run_around(outer), host=NOBODY, progress=None, approver=None, granted=None)
     if named and own.caller.id != outer.caller.id:
         context.caller = own.caller
         context.profile = own.profile

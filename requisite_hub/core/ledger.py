@@ -70,6 +70,7 @@ class Ledger:
     replayed_steps: int = 0
     written: list[tuple[str, str]] = field(default_factory=list)
     """The kind and name of each step that may have changed something."""
+    _successor: "Ledger | None" = None
 
     @property
     def is_over(self) -> bool:
@@ -98,6 +99,15 @@ class Ledger:
         while ledger:
             yield ledger
             ledger = ledger.parent
+
+    def afterwards(self) -> "Ledger":
+        """Returns the ledger that work goes on once this one is over. All such work shares what the budget has left."""
+        if not self.is_over:
+            return self
+        if self._successor is None:
+            parent = self.parent.afterwards() if self.parent else None
+            self._successor = Ledger(self.name, parent, self.budget_usd, priced_usd=self.spent_usd)
+        return self._successor.afterwards()
 
     def record(self, step: TraceStep) -> None:
         for ledger in self.outward():

@@ -4,7 +4,7 @@ import contextvars
 import functools
 import inspect
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, ParamSpec, TypeVar, cast
 
 from requisite_hub._runtime import portal
@@ -63,7 +63,7 @@ class ToolContext:
         return self._context.run.state if self._context.run else self._state
 
     def bind(self, function: Callable[P, T]) -> Callable[P, T]:
-        """Returns the function for a thread of your own. The runs and calls that it starts are part of this call."""
+        """Returns the function for a thread or a queue. The runs and calls that it starts are part of this call."""
         variables = contextvars.copy_context()
         variables.run(ENCLOSING.set, self._context)
 
@@ -72,7 +72,12 @@ class ToolContext:
             value = variables.copy().run(function, *args, **keywords)  # A copy, since threads cannot share one.
             return cast(T, self._awaited_inside(value)) if inspect.iscoroutine(value) else value
 
-        return bound
+        @functools.wraps(function)
+        async def awaited(*args: P.args, **keywords: P.kwargs) -> Any:
+            return await cast(Awaitable[Any], bound(*args, **keywords))
+
+        # A scheduler gives a plain function to a thread, and never awaits what it returns.
+        return cast(Callable[P, T], awaited) if inspect.iscoroutinefunction(function) else bound
 
     async def _awaited_inside(self, work: Any) -> Any:
         token = ENCLOSING.set(self._context)

@@ -1,6 +1,7 @@
 """Tools of other frameworks, which bring a JSON Schema of their own."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,7 @@ class ForeignTool(Tool):
     def __init__(self, name: str, description: str, schema: Json, hints: Json, invoke: Callable[[Json], Any]) -> None:
         """`invoke` takes the arguments and returns a `Result`. It may be async."""
         self.definition = {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
-        self._invoke = invoke
+        self._invoke = functools.partial(invoke)  # It runs users' code, so it must not pass for the hub's own.
         self._checker: Checker | None = None
         with contextlib.suppress(ValueError):  # A broken schema is the tool's own to enforce.
             self._checker = Checker(schema)

@@ -1,6 +1,7 @@
 """One user's work never becomes another's or the owner's, and what is theirs can be found and deleted."""
 
 import asyncio
+import contextlib
 import contextvars
 import json
 import threading
@@ -10,12 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import anyio.to_thread
 import pytest
+from starlette.background import BackgroundTasks
 
 from requisite_hub import (
     END,
     START,
     Agent,
     Ask,
+    BudgetError,
+    CapabilityError,
     ConfigError,
     Graph,
     Hooks,
@@ -175,6 +179,93 @@ def test_a_bound_async_function_keeps_the_caller_on_a_loop_of_its_own(hub):
         return in_a_pool(lambda: asyncio.run(bound("x")).content)
 
     assert hub.as_caller("ada").requires("work").call("work").text == "ada"
+
+
+def test_a_bound_async_function_is_still_one_to_whoever_runs_jobs(hub):
+    jobs = BackgroundTasks()
+    seen = []
+
+    async def job():
+        seen.append(hub.caller.id)
+
+    @hub.add
+    def work(context: ToolContext) -> None:
+        jobs.add_task(context.bind(job))
+
+    hub.as_caller("ada").requires().call("work")
+    asyncio.run(jobs())
+    assert seen == ["ada"]
+
+
+@pytest.mark.parametrize("place", ["langchain", "strategy"])
+def test_a_pool_is_not_the_owners_in_another_frameworks_tool_or_a_strategy(hub, place):
+    from langchain_core.tools import tool as langchain_tool
+
+    @langchain_tool
+    def work() -> str:
+        """Asks who."""
+        return in_a_pool(lambda: WAYS["call"](hub))
+
+    async def strategy(loop):
+        return await asyncio.to_thread(work.func)
+
+    model = ScriptedModel(call("work"), "{result}")
+    hub.add(Agent("outer", model=model, **({"tools": [work]} if place == "langchain" else {"strategy": strategy})))
+    assert "context.bind(function)" in hub.as_caller("ada").agents["outer"].run("x").content
+
+
+def leaving_a_job(hub, job, **options):
+    """Runs an agent whose tool hands over a job, and returns that job."""
+    jobs = []
+
+    @tool(permission=Permission.READ_ONLY)
+    def hand_over(context: ToolContext) -> None:
+        jobs.append(context.bind(job))
+
+    model = ScriptedModel(call("hand_over"), "ok", cost_usd=1)
+    hub.add(Agent("outer", model=model, tools=[hand_over], **options))
+    hub.as_caller("ada").agents["outer"].run("x")
+    return jobs[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("durable", [False, True])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"policy": lambda use: use.name != "wipe"},
+        {"policy": "careful"},
+        {"hooks": Hooks(before_tool=lambda use: use.name != "wipe")},
+    ],
+)
+def test_a_job_that_outlives_its_run_is_still_under_its_policy_and_hooks(make_hub, rule, durable):
+    hub = make_hub(profiles={"careful": {"deny": ["wipe"]}})
+    wiped = []
+    hub.add(tool(lambda: wiped.append(True), name="wipe"))
+    hub.add(who)
+    model = ScriptedModel(call("wipe"), call("who"), "{result}")
+    inner = hub.add(Agent("inner", model=model, requires=["*"], durable=durable))
+
+    def job():
+        with contextlib.suppress(CapabilityError):
+            hub.requires().call("wipe")
+        return inner.run("x").content
+
+    assert leaving_a_job(hub, job, durable=durable, **rule)() == "ada" and not wiped
+
+
+def test_jobs_that_outlive_their_run_share_the_rest_of_its_budget(hub):
+    inner = Agent("inner", model=ScriptedModel("ok", cost_usd=1))
+    job = leaving_a_job(hub, lambda: inner.run("x").content, budget_usd=4)
+    assert job() == job() == "ok"
+    with pytest.raises(BudgetError, match="'outer' has spent"):
+        job()
+
+
+def test_erasing_inside_one_of_the_users_runs_is_refused_at_once(hub):
+    leave = tool(lambda: hub.erase(), name="leave")
+    hub.add(Agent("desk", model=ScriptedModel(call("leave"), "{result}"), tools=[leave]))
+    assert "nothing was erased" in hub.as_caller("ada").agents["desk"].run("Forget me.").content
 
 
 def test_a_hubs_hook_on_a_direct_call_starts_runs_as_that_caller(hub):
