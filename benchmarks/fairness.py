@@ -1,6 +1,7 @@
 """What one caller or server can cost the others, and what callers cost the hub."""
 
 import asyncio
+import functools
 import json
 import sys
 import tempfile
@@ -30,7 +31,10 @@ CALLERS = {
     "lists of 5,000 tools": neighbours.read_huge_lists,
     "resources of 30 MB": neighbours.read_huge_resources,
     "floods of progress": neighbours.hear_floods_of_progress,
+    "small calls on 50 connections": functools.partial(neighbours.flood_with_small_calls, connections=50),
     "small calls on 500 connections": neighbours.flood_with_small_calls,
+    "hub_status on 100 connections": neighbours.flood_with_status_calls,
+    "new sessions on 100 connections": neighbours.open_sessions_without_end,
     "2,000 silent connections": neighbours.say_nothing,
     "unanswered questions": neighbours.leave_questions_unanswered,
     "mistyped names among 5,000 tools": neighbours.mistype_names,

@@ -101,8 +101,25 @@ async def hear_floods_of_progress(host):
     await _keep_asking(host, 8, "tools/call", name="b_steps", arguments={"text": "x", "count": 1000})
 
 
-async def flood_with_small_calls(host):
-    await _keep_asking(host, 500, "tools/call", name="b_echo", arguments={"text": "x"})
+async def flood_with_small_calls(host, connections=500):
+    await _keep_asking(host, connections, "tools/call", name="b_echo", arguments={"text": "x"})
+
+
+async def flood_with_status_calls(host):
+    await _keep_asking(host, 100, "tools/call", name="hub_status")
+
+
+async def open_sessions_without_end(host):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "load", "version": "1"}}
+    body = encode({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
+    data = f"POST /mcp HTTP/1.1\r\n{host.headers}content-length: {len(body)}\r\n\r\n".encode() + body
+
+    async def greet():
+        link = await host.connect()
+        while True:
+            await link.send(data)
+
+    await asyncio.gather(*(greet() for _ in range(100)))
 
 
 async def say_nothing(host, connections=2000):

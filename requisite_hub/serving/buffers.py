@@ -27,10 +27,10 @@ _APART = 2**23
 
 
 class Buffers:
-    def __init__(self, limits: Callable[[], Limits]) -> None:
+    def __init__(self, limits: Callable[[], Limits], pacing: Pacing) -> None:
         self._limits = limits
         self.shares = Shares("bytes of large requests and unread results", "limits.buffered_mb")
-        self._pacing = Pacing()
+        self._pacing = pacing
         self._parsing: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     def is_full(self, caller: Caller) -> bool:
@@ -41,15 +41,12 @@ class Buffers:
         return self.shares.is_full(caller.id, limit, alone=caller is LOCAL)
 
     def has_no_room_for(self, caller: Caller, request: RpcMessage) -> bool:
-        may_be_large = request.method in ("tools/call", "resources/read") and not _is_a_check(request)
+        may_be_large = request.method in ("tools/call", "resources/read") and not is_a_check(request)
         return may_be_large and self.is_full(caller)
-
-    def must_wait(self, caller: Caller, request: RpcMessage, open_requests: int) -> bool:
-        return not _is_a_check(request) and self._pacing.must_wait(caller, open_requests)
 
     async def wait(self, caller: Caller, request: RpcMessage) -> Json | None:
         """Waits for the caller's turn. Returns the request's refusal, if their share has filled up meanwhile."""
-        await self._pacing.wait(caller)
+        await self._pacing.wait(caller.id)
         if self.has_no_room_for(caller, request):
             return messages.refusal(request.id, ProtocolError(protocol.LIMIT_REACHED, str(self.refusal(caller))))
         return None
@@ -99,9 +96,9 @@ class Buffers:
                 raise self.refusal(caller)
         if caller is LOCAL or len(body) <= messages.LARGE:
             return messages.parse(body)
-        self._pacing.count(caller, len(body))
-        if self._pacing.must_wait(caller):
-            await self._pacing.wait(caller)
+        if self._pacing.must_wait(caller.id):
+            await self._pacing.wait(caller.id)
+        self._pacing.count_bytes(caller.id, len(body))
         if len(body) < _APART:
             return messages.parse(body)
         async with self._parsing.setdefault(caller.id, asyncio.Lock()):
@@ -110,8 +107,8 @@ class Buffers:
     async def write(self, caller: Caller, send: Send, pieces: list[bytes | memoryview]) -> bool:
         """Sends pieces of a body. Returns False if the host has stopped reading, and the response is to be left."""
         size = sum(map(len, pieces))
-        if size > messages.LARGE:
-            self._pacing.count(caller, size)
+        if caller is not LOCAL:
+            self._pacing.count_bytes(caller.id, size)
         with self.holding(caller) as count:
             count(size)
             for piece in pieces:
@@ -126,6 +123,6 @@ class Buffers:
         return True
 
 
-def _is_a_check(request: RpcMessage) -> bool:
-    """Whether it asks how the hub is. That is answered at once, whatever else its caller does."""
+def is_a_check(request: RpcMessage) -> bool:
+    """Whether it asks how the hub is. That is answered whatever else its caller has asked for."""
     return request.method == "ping" or (request.params or {}).get("name") == "hub_status"

@@ -13,10 +13,11 @@ from requisite_hub._runtime.shares import Shares
 from requisite_hub.core.context import LOCAL, MISSING_CAPABILITY, CallContext, Caller
 from requisite_hub.errors import LimitError, ProtocolError
 from requisite_hub.policy.guard import Guard
-from requisite_hub.serving.buffers import Buffers
+from requisite_hub.serving.buffers import Buffers, is_a_check
 from requisite_hub.serving.dispatch import Dispatcher, check_envelope
 from requisite_hub.serving.gate import Gate, TurnedAway
 from requisite_hub.serving.http_sessions import HttpSessions
+from requisite_hub.serving.pacing import Pacing
 from requisite_hub.serving.responses import HttpResponse, respond
 from requisite_hub.serving.sessions import Session
 from requisite_hub.telemetry.observed import Refusals
@@ -46,34 +47,47 @@ class McpEndpoint:
         self._guard = guard
         self._gate = gate
         self._sessions = HttpSessions(dispatcher)
-        self._buffers = Buffers(lambda: dispatcher.limits)
+        self.pacing = Pacing()
+        self._buffers = Buffers(lambda: dispatcher.limits, self.pacing)
         self._requests = Shares("open requests", "the system's limit on open files (ulimit -n)")
         self._most_requests = descriptor_limit() // 2
         self._refusals = Refusals(guard.namespace.pool.environment.events)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = headers_of(scope)
+        caller = None
         try:
             caller = await self._gate.admit(scope, headers)
             self._requests.take(caller.id, self._most_requests, alone=caller is LOCAL)
             try:
-                if scope["method"] == "POST":
+                if scope["method"] != "POST":
+                    await self._pace_brief(caller)
+                    await self._get_or_delete(scope["method"], caller, headers, receive, send)
+                elif caller is LOCAL:
                     await self._post(caller, headers, receive, send)
                 else:
-                    await self._get_or_delete(scope["method"], caller, headers, receive, send)
+                    await self.pacing.metered(caller.id, self._post(caller, headers, receive, send))
             finally:
                 self._requests.give_back(caller.id)
+            return
         except TurnedAway as error:
             if error.status in (401, 403):
                 self._refusals.note(error.status, str(error), scope.get("client"))
             refusal = messages.refusal(None, ProtocolError(protocol.INVALID_REQUEST, str(error)))
-            await respond(send, error.status, refusal, error.headers)
+            status, more = error.status, error.headers
         except LimitError as error:
             refusal = messages.refusal(None, ProtocolError(protocol.LIMIT_REACHED, str(error)))
-            await respond(send, 429, refusal, [(b"retry-after", b"1"), (b"connection", b"close")])
+            status, more = 429, [(b"retry-after", b"1"), (b"connection", b"close")]
         except Unreadable as error:
-            status = 413 if error.code == protocol.LIMIT_REACHED else 400
-            await respond(send, status, messages.refusal(error.id, error))
+            refusal = messages.refusal(error.id, error)
+            status, more = 413 if error.code == protocol.LIMIT_REACHED else 400, []
+        await self._pace_brief(caller)
+        await respond(send, status, refusal, more)
+
+    async def _pace_brief(self, caller: Caller | None) -> None:
+        """Strangers all count as one."""
+        if caller is not LOCAL:
+            await self.pacing.pace_brief(caller and caller.id)
 
     async def _get_or_delete(
         self, method: str, caller: Caller, headers: dict[str, str], receive: Receive, send: Send
@@ -125,12 +139,14 @@ class McpEndpoint:
         if message.id is None or message.method is None:
             if key is not None and not modern:
                 self._dispatcher.accept(self._sessions.find(key, caller), message)
+            await self._pace_brief(caller)
             await respond(send, 202)
             return
         if modern:
             try:
                 self._check_new_request(caller, message.method, message.params or {}, headers)
             except ProtocolError as error:
+                await self._pace_brief(caller)
                 await respond(send, 400, messages.refusal(message.id, error))
                 return
             session = Session(caller, lasting=False)
@@ -173,8 +189,11 @@ class McpEndpoint:
         reply = None
         caller = session.caller
         try:
-            if caller is not LOCAL and self._buffers.must_wait(caller, message, self._requests.held_by(caller.id)):
-                reply = await self._buffers.wait(caller, message)
+            if caller is not LOCAL:
+                if is_a_check(message):
+                    await self._pace_brief(caller)
+                elif self.pacing.must_wait(caller.id):
+                    reply = await self._buffers.wait(caller, message)
             reply = reply or await self._dispatcher.answer(session, message, response.emit)
         except asyncio.CancelledError:
             task.uncancel()  # The request was cancelled, and its response still has to end.
@@ -191,6 +210,8 @@ class McpEndpoint:
         await response.finish(reply, status)
 
     async def _initialize(self, caller: Caller, message: RpcMessage, send: Send) -> None:
+        if caller is not LOCAL and self.pacing.must_wait(caller.id):
+            await self.pacing.wait(caller.id)
         session = Session(caller)
         key = self._sessions.add(session)
         reply = await self._dispatcher.answer(session, message, lambda _: None)

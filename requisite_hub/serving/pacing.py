@@ -1,106 +1,161 @@
-"""Slows down a caller who takes much of the hub's time, for as long as others want some of it.
+"""Shares out the loop's time. Whoever takes much of it at a stretch rests, as far as lighter callers use the room.
 
-A result has cost its time when its size is known, so it is the caller's next requests that wait.
+A request's cost is known only afterwards, so it is the caller's next requests that wait.
 """
 
 import asyncio
-import math
-from time import monotonic
+import types
+from collections import deque
+from collections.abc import Coroutine, Generator, Hashable
+from time import monotonic, thread_time
+from typing import Any
 
-from requisite_hub.core.context import LOCAL, Caller
-from requisite_hub.upstream.throttle import BURST, MESSAGE_BYTES, Throttle
-
-CROWD = 32
-"""Open requests of one caller, beyond which even their small ones count."""
-_REQUEST = MESSAGE_BYTES
-"""A request that is paced counts as two messages: itself and its reply."""
-_QUIET = 0.05
-"""Seconds without a request from anyone else, after which a caller is alone."""
-_LONGEST_GAP = 1.0
+_TURN = 0.0015
+"""Seconds that one caller may take at a stretch."""
+_PER_REQUEST = 0.00004
+_PER_BYTE = 0.005 / 2**20
+"""What a request costs outside its own task: in the listener, and in reading a large message."""
+_PER_BRIEF = 0.0001
+_STRETCH = 6
+"""A turn and the rest after it last at most so many times the turn."""
+_ROOM = 8
+"""Seconds of rest for each that light callers have taken. So a rest soon ends unless they keep the hub busy."""
+_SHORTEST_SLEEP = 0.0005
+_LONGEST_SLEEP = 0.02
+_RECENTLY = 0.01
+"""A caller is light unless they have had to wait within so many seconds."""
+_KEPT = 1.0
 
 
 class _Account:
-    """What one caller has taken of late, and their requests that wait."""
+    """What one caller has taken in their present turn, and their requests that wait."""
 
-    def __init__(self) -> None:
-        self.throttle = Throttle()
-        self.turn = asyncio.Lock()
-        self.waiting = 0
-        self.gap = 0.0
-        """Seconds between two requests that have waited, in which the first can turn out to be large."""
-        self.next_at = 0.0
+    def __init__(self, light_time: float) -> None:
+        self.used = 0.0
+        self.since = monotonic()
+        self.in_pass = -1
+        self.expected = 0.0
+        """What the next request may cost. Those that wait go this far apart, as their cost shows only later."""
+        self.waiting: deque[asyncio.Future[None]] = deque()
+        self.admitting: asyncio.Task[None] | None = None
+        self.waited_at = 0.0
+        self.light_time_seen = light_time
+
+    @property
+    def rest_left(self) -> float:
+        return self.since + _STRETCH * max(self.used, self.expected) - monotonic()
 
 
 class Pacing:
     def __init__(self) -> None:
-        self._accounts: dict[str, _Account] = {}
-        # The two callers who last made a light request. One of them is someone else, whoever asks.
-        self._latest = ""
-        self._latest_at = -math.inf
-        self._previous_at = -math.inf
+        self._accounts: dict[Hashable, _Account] = {}
+        self._light_time = 0.0
+        """What light callers have taken, all told."""
+        self._pass = 0
+        self._is_pass_open = False
 
-    def count(self, caller: Caller, size: int) -> None:
-        """Counts the bytes of a large request or result."""
-        if caller is not LOCAL:
-            account = self._account(caller.id)
-            account.throttle.count(size)
-            account.gap = min(account.throttle.owed, _LONGEST_GAP)
+    def count(self, payer: Hashable, seconds: float) -> None:
+        account = self._accounts.get(payer) or self._open(payer)
+        account.used += seconds
+        if seconds > account.expected:
+            account.expected = seconds
 
-    def must_wait(self, caller: Caller, open_requests: int = 0) -> bool:
+    def count_bytes(self, payer: Hashable, size: int) -> None:
+        self.count(payer, size * _PER_BYTE)
+
+    @types.coroutine
+    def metered(self, payer: Hashable, work: Coroutine[Any, Any, None]) -> Generator[Any, None, None]:
+        """Awaits a request, and counts the longest that it has held the loop. Between its steps, others have a go."""
+        longest = 0.0
+        thrown: BaseException | None = None
+        try:
+            while True:
+                started = thread_time()
+                try:
+                    awaited = work.send(None) if thrown is None else work.throw(thrown)
+                except StopIteration:
+                    return
+                finally:
+                    thrown = None
+                    longest = max(longest, thread_time() - started)
+                try:
+                    yield awaited
+                except BaseException as error:
+                    thrown = error
+        finally:
+            self.count(payer, longest)
+
+    def must_wait(self, payer: Hashable) -> bool:
         """Takes note of a request, and returns whether it has to `wait` before it is answered."""
-        account = self._accounts.get(caller.id)
-        if open_requests > CROWD:
-            account = account or self._account(caller.id)
-        elif account is None or not (account.waiting or account.throttle.owed):
-            self._note_light_request(caller.id)
-            return False
-        if account.waiting or (account.throttle.owed and self._has_company(caller.id, account)):
+        account = self._accounts.get(payer) or self._open(payer)
+        if account.waiting or account.used > _TURN:
             return True
-        self._admit(account)
+        if not self._is_pass_open:
+            self._is_pass_open = True
+            asyncio.get_running_loop().call_soon(self._end_pass)
+        if account.in_pass != self._pass:
+            account.in_pass = self._pass
+            account.since = now = monotonic()
+            if now - account.waited_at > _RECENTLY:
+                self._light_time += account.used
+            account.light_time_seen = self._light_time
+            account.used = account.expected = 0
+        account.used += _PER_REQUEST
         return False
 
-    async def wait(self, caller: Caller) -> None:
-        """Lets a caller's requests through one by one, as what they owe is paid off."""
-        account = self._account(caller.id)
-        account.waiting += 1
-        try:
-            async with account.turn:
-                while self._has_company(caller.id, account):
-                    rest = max(account.throttle.owed, account.next_at - monotonic())
-                    if rest <= 0:
-                        break
-                    await asyncio.sleep(min(rest, _QUIET))
-                self._admit(account)
-                # The gap shrinks until the next large result, so that it does not hold up a row of small calls.
-                account.gap /= 2
-                account.next_at = monotonic() + account.gap if account.waiting > 1 else 0
-        finally:
-            account.waiting -= 1
+    async def wait(self, payer: Hashable) -> None:
+        account = self._accounts[payer]
+        if not account.waiting:
+            account.admitting = asyncio.create_task(self._admit(account))
+        turn = asyncio.get_running_loop().create_future()
+        account.waiting.append(turn)
+        await turn
 
-    def _admit(self, account: _Account) -> None:
-        account.throttle.forgive()  # Whatever is still owed was taken from nobody.
-        account.throttle.count(_REQUEST)
+    async def pace_brief(self, payer: Hashable) -> None:
+        """Paces a check, a notice or a refusal. These have a queue apart, as their payer's calls may wait for long."""
+        apart = (payer,)
+        self.count(apart, _PER_BRIEF)
+        if self.must_wait(apart):
+            await self.wait(apart)
 
-    def _note_light_request(self, caller_id: str) -> None:
-        if caller_id != self._latest:
-            self._latest = caller_id
-            self._previous_at = self._latest_at
-        self._latest_at = monotonic()
+    async def _admit(self, account: _Account) -> None:
+        """Lets a caller's requests through in order, a turn's worth at a time."""
+        while account.waiting:
+            await self._rest(account)
+            account.waited_at = monotonic()
+            planned = 0.0
+            while account.waiting and planned < _TURN:
+                if not (turn := account.waiting.popleft()).cancelled():
+                    turn.set_result(None)
+                    account.used += _PER_REQUEST
+                    planned += _PER_REQUEST + account.expected
+            account.expected /= 2  # Or one large result would hold up a whole row of small calls.
 
-    def _has_company(self, caller_id: str, account: _Account) -> bool:
-        others_at = self._previous_at if caller_id == self._latest else self._latest_at
-        # Others cannot be heard while a large result is read, so their silence has to last longer after one.
-        return monotonic() - others_at < max(_QUIET, account.gap)
+    async def _rest(self, account: _Account) -> None:
+        await asyncio.sleep(0)
+        room = 0.0
+        while True:
+            room += _ROOM * (self._light_time - account.light_time_seen)
+            account.light_time_seen = self._light_time
+            if (sleep := min(room, account.rest_left, _LONGEST_SLEEP)) < _SHORTEST_SLEEP:
+                break
+            room -= sleep
+            await asyncio.sleep(sleep)
+        account.since = monotonic()
+        account.used = 0
 
-    def _account(self, caller_id: str) -> _Account:
-        if caller_id not in self._accounts:
-            self._accounts[caller_id] = _Account()
-            asyncio.get_running_loop().call_later(BURST, self._close_if_settled, caller_id)
-        return self._accounts[caller_id]
+    def _end_pass(self) -> None:
+        self._pass += 1
+        self._is_pass_open = False
 
-    def _close_if_settled(self, caller_id: str) -> None:
-        account = self._accounts[caller_id]
-        if account.waiting or not account.throttle.is_rested:
-            asyncio.get_running_loop().call_later(BURST, self._close_if_settled, caller_id)
+    def _open(self, payer: Hashable) -> _Account:
+        self._accounts[payer] = account = _Account(self._light_time)
+        asyncio.get_running_loop().call_later(_KEPT, self._close_if_settled, payer)
+        return account
+
+    def _close_if_settled(self, payer: Hashable) -> None:
+        account = self._accounts[payer]
+        if account.waiting or account.rest_left > -_KEPT:
+            asyncio.get_running_loop().call_later(_KEPT, self._close_if_settled, payer)
         else:
-            del self._accounts[caller_id]
+            del self._accounts[payer]
