@@ -4,12 +4,23 @@ import contextlib
 import heapq
 import json
 from pathlib import Path
+from typing import Annotated, Required, TypedDict
+
+import msgspec
 
 from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json
 
 _NEIGHBOURS = 20
 """How many of the folder's entries are noted, to know it again after the config itself was edited."""
+
+
+class _Note(TypedDict, total=False):
+    id: Required[Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{24}$")]]
+    path: str
+    config: str
+    folder: str
+    neighbours: list[str]
 
 
 def project_id(config: Path) -> str:
@@ -41,10 +52,9 @@ def _noted_id(config: Path, usual: str) -> str:
 
 
 def _read(path: Path) -> Json:
-    with contextlib.suppress(OSError, ValueError):
-        noted = json.loads(path.read_bytes())
-        if isinstance(noted, dict) and "id" in noted:
-            return noted
+    """A damaged note counts as none."""
+    with contextlib.suppress(OSError, ValueError, RecursionError):
+        return dict(msgspec.json.decode(path.read_bytes(), type=_Note))
     return {}
 
 
@@ -78,4 +88,6 @@ def _take_over(folder: Path, marks: Json) -> str | None:
 def _is_same(noted: Json, marks: Json) -> bool:
     if noted.get("config") == marks["config"]:
         return True
-    return noted.get("folder") == marks["folder"] and not set(noted["neighbours"]).isdisjoint(marks["neighbours"])
+    return noted.get("folder") == marks["folder"] and not set(noted.get("neighbours", ())).isdisjoint(
+        marks["neighbours"]
+    )

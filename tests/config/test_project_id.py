@@ -4,6 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from requisite_hub._runtime import files
 from requisite_hub.config.loading import Config
 from tests.support.host_files import save
@@ -43,3 +45,12 @@ def test_a_new_project_never_gets_a_deleted_ones_data():
     shutil.rmtree("a")
     save(Path("b/hub.yaml"), TEXT)
     assert project("b") != first
+
+
+@pytest.mark.parametrize("damage", ['{"id": 7, "path": 7}', '{"id": "..", "path": "x"}', "[" * 100_000, ""], ids=len)
+def test_a_damaged_note_changes_no_projects_id(damage):
+    save(Path("a/hub.yaml"), TEXT)
+    save(Path("b/hub.yaml"), TEXT)
+    first = project("a")
+    (files.state_folder() / "places" / f"{first}.json").write_text(damage)
+    assert project("b") != first == project("a")
