@@ -111,7 +111,9 @@ class Access:
         from requisite_hub.serving.sign_in_pages import SignInPages
 
         assert self._gate is not None
-        return SignInPages(self._base, self._gate, self._environment, lambda: self._tokens and self._tokens.oidc)
+        return SignInPages(
+            self._base, self._gate, self._environment, lambda: self._tokens.oidc if self._tokens else None
+        )
 
     def _base(self) -> str:
         auth = self._auth

@@ -8,11 +8,10 @@ from requisite_hub._runtime.redaction import log
 from requisite_hub.agents import keeping
 from requisite_hub.agents.memory import Conversation
 from requisite_hub.core.context import LOCAL, Caller
-from requisite_hub.core.home import ENCLOSING
 from requisite_hub.core.runs import Runnable
 from requisite_hub.errors import ConfigError, HubError
 from requisite_hub.hub.engine import HubEngine
-from requisite_hub.runs.handle import RunsHandle
+from requisite_hub.runs.handle import RunsHandle, refuse_to_erase_own_run
 from requisite_hub.runs.records import RunFilter
 from requisite_hub.store.conversation_index import ConversationIndex
 from requisite_hub.tools.builtins import erase_caller
@@ -26,12 +25,7 @@ async def erase(engine: HubEngine, caller: Caller, runs: RunsHandle, sessions: I
     """Returns how many unlisted conversations are left. Their runs end first, so that none writes anything back."""
     if caller is LOCAL:
         raise ConfigError("erase() removes one user's data. Say whose: hub.as_caller(id).erase().")
-    outer = ENCLOSING.get()
-    if outer and outer.run and not outer.run.ledger.is_over and outer.run.context.caller.id == caller.id:
-        raise ConfigError(
-            f"erase() waits for all runs of '{caller.id}' to end, and this is inside one, so nothing was erased. "
-            "Call it once the run has ended, or from a tool that is called by itself."
-        )
+    refuse_to_erase_own_run(caller.id)
     await engine.start()
     await _end_runs_here(engine, caller.id)
     shared = engine.shared

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
+from requisite_hub.core.home import ENCLOSING
 from requisite_hub.core.questions import NO, Question, RunError
 from requisite_hub.core.runs import Binding, RunResult
 from requisite_hub.runs.questions import FEW
@@ -20,6 +21,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 RunRecords = list[RunRecord]
+
+
+def refuse_to_erase_own_run(caller: str) -> None:
+    """Erasing would wait for the run that waits for it, or be cancelled with that run half way."""
+    outer = ENCLOSING.get()
+    if outer and outer.run and not outer.run.ledger.is_over and outer.run.context.caller.id == caller:
+        raise RunError(
+            f"erase() ends all runs of '{caller}', and this is inside one, so nothing was erased. "
+            "Call it once the run has ended, or from a tool that is called by itself."
+        )
 
 
 class RunsHandle:
@@ -201,6 +212,7 @@ class RunsHandle:
         """Does what `erase` does, in async code."""
 
         async def erase(desk: "Desk") -> None:
+            refuse_to_erase_own_run(desk.context.caller.id)
             await desk.supervisor.plain.erase(desk.context.caller.id)
             await desk.erase()
 

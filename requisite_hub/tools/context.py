@@ -4,7 +4,7 @@ import contextvars
 import functools
 import inspect
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from typing import Any, ParamSpec, TypeVar, cast
 
 from requisite_hub._runtime import portal
@@ -17,6 +17,15 @@ T = TypeVar("T")
 _ONE_ANSWER = {"type": "object", "properties": {"answer": {"type": "string"}}, "required": ["answer"]}
 _UNREPORTED = 64
 """A tool that reports faster than the hub can pass it on loses its oldest reports."""
+_END: Any = object()
+
+
+def _read_inside(variables: contextvars.Context, items: Generator[T, None, None]) -> Iterator[T]:
+    try:
+        while (item := variables.run(next, items, _END)) is not _END:
+            yield item
+    finally:
+        variables.run(items.close)
 
 
 class ToolContext:
@@ -69,8 +78,13 @@ class ToolContext:
 
         @functools.wraps(function)
         def bound(*args: P.args, **keywords: P.kwargs) -> T:
-            value = variables.copy().run(function, *args, **keywords)  # A copy, since threads cannot share one.
-            return cast(T, self._awaited_inside(value)) if inspect.iscoroutine(value) else value
+            own = variables.copy()  # Threads cannot share one.
+            value: Any = own.run(function, *args, **keywords)
+            if inspect.isgenerator(value):  # A stream's run begins only when it is read.
+                return cast(T, _read_inside(own, value))
+            if inspect.isasyncgen(value):
+                return cast(T, self._aread_inside(value))
+            return cast(T, self._awaited_inside(value) if inspect.iscoroutine(value) else value)
 
         @functools.wraps(function)
         async def awaited(*args: P.args, **keywords: P.kwargs) -> Any:
@@ -85,6 +99,13 @@ class ToolContext:
             return await work
         finally:
             ENCLOSING.reset(token)
+
+    async def _aread_inside(self, items: AsyncGenerator[T, None]) -> AsyncIterator[T]:
+        try:
+            while (item := await self._awaited_inside(anext(items, _END))) is not _END:
+                yield item
+        finally:
+            await self._awaited_inside(items.aclose())
 
     def stop(self) -> None:
         """Ends the run once this call is over."""

@@ -262,9 +262,23 @@ def test_jobs_that_outlive_their_run_share_the_rest_of_its_budget(hub):
         job()
 
 
-def test_erasing_inside_one_of_the_users_runs_is_refused_at_once(hub):
-    leave = tool(lambda: hub.erase(), name="leave")
-    hub.add(Agent("desk", model=ScriptedModel(call("leave"), "{result}"), tools=[leave]))
+def test_a_bound_stream_is_its_callers_whoever_reads_it(hub):
+    async def read(pieces):
+        return [piece async for piece in pieces]
+
+    assert list(leaving_a_job(hub, asks_who().stream)("x")) == ["ada"]
+    assert asyncio.run(read(leaving_a_job(hub, asks_who().astream)("x"))) == ["ada"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("durable", [False, True])
+def test_erasing_inside_one_of_the_users_runs_is_refused_at_once(make_hub, durable):
+    hub = make_hub()
+
+    async def leave() -> None:
+        await (hub.runs if durable else hub).aerase()
+
+    hub.add(Agent("desk", model=ScriptedModel(call("leave"), "{result}"), tools=[leave], durable=durable))
     assert "nothing was erased" in hub.as_caller("ada").agents["desk"].run("Forget me.").content
 
 
