@@ -52,6 +52,8 @@ class Application:
         await self._start()
         path = scope["path"].removeprefix(scope.get("root_path", ""))
         route = self._routes.get("/oauth" if path.startswith("/oauth/") else path, self._pages)
+        if route is not self.endpoint:
+            await self.endpoint.pacing.pace_brief(route)  # A flood of pages must not hold up a health check.
         if self.gate.lists_origins and route is not self._pages:
             headers = headers_of(scope)
             if self.gate.lists_origin(origin_header := headers.get("origin", "")):

@@ -10,6 +10,10 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 from requisite_hub.serving.responses import JSON
 
 _HEAD = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
+_LONGEST_HEAD = 2**20
+_MOST_HEADERS = 1000
+_MOST_PIPELINED = 100
+"""uvicorn keeps all that a connection sends of these three, before anyone has asked whose it is."""
 
 
 class _Response:
@@ -47,6 +51,17 @@ class HttpProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self._application = self.app
         self.app = self._serve
+        self._head_size = 0
+
+    def data_received(self, data: bytes) -> None:
+        HttpToolsProtocol.data_received(self, data)
+        self._head_size = 0 if self.scope and "method" in self.scope else self._head_size + len(data)
+        if (
+            self._head_size > _LONGEST_HEAD
+            or len(self.headers or ()) > _MOST_HEADERS
+            or len(self.pipeline) > _MOST_PIPELINED
+        ):
+            self.transport.abort()
 
     def _serve(self, scope: Scope, receive: Receive, send: Any) -> Awaitable[None]:
         if scope["method"] == "POST":

@@ -68,3 +68,19 @@ def test_a_connection_stays_while_it_is_used_and_is_closed_when_idle(hub):
             assert read(stream) == str(number)
             time.sleep(0.02)
         assert stream.read() == b""
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated"),
+    [
+        (b"GET / HTTP/1.1\r\nx: ", b"y"),
+        (b"GET / HTTP/1.1\r\n", b"x: y\r\n"),
+        (b"POST /mcp HTTP/1.1\r\nhost: localhost\r\ntransfer-encoding: chunked\r\n\r\n0\r\n", b"x: y\r\n"),
+        (b"", echo("again")),
+    ],
+    ids=["a header", "headers", "trailers", "requests"],
+)
+def test_a_connection_that_sends_ahead_without_end_is_closed(hub, start, repeated):
+    with connect(hub) as connection, pytest.raises(ConnectionError):
+        connection.settimeout(15)
+        connection.sendall(start + repeated * (40 * 2**20 // len(repeated)))
