@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from aiohttp import ClientResponse
     from yarl import URL
 
-    from requisite_hub.upstream.http_client import Headers, Send
+    from requisite_hub.upstream.http_client import Body, Headers, Send
     from requisite_hub.upstream.oauth import Account
 
 _TRIES = 3
@@ -57,7 +57,7 @@ class Credentials:
         return self.account
 
     def authorize(self, send: "Send") -> "Send":
-        async def authorized(method: str, url: "URL", headers: "Headers", body: bytes | None) -> "ClientResponse":
+        async def authorized(method: str, url: "URL", headers: "Headers", body: "Body | None") -> "ClientResponse":
             token = await self._token_if_any()
             try:
                 for tries in range(1, _TRIES + 1):

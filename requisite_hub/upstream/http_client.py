@@ -21,8 +21,11 @@ from requisite_hub.upstream.sockets import Sockets
 from requisite_hub.wire.messages import too_large
 
 Headers = dict[str, str]
-Send = Callable[[str, URL, Headers, bytes | None], Awaitable[aiohttp.ClientResponse]]
+Body = bytes | list[bytes | memoryview]
+"""A large one stays in its parts, since joining them would hold it in memory several times."""
+Send = Callable[[str, URL, Headers, Body | None], Awaitable[aiohttp.ClientResponse]]
 """One HTTP request: method, address, headers and body."""
+_SLICE = 2**18
 EVENTS = "text/event-stream"
 BROKEN = (aiohttp.ClientError, OSError, httpx2.SSEError)
 _NEVER_SENT = (
@@ -73,7 +76,7 @@ class HttpClient:
         self._session._retry_connection = False
         self._trusted: ssl.SSLContext | bool = True
 
-    async def _send(self, method: str, url: URL, headers: Headers, body: bytes | None) -> aiohttp.ClientResponse:
+    async def _send(self, method: str, url: URL, headers: Headers, body: Body | None) -> aiohttp.ClientResponse:
         for _ in range(_REDIRECTS):
             response = await self._send_once(method, url, headers, body)
             # Followed by hand, since the headers hold credentials that must not reach another origin.
@@ -83,15 +86,19 @@ class HttpClient:
             url = target
         return response
 
-    async def _send_once(self, method: str, url: URL, headers: Headers, body: bytes | None) -> aiohttp.ClientResponse:
+    async def _send_once(self, method: str, url: URL, headers: Headers, body: Body | None) -> aiohttp.ClientResponse:
         if url.scheme not in self._proxies:
             self._proxies[url.scheme] = proxy_for(str(url))
         proxy = self._proxies[url.scheme]
         if self._trusted is True and (proxy or url.scheme == "https"):
             self._trusted = trusted_certificates(self._ca_file)
+        data: object = body
+        if isinstance(body, list):
+            data = _slices(body)
+            headers = {**headers, "content-length": str(sum(map(len, body)))}
         try:
             return await self._session.request(
-                method, url, headers=headers, data=body, proxy=proxy, ssl=self._trusted, allow_redirects=False
+                method, url, headers=headers, data=data, proxy=proxy, ssl=self._trusted, allow_redirects=False
             )
         except _NEVER_SENT as error:
             cause = str(error)
@@ -187,3 +194,9 @@ class _EventBytes(httpx2.AsyncByteStream):
             yield chunk
         if ending.endswith(b"}"):  # Some servers leave out the blank line after their last message.
             yield b"\n\n"
+
+
+async def _slices(parts: list[bytes | memoryview]) -> AsyncIterator[bytes]:
+    for part in parts:
+        for start in range(0, len(part), _SLICE):
+            yield bytes(part[start : start + _SLICE])

@@ -8,7 +8,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.errors import HubError, OutcomeUnknown, Unavailable, describe
 from requisite_hub.upstream import salvage
-from requisite_hub.upstream.http_client import BROKEN, Headers, HttpClient
+from requisite_hub.upstream.http_client import BROKEN, Body, Headers, HttpClient
 from requisite_hub.upstream.problems import problem_of, quoting
 from requisite_hub.upstream.throttle import Throttle
 from requisite_hub.upstream.transport import Pending, SessionLost, Transport
@@ -79,5 +79,6 @@ class RemoteTransport(Transport):
             await self._client.close()
 
 
-def encoded(message: Json) -> bytes:
-    return b"".join(pieces(message))
+def encoded(message: Json) -> Body:
+    parts = pieces(message)
+    return bytes(parts[0]) if len(parts) == 1 else parts

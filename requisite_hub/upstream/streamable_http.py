@@ -13,7 +13,7 @@ from requisite_hub._runtime.backoff import Reopening
 from requisite_hub._runtime.codec import Json
 from requisite_hub.errors import HubError, OutcomeUnknown, Unavailable
 from requisite_hub.upstream import salvage
-from requisite_hub.upstream.http_client import BROKEN, EVENTS, Headers, retry_after
+from requisite_hub.upstream.http_client import BROKEN, EVENTS, Body, Headers, retry_after
 from requisite_hub.upstream.probes import POSTING, HttpRefusal, Probes, refusal_in
 from requisite_hub.upstream.problems import quoting
 from requisite_hub.upstream.remote import RemoteTransport, encoded
@@ -53,7 +53,7 @@ class StreamableHttp(RemoteTransport):
         except BROKEN as error:
             raise Unavailable(quoting("the connection broke", str(error))) from error
 
-    async def _request(self, method: str, headers: Headers, body: bytes | None = None) -> aiohttp.ClientResponse:
+    async def _request(self, method: str, headers: Headers, body: Body | None = None) -> aiohttp.ClientResponse:
         headers = {**self._headers, **headers}
         if self.version:
             headers.setdefault("mcp-protocol-version", self.version)
