@@ -24,6 +24,7 @@ def setup(hub):
 """
 CALLERS = {
     "requests of 60 MB": neighbours.send_huge_requests,
+    "requests of 60 MB to the hub's own tool": functools.partial(neighbours.send_huge_requests, tool="hub_status"),
     "unread results of 30 MB": neighbours.read_nothing,
     "results of 30 MB": neighbours.read_huge_results,
     "many results of 1 MB": neighbours.read_many_large_results,
@@ -35,6 +36,8 @@ CALLERS = {
     "small calls on 500 connections": neighbours.flood_with_small_calls,
     "hub_status on 100 connections": neighbours.flood_with_status_calls,
     "new sessions on 100 connections": neighbours.open_sessions_without_end,
+    "junk on 200 connections": neighbours.send_junk,
+    "an expired token on 200 connections": neighbours.show_an_expired_token,
     "2,000 silent connections": neighbours.say_nothing,
     "unanswered questions": neighbours.leave_questions_unanswered,
     "mistyped names among 5,000 tools": neighbours.mistype_names,

@@ -46,8 +46,8 @@ async def misbehaving(act, port, token):
         host.vanish()
 
 
-async def send_huge_requests(host, megabytes=60):
-    data = request(host, "nothing", empty_lists(megabytes))
+async def send_huge_requests(host, megabytes=60, tool="nothing"):
+    data = request(host, tool, empty_lists(megabytes))
     while True:
         with contextlib.suppress(ConnectionError):
             await (await host.connect()).send(data)
@@ -112,14 +112,27 @@ async def flood_with_status_calls(host):
 async def open_sessions_without_end(host):
     hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "load", "version": "1"}}
     body = encode({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
+    await _keep_sending(host, 100, body)
+
+
+async def send_junk(host):
+    await _keep_sending(host, 200, b"{")
+
+
+async def show_an_expired_token(host):
+    host.headers = host.headers.replace("Bearer ", "Bearer expired-")
+    await send_junk(host)
+
+
+async def _keep_sending(host, connections, body):
     data = f"POST /mcp HTTP/1.1\r\n{host.headers}content-length: {len(body)}\r\n\r\n".encode() + body
 
-    async def greet():
+    async def send():
         link = await host.connect()
         while True:
             await link.send(data)
 
-    await asyncio.gather(*(greet() for _ in range(100)))
+    await asyncio.gather(*(send() for _ in range(connections)))
 
 
 async def say_nothing(host, connections=2000):
@@ -135,9 +148,12 @@ async def leave_questions_unanswered(host):
 
 
 async def mistype_names(host):
-    while True:
-        params = {"name": "b_recrod_1234", "_meta": ENVELOPE}
-        await host.exchange({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    async def mistype():
+        while True:
+            params = {"name": "b_recrod_1234", "_meta": ENVELOPE}
+            await host.exchange({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+
+    await asyncio.gather(*(mistype() for _ in range(30)))
 
 
 async def call_a_tool_that_hangs(host):
