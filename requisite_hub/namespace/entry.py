@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from requisite_hub._runtime.arguments import Arguments
-from requisite_hub._runtime.codec import Json, Raw, decode
+from requisite_hub._runtime.arguments import Arguments, parsed
+from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.results import Result
@@ -91,7 +91,7 @@ class Entry:
             return self._call_only_source(arguments, context, check)
         if checker := self.checker:
             if type(arguments) is Raw:
-                arguments = decode(arguments)
+                arguments = parsed(arguments)
             if faults := checker.faults(arguments):
                 return _answer(self._wrong(faults))
         if check is None and tried is None:

@@ -79,7 +79,8 @@ class Source(ABC):
 
     def final_arguments(self, arguments: Arguments) -> Arguments:
         """Return what the source is sent. They stay unparsed if nothing changes them. Raises `Unfit`."""
-        if not (self.mapping or self._defaults or self.refuses or self._needs or self.override):
+        # A reader needs them only later, but if they are too large to read, that must show before anything is sent.
+        if not (self.mapping or self._defaults or self.refuses or self._needs or self.override or self.reader):
             return arguments
         values = arguments if type(arguments) is dict else parsed(arguments)
         if self._defaults:

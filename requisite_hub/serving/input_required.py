@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from requisite_hub._runtime import files
 from requisite_hub._runtime.arguments import parsed
-from requisite_hub._runtime.codec import Json
+from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub._runtime.seal import Seal
 from requisite_hub._runtime.shares import Shares
 from requisite_hub.config.limits import Limits
@@ -21,6 +21,7 @@ from requisite_hub.core.context import ASKABLE, LOCAL, CallContext, Caller
 from requisite_hub.core.results import Result
 from requisite_hub.errors import InputPending, LimitError, ProtocolError
 from requisite_hub.serving.sessions import NewRequest
+from requisite_hub.wire.messages import LARGE
 from requisite_hub.wire.protocol import INVALID_PARAMS
 
 METHODS = frozenset({"tools/call", "prompts/get", "resources/read"})
@@ -44,6 +45,7 @@ class _Parked:
     task: asyncio.Task[Result | None]
     host: NewRequest
     expiry: asyncio.TimerHandle | None = None
+    size: int = 0
 
 
 class InputRequired:
@@ -51,6 +53,7 @@ class InputRequired:
         self._seal, self._limits = seal, limits
         self._parked: dict[str, _Parked] = {}
         self._shares = Shares("unanswered questions", "limits.calls_in_flight")
+        self._bytes = Shares("bytes in calls whose questions are unanswered", "limits.buffered_mb")
 
     async def run(
         self,
@@ -101,15 +104,23 @@ class InputRequired:
         return Result({"resultType": "input_required", "inputRequests": questions, "requestState": sealed})
 
     def _park(self, parked: _Parked, call: _Call) -> Result:
+        caller = call.caller
+        limits = self._limits()
+        arguments = call.params.get("arguments")
+        parked.size = len(arguments) if isinstance(arguments, Raw) and len(arguments) > LARGE else 0
         try:
-            self._shares.take(call.caller.id, self._limits().calls_in_flight, alone=call.caller is LOCAL)
+            if parked.size and self._bytes.is_full(caller.id, limits.buffered_bytes, alone=caller is LOCAL):
+                raise self._bytes.refusal(caller.id, limits.buffered_bytes)
+            self._shares.take(caller.id, limits.calls_in_flight, alone=caller is LOCAL)
         except LimitError:
             parked.task.cancel()
             raise
+        if parked.size:
+            self._bytes.add(caller.id, parked.size)
         key = secrets.token_hex(16)
         self._parked[key] = parked
         parked.host.mute()
-        parked.expiry = asyncio.get_running_loop().call_later(self._limits().question_timeout, self._expire, key)
+        parked.expiry = asyncio.get_running_loop().call_later(limits.question_timeout, self._expire, key)
         questions = {name: question for name, (question, _) in parked.host.questions.items()}
         return self._asking(questions, {"parked": key}, call)
 
@@ -129,7 +140,10 @@ class InputRequired:
 
     def _unpark(self, key: str) -> _Parked:
         parked = self._parked.pop(key)
-        self._shares.give_back(parked.host.session.caller.id)
+        caller = parked.host.session.caller
+        self._shares.give_back(caller.id)
+        if parked.size:
+            self._bytes.give_back(caller.id, parked.size)
         if parked.expiry:
             parked.expiry.cancel()
         return parked

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from requisite_hub._runtime.arguments import has_more_values
 from requisite_hub._runtime.codec import Json, Raw, decode, encode
 from requisite_hub.errors import LimitError, ProtocolError
 from requisite_hub.wire.protocol import INVALID_REQUEST, LIMIT_REACHED, PARSE_ERROR
@@ -69,7 +70,6 @@ _NO_FIELDS: Json = {}
 _OPEN_BRACE = ord("{")
 _VALUES = 200_000
 """Values in what the hub parses of a message. Each costs up to twenty times its bytes."""
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _SURROGATE_ESCAPE = re.compile(rb"\\u(?=[dD][89a-fA-F])")
 _MASKED_ESCAPE = rb"\n" + os.urandom(8).hex().encode()
 """Stands for the start of a surrogate's escape."""
@@ -125,14 +125,10 @@ def _parse_values(fields: Json, unparsed: str | None, size: int) -> None:
 
 
 def _too_many_values(fields: Json, unparsed: str | None) -> bool:
-    text = b",".join(raw for key, raw in fields.items() if key != unparsed)
-    if text.count(b",") + containers_in(text) <= _VALUES:
-        return False
-    text = _STRING.sub(b"", text, 2 * _VALUES)  # Commas and brackets inside strings are only text.
-    return text.count(b",") + containers_in(text) > _VALUES
+    return has_more_values(memoryview(b",".join(raw for key, raw in fields.items() if key != unparsed)), _VALUES)
 
 
-def containers_in(raw: Raw | bytes) -> int:
+def containers_in(raw: Raw) -> int:
     """Returns at least the number of objects and arrays: brackets inside strings count too."""
     text = bytes(raw)
     return text.count(b"{") + text.count(b"[")

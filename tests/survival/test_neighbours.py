@@ -14,9 +14,18 @@ import pytest
 
 from tests.support.hubs import http_hub, journal, server, until, write_config
 from tests.support.raw import RawHttp, raw_host
+from tests.support.remote import remote
 
 AUTH = {"tokens": {name: {"token": f"{name}-token"} for name in ("ada", "bob")}}
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}}
+ASKING = """
+from requisite_hub import ToolContext
+
+def setup(hub):
+    @hub.add
+    async def store(text: str, context: ToolContext):
+        return await context.aask("Where?")
+"""
 
 
 def as_caller(hub, name, new=True, **options):
@@ -133,6 +142,42 @@ def test_large_arguments_are_not_parsed_on_the_way(tmp_path, transport):
                 time.sleep(0.01)
         assert reply.result()["result"]["content"][0]["text"] == "slept"
         assert peak - before < 45e6  # Parsed, these 6 MB would take 110.
+
+
+def test_arguments_too_large_to_read_are_refused_before_anything_is_sent(tmp_path):
+    log = tmp_path / "journal"
+    capabilities = {"save": {"sources": [{"tool": "a.change", "result": "text"}]}}
+    with raw_host(write_config(tmp_path, mcpServers={"a": server(journal=log)}, capabilities=capabilities)) as client:
+        for name in ("save", "hub_status"):
+            reply = client.request("tools/call", name=name, arguments={"text": "x", "rows": [0] * 1_000_001})
+            assert "1,000,000 values" in str(reply)
+        assert not journal(log, "change")
+        client.text("save", text='"[],' * 1_000_000)
+        assert journal(log, "change")
+
+
+def test_a_large_request_reaches_a_remote_server_whole(tmp_path):
+    text = "".join(map(str, range(200_000)))
+    calls = []
+    with (
+        remote(lambda request: calls.append(request.params.get("arguments"))) as one,
+        raw_host(write_config(tmp_path, mcpServers={"r": one.entry})) as client,
+    ):
+        assert client.text("r_echo", text=text) == "done"
+    assert {"text": text} in calls
+
+
+def test_large_calls_that_are_parked_have_a_share(tmp_path):
+    (tmp_path / "tools.py").write_text(ASKING)
+    config = write_config(tmp_path, auth=AUTH, modules=["tools.py"], limits={"message_mb": 1, "buffered_mb": 2})
+    with http_hub(config) as hub:
+        ada, bob = (as_caller(hub, name, capabilities={"elicitation": {}}) for name in ("ada", "bob"))
+        call = {"name": "store", "arguments": {"text": "x" * 800_000}}
+        first, _ = (ada.result("tools/call", **call) for _ in range(2))
+        assert "Caller 'ada'" in ada.request("tools/call", **call)["error"]["message"]
+        answers = {key: {"action": "decline"} for key in first["inputRequests"]}
+        ada.result("tools/call", **call, inputResponses=answers, requestState=first["requestState"])
+        assert all("inputRequests" in host.result("tools/call", **call) for host in (ada, bob))
 
 
 def test_a_request_too_large_to_parse_on_the_loop_arrives_whole_or_is_refused(tmp_path):
