@@ -20,7 +20,7 @@ _UNREPORTED = 64
 _END: Any = object()
 
 
-def _read_inside(variables: contextvars.Context, items: Generator[T, None, None]) -> Iterator[T]:
+def _read_inside(variables: contextvars.Context, items: Generator[T, Any, Any]) -> Iterator[T]:
     try:
         while (item := variables.run(next, items, _END)) is not _END:
             yield item
@@ -100,7 +100,7 @@ class ToolContext:
         finally:
             ENCLOSING.reset(token)
 
-    async def _aread_inside(self, items: AsyncGenerator[T, None]) -> AsyncIterator[T]:
+    async def _aread_inside(self, items: AsyncGenerator[T, Any]) -> AsyncIterator[T]:
         try:
             while (item := await self._awaited_inside(anext(items, _END))) is not _END:
                 yield item
