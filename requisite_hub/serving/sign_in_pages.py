@@ -19,7 +19,7 @@ from requisite_hub._runtime.bodies import read_at_most
 from requisite_hub.errors import Unavailable
 from requisite_hub.serving.dashboard.style import framed
 from requisite_hub.serving.gate import Gate, TurnedAway
-from requisite_hub.serving.sign_in_visits import Visit, Visits
+from requisite_hub.serving.sign_in_visits import PendingSignIn, Visits
 from requisite_hub.store.errors import StoreError
 from requisite_hub.upstream.environment import Environment
 from requisite_hub.upstream.oauth import Account
@@ -60,7 +60,7 @@ class SignInPages:
 
     async def sign_in(self, account: Account, server: str, caller: str, show: Show | None) -> None:
         base = self._base()
-        visit = Visit(
+        visit = PendingSignIn(
             ticket=secrets.token_urlsafe(24),
             server=server,
             caller=caller,
@@ -113,7 +113,7 @@ class SignInPages:
         response.set_cookie(_COOKIE, browser, SECONDS, httponly=True, secure=self._base().startswith("https:"))
         return response
 
-    async def _first_page(self, visit: Visit, request: Request, browser: str) -> Response:
+    async def _first_page(self, visit: PendingSignIn, request: Request, browser: str) -> Response:
         text = f"This lets '{visit.caller}' use {visit.server} as you. Go on only if you are {visit.caller}."
         try:
             await self._require_caller(visit, request, None)
@@ -134,7 +134,7 @@ class SignInPages:
             more = f'<p><a href="{html.escape(await check.address(state))}">Go on with your account</a></p>{more}'
         return _page(text, more=more)
 
-    def _check_at_issuer(self, visit: Visit) -> "IssuerSignIn | None":
+    def _check_at_issuer(self, visit: PendingSignIn) -> "IssuerSignIn | None":
         if not ((oidc := self._oidc()) and oidc.settings.client_id and visit.verifier):
             return None
         from requisite_hub.serving.issuer_sign_in import IssuerSignIn
@@ -149,7 +149,7 @@ class SignInPages:
         await self._require_caller(visit, request, await check.token(request.query_params.get("code", "")))
         return await self._to_server(visit, browser)
 
-    async def _require_caller(self, visit: Visit, request: Request, token: str | None) -> None:
+    async def _require_caller(self, visit: PendingSignIn, request: Request, token: str | None) -> None:
         headers = dict(request.headers)
         if token:
             headers["authorization"] = f"Bearer {token}"
@@ -158,7 +158,7 @@ class SignInPages:
                 403, f"This link was made for '{visit.caller}', and you are someone else. Make the call yourself."
             )
 
-    async def _to_server(self, visit: Visit, browser: str) -> Response:
+    async def _to_server(self, visit: PendingSignIn, browser: str) -> Response:
         # A path for each issuer keeps one from passing off a code as another's.
         callback = f"{self._base()}/oauth/{{issuer_hash}}/callback"
         account = self._visits.account_of(visit)

@@ -14,7 +14,7 @@ from requisite_hub.upstream.sign_in import SECONDS
 from requisite_hub.upstream.sign_in_record import SignInRecord
 
 
-class Visit(msgspec.Struct):
+class PendingSignIn(msgspec.Struct):
     ticket: str
     server: str
     caller: str
@@ -39,19 +39,19 @@ class Visits:
     def _store(self) -> OAuthStore:
         return token_store.of(self._environment.config, self._environment.secret(), is_personal=True)
 
-    async def keep(self, key: str, visit: Visit) -> None:
+    async def keep(self, key: str, visit: PendingSignIn) -> None:
         # It outlasts the wait for it, so that its going always means a sign-in.
         await self._store.compare_and_set(_stored(key), None, msgspec.json.encode(visit).decode(), SECONDS + 120)
 
-    async def find(self, key: str) -> Visit | None:
+    async def find(self, key: str) -> PendingSignIn | None:
         kept = await self._store.get(_stored(key))
-        return msgspec.json.decode(kept, type=Visit) if kept else None
+        return msgspec.json.decode(kept, type=PendingSignIn) if kept else None
 
     async def end(self, key: str) -> None:
         store = self._store
         await store.compare_and_set(_stored(key), await store.get(_stored(key)), None, None)
 
-    def account_of(self, visit: Visit) -> Account:
+    def account_of(self, visit: PendingSignIn) -> Account:
         environment = self._environment
         record = SignInRecord(visit.user, visit.url, visit.options.get("client_id"))
         ca_file = Path(visit.ca_file) if visit.ca_file else None
