@@ -132,7 +132,7 @@ class Dashboard:
 
         wants_metrics = self._environment.config.settings.metrics
         if wants_metrics and not self._metrics:
-            self._metrics = Metrics(self._environment.events, self._is_tool)
+            self._metrics = Metrics(self._environment.events, self._calls, self._is_tool)
         elif self._metrics and not wants_metrics:
             self._metrics.close()
             self._metrics = None

@@ -1,6 +1,7 @@
 """The calls that are going on and the latest that have ended, for the dashboard, and their counts for `usage`."""
 
 from collections import deque
+from collections.abc import Callable
 
 import msgspec
 
@@ -37,10 +38,13 @@ class CallLog:
         self.going: dict[int, LoggedCall] = {}
         self.ended = deque[LoggedCall](maxlen=RECENT)
         self.begun = 0
+        self.on_end: Callable[[LoggedCall], None] | None = None
 
     def end(self, call: LoggedCall, result_bytes: int) -> None:
         del self.going[call.id]
         self.ended.append(call)
+        if self.on_end:
+            self.on_end(call)
         if call.outcome == "refused":  # A name that is no tool is whatever a caller made up.
             return
         unsaved = self.usage.unsaved

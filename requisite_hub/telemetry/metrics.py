@@ -1,4 +1,4 @@
-"""Adds up the event stream for Prometheus. Its client library is loaded only to write the page."""
+"""Adds up calls and events for Prometheus. Its client library is loaded only to write the page."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from requisite_hub._runtime.redaction import redact
 from requisite_hub.core.events import Event, Events
+from requisite_hub.telemetry.call_log import CallLog, LoggedCall
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -40,25 +41,23 @@ class _Timings(dict[Labels, list[float]]):
 
 
 class Metrics:
-    def __init__(self, events: Events, exists: Callable[[str], bool]) -> None:
+    def __init__(self, events: Events, log: CallLog, exists: Callable[[str], bool]) -> None:
+        self._log = log
         self._exists = exists
         self._calls, self._runs, self._steps = _Timings(), _Timings(), _Timings()
         self._counts: dict[str, Counter[Labels]] = {name: Counter() for name in _COUNTERS}
-        self._ends = [
-            events.subscribe(self._count_call, "call"),
-            events.subscribe(self._count, "failover", "approval", "step", "run_ended"),
-        ]
+        self._unsubscribe = events.subscribe(self._count, "failover", "approval", "step", "run_ended")
+        log.on_end = self._count_call  # An event for each call would cost more than the counting.
 
     def close(self) -> None:
-        for end in self._ends:
-            end()
+        self._unsubscribe()
+        self._log.on_end = None
 
-    def _count_call(self, event: Event) -> None:
-        data = event.data
-        tool, source = data["tool"], data["source"]
-        if source is None and not self._exists(tool):
+    def _count_call(self, call: LoggedCall) -> None:
+        tool = call.tool
+        if call.source is None and not self._exists(tool):
             tool = OTHER  # Callers may make up names without end.
-        self._calls.add((tool, source, data["outcome"]), data["seconds"])
+        self._calls.add((tool, call.source, call.outcome), call.seconds)
 
     def _count(self, event: Event) -> None:
         data, counts = event.data, self._counts
