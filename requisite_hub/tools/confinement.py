@@ -231,8 +231,8 @@ class Confinement:
 
     def _suspect(self, folder: str, held: frozenset[str]) -> Callable[[str], bool]:
         """Give a quick test that every name passes which `_bars` might bar in this folder."""
-        is_ordinary = not held and is_ordinary_folder(folder) and folder.lower() not in self._protected_in
-        return may_be_secret if is_ordinary else bool
+        is_ordinary = is_ordinary_folder(folder) and folder.lower() not in self._protected_in
+        return may_be_secret if is_ordinary and folder not in _folders_of(held) else bool
 
     def _bars(self, folder: str, name: str, held: frozenset[str]) -> bool:
         if held and folder + os.sep + name in held:
@@ -261,6 +261,11 @@ class Confinement:
             return FolderEntry(found.name, path, found.is_dir(), found.is_file(), is_link, in_reach, size)
         except OSError:  # It has gone since it was listed, or is a loop of links.
             return FolderEntry(found.name, path, False, False, is_link, False, None)
+
+
+@functools.lru_cache(maxsize=1)
+def _folders_of(paths: frozenset[str]) -> set[str]:
+    return {path.rpartition(os.sep)[0] for path in paths}
 
 
 def _is_under(path: str, folders: Iterable[str]) -> bool:
