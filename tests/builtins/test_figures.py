@@ -57,6 +57,10 @@ def test_queries_are_worked_exactly(ask):
         "SELECT a.item FROM data a JOIN data b ON a.n = b.n * 2 WHERE a.item NOT IN ('x')": [["c"]],
         "SELECT CASE WHEN x IS NOT NULL THEN x ELSE 0 END * 2 FROM data": [[2400], [198], [0]],
         "SELECT count(*) FROM data WHERE day >= '2024' AND day < '2024-02' AND day <= '2024-01-31'": [[1]],
+        "SELECT sum(price / 3) * 3, avg(n / 1.3), total((n / 0.13)) FROM data": [[1.305, 10 / 3, 100]],
+        "WITH t AS (SELECT paid, sum(price * n) s FROM data GROUP BY 1) SELECT sum(s), max(t.s - 0.4) FROM t": [
+            [5.12, 4.32]
+        ],
         "SELECT sum(n), total(price) FROM data WHERE 0": [[None, 0]],
         "WITH RECURSIVE c(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM c WHERE i < 4) SELECT sum(i) FROM c": [[10]],
     }
@@ -260,8 +264,9 @@ def test_any_arithmetic_is_exact_or_says_that_it_is_rounded(ask):
         content = json.dumps([{**row, "a": float(row["a"]), "b": float(row["b"])} for row in rows])
         sql, value = an_expression(pick, 3)
         values = [Fraction(value(row)) for row in rows]
-        # Behind a subquery no column's size is known, so the work is done another way.
-        for source in ("data", "(SELECT * FROM data)"):
+        # Behind a UNION no column's size is known, so the work is done another way.
+        inner = pick.choice(["data", "(SELECT * FROM data)", "(SELECT a * 1 a, -(-b) AS b, n FROM data)"])
+        for source in (inner, "(SELECT * FROM data UNION ALL SELECT * FROM data WHERE 0)"):
             query = f"SELECT sum({sql}), avg({sql}), min({sql}) FROM {source} t"
             answer = ask(content, query, "t.json", reading={"totals": "keep"})
             expected = [float(sum(values)), float(sum(values) / 6), float(min(values))]
@@ -273,6 +278,10 @@ def test_any_arithmetic_is_exact_or_says_that_it_is_rounded(ask):
 def test_a_name_that_only_looks_like_a_column_is_not_taken_for_it(ask):
     for query in (
         "SELECT sum(n * 2) FROM (SELECT n FROM data WHERE 0 UNION ALL SELECT 0.0625)",
+        "SELECT sum(n * 2) FROM (SELECT n / 112.0 AS n FROM data WHERE n = 7)",
+        "SELECT sum(n * 2) FROM (SELECT 0.0625 AS n, * FROM data WHERE item = 'a')",
+        "WITH t(n, m) AS (SELECT 0.0625, n FROM data WHERE n = 7) SELECT sum(n * 2) FROM t",
+        "WITH t AS (SELECT n FROM data) SELECT (WITH t AS (SELECT 0.0625 AS n) SELECT sum(n * 2) FROM t)",
         "WITH data AS (SELECT 0.0625 AS n) SELECT sum(n * 2) FROM data",
         "SELECT (SELECT t.n * 2 FROM data LIMIT 1) FROM (SELECT 0.0625 AS n) t",
         "SELECT 0.0625 * 2 AS n FROM data WHERE n + 0 = 7",

@@ -53,11 +53,12 @@ class FixedPoint:
         self._rows = max(rows, 1)
         self._scale_of = scale_of
         self._written = written
+        self._commons = list(tree.find_all(exp.CTE))
         # An average reads its argument twice, and the order of a UNION must be written just as its results are.
         orders = (order for union in tree.find_all(exp.SetOperation) if (order := union.args.get("order")))
         self._applies = not (
             any(function_of(call).startswith("random") for call in tree.find_all(exp.Anonymous))
-            or any(common.alias.lower() == "data" for common in tree.find_all(exp.CTE))
+            or any(common.alias.lower() == "data" for common in self._commons)
             or any(order.find(exp.Binary, exp.Anonymous) for order in orders)
         )
 
@@ -95,7 +96,10 @@ class FixedPoint:
             inverse = _literal(f"{Decimal(10**right.scale.places) / int(right.sql):f}", real=True)
             if inverse and self._put(node, _product(left, inverse)):
                 return True
-        return _put_ratio(node, left.sql, right.sql, 10**right.scale.places, 10**left.scale.places)
+        ratio = _put_ratio(node, left.sql, right.sql, 10**right.scale.places, 10**left.scale.places)
+        if right.sql.isdigit() and 0 < int(right.sql) * 10**left.scale.places < 2**63:
+            ratio.meta["quotient"] = left, right
+        return True
 
     def _rounded(self, value: Syntax, places: Syntax = None) -> Units | None:
         units, wanted = self._units(value), self._units(places) if places else _literal("0")
@@ -108,8 +112,10 @@ class FixedPoint:
     def _sum(self, call: Syntax, function: str) -> bool:
         value = call.expressions[0]
         distinct = "DISTINCT " * isinstance(value, exp.Distinct)
-        units, sources = self._units(value.expressions[0] if distinct else value), _sources(call)
-        if not (units and sources) or (most := units.scale.most * self._rows ** len(sources)) >= 2**63:
+        # Quotients by one number add up to the quotient of a sum, which is rounded only once.
+        units, divisor = value.unnest().meta.get("quotient", (None, None))
+        units, rows = units or self._units(value.expressions[0] if distinct else value), self._most_rows(_query(call))
+        if not (units and rows) or (most := units.scale.most * rows) >= 2**63:
             return False
         whole = with_clauses(call)
 
@@ -118,16 +124,59 @@ class FixedPoint:
             call.set("expressions", [exp.Var(this=distinct + units.sql)])
             return self._written(whole)
 
-        unit = 10**units.scale.places
-        if function == "avg":
-            return _put_ratio(whole, aggregate("sum"), aggregate("count"), 1, unit)
+        up, down = 1, 10**units.scale.places
+        if divisor:
+            up, down = 10**divisor.scale.places, down * int(divisor.sql)
         sql = f"coalesce({aggregate('sum')}, 0)" if function == "total" else aggregate("sum")
-        if self._put(whole, Units(sql, units.scale._replace(most=most))):
-            return True
-        if units.scale.real:
-            return _put_ratio(whole, sql, "1", 1, unit)
-        whole.replace(exp.Var(this=sql))
+        if function == "avg":
+            _put_ratio(whole, sql, aggregate("count"), up, down)
+        elif divisor or not self._put(whole, Units(sql, units.scale._replace(most=most))):
+            if divisor or units.scale.real:
+                _put_ratio(whole, sql, "1", up, down)
+            else:
+                whole.replace(exp.Var(this=sql))
         return True
+
+    def _most_rows(self, query: Syntax) -> int | None:
+        """Bound the number of rows that a SELECT reads."""
+        if sources := _sources(query):
+            return int(self._rows ** len(sources))
+        return self._most_rows(inner) if (inner := self._inner(query)) else None
+
+    def _inner(self, query: Syntax) -> Syntax:
+        """Give the plain SELECT, in brackets or in WITH, that is all that a SELECT reads."""
+        if not isinstance(query, exp.Select) or query.args.get("joins") or not (first := query.args.get("from_")):
+            return None
+        source = first.this
+        if isinstance(source, exp.Table):
+            named = [common for common in self._commons if common.alias.lower() == source.name.lower()]
+            source = named[0] if len(named) == 1 and not named[0].alias_column_names else None
+        return (
+            source.this if isinstance(source, exp.Subquery | exp.CTE) and isinstance(source.this, exp.Select) else None
+        )
+
+    def _scale_in(self, query: Syntax, name: str, table: str = "") -> Scale | None:
+        """Tell of the column that has a name in what a SELECT reads."""
+        if sources := _sources(query):
+            return self._scale_of(name) if table in ("", *sources) else None
+        if not (inner := self._inner(query)) or table not in ("", query.args["from_"].this.alias_or_name.lower()):
+            return None
+        if any(selected.is_star for selected in inner.selects):
+            return self._scale_in(inner, name) if len(inner.selects) == 1 else None
+        # SQLite ignores the case of ASCII letters alone.
+        named = [
+            selected
+            for selected in inner.selects
+            if isinstance(selected, exp.Alias | exp.Column)
+            and selected.alias_or_name.encode().lower() == name.encode().lower()
+        ]
+        if len(named) != 1:
+            return None
+        if "scale" not in named[0].meta:
+            units = self._units(named[0].unalias())
+            named[0].meta["scale"] = units and units.scale
+        scale: Scale | None = named[0].meta["scale"]
+        return scale
 
     def _units(self, node: Syntax) -> Units | None:
         """Give a value in units, if it is sure to be NULL or a number that they hold."""
@@ -149,8 +198,7 @@ class FixedPoint:
 
     def _scale(self, node: Syntax) -> Scale | None:
         if isinstance(node, exp.Column):
-            sources = _sources(node)
-            return self._scale_of(node.name) if sources and node.table.lower() in ("", *sources) else None
+            return self._scale_in(_query(node), node.name, node.table.lower())
         if isinstance(node, (exp.Null, *_TRUTHS)):
             return Scale(0, 1, False)
         if isinstance(node, exp.Case):
@@ -194,14 +242,16 @@ def _aligned(node: Syntax, left: Units, right: Units) -> Units:
     return Units(f"({left.sql} {_SIGNS[type(node)]} {right.sql})", scale)
 
 
-def _put_ratio(node: Syntax, dividend: str, divisor: str, up: int, down: int) -> bool:
-    node.replace(exp.Var(this=f"exact_ratio({dividend}, {divisor}, {up}, {down})"))
-    return True
+def _put_ratio(node: Syntax, dividend: str, divisor: str, up: int, down: int) -> Syntax:
+    return node.replace(exp.Var(this=f"exact_ratio({dividend}, {divisor}, {up}, {down})"))
 
 
-def _sources(node: Syntax) -> list[str]:
-    """Name what the SELECT round a node reads, if that is only the table. Else a name might mean another column."""
-    query = node.find_ancestor(exp.Query)
+def _query(node: Syntax) -> Syntax:
+    return node.find_ancestor(exp.Query)
+
+
+def _sources(query: Syntax) -> list[str]:
+    """Name what a SELECT reads, if that is only the table. Else a name might mean another column."""
     if not isinstance(query, exp.Select) or not (first := query.args.get("from_")):
         return []
     tables = [part.this for part in (first, *(query.args.get("joins") or ()))]
