@@ -180,3 +180,8 @@ def test_tables_in_one_file_are_read_one_at_a_time(data, title):
     assert f"line {names} may hold the column names" in data.select(content, "SELECT count(*) FROM data")
     assert data.select(content, reading={"last_line": 3}) == [["Oslo", 5], ["Rome", 7]]
     assert data.select(content, reading={"header_line": names}) == [["home", 100], ["shop", 300]]
+
+
+def test_a_row_with_no_value_under_an_empty_line_begins_no_table(data):
+    assert data.select("name,n\nAl,3\nBo,4\n\nCy,n/a\nDi,5\n", "SELECT sum(n) FROM data") == [[12]]
+    assert "another table" in data.select("day,x\n2024-01-01,a\n2024-01-02,b\n\nwhen,y\n2024-01-03,c\n")

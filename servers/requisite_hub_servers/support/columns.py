@@ -13,9 +13,9 @@ from requisite_hub_servers.support.cells import CURRENCY, PLAIN, SHAPES, Mark, Q
 
 Kind = Literal["number", "date", "boolean", "text"]
 
-_MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"})
+MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"})
 _MISSING_AS_WRITTEN = frozenset(
-    "".join(letters) for word in _MISSING if word for letters in product(*zip(word, word.upper(), strict=True))
+    "".join(letters) for word in MISSING if word for letters in product(*zip(word, word.upper(), strict=True))
 )
 _IP_ADDRESS = re.compile(r"(?:[12]?\d?\d\.){3}[12]?\d?\d").fullmatch
 _NAME_OF_CODES = re.compile(
@@ -212,7 +212,7 @@ class Typing:
     def _best_readings(self, read: Callable[[str, Any], Any], ways: Sequence[Any]) -> dict[Any, dict[str, Any]]:
         """The values by each way of reading that fits the most cells. Empty unless that is at least half."""
         sample = self._cells[:: len(self._cells) // 200 + 1]
-        filled = [cell for cell in sample if cell.lower() not in _MISSING] or self._distinct[:200]
+        filled = [cell for cell in sample if cell.lower() not in MISSING] or self._distinct[:200]
         if 2 * sum(any(read(cell, way) for way in ways) for cell in filled) < len(filled):
             return {}
         readings = {way: {cell: value for cell in self._distinct if (value := read(cell, way))} for way in ways}

@@ -15,7 +15,7 @@ from typing import Any
 from requisite_hub import ToolError
 from requisite_hub_servers.support import totals
 from requisite_hub_servers.support.cells import Mark, date_in, number_in
-from requisite_hub_servers.support.columns import Column, Reading, Typing, as_text
+from requisite_hub_servers.support.columns import MISSING, Column, Reading, Typing, as_text
 
 MOST_COLUMNS = 2000
 """SQLite's limit."""
@@ -95,7 +95,7 @@ def _refuse_another_table(rows: list[CsvRow], gaps: list[int]) -> None:
     """Exports often stack tables. A row of names has no figure, where the rows on both sides of it have some."""
 
     def has_figures(index: int) -> bool:
-        return any(number_in(cell, ".") or number_in(cell, ",") for cell in rows[index][1])
+        return any(map(_is_figure, filter(None, rows[index][1])))
 
     for index in gaps if 2 * len(gaps) < len(rows) else ():
         # The table may have a title.
@@ -106,6 +106,12 @@ def _refuse_another_table(rows: list[CsvRow], gaps: list[int]) -> None:
                 f"line {rows[names][0]} may hold the column names of another table. To read one table, set "
                 "reading.header_line to the line of its names, and reading.last_line to its last."
             )
+
+
+def _is_figure(cell: str) -> bool:
+    """Tell whether a cell is a number or a date, or stands for a missing one."""
+    is_date = date_in(cell, True, 2000) or date_in(cell, False, 2000)
+    return bool(is_date or number_in(cell, ".") or number_in(cell, ",") or cell.lower() in MISSING)
 
 
 def from_records(records: object, reading: Reading) -> DataTable:
