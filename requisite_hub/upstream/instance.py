@@ -212,7 +212,8 @@ class Instance:
     async def _sleep(self, seconds: float | None) -> None:
         self._wake.clear()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._wake.wait(), seconds)
+            async with asyncio.timeout(seconds):  # wait_for would keep a second task for each connection.
+                await self._wake.wait()
 
     async def _use(self, connection: Connection) -> str | None:
         """Serve calls until the connection ends. Returns why, or None if it was only idle."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import cached_property
 from time import monotonic
 
 from requisite_hub._runtime.codec import Json
@@ -35,10 +36,14 @@ class Questions:
         self.awaits_roots = False
         """It asked at start-up, and may not have applied the answer yet."""
         self._roots_apply_at = 0.0
-        self._roots_given = asyncio.Event()
         self._host_roots: Json = {}
         self._links: dict[str, Host] = {}
         self.attribution = Attribution()
+
+    @cached_property
+    def _roots_given(self) -> asyncio.Event:
+        """Few servers ask for roots, and each caller's connection would hold one."""
+        return asyncio.Event()
 
     def declared(self, *, plain: bool = False) -> Json:
         """What an old-era server is told once for all callers. Questions that a caller cannot take are refused.
