@@ -16,6 +16,7 @@ _PER_REQUEST = 0.00004
 _PER_BYTE = 0.005 / 2**20
 """What a request costs outside its own task: in the listener, and in reading a large message."""
 _PER_BRIEF = 0.0001
+_MOST_BRIEF = 1000
 _STRETCH = 6
 """A turn and the rest after it last at most so many times the turn."""
 _ROOM = 8
@@ -114,9 +115,11 @@ class Pacing:
     async def pace_brief(self, payer: Hashable) -> None:
         """Paces a check, a notice or a refusal. These have a queue apart, as their payer's calls may wait for long."""
         apart = (payer,)
-        self.count(apart, _PER_BRIEF)
         if self.must_wait(apart):
+            if len(self._accounts[apart].waiting) >= _MOST_BRIEF:
+                return  # Its sender does not wait for answers, so holding these back would only pile them up.
             await self.wait(apart)
+        self.count(apart, _PER_BRIEF)
 
     async def _admit(self, account: _Account) -> None:
         """Lets a caller's requests through in order, a turn's worth at a time."""

@@ -138,6 +138,15 @@ async def test_requests_that_have_waited_go_one_by_one(monkeypatch):
 
 
 @pytest.mark.anyio
+async def test_refusals_that_nobody_waits_for_do_not_pile_up():
+    paced = pacing.Pacing()
+    flood = [asyncio.create_task(paced.pace_brief(None)) for _ in range(5000)]
+    await asyncio.sleep(0)
+    assert 0 < sum(not request.done() for request in flood) <= 1000
+    await asyncio.gather(*flood)
+
+
+@pytest.mark.anyio
 async def test_a_request_that_lets_others_go_between_its_steps_costs_only_its_longest(monkeypatch):
     monkeypatch.setattr(pacing, "_TURN", 0.05)
     paced = pacing.Pacing()
