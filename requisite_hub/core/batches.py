@@ -5,8 +5,18 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from requisite_hub._runtime.codec import Json
+from requisite_hub.core.ledger import BudgetError
+from requisite_hub.core.questions import RunError
 
 R = TypeVar("R")
+
+
+class CopiedStateError(RunError):
+    """A hook keeps something in `context.state`, of which each queued item has only a copy."""
+
+
+FAILURES_OF_THE_RUN = (BudgetError, CopiedStateError)
+"""No `Map` collects these, and no item starts after one."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
+from requisite_hub.core.batches import CopiedStateError
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.effects import step_with_effects
 from requisite_hub.core.results import Result
@@ -47,6 +48,8 @@ async def answer_to(client: Toolset, name: str, arguments: Json, context: CallCo
         result = await client.call(name, arguments, context)
         if "structuredContent" in result.fields and unfinished_run(result):
             return await _followed(client, name, result, context)
+    except CopiedStateError:
+        raise
     except HubError as error:
         return Result.error(str(error), "unknown_tool" if isinstance(error, CapabilityError) else None)
     return result

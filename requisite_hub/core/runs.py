@@ -73,6 +73,8 @@ class Run:
     """Shared by the run's branches. Set `ledger.budget_usd` to bound the run and all inside it."""
     state: Json = field(default_factory=dict)
     """For the run's tools and hooks to keep things in."""
+    has_copied_state: bool = False
+    """Whether it is a queued item, whose `state` its siblings do not see."""
     state_versions: dict[str, int] = field(default_factory=dict)
     """In a durable run, how late a step last changed each key of `state`."""
     hooks: tuple[Any, ...] = ()

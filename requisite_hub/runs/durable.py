@@ -12,8 +12,8 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.core import effects
+from requisite_hub.core.batches import FAILURES_OF_THE_RUN
 from requisite_hub.core.context import Approval, CallContext, Decision
-from requisite_hub.core.ledger import BudgetError
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.runs import Run, Runnable, RunResult
 from requisite_hub.errors import HubError, describe
@@ -196,6 +196,7 @@ class Durable:
 
     async def _execute(self, going: Going, run: Run) -> RunResult:
         segment, start = going.segment, going.assignment.start
+        run.has_copied_state = bool(segment.row.parent)
         if going.assignment.enclosure:
             run = going.assignment.enclosure.around(run)
         if segment.row.start.get("has_state"):
@@ -255,7 +256,7 @@ class Durable:
         ending = {**so_far.get("ending", {}), "error": failures.to_json(error)}
         ending["error"]["unfit_in"] = going.segment.branch_of_unfit_answer(error)
         values = so_far | {"state": "failed", "ending": ending}
-        if row.parent and isinstance(error, BudgetError):
+        if row.parent and isinstance(error, FAILURES_OF_THE_RUN):
             values["keep_going"] = False
         return await self._change(transitions.end, going.assignment.claim, row.root, values)
 

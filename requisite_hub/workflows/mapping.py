@@ -8,12 +8,11 @@ from typing import Any, Literal
 from requisite_hub._runtime.codec import Json, decode
 from requisite_hub._runtime.redaction import redact
 from requisite_hub.agents.shared import shared_of
-from requisite_hub.core.batches import Batch
+from requisite_hub.core.batches import FAILURES_OF_THE_RUN, Batch
 from requisite_hub.core.calls import side_by_side
 from requisite_hub.core.context import Scope
 from requisite_hub.core.effects import as_stored
 from requisite_hub.core.home import ENCLOSING
-from requisite_hub.core.ledger import BudgetError
 from requisite_hub.core.retrying import checked_retries
 from requisite_hub.core.runs import Run, Runnable, Runner, RunResult
 from requisite_hub.core.templates import alone, placeholders
@@ -92,7 +91,7 @@ class Map(WorkflowStep):
         for index, outcome in enumerate(outcomes):
             if isinstance(outcome, Answer):
                 answers.append(outcome.value)
-            elif isinstance(outcome, BudgetError):  # It is the run's failure, and no item's.
+            elif isinstance(outcome, FAILURES_OF_THE_RUN):
                 raise outcome
             elif outcome is not None and not self._collects:
                 message = f"'{name}' failed at item {index + 1} of {len(inputs)}: {describe(outcome)}"
@@ -131,7 +130,7 @@ class Map(WorkflowStep):
                     outcomes[index] = await self._step.answer(text, values, Branch(run.branch(f"item-{index}")), name)
                 except Exception as error:
                     outcomes[index] = error
-                    failed = failed or not self._collects or isinstance(error, BudgetError)
+                    failed = failed or not self._collects or isinstance(error, FAILURES_OF_THE_RUN)
 
         await side_by_side(work() for _ in range(min(self._at_once, len(inputs))))
         return outcomes

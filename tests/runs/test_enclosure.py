@@ -194,3 +194,36 @@ def test_an_item_that_read_only_keeps_from_its_tools_fails_and_waits_for_nobody(
     )
     with pytest.raises(HubError, match=r"read_only.* allows nothing of 'save'"):
         flow.run("[1]", read_only=True)
+
+
+@pytest.mark.parametrize(("moment", "most_paid"), [("before_tool", 0), ("after_tool", 1)])
+def test_a_rule_that_counts_in_the_state_stops_a_map_whose_items_would_each_count_alone(make_hub, moment, most_paid):
+    hub, paid = make_hub(), []
+
+    @tool
+    def pay(to: str) -> None:
+        paid.append(to)
+
+    def count(use, *_):
+        use.context.state["paid"] = use.context.state.get("paid", 0) + 1
+
+    hub.add(Hooks(**{moment: count}))
+    flow = hub.add(Workflow("payroll", durable=True).add(Map(pay, at_once=1, on_error="collect")))
+    with pytest.raises(HubError, match=r"changed context.state\['paid'\] for an item"):
+        flow.run('["ada", "bob", "cy"]')
+    assert (len(paid), items_of(hub)) == (most_paid, ["failed", "cancelled", "cancelled"])
+
+
+def test_a_hook_leaves_an_items_tool_free_to_add_to_the_state(make_hub):
+    hub, seen = make_hub(), []
+
+    @tool
+    def note(name: str, context: ToolContext) -> None:
+        context.state[name] = True
+
+    def names(text: str, context: ToolContext) -> list:
+        return sorted(context.state)
+
+    hub.add(Hooks(before_tool=lambda use: seen.append(dict(use.context.state))))
+    flow = hub.add(Workflow("notes", durable=True).add(Map(note)).add(names))
+    assert (flow.run('["ada", "bob"]').content, seen) == ('["ada","bob"]', [{}, {}])
