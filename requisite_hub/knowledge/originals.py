@@ -83,6 +83,10 @@ class Originals:
             return False
         if not _is_from_a_file(record):
             return True
+        # With no root, each listed path is the root, and a link may since have come to lead out of it.
+        is_listed = not self.root and origin_of(record.source, listed) == LISTED
+        if is_listed and origin_of(os.path.realpath(record.source), listed) != LISTED:
+            return False
         try:
             now = Fingerprint.of("", self._digest(record.source), chunker)
         except (OSError, ToolError):

@@ -198,6 +198,15 @@ def test_what_was_edited_deleted_or_unlisted_is_never_cited(make_hub, tmp_path):
     assert base.call("kb", query="leave salary").text == "[1] public/leave.md, line 1\nLeave is 12 weeks."
 
 
+def test_a_folder_that_has_become_a_link_out_of_the_paths_is_not_cited(make_hub, tmp_path):
+    put(tmp_path, {"public/hr/pay.md": "Salary: 123456."})
+    base = make_hub(knowledge={"kb": {"paths": ["public"], "store": "memory"}}).requires("kb")
+    assert base.call("kb", query="salary").structured["results"]
+    (tmp_path / "public/hr").rename(tmp_path / "hr")
+    (tmp_path / "public/hr").symlink_to("../hr")
+    assert base.call("kb", query="salary").structured["results"] == []
+
+
 def test_withdrawn_passages_do_not_crowd_out_the_rest(tmp_path):
     docs = put(
         tmp_path / "docs", {f"{number}.txt": "tea tea tea" for number in range(60)} | {"z.txt": "Some tea or other."}
