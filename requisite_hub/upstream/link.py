@@ -10,7 +10,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.variables import Unset
 from requisite_hub.core.context import Caller, Host
-from requisite_hub.errors import Unavailable
+from requisite_hub.errors import HubError, Unavailable
 from requisite_hub.upstream.address import Address
 from requisite_hub.upstream.capacity import Capacity, Slot
 from requisite_hub.upstream.catalog import Catalog, Catalogs, SavedCatalog
@@ -172,6 +172,17 @@ class Link:
         if needed != self.needs_sign_in:
             self.needs_sign_in = needed
             self._server.environment.changed("tools")
+
+    @property
+    def is_personal(self) -> bool:
+        return self._server.personal
+
+    async def look_for_sign_in(self, seconds: float) -> None:
+        """Connects now if the caller has signed in meanwhile, at whichever replica."""
+        with contextlib.suppress(HubError, TimeoutError):
+            async with asyncio.timeout(seconds):
+                if self.address and self.address.credentials and await self.address.credentials.account.has_tokens():
+                    await self.connected()
 
     def _tools_changed(self, before: Catalog | None) -> None:
         if before is None and self.supervisor is not self:

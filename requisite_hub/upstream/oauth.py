@@ -137,6 +137,12 @@ class Account:
             return failure
         return SignInNeeded(f"it needs a sign-in{lacking.rstrip()}. {self._advice}")
 
+    async def has_tokens(self) -> bool:
+        try:
+            return await self.auth.get_tokens() is not None
+        except OAuthError:
+            return False
+
     def forget_token(self) -> None:
         self._good_until = 0
 

@@ -118,6 +118,8 @@ class Pool:
         if session:
             self._sessions_met.add(session)
         links = [server.links.lister(context) for server in self.external]
+        if context.direct and (signed_out := [link for link in links if link.needs_sign_in and link.is_personal]):
+            await asyncio.gather(*(link.look_for_sign_in(_LIST_WAIT) for link in signed_out))
         stale = [link for link in links if link.has_stale_tools(for_new_session=is_new)]
         if stale:
             await asyncio.gather(*(link.renew_tools(_LIST_WAIT if context.direct else 0) for link in stale))

@@ -158,6 +158,7 @@ def test_each_page_of_a_sign_in_can_go_to_another_replica(tmp_path, postgres, is
 
         hosts = hosts_of("ada")
         sign_in("ada", re.search(r"http://\S+", hosts[0].text("api_sign_in"))[0])
+        assert all("api_whoami" in host.tools() for host in hosts)
         assert [host.text("api_whoami") for host in hosts] == ["ada", "ada"]
 
         # This host waits, at a replica that never sees the last page.
