@@ -13,11 +13,11 @@ from typing import Any
 _TURN = 0.0015
 """Seconds that one caller may take at a stretch."""
 _PER_REQUEST = 0.00004
-_PER_BYTE = 0.005 / 2**20
+_PER_BYTE = 0.004 / 2**20
 """What a request costs outside its own task: in the listener, and in reading a large message."""
 _PER_BRIEF = 0.0001
 _MOST_BRIEF = 1000
-_STRETCH = 6
+_STRETCH = 8
 """A turn and the rest after it last at most so many times the turn."""
 _ROOM = 8
 """Seconds of rest for each that light callers have taken. So a rest soon ends unless they keep the hub busy."""
