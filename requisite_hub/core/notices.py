@@ -27,7 +27,9 @@ def show_notice(result: Result, output_schema: Json | None) -> None:
     notice = result.notice
     if notice is None or not result.is_complete:
         return
-    result.fields["content"] = [*result.content, {"type": "text", "text": notice, "_meta": {NOTICE_KEY: True}}]
+    blocks = result.content
+    if not blocks or blocks[-1].get("text") != notice:  # A page says so in its own text.
+        result.fields["content"] = [*blocks, {"type": "text", "text": notice, "_meta": {NOTICE_KEY: True}}]
     structured = result.structured
     if isinstance(structured, dict):
         extended = {**structured, NOTICE_FIELD: notice}

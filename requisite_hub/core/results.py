@@ -12,6 +12,8 @@ NOTICE_KEY = "requisite-hub/notice"
 """In a result's `_meta` it holds the notice. In a content block's `_meta` it marks the block that shows it."""
 NOTICE_FIELD = "hub_notice"
 """Where a notice is shown in structured content."""
+PAGE_KEY = "requisite-hub/page"
+"""It marks the content block which says that the answer is one page. Unlike a notice's, that is part of the text."""
 
 
 class Result:
@@ -62,7 +64,7 @@ class Result:
 
     @property
     def notice(self) -> str | None:
-        """It says that a standby took a write or that state was lost. It is never part of `text` or `structured`."""
+        """It says that a standby took a write, that state was lost, or that this is one page of a REST API's list."""
         notice = self.meta.get(NOTICE_KEY)
         return notice if isinstance(notice, str) else None
 
@@ -129,6 +131,11 @@ class Result:
 
     def __repr__(self) -> str:
         return f"Result({self.text[:200]!r}, is_error={self.is_error}, source={self.source!r})"
+
+
+def has_value(result: Result) -> bool:
+    """Say whether `structured` is the answer. Some servers put a null there, and the answer in the text."""
+    return result.structured is not None or ("structuredContent" in result.fields and result.text.strip() == "null")
 
 
 def _shows_notice(block: Json) -> bool:

@@ -68,6 +68,7 @@ class HttpClient:
             cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False)
             if keeps_cookies
             else aiohttp.DummyCookieJar(),
+            skip_auto_headers=["content-type"],  # A POST without a body would get one, which APIs answer with 415.
             max_line_size=_HEADER_BYTES,
             max_field_size=_HEADER_BYTES,
             max_headers=_HEADERS,
@@ -139,7 +140,7 @@ class HttpClient:
         wait = retry_after(response)
         if wait is not None:
             summary += f", and asks to be left alone for {math.ceil(wait)} s"
-        if status in (401, 403):
+        if status in (401, 403) and wait is None:
             problem = f"{summary}. Check its headers, or sign in with `requisite-hub login`."
         elif 300 <= status < 400 and (target := _location(response)):
             problem = Detailed(f"{summary}. If you trust {target}, make that its url.", summary)

@@ -226,7 +226,7 @@ def test_answers_and_outages(shop, api):
     assert tools.call("read", code=200).text == '{\n"price": 1.10}'
     assert tools.call("picture").content == [{"type": "image", "data": "iVBORw==", "mimeType": "image/png"}]
     page = tools.call("page")
-    assert (page.text, page.structured, page.notice) == ("[1]", [1], "This is one page. The next has page=2.")
+    assert (page.text, page.structured) == ("[1]\nThis is one page. The next has page=2.", [1])
     for name, arguments, kind in (
         ("write", {"code": 403}, None),
         ("drop", {}, "outcome_unknown"),

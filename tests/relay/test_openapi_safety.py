@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from requisite_hub import CapabilityError
+from requisite_hub import Call, CapabilityError, Map, Workflow
 from tests.support import rest_api
 from tests.support.raw import raw_host
 from tests.support.rest_api import definitions, operation, parameter, recording, taking
@@ -71,5 +71,52 @@ def test_a_host_that_reads_only_structured_content_learns_of_the_next_page(shop,
     with raw_host(tmp_path / "hub.json", "stdio") as host:
         result = host.call("page")
     told = "This is one page. The next has page=2."
-    assert result["content"][-1]["text"] == told
+    assert [block["text"] for block in result["content"]] == ["[1]", told]
     assert result["structuredContent"] == {"result": [1], "hub_notice": told}
+
+
+@pytest.mark.parametrize(
+    ("headers", "said"),
+    [
+        ({"X-Next-Page": "2"}, "The header x-next-page is 2"),
+        ({"x-ms-continuation": "abc"}, "The header x-ms-continuation is abc"),
+        ({"Content-Range": "items 0-0/50"}, "It holds items 0-0/50"),
+        ({"X-Next-Page": "", "X-Nextjs-Cache": "HIT", "X-Has-Next-Page": "false", "Content-Range": "49-49/50"}, None),
+    ],
+)
+def test_one_page_does_not_pass_for_the_whole_list(make_hub, shop, api, headers, said):
+    api.pages["/x"] = "application/json", b'[{"id": 1}]', headers
+    shop({"/x": {"get": operation("page")}})
+    hub = make_hub(
+        mcpServers={"shop": {"openapi": "shop.json"}},
+        capabilities={"ids": {"sources": [{"tool": "shop.page", "result": "[].id"}]}},
+    )
+    ids = hub.requires("ids").call("ids")
+    assert (ids.text, ids.structured) == (f"[1]\nThis is one page. {said}." if said else "[1]", [1])
+    for durable in (False, True):
+        flow = hub.add(Workflow("each", durable=durable).add(Call("ids")).add(Map(str, over="{ids}")))
+        told = said and f"In the workflow's call to ids: This is one page. {said}."
+        assert flow.run("go").notice == told
+        published = hub.requires("each").call("each", prompt="go")
+        assert (published.text, published.notice) == ('["1"]', told)
+
+
+def test_a_path_argument_cannot_spell_another_operation(shop, api):
+    paths = {
+        "/orders/{id}": {"delete": operation("drop"), "get": operation("find")},
+        "/orders/all": {"delete": operation("drop_all")},
+        "/orders/{number}/lines": {"delete": operation("drop_lines")},
+        "/orders/{id}:purge": {"delete": operation("purge")},
+    }
+    tools = shop(paths, allow=["drop", "find"])
+    for wrong in ("all", "all/", "7/lines", "7:purge"):
+        refused = tools.call("drop", id=wrong)
+        assert refused.error_kind == "invalid_arguments" and "would take this for DELETE /orders/" in refused.text
+    for name, fine in (("drop", "allen"), ("drop", "a/b"), ("find", "all")):
+        tools.call(name, id=fine).raise_for_error()
+    assert [path for _, path, *_ in api.seen] == ["/orders/allen", "/orders/a%2Fb", "/orders/all"]
+
+
+def test_a_post_without_a_body_names_no_content_type(shop, api):
+    shop({"/x": {"post": operation("start")}}).call("start").raise_for_error()
+    assert [headers["content-type"] for _, _, headers, _ in api.seen] == [None]

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import re
 from urllib.parse import parse_qsl, quote
 
 import aiohttp
@@ -10,11 +11,13 @@ from yarl import URL
 
 from requisite_hub._runtime.codec import Json, Raw
 from requisite_hub._runtime.redaction import looks_secret
-from requisite_hub.core.results import NOTICE_KEY
+from requisite_hub.core.results import NOTICE_KEY, PAGE_KEY
 from requisite_hub.wire.messages import on_one_line
 
 _TOLD = ("location", "content-type", "content-length", "last-modified", "etag")
 """The headers that stand for the answer when there is no body. Others may hold credentials."""
+_NEXT = re.compile(r"(\w+-)*(next(-?(page|cursor|token|offset|range|link))*|continuation(-?token)?)", re.IGNORECASE)
+_RANGE = re.compile(r"\d-(\d{1,18})/(\d{1,18})$")
 _UNMISTAKABLE = 16
 """A key of fewer characters could be a word or a number in the data."""
 
@@ -57,10 +60,10 @@ def result_of(response: aiohttp.ClientResponse, body: bytes, keys: ApiKeys) -> J
         result = {"content": [_text(f"{status}: {text}")]}
     if not succeeded:
         result["isError"] = True
-    elif following := response.links.get("next"):
-        paging = keys.hidden_in(_paging(URL(following["url"]), response.url).encode(errors="replace")).decode()
-        # As a line of the text, it would be lost on whoever reads the structured content.
-        result["_meta"] = {NOTICE_KEY: f"This is one page. The next has {paging}."}
+    elif rest := _the_rest(response):
+        said = keys.hidden_in(f"This is one page. {rest}.".encode(errors="replace")).decode()
+        result["content"].append({**_text(said), "_meta": {PAGE_KEY: True}})
+        result["_meta"] = {NOTICE_KEY: said}  # For whoever reads only the structured content.
     return result
 
 
@@ -84,6 +87,19 @@ def _binary(response: aiohttp.ClientResponse, body: bytes) -> Json:
         return {"type": kind, "data": data, "mimeType": response.content_type}
     address = str(response.url.with_query(None).with_user(None))  # A query may hold the API's key.
     return {"type": "resource", "resource": {"uri": address, "mimeType": response.content_type, "blob": data}}
+
+
+def _the_rest(response: aiohttp.ClientResponse) -> str | None:
+    """Returns what the headers say of further pages. What the body says of them is in the answer already."""
+    if following := response.links.get("next"):
+        return f"The next has {_paging(URL(following['url']), response.url)}"
+    for name, value in response.headers.items():
+        if _NEXT.fullmatch(name) and value.lower() not in ("", "0", "false", "null"):
+            return f"The header {name.lower()} is {value}"
+    held = response.headers.get("content-range", "")
+    if (span := _RANGE.search(held)) and int(span[1]) + 1 < int(span[2]):
+        return f"It holds {held}"
+    return None
 
 
 def _paging(following: URL, current: URL) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 
@@ -25,6 +26,8 @@ _NOT_ARGUMENTS = frozenset(
 """Headers that the specification tells a client to ignore, or that would steer the request."""
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_LONGEST_PATH = 8192
+"""Servers refuse a longer one, and matching it could take long."""
 
 
 class RestRequest(NamedTuple):
@@ -44,6 +47,8 @@ class Operation:
     """By the name of the argument."""
     body: RequestBody | None
     accept: str
+    other_paths: Collection[str]
+    """All of the document's paths that have this method."""
 
     def request(self, arguments: Json) -> RestRequest:
         """Raises `Unwritable`, with a text that names the argument."""
@@ -104,6 +109,18 @@ class Operation:
             raise Unwritable(f"{', '.join(missing)}: this is required")
         return given
 
+    @cached_property
+    def _narrower_paths(self) -> list[tuple[str, re.Pattern[str]]]:
+        """The paths that its arguments could spell, as the id `all` makes /orders/all of /orders/{id}."""
+        own = _shape(self.path)
+        covered = _pattern(own, ".+")
+        shapes = {other: _shape(other) for other in self.other_paths}
+        return [
+            (other, _pattern(shape, "[^/]+"))
+            for other, shape in shapes.items()
+            if shape != own and covered.fullmatch(shape)
+        ]
+
     def _url(self, in_path: dict[str, str], pairs: list[str]) -> str:
         base, _, base_query = self.base_url.partition("?")
         pieces = _PLACEHOLDER.split(self.path)  # Text and names take turns.
@@ -112,6 +129,10 @@ class Operation:
             for number, piece in enumerate(pieces)
         )
         path, _, path_query = filled.partition("?")
+        for other, pattern in self._narrower_paths:
+            # Many servers decode a path before they route it.
+            if len(path) <= _LONGEST_PATH and pattern.fullmatch(unquote(path)):
+                raise Unwritable(f"{', '.join(in_path)}: the API would take this for {self.method.upper()} {other}")
         query = "&".join(filter(None, [base_query, path_query, *pairs]))
         return base.rstrip("/") + path + (f"?{query}" if query else "")
 
@@ -124,6 +145,7 @@ class RestApi:
         self.operations: dict[str, Operation] = {}
         self.left_out: list[str] = []
         self._document = document
+        self._paths: dict[str, list[str]] = {method: [] for method in _PERMISSIONS}
         self._fixed_headers = _NOT_ARGUMENTS.union(fixed_headers)
         self._has_headers = bool(fixed_headers)
         self._stated_url = self._server_of(document.root)
@@ -163,6 +185,7 @@ class RestApi:
     def _operation(self, path: str, method: str, item: Json) -> Operation:
         written = self._document.resolved(item[method])
         path = "/" + path.partition("#")[0].removeprefix("/")
+        self._paths[method].append(path)
         body = None
         if _PERMISSIONS[method] is not Permission.READ_ONLY:  # The specification says to ignore a GET's.
             body = body_of(self._document.resolved(written.get("requestBody") or {}), self._document)
@@ -192,7 +215,7 @@ class RestApi:
             "annotations": _PERMISSIONS[method].annotations,
         }
         base_url = self._base_url_of(written, item)
-        return Operation(definition, method, base_url, path, parameters, body, _accept(written))
+        return Operation(definition, method, base_url, path, parameters, body, _accept(written), self._paths[method])
 
     def _declared(self, path: str, item: Json, operation: Json) -> dict[tuple[str, str], Json]:
         """Returns the parameters by place and name. An operation's replace its path's."""
@@ -237,6 +260,14 @@ class RestApi:
         except (LookupError, TypeError):
             return None
         return urljoin(self._document.address, url)
+
+
+def _shape(path: str) -> str:
+    return _PLACEHOLDER.sub("{}", path.partition("?")[0]).rstrip("/")
+
+
+def _pattern(shape: str, placeholder: str) -> re.Pattern[str]:
+    return re.compile(placeholder.join(map(re.escape, shape.split("{}"))) + "/?")
 
 
 def origin(address: str) -> tuple[str, str]:
