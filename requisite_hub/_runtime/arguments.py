@@ -16,7 +16,10 @@ def parsed(arguments: Arguments) -> Json:
     if isinstance(arguments, Raw):
         if len(arguments) > _VALUES and has_more_values(memoryview(arguments), _VALUES):
             raise LimitError(f"The hub has to read these arguments, and they have over {_VALUES:,} values. Send less.")
-        values: Json = decode(arguments)
+        try:
+            values: Json = decode(arguments)
+        except ValueError as error:  # Such as 1e400.
+            raise LimitError(f"The hub has to read these arguments, and cannot: {error}.") from error
         return values
     return arguments
 

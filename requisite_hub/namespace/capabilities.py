@@ -71,11 +71,14 @@ class Capabilities:
             settings = with_known_schema(name, settings)
         members = self._members(name, settings, capability)
         best = max(capability.sources, key=lambda source: source.priority, default=None)
+        alternatives = {source.place for sources in members.values() if len(sources) > 1 for source in sources}
         for member, sources in members.items():
             if entry := self._entry(name, member, sources, settings):
                 # A write that only a standby offers must not draw the family's other calls to the standby.
                 if member and entry.route and best and len(entry.sources) == 1 and sources[0].place != best.place:
-                    entry.route.group = None
+                    entry.route.binds = False
+                    if sources[0].place not in alternatives:  # It only adds tools, and shares no state.
+                        entry.route.group = None
                 capability.entries.append(entry)
         return capability
 

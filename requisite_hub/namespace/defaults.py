@@ -33,9 +33,10 @@ def with_defaults(value: Any, schema: Json, root: Json) -> Any:
 
 
 def _followed(schema: Json, root: Json) -> Json:
-    """Look through "this or null", and through a reference into the same schema."""
-    options = [option for option in schema.get("anyOf") or () if option != {"type": "null"}]
-    if len(options) == 1 and isinstance(options[0], dict):
+    """Look through "this or null", a lone `allOf`, and a reference into the same schema."""
+    written = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or ()
+    options = [option for option in written if option != {"type": "null"}]
+    if len(options) == 1 and isinstance(options[0], dict) and "properties" not in schema:
         schema = options[0]
     reference = schema.get("$ref")
     target = referenced(root, reference) if isinstance(reference, str) else None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from requisite_hub._runtime.codec import Json, decode, to_text
-from requisite_hub.core.results import Result
+from requisite_hub.core.results import PAGE_KEY, Result
 
 
 class _Null(dict[str, Any]):
@@ -22,6 +22,13 @@ def _with_nulls_marked(value: Any) -> Any:
     if isinstance(value, list):
         return [_with_nulls_marked(item) for item in value]
     return _NULL if value is None else value
+
+
+def _is_nothing(value: Any) -> bool:
+    """An expression such as `{total: sum, tax: vat}` builds its frame whether or not anything matches."""
+    if value and isinstance(value, dict | list):
+        return all(map(_is_nothing, value.values() if isinstance(value, dict) else value))
+    return value is None
 
 
 def replaced(result: Result, answer: Result) -> Result:
@@ -46,7 +53,7 @@ class Extraction:
             if data is None:
                 data = decode(result.text)
             value = self._expression.search(data)
-            found = value is not None or self._expression.search(_with_nulls_marked(data)) is _NULL
+            found = not _is_nothing(value) or not _is_nothing(self._expression.search(_with_nulls_marked(data)))
         except (ValueError, RecursionError):  # Text that is not JSON, or a JMESPath function given the wrong type.
             found = False
         if not found:
@@ -55,4 +62,8 @@ class Extraction:
             )
             failure = Result.error(message, "no_match")
             return failure.tell(result.notice) if result.notice else failure
-        return replaced(result, Result.of_text(to_text(value), value if isinstance(value, dict) else None))
+        answer = Result.of_text(to_text(value))
+        if not isinstance(value, str):  # Or a program would take the text "3" for the number.
+            answer.fields["structuredContent"] = value
+        answer.fields["content"] += [block for block in result.content[1:] if PAGE_KEY in (block.get("_meta") or ())]
+        return replaced(result, answer)

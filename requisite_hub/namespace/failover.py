@@ -276,17 +276,18 @@ class Failover:
             result.tell(notice)
         if not result.is_complete and not result.get("taskId"):
             return result
-        left = None
-        if self._home and self._home != source.place:
-            left = next((other for other in route.sources if other.place == self._home), None)
+        home = self._home
+        is_away = home is not None and home != source.place
         if route.writes and source is not route.sources[0]:
             result.tell(f"This call went to the standby {source.label}, not to the preferred source.")
-        if left:
+        if is_away:
             result.tell(
-                f"This session's earlier calls went to {left.place}, which could not take this one. "
+                f"This session's earlier calls went to {home}, which could not take this one. "
                 f"{source.place} took it, and has nothing of what was done there."
             )
-        if route.group and (left or self._home is None):
+        # A server that only lacks this tool still has the session's state.
+        left = next((other for other in route.sources if other.place == home), None) if is_away else None
+        if route.group and (left or (home is None and route.binds)):
             if route.writes and wrote:
                 route.homes.settle(route.group, self._context, source.place)
             elif left and await left.problem(self._context):

@@ -12,7 +12,7 @@ _READ = 4000
 _OWN_KEY = r"(?:api[ _-]?key|(?:subscription|access|auth|api|bearer)[ _-]?token|credentials?)"
 _BEFORE_STATUS = (
     r"(?:^\W*|\b(?:http(?:/[\d.]+)?|status|code|error|err|returned|responded(?: with)?|failed(?: with)?)[\W_]{0,4}"
-    r"|status_?code\W{0,4})"
+    r"|(?:status_?code|状态码)\W{0,4})"
 )
 _AFTER_STATUS = r"\b(?![.,]?\d| ?(?:characters|chars|items|bytes|rows|ms)\b)"
 
@@ -56,6 +56,7 @@ _OUTAGE = _any_of(
     r"(?:^|: |\b(?:server|service|backend|upstream|api|database|system|site|search|resource) (?:is )?)"
     r"(?:(?:temporarily|currently) unavailable|down\b|shutting down|starting up)",
     r"under maintenance|too many (?:connections|clients)|no healthy upstream|database is locked",
+    r"(?:\b14 |StatusCode\.|code = )unavailable\b",
     r"\bunauthorized\b(?! to)|\bunauthenticated\b",
     r"(?<!session )timed[ -]?out\b|(?:read|connect|connection|request|operation|upstream|socket) ?time-?out",
     r"timeout ?(?:error|exception)",

@@ -22,6 +22,8 @@ class CapabilityRoute:
     """The sticky group that it belongs to."""
     homes: Homes
     events: Events
+    binds: bool = True
+    """Whether a first write to it keeps the session at the source that took it."""
 
     def __post_init__(self) -> None:
         self.first: Source | None = None

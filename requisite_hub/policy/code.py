@@ -11,7 +11,7 @@ from requisite_hub._runtime.codec import Json, decode, encode, rounded, to_text
 from requisite_hub._runtime.deadlines import Deadline, Expired
 from requisite_hub._runtime.redaction import redact
 from requisite_hub.core.context import CallContext
-from requisite_hub.core.results import Result
+from requisite_hub.core.results import Result, has_value
 from requisite_hub.core.retrying import never_sent
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import missing_extra
@@ -159,7 +159,7 @@ class Program:
         self._unanswered -= writes
         if result.is_error:
             raise RuntimeError(f"{name}: {result.text}")
-        value = _as_text(result) if result.structured is None else result.structured
+        value = result.structured if has_value(result) else _as_text(result)
         self._digits.note(to_text(value))
         return value if isinstance(value, str) else rounded(value)
 

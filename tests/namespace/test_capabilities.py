@@ -89,6 +89,21 @@ def test_result_replaces_text_and_structure_and_no_match_is_that_sources_error(d
         assert (null.is_error, null.text) == (False, "null")
 
 
+def test_a_result_of_which_no_part_matches_is_no_match(declare):
+    tools = declare({}, sources=[{"tool": "s.reply", "result": "{total: total, more: [tax, fee]}"}])
+    assert tools.call("it", result={"content": [], "structuredContent": {"sum": 3}}).error_kind == "no_match"
+    null = tools.call("it", result={"content": [], "structuredContent": {"fee": None}})
+    assert null.structured == {"total": None, "more": [None, None]}
+
+
+@pytest.mark.parametrize("key", ["allOf", "anyOf", "oneOf"])
+def test_defaults_are_found_behind_a_wrapper(declare, key):
+    options = {"type": "object", "properties": {"keep": {"type": "boolean", "default": True}}}
+    published = {"type": "object", "properties": {"options": {key: [{"$ref": "#/$defs/o"}]}}, "$defs": {"o": options}}
+    tools = declare({"a": takes(options="object")}, input=published, sources=["s.a"])
+    assert tools.call("it", options={}).structured["arguments"] == {"options": {"keep": True}}
+
+
 def test_the_published_defaults_are_the_ones_applied(declare):
     def purge(default):
         options = {"type": "object", "properties": {"keep": {"type": "boolean", "default": default}}}
@@ -109,6 +124,7 @@ def test_numbers_keep_their_digits_through_args_and_result(tmp_path):
     with raw_host(write_config(tmp_path, mcpServers={"s": server()}, capabilities={"it": capability})) as host:
         request = json.dumps(host.message("tools/call", name="it", arguments={"amount": 7.5}))
         reply = host.exchange(request.replace("7.5", "1.123456789012345678").encode())
+        assert "1e400 is not a number" in json.dumps(host.exchange(request.replace("7.5", "1e400").encode()))
     assert reply["result"]["content"][0]["text"] == '{"n":1.123456789012345678}'
 
 

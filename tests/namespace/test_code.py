@@ -188,3 +188,9 @@ def test_every_write_that_is_made_is_listed_however_the_program_ends(ending, wor
     result, sent = run(f"calls = [call('a', n=n) for n in range(200)]\n{ending}")
     assert result.error_kind == "program_failed" and words in result.text
     assert result.text.count("\n- a ") == len(sent)
+
+
+def test_a_mapped_result_keeps_its_type(program):
+    run = program(capabilities={"it": {"sources": [{"tool": "s.reply", "result": "n"}]}})
+    values = "[await call('it', result={'content': [], 'structuredContent': {'n': n}}) for n in (3, [1], None, '3')]"
+    assert run(values).text == '[3,[1],null,"3"]'

@@ -43,6 +43,9 @@ OUTAGES = [
     "ThrottlingException: Rate exceeded",
     "Target page, context or browser has been closed",
     "The service is temporarily unavailable",
+    "rpc error: code = Unavailable desc = no route",
+    "Fehler: Statuscode 503",
+    "请求失败, 状态码: 502",
 ]
 ANSWERS = [
     "403 permission denied",
