@@ -66,4 +66,6 @@ def call(name: str, pairs: tuple[str, ...], config: str | None, profile: str | N
         click.echo(plain(text) if sys.stdout.isatty() else text, err=result.is_error)
     else:
         print_json(result.structured)
+    if result.notice and not as_json and not result.text.endswith(result.notice):
+        click.echo(plain(result.notice), err=True)
     sys.exit(int(result.is_error))

@@ -59,6 +59,7 @@ async def step_with_effects(
         effects = {
             "trace": [step.to_json() for step in inside.trace],
             "artifacts": inside.artifacts,
+            "notices": list(inside.notices),
             **changes,
             "version": _new_version(run, changed_keys(changes)),
             "stopped": inside.stopped,
@@ -127,3 +128,5 @@ def _replay(effects: Json, run: Run) -> None:
         run.ledger.record(TraceStep.from_json(step))
     for artifact, text in effects["artifacts"].items():
         run.ledger.keep(artifact, text)
+    for notice in effects.get("notices", ()):
+        run.ledger.note_notice(notice)

@@ -7,6 +7,9 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.core.usage import Usage
 from requisite_hub.errors import ConfigError, LimitError
 
+_NOTICES = 20
+"""The most that a run passes on. A Map could bring one for each item."""
+
 
 class BudgetError(LimitError):
     """A run has spent its `budget_usd`, or cannot tell what it spends."""
@@ -70,6 +73,8 @@ class Ledger:
     replayed_steps: int = 0
     written: list[tuple[str, str]] = field(default_factory=list)
     """The kind and name of each step that may have changed something."""
+    notices: dict[str, None] = field(default_factory=dict)
+    """What came with the answers to workflows' calls, which no model of the run has seen."""
     _successor: "Ledger | None" = None
 
     @property
@@ -93,6 +98,10 @@ class Ledger:
     def spent_usd(self) -> float:
         """What counts against its budget."""
         return max(self.priced_usd, self.shared_usd or 0.0)
+
+    @property
+    def notice(self) -> str | None:
+        return " ".join(self.notices) or None
 
     def outward(self) -> Iterator["Ledger"]:
         ledger: Ledger | None = self
@@ -118,6 +127,11 @@ class Ledger:
                     ledger.own_usd += step.cost_usd
             elif step.kind == "model":
                 ledger.unpriced = step.source or step.name
+
+    def note_notice(self, notice: str) -> None:
+        for ledger in self.outward():
+            if len(ledger.notices) < _NOTICES:
+                ledger.notices[notice] = None
 
     def limit(self, budget: float | None) -> None:
         """Bounds the run by this budget too."""

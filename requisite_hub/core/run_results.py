@@ -64,6 +64,8 @@ class RunResult(Generic[T]):
     """What a reader of the answer must know, such as that its critic never approved it."""
     waiting_for: list[Question] = field(default_factory=list, repr=False)
     """The open questions of a run that waits."""
+    notice: str | None = field(default=None, repr=False)
+    """The notices of a workflow's calls, such as that a standby took a write or that a list was only one page."""
     _control: RunControl | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:

@@ -215,6 +215,7 @@ class RemoteRunnable(Startable[Any, Any]):
             about.get("cost_usd"),
             status=about.get("status", "done"),
             run_id=answer.meta.get(RUN_KEY, ""),
+            notice=answer.notice,
         )
         if unfinished_run(answer):
             result.status = answer.structured["status"]

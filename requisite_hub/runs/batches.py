@@ -136,6 +136,8 @@ def _outcome(item: Row, batch: Batch[Runnable], ledger: Ledger) -> RunResult | E
         ledger.record(step)
     for artifact, text in ending.get("artifacts", {}).items():
         ledger.keep(artifact, text)
+    if notice := ending.get("notice"):
+        ledger.note_notice(notice)
     for kind, name in ending.get("written", ()):
         ledger.note_write(kind, name)
     if item.state == "cancelled" and item.segment:  # It may have been asking whether a write took effect.

@@ -61,6 +61,8 @@ def answer(result: RunResult) -> Result:
         answered = Result.error(f"The answer is incomplete ({result.status}):\n{result.content}", "run_failed")
     if result.caveat:
         answered.fields["content"].append({"type": "text", "text": result.caveat})
+    if result.notice:
+        answered.tell(result.notice)
     return answered.note(RUN_KEY, result.run_id).note(RESULT_KEY, _summary(result))
 
 

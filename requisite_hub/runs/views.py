@@ -260,6 +260,7 @@ def result_of(run_id: str, ending: Json) -> RunResult:
         run_id=run_id,
         structured=ending.get("structured"),
         caveat=ending.get("caveat"),
+        notice=ending.get("notice"),
     )
 
 

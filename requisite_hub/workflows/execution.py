@@ -63,7 +63,8 @@ class Execution:
         state = self.state.copy()
         content = state["answer"] if "answer" in state else {key: state[key] for key in state if key != "prompt"}
         output = state if self.branch.output is None else None
-        return self.run.result(text_of(content), output=output, status=status, caveat=self.layout.caveat(state))
+        caveat, notice = self.layout.caveat(state), self.run.ledger.notice
+        return self.run.result(text_of(content), output=output, status=status, caveat=caveat, notice=notice)
 
     async def begin(self) -> list[str]:
         """Where the routes from START lead."""

@@ -209,7 +209,7 @@ class _Item(Runnable):
             text, value = await self._step.answer(prompt, options["state"], Branch(run), self._step.name)
         finally:
             ENCLOSING.reset(token)
-        return run.result(text, output=value)
+        return run.result(text, output=value, notice=run.ledger.notice)
 
 
 def placed(

@@ -11,7 +11,7 @@ from requisite_hub.agents.watcher import current_watcher
 from requisite_hub.core.calls import answer_to, tool_step
 from requisite_hub.core.context import Scope
 from requisite_hub.core.questions import Question, RunError, yes
-from requisite_hub.core.results import Result
+from requisite_hub.core.results import Result, has_value
 from requisite_hub.core.retrying import is_final
 from requisite_hub.core.runs import Binding, Run, Runnable, Runner, RunResult, member_session
 from requisite_hub.core.schemas import as_json
@@ -186,7 +186,9 @@ class Call(WorkflowStep):
         answer = result.text or templates.text_of(result.structured)
         if result.is_error:
             raise (StepRefused if is_final(result) else WorkflowError)(f"'{name}' failed: {answer}")
-        return Answer(answer, answer if result.structured is None else result.structured)
+        if result.notice:
+            run.ledger.note_notice(f"In the workflow's call to {self.name}: {result.notice}")
+        return Answer(answer, result.structured if has_value(result) else answer)
 
     def _arguments(self, schema: Json, text: str, state: Json) -> Json:
         needed = schema.get("required") or []

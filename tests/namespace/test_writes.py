@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -149,3 +151,37 @@ def test_a_rule_about_a_name_holds_for_its_sources_under_any_other(make_hub, twi
     allowed = make_hub(**config, profiles={"p": {"allow": ["drop"]}}, profile="p")
     allowed.status(10)
     assert [name for name in allowed.requires().names if name != "hub_status"] == ["drop"]
+
+
+def test_a_tool_that_the_sessions_server_lacks_says_that_the_state_is_elsewhere(make_hub, twins, tmp_path):
+    def only(name):
+        return {f"only_{name}": {}}
+
+    servers = twins(tools=only("a")) | {"b": server("b", tools=only("b")), "c": server("c", only=True, tools=only("c"))}
+    (tmp_path / "a").touch()
+    hub = make_hub(mcpServers=servers, capabilities={"it": {"sources": ["a.*", "b.*", "c.*"]}})
+    assert hub.requires().call("it_change").source == "b.change"
+    bring_back(hub, tmp_path, "a")
+    tools = hub.requires()
+    assert "earlier calls went to b" in tools.call("it_only_a").notice
+    assert tools.call("it_echo").source == "b.echo"
+    other = hub.as_caller("someone else").requires()
+    assert other.call("it_only_b").notice is None and other.call("it_change").source == "a.change"
+    assert "earlier calls went to a" in other.call("it_only_b").notice
+    assert other.call("it_only_c").notice is None and other.call("it_echo").source == "a.echo"
+
+
+@pytest.mark.slow
+def test_a_standbys_write_is_told_through_a_workflow_and_on_the_command_line(tmp_path):
+    config = write_config(
+        tmp_path,
+        mcpServers={"a": {"command": "no-such-command"}, "b": server("b")},
+        capabilities={"it": {"sources": ["a.change", "b.change"]}},
+        workflows={"flow": {"steps": [{"call": "it"}]}},
+    )
+    with raw_host(config) as host:
+        answer, notice = (block["text"] for block in host.call("flow", prompt="go")["content"])
+    assert answer == "changed by b" and STANDBY in notice
+    command = [sys.executable, "-m", "requisite_hub", "call", "it", "--config", str(config)]
+    called = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert called.stdout == "changed by b\n" and STANDBY in called.stderr
