@@ -11,20 +11,28 @@ SHORTEST = 6
 """Shorter values would blank out ordinary words."""
 
 _SECRET_NAME = re.compile(
-    r"key|token|secret|passw|credential|auth|cookie|(^|[_-])(pat|pass|pw|pin|passphrase|sig)$|pwd(?<!^pwd)$",
+    r"key|token|secret|passw|credential|auth(?!or(?!i[sz]))|cookie"
+    r"|(^|[_-])(pat|pass|pw|pin|passphrase|sig)$|pwd(?<!^pwd)$",
     re.IGNORECASE,
 )
 _NO_VALUE = re.compile(r"\W*|(Bearer|Basic|token) +|true|false", re.IGNORECASE)
 _SCHEME = re.compile(r"^(?:Bearer|Basic|[Tt]oken) +")
 _AFTER_SCHEME = re.compile(r"""\b(?:Bearer|Basic) +([^\s"'\\]+)""")
 _RANDOM = re.compile(r"(?<![\w+=-])(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])[\w+=-]{24,}")
-_LABEL = re.compile(r"""(?<![\w-])([\w-]{1,60}+)\\?["']?\s*+[=:]\s*+""")
+_LABEL = re.compile(r"""(?<![\w-])(?:([\w-]{1,60}+)\\?["']?\s*+[=:]\s*+|(--\w[\w-]{0,60}+) ++(?!-))""")
 _VALUE = re.compile(r"""\\?"([^"]*?)\\?"|'([^']*)'|\{([^{}"]*)\}|((?:(?:Bearer|Basic|[Tt]oken) +)?[^\s"'&;,{}]*)""")
-_USER_INFO = re.compile(r"(?:://|^(?=:))([^/\s]+)@|^[\w.-]+(:[^\s@]+)@(?:tcp|unix)\(")
+_USER_INFO = re.compile(r"(?:://|^(?=:))([^/\s]+)@")
+_DSN_PASSWORD = re.compile(
+    r"://[^/\s:@\[]*:(?!\d*/)(\S{1,500})@"  # With a slash that nobody escaped
+    r"|^[\w.-]+:([^\s@]+)@(?:tcp|unix)\("  # Go's MySQL driver
+    r"|(?:^|:)\w+/([^\s@/]+)@(?://)?[\w.-]+:\d+[/:]"  # Oracle
+)
+_PATH = re.compile(r"(?:/|~|\./)(?:[^?= ]| (?!-))*+")
 # As curl takes it. Docker's `-u 1000:1000` and `-u www-data:www-data` hold no password.
 _LOGIN = re.compile(r"(?:-u|--user|--proxy-user)[ =]([^\s:]+):(?!\d+$|\1$|//)(\S+)")
 # Nothing that a shell would act on passes for a password, or a model could hide a command from its approver in one.
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[\w.~%+=!*,:-]+@")
+_is_flag = re.compile(r"--\w|--$").match
 _is_word = re.compile("[a-z_]{1,24}|[a-z]+([A-Z][a-z]+)+").fullmatch
 _known: tuple[str, ...] = ()
 
@@ -41,20 +49,22 @@ def secrets_in(text: str, label: str = "") -> Iterator[str]:
     """
     if _NO_VALUE.fullmatch(text):
         return
-    if looks_secret(label) and not text.startswith("--"):
+    if (looks_secret(label) and not _is_flag(text)) or "PRIVATE KEY-----" in text:
         yield _SCHEME.sub("", text)
     if login := _LOGIN.fullmatch(f"{label} {text}".strip()):
         yield login[2]
-    if text.startswith(("/", "~", "./")) and "?" not in text:
+    if _PATH.fullmatch(text):
         return
     yield from _AFTER_SCHEME.findall(text)
     yield from _RANDOM.findall(text)
     for found in _USER_INFO.finditer(text):
-        user, _, password = (found[1] or found[2]).partition(":")
+        user, _, password = found[1].partition(":")
         yield password or user
+    yield from map("".join, _DSN_PASSWORD.findall(text))
     for found in _LABEL.finditer(text):
+        name = found[1] or found[2]
         # In a DSN, PWD is the password and not the working folder.
-        if (looks_secret(found[1]) or found[1].lower() == "pwd") and (written := _VALUE.match(text, found.end())):
+        if (looks_secret(name) or name.lower() == "pwd") and (written := _VALUE.match(text, found.end())):
             value = "".join(written.groups(""))
             if not (_NO_VALUE.fullmatch(value) or value.startswith("/") or value in ("Bearer", "Basic", "token")):
                 yield _SCHEME.sub("", value)

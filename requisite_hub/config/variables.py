@@ -52,6 +52,13 @@ def _remember(secret: str) -> None:
     redaction.remember_in(secret)
 
 
+def remember_inherited(environment: Mapping[str, str]) -> None:
+    """Notes the credentials among a command's variables. Most are none, so only a name or a login counts."""
+    for name, value in environment.items():
+        if (redaction.looks_secret(name) or re.search("://.*@", value)) and not _is_plain(name, value):
+            redaction.remember_in(value, name)
+
+
 def caller_variables(caller: Caller) -> dict[str, str]:
     """Returns `caller.id`, `caller.secrets.NAME` and `caller.attributes.NAME`. What is blank counts as unset."""
     variables = {"caller.id": caller.id}

@@ -11,7 +11,7 @@ from requisite_hub._runtime import files, redaction
 from requisite_hub._runtime.codec import Json
 from requisite_hub.config.loading import Config
 from requisite_hub.config.servers import ServerSettings
-from requisite_hub.config.variables import Unset, caller_variables, expand, names_in
+from requisite_hub.config.variables import Unset, caller_variables, expand, names_in, remember_inherited
 from requisite_hub.core.context import Caller
 from requisite_hub.upstream.child_environment import child_environment
 from requisite_hub.upstream.credentials import Credentials
@@ -136,6 +136,7 @@ class Address:
         limit = config.settings.limits.message_bytes
         if "command" in definition:
             env = child_environment(definition.get("env", {}), inherit_all=self._settings.inherit_env)
+            remember_inherited(env)
             env[ANCESTORS] = f"{os.environ.get(ANCESTORS, '')} {config.project}".strip()
             argv = [self._path_of(word) for word in self._words]
             yield Process(argv, env, definition["cwd"], limit, log)

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json, Raw, to_text
+from requisite_hub._runtime.redaction import redact_json
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.errors import HubError, OutcomeUnknown, ProtocolError, Unavailable
@@ -209,7 +210,7 @@ class Connection:
             self.questions.tasks.relay_status(params)
         elif method in ("notifications/message", "notifications/elicitation/complete"):
             if host := self.questions.audience(method, params, pending):
-                host.notify(method, params)
+                host.notify(method, redact_json(params) if method == "notifications/message" else params)
             else:
                 self._log.write(f"{params.get('level', method)}: {to_text(params.get('data', ''))[:2000]}")
         elif method != ACKNOWLEDGED or self._is_still_listening(params):

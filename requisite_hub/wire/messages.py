@@ -11,8 +11,9 @@ import msgspec
 
 from requisite_hub._runtime.arguments import has_more_values
 from requisite_hub._runtime.codec import Json, Raw, decode, encode
+from requisite_hub._runtime.redaction import redact, redact_json
 from requisite_hub.errors import LimitError, ProtocolError
-from requisite_hub.wire.protocol import INVALID_REQUEST, LIMIT_REACHED, PARSE_ERROR
+from requisite_hub.wire.protocol import INVALID_REQUEST, LIMIT_REACHED, PARSE_ERROR, URL_ELICITATION_REQUIRED
 
 Id = int | str
 LARGE = 2**16
@@ -31,7 +32,10 @@ class RpcMessage(msgspec.Struct, gc=False):
     def failure(self) -> ProtocolError:
         error = self.error or {}
         code = error.get("code")
-        return ProtocolError(code if type(code) is int else -32603, str(error.get("message", "")), error.get("data"))
+        data = error.get("data")
+        if code != URL_ELICITATION_REQUIRED:  # Its address is for the caller to open.
+            data = redact_json(data)
+        return ProtocolError(code if type(code) is int else -32603, redact(str(error.get("message", ""))), data)
 
 
 class _Frame(RpcMessage, gc=False):

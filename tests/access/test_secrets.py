@@ -7,7 +7,7 @@ import pytest
 from keyring.backend import KeyringBackend
 from keyring.backends import fail
 
-from requisite_hub import Caller, ConfigError
+from requisite_hub import Caller, ConfigError, HubError
 from requisite_hub._runtime import files
 from requisite_hub._runtime.redaction import secrets_in
 from requisite_hub.config import keychain
@@ -28,6 +28,10 @@ PLACES = {
     "dsn": [f"host=db password={SECRET} user=app"],
     "odbc": [f"Server=db;Pwd={{{SECRET}}};Uid=app"],
     "go dsn": [f"app:{SECRET}@tcp(db:3306)/app"],
+    "slash": [f"mongodb+srv://app:{SECRET}/#1@db/app"],
+    "oracle": [f"jdbc:oracle:thin:app/{SECRET}@db:1521/app"],
+    "command line": [f"/usr/bin/run --verbose --api-key {SECRET}"],
+    "private key": [f"-----BEGIN PRIVATE KEY-----\n{SECRET}\n-----END PRIVATE KEY-----"],
 }
 
 
@@ -39,6 +43,33 @@ def test_a_server_that_echoes_its_credentials_shows_them_to_nobody(make_hub, hom
     assert "cannot start" in told and "***" in told and SECRET not in told
     assert "cannot start" not in hub.as_caller("ada").requires().call("hub_status").text
     assert not [path for path in home.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("SHOP_API_KEY", "inherited-one"), ("DATABASE_URL", "mysql://app:inherited-two@db/app")]
+)
+def test_an_inherited_credential_is_a_secret_too(make_hub, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    monkeypatch.setenv("GIT_AUTHOR_EMAIL", "ada@example.test")
+    script = f'read -r line; echo "$GIT_AUTHOR_EMAIL: ${name}" | sed "s,mysql://,," >&2; exit 1'
+    hub = make_hub(mcpServers={"a": {"command": "sh", "args": ["-c", script], "inherit_env": True}})
+    told = hub.status(wait=20)["servers"]["a"]["problem"]
+    assert "ada@example.test" in told and "***" in told and "inherited-" not in told
+
+
+def test_a_servers_own_error_does_not_carry_its_credentials_to_a_caller(make_hub):
+    entry = server(name="quoted-in-error", settings={"env": {"DB_PASSWORD": "quoted-in-error"}})
+    tools = make_hub(mcpServers={"a": entry}).as_caller("ada").requires()
+    with pytest.raises(HubError, match=r"\*\*\* refuses"):
+        tools.call("a_echo", then="refuse").raise_for_error()
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["https://registry.test:8443/@scope/name", "owner/name@sha256:12ab", "/opt/My Tools/key", "run --key --all"],
+)
+def test_what_only_looks_like_a_login_is_no_secret(value):
+    assert not list(secrets_in(value))
 
 
 class Remembering(KeyringBackend):

@@ -182,13 +182,15 @@ def test_two_hosts_share_one_config_whose_own_text_is_kept():
 
 def test_the_change_is_shown_without_secrets_of_any_shape():
     args = ["--token", "hidden1", "Authorization: Bearer hidden2", "Authorization:${AUTH}"]
-    entry = {"command": "a", "args": args, "env": {"AUTH": "hidden3", "PASSWORD": 424242}}
+    key = "-----BEGIN PRIVATE KEY-----\nhidden4\nhidden5==\n-----END PRIVATE KEY-----\n"
+    entry = {"command": "a", "args": args, "env": {"AUTH": "hidden3", "PASSWORD": 424242, "SIGNER": key}}
     save(HOSTS["claude-desktop"].file(), {"mcpServers": {"a": entry}})
     output = command("install", "claude-desktop", "--yes")
     assert "hidden" not in output
     assert "424242" not in output
     config = hub_config()
     assert expand(config.settings.servers["a"].args, config.variables) == args
+    assert expand(config.settings.servers["a"].env, config.variables)["SIGNER"] == key
 
 
 @pytest.mark.parametrize("name", ["cursor", "codex"])

@@ -11,6 +11,7 @@ from typing import Any
 from requisite_hub._runtime import files
 from requisite_hub.cli.installing.editing import edited
 from requisite_hub.cli.installing.secret_values import masked
+from requisite_hub.config import dotenv_file
 from requisite_hub.config.document import ConfigDocument, read_text
 from requisite_hub.config.section import Where
 from requisite_hub.errors import HubError
@@ -78,7 +79,8 @@ class FileChanges:
             yield f"{verb} {path}"
             old, new = (_text(side[path]).splitlines() for side in (self.before, self.after))
             if path.name == ".env":
-                yield from (f"+{line.partition('=')[0]}=***" for line in new[len(old) :] if "=" in line)
+                # Parsed, since a value may take several lines.
+                yield from (f"+{name}=***" for name in dotenv_file.parse(path, "\n".join(new[len(old) :]), []))
                 continue
             old, new = _middles(old, new)
             # A flag and its secret may stand on two lines, so each side is masked whole.
