@@ -3,6 +3,8 @@
 import contextlib
 import heapq
 import json
+import os
+import time
 from pathlib import Path
 from typing import Annotated, Required, TypedDict
 
@@ -13,6 +15,8 @@ from requisite_hub._runtime.codec import Json
 
 _NEIGHBOURS = 20
 """How many of the folder's entries are noted, to know it again after the config itself was edited."""
+_SAVING_NS = 10**9
+"""An editor renames a file just after writing it. That is no copy, and the editor would mind a new time."""
 
 
 class _Note(TypedDict, total=False):
@@ -21,6 +25,7 @@ class _Note(TypedDict, total=False):
     config: str
     folder: str
     neighbours: list[str]
+    has_twins: bool
 
 
 def project_id(config: Path) -> str:
@@ -47,8 +52,24 @@ def _noted_id(config: Path, usual: str) -> str:
     else:
         chosen = _take_over(folder, marks) or noted.get("id") or usual
     with contextlib.suppress(OSError):
+        marks = {"has_twins": not _set_apart(config, is_new="path" not in noted), **_marks(config)}
         files.write_private(path, json.dumps({"id": chosen, "path": str(config), **marks}).encode())
     return str(chosen)
+
+
+def _set_apart(config: Path, *, is_new: bool) -> bool:
+    """Gives a copied config a time of its own, and returns whether it has one.
+
+    All copies of a template have its time and text, so the next one would pass for this one, moved to another disk.
+    """
+    stat = config.stat()
+    if config.is_dir() or stat.st_ctime_ns - stat.st_mtime_ns <= (0 if is_new else _SAVING_NS):
+        return True
+    try:
+        os.utime(config, ns=(stat.st_atime_ns, time.time_ns()))
+    except OSError:
+        return False
+    return True
 
 
 def _read(path: Path) -> Json:
@@ -86,7 +107,7 @@ def _take_over(folder: Path, marks: Json) -> str | None:
 
 
 def _is_same(noted: Json, marks: Json) -> bool:
-    if noted.get("config") == marks["config"]:
+    if noted.get("config") == marks["config"] and not noted.get("has_twins"):
         return True
     return noted.get("folder") == marks["folder"] and not set(noted.get("neighbours", ())).isdisjoint(
         marks["neighbours"]

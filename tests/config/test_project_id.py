@@ -47,6 +47,19 @@ def test_a_new_project_never_gets_a_deleted_ones_data():
     assert project("b") != first
 
 
+def test_a_templates_next_copy_never_gets_a_deleted_copys_data_and_a_move_between_disks_keeps_it():
+    os.utime(save(Path("template/hub.yaml"), TEXT), (1, 1))
+    first = project(shutil.copytree("template", "a"))
+    shutil.rmtree("a")
+    second = project(shutil.copytree("template", "b"))
+    shutil.copy2("template/hub.yaml", "b")  # As a deployment does.
+    assert project("b") == second
+    shutil.copytree("b", "elsewhere")
+    shutil.rmtree("b")
+    assert len({first, second, project(shutil.copytree("template", "c")), project("template")}) == 4
+    assert project("elsewhere") == second
+
+
 @pytest.mark.parametrize("damage", ['{"id": 7, "path": 7}', '{"id": "..", "path": "x"}', "[" * 100_000, ""], ids=len)
 def test_a_damaged_note_changes_no_projects_id(damage):
     save(Path("a/hub.yaml"), TEXT)
