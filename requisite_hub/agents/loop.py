@@ -18,7 +18,7 @@ from requisite_hub.core.ledger import BudgetError
 from requisite_hub.core.runs import Run
 from requisite_hub.core.usage import note_unanswered
 from requisite_hub.errors import LimitError
-from requisite_hub.models.errors import ContextTooLong, ModelError
+from requisite_hub.models.errors import ContextTooLong, ModelError, OutputError, Refusal
 from requisite_hub.models.messages import Delta, Message, Model, Request, Response
 from requisite_hub.models.providers import Wanted
 from requisite_hub.models.structured import Output
@@ -142,7 +142,19 @@ class Loop:
             outcome = await self._ask(other, Request(sent), aloud=False)
         if too_long := outcome.get("too_long"):
             raise ContextTooLong(too_long)
-        return Response.from_json(outcome).message.content
+        return self.whole(Response.from_json(outcome))
+
+    def whole(self, response: Response) -> str:
+        """Returns the text of an answer that others are built on, where a status would reach nobody."""
+        if response.stop_reason == "length":
+            raise OutputError(
+                f"A summary, plan or step of '{self.run.name}' was cut off. Try again, or raise max_tokens."
+            )
+        if response.stop_reason == "refusal":
+            raise Refusal(
+                f"A summary, plan or step of '{self.run.name}' was refused by the model or its provider's filter."
+            )
+        return response.message.content
 
     @contextlib.contextmanager
     def detour(self, prompt: str, *, aloud: bool = False) -> Iterator[None]:

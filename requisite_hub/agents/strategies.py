@@ -39,7 +39,9 @@ async def plan(loop: Loop) -> str:
 
     async def work(_worker: str, prompt: str, _key: str) -> str:
         with loop.detour(prompt):
-            return await react(loop)
+            while not (step := await loop.turn()).done:
+                pass
+        return loop.whole(step.response)
 
     workers = {loop.agent.name: f"You, with these tools: {tools}"}
     return await plan_and_execute(

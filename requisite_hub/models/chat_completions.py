@@ -10,7 +10,20 @@ from requisite_hub.models.messages import Delta, StopReason, ToolCall, Usage
 from requisite_hub.models.openai_client import OpenAIAdapter
 from requisite_hub.models.turns import Assembly, Turn
 
-_STOPS: dict[str, StopReason] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
+_STOPS: dict[str, StopReason] = {
+    "length": "length",
+    "model_length": "length",
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "repetition": "length",
+    "content_filter": "refusal",
+    "sensitive": "refusal",
+    "safety": "refusal",
+    "recitation": "refusal",
+    "refusal": "refusal",
+}
+"""OpenAI's words, those of Mistral, Z.ai and vLLM, and Claude's and Gemini's as gateways pass them on."""
+_FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
 _REPLAYED = ("reasoning_details", "reasoning_content", "thought_signature")
 _TICKS_IN_A_DOLLAR = 1e10
 
@@ -117,7 +130,8 @@ class ChatCompletions(OpenAIAdapter):
 
     def read(self, answer: Json) -> Turn:
         choice = answer["choices"][0]
-        if choice.get("error") or choice.get("finish_reason") in ("error", "insufficient_system_resource"):
+        finish = str(choice.get("finish_reason")).partition(":")[0].lower()  # Gemini adds its filter's name.
+        if choice.get("error") or finish in _FAILURES:
             raise failure(self.endpoint, choice.get("error") or "it stopped with an error")
         message = choice["message"]
         written = message.get("tool_calls") or ()
@@ -132,7 +146,7 @@ class ChatCompletions(OpenAIAdapter):
         if message.get("extra_content"):
             replay["message_extra"] = message["extra_content"]
         usage = answer.get("usage") or choice.get("usage") or {}  # Kimi's streams have it in the choice.
-        stop = "refusal" if message.get("refusal") else _STOPS.get(choice.get("finish_reason"))
+        stop = "refusal" if message.get("refusal") else _STOPS.get(finish)
         text, thinking = _words(message)
         return Turn(text, thinking, calls, _counted(usage), stop, replay, _charged(usage))
 

@@ -106,14 +106,35 @@ def test_a_summary_is_not_bound_by_the_answers_max_tokens(make, host, run):
     assert ": 77" not in sent(host, -2) and re.search("So far.*saw b", sent(host)) and ": 77" in sent(host)
 
 
-def test_an_empty_summary_never_replaces_the_conversation(make, host):
+@pytest.mark.parametrize(
+    ("summary", "why"), [(Reply(thinking="Hm"), "empty summary"), (Reply("They", stop="length"), "cut off")]
+)
+def test_an_unfinished_summary_never_replaces_the_conversation(make, host, summary, why):
     agent = make(history=Summary(2))
-    host.will("One", "Two", Reply(thinking="Hm", stop="length"), "They counted", "Three")
+    host.will("One", "Two", summary, "They counted", "Three")
     for _ in range(2):
         agent.run("Count", session_id="s")
-    with pytest.raises(ModelError, match="empty summary"):
+    with pytest.raises(ModelError, match=why):
         agent.run("Count", session_id="s")
     assert agent.run("Count", session_id="s").content == "Three" and "They counted" in sent(host)
+
+
+def test_a_step_of_a_plan_that_is_cut_off_fails_the_run(make, host, run):
+    host.will('{"steps": ["Find the dose"]}', Reply("The dose is 1", stop="length"), "Take 1")
+    with pytest.raises(OutputError, match="cut off"):
+        run(make(strategy="plan_and_execute"))
+
+
+@pytest.mark.parametrize("wire", ["chat"])
+def test_each_hosts_word_for_an_unfinished_answer_is_understood(make, host, run):
+    agent = make()
+    words = {"model_context_window_exceeded": "truncated", "content_filter: RECITATION": "refused", "eos": "done"}
+    for word, status in words.items():
+        host.will(Reply("The dose is 1", stop=word))
+        assert run(agent).status == status
+    host.will(Reply("The dose is 1", stop="abort"))
+    with pytest.raises(ModelError, match="stopped with an error"):
+        run(agent)
 
 
 def test_a_spent_budget_leaves_a_conversation_that_can_go_on(make, host, run):

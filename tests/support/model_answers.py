@@ -16,7 +16,7 @@ class Reply:
     """Of (name, arguments)."""
     thinking: str = ""
     stop: str | None = None
-    """`length` or `refusal`, or any stop reason of Anthropic's."""
+    """`length` or `refusal`, or any stop reason of Anthropic's or of a chat host's."""
     fault: str | None = None
     """After the first word or call's name: an `error` event, a `cut` connection, or a clean but early `end`."""
     gate: threading.Event | None = None
@@ -57,7 +57,9 @@ def chat(reply, ids):
             {"tool_calls": [{"index": index, "function": {"arguments": h}}]}
             for h in halves(call["function"]["arguments"])
         ]
-    finish = {"length": "length", "refusal": "content_filter", None: "tool_calls" if calls else "stop"}[reply.stop]
+    finish = {"length": "length", "refusal": "content_filter", None: "tool_calls" if calls else "stop"}.get(
+        reply.stop, reply.stop
+    )
     usage = {"prompt_tokens": 100, "completion_tokens": 30, "total_tokens": 130}
     usage |= {"prompt_tokens_details": {"cached_tokens": 40}, "completion_tokens_details": {"reasoning_tokens": 10}}
     head = {"id": "c1", "created": 1, "model": "m"}
