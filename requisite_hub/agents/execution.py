@@ -213,11 +213,13 @@ def as_agent(agent: AgentSetup, run: Run) -> Run:
         context.profile = without(narrowed(context.profile, profile), unnamed)
     elif policy:
         own = (*own, hooks.of_policy(policy))
+    callbacks = run.callbacks
     if agent.approve and not context.profile.approved_by:
+        callbacks = asking.approver(agent.approve, callbacks)
         context.approver = asking.approver(agent.approve, context.approver)
     if agent.ask and context.host is NOBODY:
         context.host = asking.CallbackHost(agent.ask)
-    run = replace(run, context=context, hooks=(*own, *run.hooks))
+    run = replace(run, context=context, hooks=(*own, *run.hooks), callbacks=callbacks)
     context.run = run
     return run
 

@@ -52,12 +52,12 @@ async def conversations(runnable: Runnable, shared: Shared, caller: str) -> list
 
 async def forget(runnable: Runnable, shared: Shared, caller: str, session: str) -> None:
     project = shared.config.project
-    parts = set(places(runnable, session, shared))
+    parts = list(places(runnable, session, shared))  # Its own comes first, which stops the members from saving.
     if runnable.kind == "workflow":  # Also the parts of steps that have been renamed, or that lie deeper in itself.
         beginning = member_session(session, runnable.name, "")
         for member in with_members([runnable]):
             store = store_of(member, shared)
             listed = await ConversationIndex(store, project, caller).conversations(member.name)
-            parts.update(Place(store, member.name, part.id) for part in listed if part.id.startswith(beginning))
-    for store, name, part in parts:
+            parts += [Place(store, member.name, part.id) for part in listed if part.id.startswith(beginning)]
+    for store, name, part in dict.fromkeys(parts):
         await Conversation(store, project, caller, name, part).forget()

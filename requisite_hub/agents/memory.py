@@ -11,7 +11,7 @@ from requisite_hub._runtime import files, portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.agents.history import HistoryPolicy, LastMessages, TokenBudget, tokens_of
-from requisite_hub.core.runs import Run
+from requisite_hub.core.runs import Run, member_session
 from requisite_hub.models.messages import Message
 from requisite_hub.store.conversation_index import ConversationIndex
 from requisite_hub.store.conversations import Conversations, InProcess
@@ -43,6 +43,18 @@ class Conversation:
     async def forget(self) -> None:
         """Deletes the conversation. A run of it that is still going saves nothing."""
         await self._index.delete(self.key)
+
+    async def enclose(self, run: Run) -> None:
+        """Makes this a workflow's conversation. Once it is deleted, even members that have yet to begin save nothing."""
+
+        async def mark() -> Json:
+            return {"deletion": await self._index.latest_deletion()}
+
+        steps = run.steps.branch("whole conversation")
+        self._opened = await steps.step(
+            "function", "open conversation", lambda: waiting_if_durable(mark), repeatable=True
+        )
+        run.wholes = (*run.wholes, self)
 
     async def open(self, run: Run, enough: Enough | None = None) -> list[Json]:
         """Returns the records as they stood when the run first came here: all, or the fewest latest that are enough.
@@ -95,13 +107,19 @@ class Conversation:
     async def add(self, run: Run, record: Json) -> None:
         """Saves what a run adds to the conversation that it has opened, unless that has been deleted since."""
 
+        async def is_gone() -> bool:
+            wholes = (
+                one for one in run.wholes if self._session.startswith(member_session(one._session, one._agent, ""))
+            )
+            return any([await conversation._was_deleted() for conversation in (self, *wholes)])
+
         async def append() -> None:
-            if await self._was_deleted():
+            if await is_gone():
                 return
             if not self._opened.get("listed"):
                 await self._index.add(self.key, self._agent, self._session)
             await self.store.append(self.key, {**record, "id": self._opened["next"], "saved": time.time()})
-            if await self._was_deleted():  # In the moment between.
+            if await is_gone():  # In the moment between.
                 await self.store.clear(self.key)
 
         async def save() -> Json:

@@ -91,11 +91,16 @@ async def call_inside(context: CallContext | None, function: Callable[..., Any],
 
 
 def run_around(context: CallContext) -> "Run | None":
-    """Returns the call's run. Of one that has ended, only its policy, hooks and budget are left, as a plain run."""
+    """Returns the call's run. Of one that has ended, only its rules and budget are left, as a plain run."""
     run: Run | None = context.run
     if run is None or not run.ledger.is_over:
         return run
-    if run.hooks or context.profile.parts or any(ledger.budget_usd is not None for ledger in run.ledger.outward()):
+    if (
+        run.hooks
+        or run.callbacks
+        or context.profile.parts
+        or any(ledger.budget_usd is not None for ledger in run.ledger.outward())
+    ):
         return replace(run, steps=Steps(), ledger=run.ledger.afterwards(), report=lambda _: None)
     return None
 
@@ -113,7 +118,8 @@ def inherited(own: CallContext, runner: object, *, named: bool = False) -> CallC
     context = outer.but(scope=None, call_id=None, direct=False, restartable=False, pinned=None, relay=None)
     context.needs_approval = True  # Whoever approved the enclosing call has not seen this one.
     if outer.run and outer.run.ledger.is_over:  # Work that a tool left going in the background.
-        context = context.but(run=run_around(outer), host=NOBODY, progress=None, approver=None, granted=None)
+        context = context.but(run=run_around(outer), host=NOBODY, progress=None, granted=None)
+        context.approver = outer.run.callbacks
     if named and own.caller.id != outer.caller.id:
         context.caller = own.caller
         context.profile = own.profile

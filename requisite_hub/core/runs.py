@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.batches import Batch
-from requisite_hub.core.context import LOCAL, CallContext, Scope
+from requisite_hub.core.context import LOCAL, Approval, CallContext, Scope, Verdict
 from requisite_hub.core.events import Events
 from requisite_hub.core.ledger import Ledger, TraceStep
 from requisite_hub.core.results import Result
@@ -81,6 +81,10 @@ class Run:
     """Those of this run and of the runs around it, innermost first. Each tool call passes them all."""
     guards: tuple["Runnable", ...] = ()
     """The agents whose hooks or approval callbacks hold for it, outermost first."""
+    callbacks: Callable[[Approval], Awaitable[Verdict]] | None = None
+    """Asks those agents' approval callbacks alone, for a job that outlives the run."""
+    wholes: tuple[Any, ...] = ()
+    """The conversations of the workflows around it, of which a member's is a part."""
     session_id: str | None = None
     """The conversation that the run, or the one around it, continues."""
     parent_id: str | None = None
@@ -97,6 +101,8 @@ class Run:
                 self.ledger.parent = outer.ledger
                 self.hooks = outer.hooks
                 self.guards = outer.guards
+                self.callbacks = outer.callbacks
+                self.wholes = outer.wholes
                 self.session_id = outer.session_id
                 self.stored_id = outer.stored_id
 

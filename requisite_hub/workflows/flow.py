@@ -13,6 +13,7 @@ from requisite_hub._runtime import plugins
 from requisite_hub._runtime.codec import Json
 from requisite_hub.agents import listening, publishing
 from requisite_hub.agents.events import Update
+from requisite_hub.agents.execution import conversation_of
 from requisite_hub.agents.startable import RunOptions, Startable
 from requisite_hub.config.agents import answer_schema
 from requisite_hub.config.schedules import ScheduleSettings
@@ -261,6 +262,10 @@ class Flow(Startable[Any, T]):
         with self._executing(run, execution.result, interrupt):
             try:
                 async with cut:
+                    if session_id and any(self.members()):
+                        await conversation_of(run.runner, None, run.context.caller.id, run.name, session_id).enclose(
+                            run
+                        )
                     remembered = Remembered(run, session_id, self.remember) if self.remember and session_id else None
                     if remembered:
                         execution.put_under(await remembered.load())

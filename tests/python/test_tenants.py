@@ -254,6 +254,24 @@ def test_a_job_that_outlives_its_run_is_still_under_its_policy_and_hooks(make_hu
     assert leaving_a_job(hub, job, durable=durable, **rule)() == "ada" and not wiped
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("durable", [False, True])
+@pytest.mark.parametrize("verdict", [False, True])
+def test_a_job_that_outlives_its_run_is_still_put_to_its_agents_callback(make_hub, verdict, durable):
+    hub = make_hub()
+    hub.engine.approvals.callback = lambda _: not verdict
+    paid = []
+    hub.add(tool(lambda: paid.append(True), name="pay", permission=Permission.DANGEROUS))
+    inner = hub.add(Agent("inner", model=ScriptedModel(call("pay"), "ok"), requires=["pay"], durable=durable))
+
+    def job():
+        hub.requires().call("pay")
+        return inner.run("x").status
+
+    assert leaving_a_job(hub, job, durable=durable, approve=lambda _: verdict)() == "done"
+    assert len(paid) == 2 * verdict
+
+
 def test_jobs_that_outlive_their_run_share_the_rest_of_its_budget(hub):
     inner = Agent("inner", model=ScriptedModel("ok", cost_usd=1))
     job = leaving_a_job(hub, lambda: inner.run("x").content, budget_usd=4)
@@ -345,6 +363,20 @@ def test_a_workflows_conversations_are_listed_and_forgotten_with_its_members(hub
     assert [[each.id for each in workflow.conversations()] for workflow in (adas, bobs)] == [["two"], ["one"]]
     adas.run("again", session_id="one")
     assert [len(request.messages) for request in member.model.requests[-2:]] == [1, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("durable", [False, True])
+def test_a_step_that_begins_after_its_workflows_conversation_is_forgotten_saves_nothing(hub, durable):
+    member = Agent("member", model=ScriptedModel("ok"))
+    graph = Graph("g", remember=True).add_node("n", member, output="kept").add_edge(START, "n").add_edge("n", END)
+    workflow = hub.add(Workflow("w", durable=durable).add(Ask("Go on?", {"ok": "boolean"})).add(member).add(graph))
+    waiting = [workflow.run("secret", session_id=session) for session in ("one", "two")]
+    workflow.forget("one")
+    assert [result.resume({"ok": True}).status for result in waiting] == ["done", "done"]
+    assert [each.id for each in workflow.conversations()] == ["two"]
+    workflow.run("again", session_id="one").resume({"ok": True})
+    assert [each.id for each in workflow.conversations()] == ["one", "two"]
 
 
 @pytest.mark.slow
