@@ -15,12 +15,22 @@ from benchmarks.harness import Row
 from benchmarks.load import HERE, HttpHost, child, free_port, per_second, serving, until_listening, upstream
 from requisite_hub._runtime.descriptors import raise_descriptor_limit
 
-STUCK = """
+FUNCTIONS = """
 import time
 from requisite_hub import tool
 
+def compute(seconds: float):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        sum(range(1000))
+
+async def acompute(seconds: float):
+    compute(seconds)
+
 def setup(hub):
     hub.add(tool(lambda: time.sleep(3600), name="stuck", timeout=0.05))
+    hub.add(tool(compute))
+    hub.add(tool(acompute))
 """
 CALLERS = {
     "requests of 60 MB": neighbours.send_huge_requests,
@@ -42,6 +52,16 @@ CALLERS = {
     "unanswered questions": neighbours.leave_questions_unanswered,
     "mistyped names among 5,000 tools": neighbours.mistype_names,
     "a Python tool that hangs": neighbours.call_a_tool_that_hangs,
+    "Python tools that compute for 20 ms": neighbours.keep_a_tool_computing,
+    "async tools that compute for 20 ms": functools.partial(neighbours.keep_a_tool_computing, tool="acompute"),
+    "a Python tool that computes for 10 s": functools.partial(
+        neighbours.keep_a_tool_computing, seconds=10, connections=1
+    ),
+    "the calculator on 32 connections": neighbours.flood_the_calculator,
+    "a server's process for each call": neighbours.start_a_process_for_each_call,
+    "names of 8 KB": functools.partial(neighbours.mistype_names, name="b_record_" * 900),
+    "bodies in chunks of one byte": neighbours.send_byte_by_byte,
+    "requests with 500,000 parameters": neighbours.send_many_params,
 }
 SERVERS = {"a server that floods stdout": "noise\n", "a server that floods pings": neighbours.PING}
 
@@ -66,9 +86,9 @@ async def well_behaved(host, seconds):
 async def beside_neighbours(seconds):
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "stuck.py").write_text(STUCK)
-        servers = {"a": upstream(), "b": upstream(5000)}
-        config = {"mcpServers": servers, "auth": tokens("good", "bad"), "modules": ["stuck.py"]}
+        Path(folder, "functions.py").write_text(FUNCTIONS)
+        servers = {"a": upstream(), "b": upstream(5000), "calculator": {"builtin": "calculator"}}
+        config = {"mcpServers": servers, "auth": tokens("good", "bad"), "modules": ["functions.py"]}
         for what, neighbour in (CALLERS | SERVERS).items():
             async with serving("hub", config, http=True, new=True, token="good-token", folder=folder) as host:
                 await HttpHost(host.port, new=True, token="bad-token").echo("b_echo")

@@ -121,6 +121,7 @@ class _Socket(asyncio.Protocol):
 class HttpHost(Host):
     def __init__(self, port, new=False, token=None):
         self.port, self.new, self.sockets, self.idle = port, new, [], []
+        self.token = token
         self.headers = f"host: 127.0.0.1:{port}\r\ncontent-type: application/json\r\n"
         self.headers += "accept: application/json, text/event-stream\r\n"
         self.headers += f"authorization: Bearer {token}\r\n" if token else ""

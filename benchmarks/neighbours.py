@@ -135,6 +135,44 @@ async def _keep_sending(host, connections, body):
     await asyncio.gather(*(send() for _ in range(connections)))
 
 
+async def send_byte_by_byte(host):
+    head = f"POST /mcp HTTP/1.1\r\n{host.headers}transfer-encoding: chunked\r\n\r\n".encode()
+    await _keep_reconnecting(host, head + b"1\r\n \r\n" * 200_000 + b"0\r\n\r\n")
+
+
+async def send_many_params(host):
+    params = {f"k{number}": 0 for number in range(500_000)}
+    await _keep_reconnecting(host, _post(host, "tools/list", None, encode(params)))
+
+
+async def _keep_reconnecting(host, data):
+    while True:
+        link = await host.connect()
+        with contextlib.suppress(ConnectionError):
+            await link.send(data)
+        link.transport.abort()
+
+
+async def keep_a_tool_computing(host, tool="compute", seconds=0.02, connections=8):
+    await _keep_asking(host, connections, "tools/call", name=tool, arguments={"seconds": seconds})
+
+
+async def flood_the_calculator(host):
+    await _keep_asking(host, 32, "tools/call", name="calculator", arguments={"expression": "sqrt(2) * sin(1) + ln(3)"})
+
+
+async def start_a_process_for_each_call(host):
+    async def visit():
+        while True:
+            session = await HttpHost(host.port, token=host.token).greet()
+            try:
+                await session.echo()
+            finally:
+                session.vanish()
+
+    await asyncio.gather(*(visit() for _ in range(4)))
+
+
 async def say_nothing(host, connections=2000):
     for _ in range(connections):
         await host.connect()
@@ -147,10 +185,10 @@ async def leave_questions_unanswered(host):
         await host.exchange({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
 
 
-async def mistype_names(host):
+async def mistype_names(host, name="b_recrod_1234"):
     async def mistype():
         while True:
-            params = {"name": "b_recrod_1234", "_meta": ENVELOPE}
+            params = {"name": name, "_meta": ENVELOPE}
             await host.exchange({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
 
     await asyncio.gather(*(mistype() for _ in range(30)))

@@ -16,12 +16,15 @@ import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Generic, TypeVar
 
-from requisite_hub._runtime import loops
+from requisite_hub._runtime import loops, meter
 from requisite_hub._runtime.redaction import log
 from requisite_hub._runtime.threads import Threads, ToolThreads
 from requisite_hub.errors import HubError
 
 T = TypeVar("T")
+
+_TRIFLE = 0.00005
+"""Seconds that are not worth waking the loop for."""
 
 _users_loop = contextvars.ContextVar[asyncio.AbstractEventLoop | None]("users_loop", default=None)
 _users_thread = contextvars.ContextVar[int | None]("users_thread", default=None)
@@ -268,10 +271,20 @@ async def call_tool_function(function: Callable[..., Any], tool: str, caller: st
     if (getattr(function, "__module__", None) or "").startswith(("requisite_hub.", "requisite_hub_servers.")):
         return await work  # Our own code does not block, and its connections belong to this loop.
     origin = _users_loop.get()
+    if meter.current.get():
+        work = meter.timed_steps(work, _count_outside)
     return await cross(work, origin if origin and origin.is_running() else _tools_loop())
 
 
+def _count_outside(seconds: float) -> None:
+    """Python on any other thread takes the interpreter's lock from the hub's loop."""
+    if seconds > _TRIFLE:
+        loop().call_soon_threadsafe(meter.count_outside, seconds)
+
+
 async def _in_tool_thread(work: Callable[[], T], tool: str, caller: str) -> T:
+    if meter.current.get():
+        work = functools.partial(meter.timed, work, _count_outside)
     threads = _tool_threads
     threads.take(tool, caller)
     outcome = None

@@ -45,7 +45,7 @@ class Conversation:
         await self._index.delete(self.key)
 
     async def enclose(self, run: Run) -> None:
-        """Makes this a workflow's conversation. Once it is deleted, even members that have yet to begin save nothing."""
+        """Makes this a workflow's conversation. Once it is deleted, no member saves, even one yet to begin."""
 
         async def mark() -> Json:
             return {"deletion": await self._index.latest_deletion()}

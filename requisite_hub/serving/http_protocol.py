@@ -7,6 +7,7 @@ from typing import Any
 from starlette.types import Receive, Scope
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
+from requisite_hub.errors import LimitError
 from requisite_hub.serving.responses import JSON
 
 _HEAD = b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
@@ -14,6 +15,10 @@ _LONGEST_HEAD = 2**20
 _MOST_HEADERS = 1000
 _MOST_PIPELINED = 100
 """uvicorn keeps all that a connection sends of these three, before anyone has asked whose it is."""
+_FREE_CHUNKS = 200
+_BYTES_PER_CHUNK = 128
+"""A body may have so many chunks, and one more for so many bytes. Each costs the loop more than a kilobyte does."""
+_TOO_MANY_CHUNKS = "The body comes in too many small chunks. Send it with a Content-Length, or in chunks of 1 KB."
 
 
 class _Response:
@@ -52,8 +57,11 @@ class HttpProtocol(HttpToolsProtocol):
         self._application = self.app
         self.app = self._serve
         self._head_size = 0
+        self._received = 0
+        self._chunks = 0
 
     def data_received(self, data: bytes) -> None:
+        self._received += len(data)
         HttpToolsProtocol.data_received(self, data)
         self._head_size = 0 if self.scope and "method" in self.scope else self._head_size + len(data)
         if (
@@ -63,6 +71,17 @@ class HttpProtocol(HttpToolsProtocol):
         ):
             self.transport.abort()
 
+    def on_chunk_header(self) -> None:
+        self._chunks += 1
+        if self._has_too_many_chunks():
+            raise LimitError(_TOO_MANY_CHUNKS)  # This stops the parser, and uvicorn sends a 400.
+
+    def _has_too_many_chunks(self) -> bool:
+        return self._chunks > _FREE_CHUNKS + self._received // _BYTES_PER_CHUNK
+
+    def send_400_response(self, msg: str) -> None:
+        super().send_400_response(_TOO_MANY_CHUNKS if self._has_too_many_chunks() else msg)
+
     def _serve(self, scope: Scope, receive: Receive, send: Any) -> Awaitable[None]:
         if scope["method"] == "POST":
             send = _Response(send.__self__).send
@@ -71,6 +90,7 @@ class HttpProtocol(HttpToolsProtocol):
 
     def on_response_complete(self) -> None:
         """It sets no timer, since `connections.sweep` closes a connection that stays idle."""
+        self._received = self._chunks = 0
         if self.pipeline:
             super().on_response_complete()
         elif not self.transport.is_closing():

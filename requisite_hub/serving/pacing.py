@@ -4,11 +4,12 @@ A request's cost is known only afterwards, so it is the caller's next requests t
 """
 
 import asyncio
-import types
 from collections import deque
-from collections.abc import Coroutine, Generator, Hashable
-from time import monotonic, thread_time
-from typing import Any
+from collections.abc import Awaitable, Hashable
+from functools import partial
+from time import monotonic
+
+from requisite_hub._runtime import meter
 
 _TURN = 0.0015
 """Seconds that one caller may take at a stretch."""
@@ -64,27 +65,10 @@ class Pacing:
     def count_bytes(self, payer: Hashable, size: int) -> None:
         self.count(payer, size * _PER_BYTE)
 
-    @types.coroutine
-    def metered(self, payer: Hashable, work: Coroutine[Any, Any, None]) -> Generator[Any, None, None]:
-        """Awaits a request, and counts the longest that it has held the loop. Between its steps, others have a go."""
-        longest = 0.0
-        thrown: BaseException | None = None
-        try:
-            while True:
-                started = thread_time()
-                try:
-                    awaited = work.send(None) if thrown is None else work.throw(thrown)
-                except StopIteration:
-                    return
-                finally:
-                    thrown = None
-                    longest = max(longest, thread_time() - started)
-                try:
-                    yield awaited
-                except BaseException as error:
-                    thrown = error
-        finally:
-            self.count(payer, longest)
+    def metered(self, payer: Hashable, request: Awaitable[None]) -> Awaitable[None]:
+        count = partial(self.count, payer)
+        meter.current.set(count)
+        return meter.timed_steps(request, count)
 
     def must_wait(self, payer: Hashable) -> bool:
         """Takes note of a request, and returns whether it has to `wait` before it is answered."""

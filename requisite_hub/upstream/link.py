@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from requisite_hub._runtime import portal
+from requisite_hub._runtime import meter, portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.variables import Unset
@@ -105,6 +105,8 @@ class Link:
         if self.instance.state == "stopped":
             if not self.is_main:
                 self._common.capacity.occupy(self._slot)
+                if not self._server.settings.is_remote:
+                    meter.count_outside(meter.MOST)  # Hardly a server starts in less.
             self.instance.start(was_asleep=was_asleep)
 
     async def connected(self, *, wait_for_start: bool = True) -> Connection:

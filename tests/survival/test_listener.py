@@ -60,6 +60,23 @@ def test_a_host_that_keeps_no_connection_is_told_that_it_ends(hub, manner):
     assert b'"last"' in reply
 
 
+def in_chunks(request, size):
+    head, _, body = request.partition(b"\r\n\r\n")
+    pieces = [body[start : start + size] for start in range(0, len(body), size)]
+    chunks = b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in [*pieces, b""])
+    return head.rpartition(b"content-length")[0] + b"transfer-encoding: chunked\r\n\r\n" + chunks
+
+
+def test_a_body_may_come_in_chunks_but_not_in_thousands_of_tiny_ones(hub):
+    with connect(hub) as connection, connection.makefile("rb") as stream:
+        for text, size in [("small", 1)] * 5 + [("x" * 1_000_000, 128)]:
+            connection.sendall(in_chunks(echo(text), size))
+            assert read(stream) == text
+        connection.sendall(in_chunks(echo("x" * 2000), 1))
+        refusal = stream.read()
+    assert refusal.startswith(b"HTTP/1.1 400") and b"Send it with a Content-Length" in refusal
+
+
 def test_a_connection_stays_while_it_is_used_and_is_closed_when_idle(hub):
     with connect(hub) as connection, connection.makefile("rb") as stream:
         connection.settimeout(60)

@@ -20,9 +20,23 @@ from tests.survival.test_neighbours import AUTH, as_caller
 AN_HOUR = 3600
 SLOW_MOTION = """
 import time
+from requisite_hub import tool
+from requisite_hub._runtime import meter
 from requisite_hub.serving import pacing
 
+def compute():
+    end = time.thread_time() + 0.6
+    while time.thread_time() < end:
+        pass
+    return "done"
+
+async def acompute():
+    return compute()
+
 def setup(hub):
+    hub.add(tool(compute))
+    hub.add(tool(acompute))
+    meter.MOST = 0.6
     pacing._ROOM = pacing._STRETCH = 10**9
     pacing._KEPT = 3600
     pacing._TURN = 0.5
@@ -31,9 +45,7 @@ def setup(hub):
     listing = hub.engine.dispatcher._methods["prompts/list"]
 
     async def dear_listing(*request):
-        end = time.thread_time() + 0.6
-        while time.thread_time() < end:
-            pass
+        compute()
         return await listing(*request)
 
     hub.engine.dispatcher._methods["prompts/list"] = dear_listing
@@ -43,7 +55,7 @@ def setup(hub):
 def slow_hub(tmp_path, per_brief=0):
     """Whoever has overdrawn rests for ever, once somebody else has called."""
     (tmp_path / "slow.py").write_text(SLOW_MOTION.format(per_brief=per_brief))
-    servers = {"a": server(journal=tmp_path / "journal")}
+    servers = {"a": server(journal=tmp_path / "journal") | {"isolation": "none"}, "apart": server()}
     return http_hub(write_config(tmp_path, auth=AUTH, mcpServers=servers, modules=["slow.py"]))
 
 
@@ -53,13 +65,19 @@ def chat(host):
 
 @pytest.mark.parametrize(
     "overdraw",
-    [lambda host: host.text("a_blob", size=100_000), lambda host: host.result("prompts/list")],
-    ids=["a large result", "a small request that takes long"],
+    [
+        lambda host: host.text("a_blob", size=100_000),
+        lambda host: host.result("prompts/list"),
+        lambda host: host.text("compute"),
+        lambda host: host.text("acompute"),
+        lambda host: host.text("apart_echo", text="here"),
+    ],
+    ids=["a large result", "a small request that takes long", "a function", "an async function", "a process"],
 )
 def test_only_the_caller_who_took_much_waits_and_only_in_company(tmp_path, overdraw):
     with slow_hub(tmp_path) as hub, ThreadPoolExecutor(1) as thread:
         ada = as_caller(hub, "ada", new=False).greet()
-        assert overdraw(ada) and overdraw(ada)
+        assert overdraw(ada) and overdraw(as_caller(hub, "ada", new=False).greet())
         bob = as_caller(hub, "bob")
         chat(bob)
 
