@@ -33,7 +33,8 @@ from requisite_hub.workflows.nodes import Node
 from requisite_hub.workflows.steps import Branch
 
 _ROOTED = ("filesystem", "git", "shell")
-_SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "commit.gpgSign=false")
+_OFF = ("core.fsmonitor", "core.ignoreStat", "core.safecrlf", "commit.gpgSign")
+_SETTINGS = ("-c", f"core.hooksPath={os.devnull}", *(part for key in _OFF for part in ("-c", f"{key}=false")))
 _MOST_NAMED = 20
 _listing = threading.Lock()
 """Git's commands on worktrees read each other's half-written entries."""
@@ -223,9 +224,15 @@ class _Tree:
     def _commit(self, prompt: str) -> None:
         # The worktree's own `.git` file is within the agent's reach if its shell has no sandbox.
         common = Path(_git(self.top, "rev-parse", "--path-format=absolute", "--git-common-dir"))
-        here = f"--git-dir={common / 'worktrees' / self.path.name}", f"--work-tree={self.path}"
+        own = common / "worktrees" / self.path.name
+        here = f"--git-dir={own}", f"--work-tree={self.path}", "-c", "core.sparseCheckout=false"
         # So is its HEAD, and a commit on no branch would be lost with the worktree.
         _git(self.path, *here, "symbolic-ref", "HEAD", f"refs/heads/{self._branch}")
+        # Git overlooks changes to what a sparse checkout left out, and to what it was told to assume unchanged.
+        for entry in _git(self.path, *here, "ls-files", "-v", "-z").split("\0"):
+            if entry.startswith(("S", "s", "h")) and os.path.lexists(self.path / entry[2:]):
+                for flag in ("--no-skip-worktree", "--no-assume-unchanged"):
+                    _git(self.path, *here, "update-index", flag, "--", entry[2:])
         # Of a repository made inside, git would take only a commit's id, or fail if it has none. It is set aside.
         new = _git(self.path, *here, "ls-files", "--others", "--exclude-standard", "-z").split("\0")
         _git(self.path, *here, "add", "--all", "--", ".", *(f":(exclude,literal){n}" for n in new if n.endswith("/")))

@@ -42,3 +42,23 @@ def test_what_git_does_not_take_is_kept_and_named(root):
     assert sorted(path.name for path in kept.iterdir()) == ["inner", "out"]
     assert subprocess.check_output(["git", "log", "--format=%s"], cwd=kept / "inner") == b"N\n"
     assert len(subprocess.check_output(["git", "worktree", "list"], cwd=root).splitlines()) == 1
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "git sparse-checkout set other",
+        "git sparse-checkout set --cone --sparse-index other",
+        "git config core.ignoreStat true",
+        "git config core.autocrlf true && git config core.safecrlf true",
+    ],
+)
+def test_no_setting_of_the_repository_hides_a_change(root, setting):
+    put(root, {"old/untouched.txt": "u\n"})
+    subprocess.run(f"git add . && git {IDENTITY} commit -qm More && {setting}", shell=True, cwd=root, check=True)
+    written = ["old/a.txt", "old/new.txt"]
+    model = ScriptedModel(*(call("filesystem_write", path=path, text="work\n") for path in written), "Done.")
+    with Hub() as hub:
+        output = hub.add(Worktree(Agent("w", model=model), root)).run("Go.").output
+    assert output["files"] == written
+    assert subprocess.check_output(["git", "show", f"{output['branch']}:old/a.txt"], cwd=root) == b"work\n"
