@@ -13,6 +13,7 @@ _SECRETS = """
     id_rsa* id_dsa* id_ecdsa* id_ed25519* ssh_host_*_key .ssh .gnupg .password-store .mozilla .thunderbird .secrets
     login?data logins.json key[34].db cookies.sqlite
     .aws .azure .kube .docker .oci .s3cfg .boto .databrickscfg .sentryclirc .mcp-auth kubeconfig *.kubeconfig
+    *_accesskeys.csv accesskeys.csv rootkey.csv local.settings.json
     .claude.json .credentials.json .mcp.json mcp.json mcp_config.json claude_desktop_config.json .codex hub.yaml
     .git .gitconfig
 """

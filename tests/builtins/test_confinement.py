@@ -13,6 +13,7 @@ from requisite_hub_servers.support.repository import Repository
 from tests.support.builtins import builtin, put
 
 WITHHELD = """
+    deploy_accessKeys.csv rootkey.csv api/local.settings.json
     terraform.tfstate.backup terraform.tfstate.1700000000.backup .claude.json.backup .env~ .env-prod .env_local #.env#
     ..env.swp server.key.bak server.key.2 server.key.gz .netrc.old .npmrc-backup .ssh_old/config .git.bak/config
     own.json.bak own.json~ own.old.json own-2024-01-31.json .own.json.swp logs/audit.log.1 hub.yaml.orig
