@@ -206,19 +206,20 @@ def _writing(confinement: Confinement) -> list[Tool]:
             every: Replace every occurrence.
             encoding: Only for a file that is not Unicode, such as cp1252.
         """
-        passage = re.compile(r"(?>\r\n?|\n)".join(map(re.escape, LINE_BREAK.split(old))))
+        passage = re.compile(r"(?>\r\n?|(?<!\r)\n)".join(map(re.escape, LINE_BREAK.split(old))))
 
         def edited(data: bytes) -> bytes:
             text = decode(data, path, encoding)
             first_break = LINE_BREAK.search(text)
             replacement = LINE_BREAK.sub(first_break[0], new) if first_break else new
-            text, count = passage.subn(lambda _: replacement, text)
-            if not count:
+            if not (first := passage.search(text)):
                 raise ToolError(f"`old` is not in '{path}'. Read the file, and copy the passage exactly.")
-            if count > 1 and not every:
+            # The second may overlap the first, as two of three like lines do.
+            if not every and passage.search(text, first.start() + 1):
+                count = max(len(passage.findall(text)), 2)
                 raise ToolError(f"`old` occurs {count} times in '{path}'. Give more of the passage, or set `every`.")
             try:
-                return encode_like(text, data, encoding)
+                return encode_like(passage.sub(lambda _: replacement, text), data, encoding)
             except UnicodeEncodeError as error:
                 raise ToolError(f"{error.object[error.start]!r} cannot be written in {error.encoding}.") from error
 

@@ -270,3 +270,16 @@ def test_a_glob_that_fits_no_file_says_what_it_passed(files, root):
     assert "only as a folder (add /** for its files): src/deep/" in files.result("glob", pattern="**/deep").text
     refusal = files.error("grep", pattern="needle", glob="*.rs")
     assert "nothing was searched" in refusal and "build/" in refusal
+
+
+def test_places_that_overlap_are_not_one_clear_place(files, root):
+    put(root, {"rows.txt": "top\r\n0,0\r\n0,0\r\n0,0\r\nend\r\n"})
+    assert "2 times" in files.error("edit", path="rows.txt", old="0,0\n0,0", new="1,1")
+    files("edit", path="rows.txt", old="\nend", new="")
+    assert (root / "rows.txt").read_bytes() == b"top\r\n0,0\r\n0,0\r\n0,0\r\n"
+
+
+def test_alternatives_in_another_syntax_are_not_taken_for_a_name(files):
+    for pattern in ("**/*.@(ts|py)", "*.ts|*.py", "*.ts,*.py", "*.ts, *.py"):
+        assert "braces" in files.error("glob", pattern=pattern)
+    assert files("glob", pattern="{*.ts,*.py}")["paths"] == ["src/b.py", "src/deep/c.ts"]

@@ -52,6 +52,8 @@ def glob_matcher(glob: str) -> Callable[[str], bool]:
         raise ToolError("A glob starts from `path`. Put the folder there, and only the rest in the glob.")
     if glob.startswith("!") or glob.endswith("/"):
         raise ToolError("A glob names the files to take, so it cannot begin with ! or end with /. Write it as src/**.")
+    if re.search(r"\||, ?\*", re.sub(r"\{.*\}|\[.*?\]", "", glob)):
+        raise ToolError("A glob takes its alternatives in braces, as in *.{ts,tsx}.")
     written = composed(glob).removeprefix("./")
     # Brackets may be a class of letters, or part of a name, as in app/[id]/page.tsx.
     readings = [written, re.sub(r"(?<!\\)\[", "[[]", written)]
