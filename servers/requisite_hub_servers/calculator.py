@@ -17,6 +17,7 @@ from requisite_hub_servers.support.tools import offer, with_notice
 _SIGNS = str.maketrans({"^": "**", "×": "*", "·": "*", "÷": "/", "−": "-", "π": "(pi)", "\n": " "})
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**"}
 _PERCENT = re.compile(r"%\s*(?:[-+*/),]|of\b|$)|\S%[\s(]")
+_DATE = re.compile(r"(?<![\w.])(?:(?:19|20)\d\d([-/])[0-3]?\d\1[0-3]?\d|(?:[0-3]?\d[-/]){2}(?:19|20)\d\d)(?![\w.])")
 _LITERAL = re.compile(r"[\d_.]+(?:[eE][-+]?[\d_]+)?").fullmatch
 _FEWEST_ARGUMENTS = {"log": 1, "round": 1, "min": 2, "max": 2, "gcd": 2, "lcm": 2, "hypot": 2}
 """For the functions that would still make sense if a comma belonged to a number."""
@@ -40,6 +41,8 @@ class _Expression:
         self._text = written.translate(_SIGNS).strip()
         if _PERCENT.search(self._text):
             raise ToolError("% could be a percentage or a remainder. Write 15% as 15 / 100, and a remainder as 7 % 2.")
+        if date := _DATE.search(self._text):
+            raise ToolError(f"{date[0]} could be a date. If it is arithmetic, put spaces round its signs.")
         if "#" in self._text or not self._text.isascii():
             raise SyntaxError
         self._tree = ast.parse(self._text, mode="eval").body

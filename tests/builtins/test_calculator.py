@@ -86,3 +86,11 @@ def test_functions_agree_with_the_math_library(make_hub):
         assert result == pytest.approx(getattr(math, name)(x), rel=1e-13), (name, x)
     for y, x in ((1, -2), (-1, -2), (0, -1), (3, 0)):
         assert calculator("calculator", expression=f"atan2({y}, {x})")["result"] == pytest.approx(math.atan2(y, x))
+
+
+def test_a_date_is_not_worked_out_as_arithmetic(make_hub):
+    calculator = builtin(make_hub, "calculator")
+    for expression in ("2024-10-15 - 2024-10-11", "(12/25/2024 - 12/20/2024) * 8", "2024/1/5+30", "25-12-2024"):
+        assert "could be a date" in calculator.error("calculator", expression=expression)
+    for expression, answer in {"2024 - 10 - 15": 1999, "2024-1987": 37, "72000/12/30": 200}.items():
+        assert calculator("calculator", expression=expression)["result"] == answer
