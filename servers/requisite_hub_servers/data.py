@@ -129,7 +129,7 @@ def build(setup: BuiltinSetup, *, root: str | None = None) -> list[Tool]:
 
         Args:
             query: Such as SELECT city, sum(amount) FROM data GROUP BY city. Dates are like '2024-01-31',
-                and 12% is 0.12. To divide whole numbers, write 1.0 * a / b.
+                12% is 0.12, and an empty cell is NULL. To divide whole numbers, write 1.0 * a / b.
             rows: For JSON, a JMESPath expression that says where the list is.
         """
         return load(path, reading, rows).database.query(composed(query), limit, LONGEST_TEXT)

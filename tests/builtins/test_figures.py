@@ -289,3 +289,26 @@ def test_a_name_that_only_looks_like_a_column_is_not_taken_for_it(ask):
     ):
         assert ask(SHOP, query) == [[0.125]], query
     assert ask(SHOP, f"SELECT {' + '.join(['price'] * 60)} FROM data LIMIT 1") == [[6]]
+
+
+def test_a_sum_drops_no_row_for_one_empty_term(ask):
+    bank = "text,debit,credit\nRent,700.50,\nPay,,2500\nSwap,3,1\nNote,,\n"
+    for query in (
+        "SELECT sum(credit - debit) FROM data",
+        "SELECT sum(round(2 * credit + debit, 2)) OVER () FROM data",
+        "WITH t AS (SELECT credit - debit AS net FROM data) SELECT sum(net) FROM t",
+    ):
+        assert "coalesce(x, 0)" in ask(bank, query)
+    assert ask(bank, "SELECT sum(coalesce(credit, 0) - coalesce(debit, 0)) FROM data") == [[1797.5]]
+    assert ask(bank, "SELECT sum(credit - debit) FROM data WHERE text IN ('Swap', 'Note')") == [[-2]]
+    assert ask(bank, "SELECT sum(credit) - sum(debit), sum(credit + 1) FROM data") == [[1797.5, 2503]]
+    assert ask(bank, "SELECT credit - debit AS net FROM data") == [[None], [None], [-2], [None]]
+
+
+def test_cells_that_an_export_wrote_as_formulas_read_as_a_spreadsheet_shows_them(ask):
+    export = 'id,amount\n="00123",="5.50"\n"=""00124""",7\n'
+    assert ask(export, "SELECT sum(amount) FROM data WHERE id IN ('00123', '00124')") == [[12.5]]
+
+
+def test_january_and_october_do_not_become_one_number(ask):
+    assert "'2024.10' (line 3)" in ask("period,x\n2024.1,1\n2024.10,5\n", "SELECT DISTINCT period FROM data")

@@ -40,6 +40,9 @@ LOOKS_LIKE_A_TOTAL = {
     "a mean with any name": FOUR + "Llyfr,87.5",
     "statistics": FOUR + "Ø,88\nCount,4\nStd. dev.,27.4\nMin,57\nMax,120",
     "carried forward": FOUR.replace("Cy", "Carried forward,190\nCy"),
+    "a closing balance": DATED + "2024-01-31,Closing balance,41",
+    "an opening balance": DATED.replace("2024-01-02", "2024-01-01,Solde précédent,41\n2024-01-02"),
+    "a profit": FOUR.replace("Cy", "Gross Profit,45\nCy"),
     "a part of the row above": FOUR.replace("Bo", "of which online,20\nBo"),
     "rounded subtotals": "name,amount\na,1120\nb,-1005\nc,100\nNord,216\nd,400\ne,-265\nSüd,135\nLand,351",
 }

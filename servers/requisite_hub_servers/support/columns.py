@@ -22,7 +22,7 @@ _NAME_OF_CODES = re.compile(
     r"(?i)(?:^|[\W_])(?:versions?|ver|release|revision|firmware|section|chapter|clause|id|code|sku|part|ref"
     r"|serial|phone|telephone|tel|mobile|fax|zip|postcode|ip)(?:[\W_]*(?:no|nr|num|number))?\W*$"
 ).search
-_VERSION = re.compile(r"\d\d?(?:\.\d\d?)?").fullmatch
+_VERSION = re.compile(r"(?:\d\d?|20\d\d)(?:\.\d\d?)?").fullmatch
 _QUANTITY = re.compile(rf"[-+−(<>~ ]*(?:{CURRENCY}|[vV])? ?[-+(.]*\d[\d.,:/'’\s-]*(?:[eE][-+]\d+)?\D{{0,12}}").fullmatch
 _SPELLED_DATE = re.compile(r"\d\d?(?:\.|er)? (?:de )?[^\W\d]{3,12}\.?,? (?:de )?(?:19|20)\d\d(?: г\.| r\.)?").fullmatch
 """In any language, such as 1. März 2024."""

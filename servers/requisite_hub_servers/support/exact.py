@@ -67,6 +67,7 @@ class ExactFunctions:
             "sub": functools.partial(self._operate, CONTEXT.subtract),
             "mul": functools.partial(self._operate, CONTEXT.multiply),
             "mod": lambda a, b: self._operate(CONTEXT.remainder, a, b) if b else None,
+            "terms": self._terms,
             "div": self._divide,
             "ratio": self._ratio,
             "round": self._round,
@@ -137,6 +138,16 @@ class ExactFunctions:
         if a is None or b is None:
             return None
         return self._result(operation(as_decimal(a), as_decimal(b)), whole=type(a) is type(b) is int)
+
+    def _terms(self, operator: str, a: Any, b: Any) -> SqlNumber | None:
+        """Add or subtract on the way into a sum."""
+        if (a is None) != (b is None):
+            raise self._refusal(
+                f"A row has {b if a is None else a} on one side of + or - and no value on the other, so the sum would "
+                "leave it out. To count an empty cell as 0, write coalesce(x, 0). To leave such rows out, write "
+                "WHERE x IS NOT NULL."
+            )
+        return self._operate(CONTEXT.add if operator == "add" else CONTEXT.subtract, a, b)
 
     def _divide(self, a: Any, b: Any, cut: bool = False) -> SqlNumber | None:
         """With `cut`, the query itself makes a whole number of the quotient."""

@@ -22,6 +22,7 @@ from requisite_hub_servers.support.tables import DataTable
 ONLY_SELECT = "Only SELECT is allowed. The table is called data."
 
 _OPERATORS = {exp.Add: "add", exp.Sub: "sub", exp.Mul: "mul", exp.Div: "div", exp.Mod: "mod"}
+_ARITHMETIC = (*_OPERATORS, exp.Neg, exp.Paren)
 _BITWISE = (exp.BitwiseAnd, exp.BitwiseOr, exp.BitwiseLeftShift, exp.BitwiseRightShift)
 _ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.Is, exp.NullSafeEQ, exp.NullSafeNEQ)
@@ -77,6 +78,8 @@ class CheckedQuery:
             raise ToolError(ONLY_SELECT)
         self.as_written = text[: tokens[-1].end + 1]
         self._columns = {column.name.lower(): column for column in table.columns}
+        sums = (call for call in self._tree.find_all(exp.Anonymous) if function_of(call) in ("sum", "total"))
+        self._summed = {column.name.lower() for call in sums for column in call.find_all(exp.Column)}
         self._aliased: defaultdict[str, list[Syntax]] = defaultdict(list)
         for alias in self._tree.find_all(exp.Alias):
             self._aliased[alias.alias.lower()].append(alias.this.copy())
@@ -90,12 +93,15 @@ class CheckedQuery:
             nodes = list(self._tree.dfs())[::-1]  # The parts of each node come before it.
             for node in nodes:
                 self._check_order(node)
+                node.meta["may_lack_a_term"] = self._may_lack_a_term(node)
             for node in nodes:
                 self._guard(node)
             rows = len(self._table.columns[0].values)
             fixed_point = FixedPoint(self._tree, rows, scale_of, self._written)
             for node in list(self._tree.dfs())[::-1]:
-                if not fixed_point.rewrite(node):
+                if node.meta.get("may_lack_a_term"):
+                    node.replace(_call("exact_terms", _OPERATORS[type(node)], node.left, node.right))
+                elif not fixed_point.rewrite(node):
                     self._make_exact(node)
             return self._written(self._tree)
         except RecursionError as error:
@@ -150,6 +156,21 @@ class CheckedQuery:
         if isinstance(node, exp.Star | exp.Null | exp.Tuple) or node.is_star or self._is_number(node):
             return
         _wrap(node, "exact_number", None if from_text else self._position(self._column_of(node)))
+
+    def _may_lack_a_term(self, node: Syntax) -> bool:
+        """In sum(credit - debit), a row with one of them empty would drop out whole."""
+        if not isinstance(node, exp.Add | exp.Sub) or not (node.left.find(exp.Column) and node.right.find(exp.Column)):
+            return False
+        above = node.parent
+        while isinstance(above, (*_ARITHMETIC, exp.Case, exp.If)) or function_of(above) in ("abs", "round"):
+            above = above.parent
+        if isinstance(above, exp.Alias):
+            is_summed = above.alias.lower() in self._summed
+        else:
+            is_summed = function_of(above) in ("sum", "total")
+        parts = node.walk(prune=lambda part: not isinstance(part, _ARITHMETIC))
+        columns = (self._column_of(part) for part in parts if isinstance(part, exp.Column))
+        return is_summed and any(column and None in column.values for column in columns)
 
     def _check_order(self, node: Syntax) -> None:
         ordered: list[Syntax] = []

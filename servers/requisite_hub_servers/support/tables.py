@@ -21,6 +21,7 @@ MOST_COLUMNS = 2000
 """SQLite's limit."""
 
 _YEAR = re.compile(r"(19|20)\d\d").fullmatch
+_AS_FORMULA = re.compile(r'="([^"]*)"').fullmatch
 CsvRow = tuple[int, tuple[str, ...]]
 """With the number of its first line. The garbage collector skips tuples of text, unlike lists."""
 Place = Callable[[int], str]
@@ -224,9 +225,12 @@ def _rows(text: str, separator: str, *, strict: bool) -> Iterator[CsvRow]:
     csv.field_size_limit(max(csv.field_size_limit(), 2**27))
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != " ", strict=strict)
     line = 1
+    has_formulas = '="' in text
     try:
         for fields in reader:
             cells = tuple(map(str.strip, fields))
+            if has_formulas:  # Exports write ="00123" so that a spreadsheet shows 00123.
+                cells = tuple(found[1].strip() if (found := _AS_FORMULA(cell)) else cell for cell in cells)
             if any(cells):
                 yield line, cells
             line = reader.line_num + 1

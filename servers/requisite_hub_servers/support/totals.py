@@ -17,6 +17,10 @@ _LABEL = re.compile(
     r"|összesen|toplam|i alt|итого?|всего|разом|σύνολο|ogółem|łącznie|spolu|ukupno|skupaj|kokku|kopā|iš viso|samlet"
     r"|celkom|samtals|gjithsej|укупно|jumlah|jumla|kabuuan|tổng cộng|[ву]сього|общо|סה.כ|कुल|মোট|รวม)(?![^\W_])"
     r"|(?<![^\W_])(?:(?:carried|brought) forward|übertrag|of which|davon|darunter|both sexes)(?![^\W_])"
+    # The balances of a bank's statement, and the results of an income statement.
+    r"|\b(?:(?:opening|closing|beginning|starting|ending|previous) balance|(?:anfangs|end|schluss|begin|eind)saldo"
+    r"|kontostand|(?:alter|neuer) saldo|saldo (?:anterior|ini[cz]iale?|finale?)|(?:ancien|nouveau) solde"
+    r"|solde (?:précédent|initial|final|au)|(?:gross|net|operating) (?:profit|income|loss))\b"
     r"|summe\b|gesamt|[合总總総小累]\s?[计計]|[总總総][和额額]|[합총소누]계|مجموع|[اإ]جمالي|جمع کل"
     # A spreadsheet's formula over other rows of one column.
     r"|^=.*?\b([a-z]{1,2})\$?\d+ ?[:+] ?\$?\1\$?\d"
