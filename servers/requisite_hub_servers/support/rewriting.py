@@ -161,7 +161,7 @@ class CheckedQuery:
         """In sum(credit - debit), a row with one of them empty would drop out whole."""
         if not isinstance(node, exp.Add | exp.Sub) or not (node.left.find(exp.Column) and node.right.find(exp.Column)):
             return False
-        above = node.parent
+        above: Syntax = node.parent
         while isinstance(above, (*_ARITHMETIC, exp.Case, exp.If)) or function_of(above) in ("abs", "round"):
             above = above.parent
         if isinstance(above, exp.Alias):
