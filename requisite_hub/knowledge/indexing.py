@@ -203,7 +203,7 @@ class Indexing:
             self._report.failed[whole(source)] = f"{error.strerror}." if isinstance(error, OSError) else str(error)
             return None
         if scans := ", ".join(section.place for section in sections if section.scanned):
-            self._report.partial[source] = f"there are only pictures on {scans}. If they show text, run OCR on it."
+            self._report.partial[source] = f"there is little but pictures on {scans}. If they show text, run OCR on it."
         return Document(Record(source, str(fingerprint), "", metadata), chunks)
 
     def _is_same(self, stored: Record, now: Fingerprint) -> bool:

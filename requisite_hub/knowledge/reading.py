@@ -12,7 +12,8 @@ from typing import BinaryIO
 
 from requisite_hub.errors import describe, needing_extra
 from requisite_hub.knowledge.chunker import TextSection
-from requisite_hub.knowledge.embedder import KnowledgeError, whole
+from requisite_hub.knowledge.embedder import KnowledgeError
+from requisite_hub.knowledge.pdf_pages import read_page
 from requisite_hub.tools.pages import Html
 
 LARGEST_FILE = 100 * 2**20
@@ -109,15 +110,14 @@ def _pdf(data: bytes) -> list[TextSection]:
         logger.addHandler(logging.NullHandler())  # It remarks on every flaw that it gets past.
     try:
         reader = pypdf.PdfReader(io.BytesIO(data))
-        pages = [page.extract_text() for page in reader.pages]
-        scans = [not text.strip() and len(page.images) > 0 for text, page in zip(pages, reader.pages, strict=True)]
+        pages = [read_page(page, number) for number, page in enumerate(reader.pages, 1)]
     except pypdf.errors.FileNotDecryptedError as error:
         raise KnowledgeError("it needs a password. Save a copy without one.") from error
     except Exception as error:
         raise KnowledgeError(f"it cannot be read as PDF ({describe(error)}). Export it again.") from error
-    if not any(page.strip() for page in pages):
+    if not any(page.text.strip() for page in pages):
         raise KnowledgeError("it has no text, as a scan has none. Run OCR on it first.")
-    return [TextSection(whole(page), place=f"page {at + 1}", scanned=scans[at]) for at, page in enumerate(pages)]
+    return pages
 
 
 _READERS: dict[str, Callable[[bytes], list[TextSection]]] = {

@@ -6,6 +6,8 @@ import pypdf
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pypdf.annotations import FreeText
+from pypdf.generic import DictionaryObject, NameObject, NumberObject, TextStringObject
 
 from requisite_hub import ConfigError, Retriever
 from requisite_hub.knowledge import Chunker, MemoryStore
@@ -139,6 +141,50 @@ def test_html_keeps_its_closed_tabs(chunks_of):
 
 def test_scanned_pages_among_others_are_named(tmp_path):
     picture = ") Tj ET BI /W 1 /H 1 /BPC 8 /CS /G ID x EI BT ("
-    (tmp_path / "a.pdf").write_bytes(pdf("Text", "", picture))
+    stamped = "Scanned by a phone" + picture.replace("BI", "612 0 0 792 0 0 cm BI")
+    (tmp_path / "a.pdf").write_bytes(pdf("Text", "", picture, stamped, f"A logo{picture}"))
     report = Retriever(store=MemoryStore()).index(tmp_path / "a.pdf")
-    assert report.indexed == 1 and "only pictures on page 3." in report.partial[str(tmp_path / "a.pdf")]
+    assert report.indexed == 1 and "pictures on page 3, page 4." in report.partial[str(tmp_path / "a.pdf")]
+
+
+def test_a_small_figure_in_a_pdf_does_not_join_the_one_before_it(chunks_of):
+    page = pdf("The fee is $500) Tj /F1 8 Tf 4 Ts (2) Tj /F1 12 Tf 0 Ts ( a year")
+    assert chunks_of("a.pdf", page) == [("page 1", "", "The fee is $500<sup>2</sup> a year")]
+
+
+def test_what_was_filled_into_a_pdf_is_read(chunks_of):
+    writer, filled = pypdf.PdfWriter(clone_from=io.BytesIO(pdf("Contract"))), io.BytesIO()
+    writer.add_annotation(0, FreeText(text="Void from May", rect=(0, 0, 99, 99)))
+    for name, kind, value, flags in [
+        ("Notice", "/Tx", TextStringObject("ninety days"), 4),
+        ("Insured", "/Btn", NameObject("/Yes"), 4),
+        ("Smoker", "/Btn", NameObject("/Off"), 4),
+        ("Margin", "/Tx", TextStringObject("not shown"), 2),
+    ]:
+        entries = {"/Subtype": NameObject("/Widget"), "/FT": NameObject(kind), "/F": NumberObject(flags)}
+        entries |= {"/T": TextStringObject(name), "/V": value}
+        writer.add_annotation(0, DictionaryObject({NameObject(key): entry for key, entry in entries.items()}))
+    writer.write(filled)
+    text = "Contract\nVoid from May\nNotice: ninety days\nInsured: [x] Yes\nSmoker: [ ]"
+    assert chunks_of("a.pdf", filled.getvalue()) == [("page 1", "", text)]
+
+
+@pytest.mark.parametrize(
+    ("page", "text"),
+    [
+        ("<ol start=4><li>A<li>B</ol>", "4. A 5. B"),
+        ("<ol><li>A<li value=9>B<li>C</ol>", "- (1) A - (9) B - (10) C"),
+        ("<ol reversed><li>A<li>B</ol>", "- (2) A - (1) B"),
+        ("<ol><li>A<ol type=a><li>B<li>C</ol><li>D</ol>", "1. A - (a) B - (b) C 2. D"),
+        ("<OL start=14 style='list-style-type: upper-roman'><LI>A</OL>", "- (XIV) A"),
+        ("<table><tr><th>Do<tr><td><ol><li>A<li>B</ol></table>", "| Do | | ----------- | | (1) A (2) B |"),
+        ("<p><input type=checkbox checked>A <input type='radio'/>B</p>", "[x] A [ ] B"),
+        ("<ul><li><input type=checkbox checked> A<li><input type=checkbox> B</ul>", "- [x] A - [ ] B"),
+        ("<p>Name <input value='Ann Lee'><input type=hidden value=t><input hidden value=u></p>", "Name Ann Lee"),
+        ("<p><input hidden type=checkbox @click='a > b'>Text <input value='1 <b'></p>", "Text 1 <b"),
+        ("<select><option>red<option selected>blue</select>", "red [x] blue"),
+    ],
+)
+def test_html_keeps_the_labels_of_a_list_and_the_state_of_a_form(chunks_of, page, text):
+    [(_, _, read)] = chunks_of("a.html", page.encode())
+    assert " ".join(read.split()) == text
