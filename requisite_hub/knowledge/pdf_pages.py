@@ -31,10 +31,8 @@ def read_page(page: Any, number: int) -> TextSection:
             pictures.append(_area(matrix))
 
     text = page.extract_text(visitor_text=on_text, visitor_operand_before=on_operator)
-    if text.strip():
-        scanned = len(text) <= _LONGEST_STAMP and max(pictures) > _HALF_A_PAGE
-    else:
-        scanned = len(page.images) > 0
+    stamped = len(text) <= _LONGEST_STAMP and max(pictures) > _HALF_A_PAGE
+    scanned = stamped if text.strip() else len(page.images) > 0
     text = "\n".join([_with_superscripts(text, runs), *dict.fromkeys(_filled_in(page))])
     return TextSection(whole(text), place=f"page {number}", scanned=scanned)
 
