@@ -1,5 +1,6 @@
 """The `schedule` of an agent or workflow."""
 
+import re
 from datetime import datetime
 from typing import Any, Self
 from zoneinfo import ZoneInfo
@@ -7,6 +8,9 @@ from zoneinfo import ZoneInfo
 from pydantic import field_validator, model_validator
 
 from requisite_hub.config.section import Section, Text
+
+_RANDOM = re.compile(r"\bR\b", re.IGNORECASE)
+_RANGE_OF_ONE = re.compile(r"\b(\w+)-\1\b(/\d+)?")
 
 
 class ScheduleSettings(Section):
@@ -28,6 +32,15 @@ class ScheduleSettings(Section):
             raise ValueError(f"'{name}' is no time zone. Name one such as Europe/Oslo or UTC") from None
         return name
 
+    @field_validator("cron")
+    @classmethod
+    def _recurs(cls, cron: str) -> str:
+        if len(cron.split()) > 6:
+            raise ValueError(f"the cron '{cron}' has over six fields. A schedule takes no year, so leave that out")
+        if _RANDOM.search(cron):  # croniter would draw it anew after each firing, and so fire too often.
+            raise ValueError(f"the cron '{cron}' has a random time. Write a number in place of R")
+        return cron
+
     @model_validator(mode="after")
     def _fires(self) -> Self:
         try:
@@ -48,7 +61,8 @@ class ScheduleSettings(Section):
         from croniter import croniter  # type: ignore[import-untyped]
 
         start = datetime.fromtimestamp(int(moment), ZoneInfo(self.timezone))
-        times = croniter(self.cron, start, second_at_beginning=True)
+        cron = _RANGE_OF_ONE.sub(r"\1", self.cron)  # croniter takes 9-9 for every hour.
+        times = croniter(cron, start, second_at_beginning=True)
         due: datetime = times.get_next(datetime)
         # When the clocks go back, an hour comes twice. As in cron, a job for a set hour runs in the first.
         while due.fold and "*" not in times.expanded[1]:

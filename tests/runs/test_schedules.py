@@ -95,8 +95,9 @@ def test_a_cron_with_seconds_fires_each_time_while_a_hub_serves_and_not_in_a_scr
         ("30 2 * * *", "2027-03-27 12:00", ["03-28 03:00 +0200", "03-29 02:30 +0200"]),
         ("30 2 * * *", "2027-10-30 12:00", ["10-31 02:30 +0200", "11-01 02:30 +0100"]),
         ("30 * * * *", "2027-10-31 02:00", ["10-31 02:30 +0200", "10-31 02:30 +0100"]),
+        ("0 9-9 * * MON-MON", "2027-01-05 12:00", ["01-11 09:00 +0100", "01-18 09:00 +0100"]),
     ],
-    ids=["usual", "the hour is skipped", "the hour comes twice", "hourly"],
+    ids=["usual", "the hour is skipped", "the hour comes twice", "hourly", "a range of one"],
 )
 def test_a_time_of_day_comes_once_a_day_in_its_zone(cron, after, expected):
     oslo, schedule = ZoneInfo("Europe/Oslo"), ScheduleSettings(cron=cron, timezone="Europe/Oslo")
@@ -110,6 +111,8 @@ def test_a_time_of_day_comes_once_a_day_in_its_zone(cron, after, expected):
     [
         ({"cron": "every night"}, "names no time"),
         ({"cron": "0 0 30 2 *"}, "names no time"),
+        ({"cron": "0 0 2 1 1 * 2098"}, "takes no year"),
+        ({"cron": "R R(0-5) * * *"}, "random time"),
         ({"cron": "0 2 * * *", "timezone": "Oslo"}, "no time zone"),
     ],
 )
