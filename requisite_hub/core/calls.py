@@ -58,7 +58,7 @@ async def answer_to(client: Toolset, name: str, arguments: Json, context: CallCo
 async def when_its_store_is_back(client: Toolset, name: str, arguments: Json, context: CallContext) -> Result:
     """Calls another hub's `hub_run`, or a durable tool. An outage there is waited out."""
     while (result := await client.call(name, arguments, context)).error_kind == STORE_AWAY:
-        tell_of_waiting(f"The hub of '{name}' says: {result.text}")
+        tell_of_waiting(f"The other hub says: {result.text}")
         await asyncio.sleep(_STORE_AWAY_PAUSE)
     return result
 

@@ -10,7 +10,15 @@ from requisite_hub.agents import listening
 from requisite_hub.agents.publishing import PROMPT_INPUT, RUNNABLE_KEY
 from requisite_hub.agents.startable import RunOptions, Startable
 from requisite_hub.agents.watcher import WatcherHost, current_watcher
-from requisite_hub.core.calls import RESULT_KEY, RUN_KEY, WAIT_KEY, answer_to, unfinished_run, when_its_store_is_back
+from requisite_hub.core.calls import (
+    RESULT_KEY,
+    RUN_KEY,
+    STORE_AWAY,
+    WAIT_KEY,
+    answer_to,
+    unfinished_run,
+    when_its_store_is_back,
+)
 from requisite_hub.core.context import LOCAL, CallContext, Caller, Host, Scope
 from requisite_hub.core.ledger import TraceStep
 from requisite_hub.core.questions import Question, RunError
@@ -145,20 +153,20 @@ class RemoteRunnable(Startable[Any, Any]):
             return await super()._launch(runner, prompt, context, options)
         options = _kept_apart(options, context.caller)
         there = self._context_there(options, **{WAIT_KEY: 0})
-        first = await when_its_store_is_back(
-            self._there.runner.client, self.name, self._arguments(prompt, options), there
-        )
+        client, arguments = self._there.runner.client, self._arguments(prompt, options)
+        first = await client.call(self.name, arguments, there)
         if RUN_KEY not in first.meta:
             raise ToolError(first.text)
         control = _RemoteRun(self, first.meta[RUN_KEY])
         watcher = current_watcher()
         assert watcher is not None  # Every run that is part of no other has one.
         watcher.begin(control.id, control)
-        if not unfinished_run(first):
-            return self._result_of(first)
         self._running[stop := watcher.stopper()] = context.caller.id
         try:
-            return await control.result()
+            if first.error_kind == STORE_AWAY:  # Only the store knows whether its key had other input.
+                await control.look(0)  # This waits out the outage, in which each call would be kept on disk.
+                first = await when_its_store_is_back(client, self.name, arguments, there)
+            return await control.result() if unfinished_run(first) else self._result_of(first)
         finally:
             del self._running[stop]
 
@@ -241,7 +249,7 @@ class _RemoteRun:
         self.id = id
         self._stopped = False
 
-    async def _look(self, seconds: float) -> Result:
+    async def look(self, seconds: float) -> Result:
         context = self._runnable._context_there({}, **{WAIT_KEY: seconds})
         return await when_its_store_is_back(
             self._runnable._there.runner.client, "hub_run", {"run_id": self.id}, context
@@ -249,7 +257,7 @@ class _RemoteRun:
 
     async def result(self) -> RunResult:
         while True:
-            answer = await self._look(_WAIT_SECONDS)
+            answer = await self.look(_WAIT_SECONDS)
             if answer.error_kind == "run_cancelled":
                 if not self._stopped:
                     raise RunError(answer.text)
@@ -259,7 +267,7 @@ class _RemoteRun:
                 return result
 
     async def answer(self, question: Question, reply: Json) -> None:
-        standing = await self._look(0)
+        standing = await self.look(0)
         waiting = self._runnable._result_of(standing).waiting_for if unfinished_run(standing) else []
         if question.id not in [each.id for each in waiting]:
             raise RunError("This question is no longer open: it was answered, or its run has ended.")

@@ -43,7 +43,7 @@ async def call(runs: Runs, start: Start, key: object) -> Result:
     try:
         run = await waiter.start(values, start.runnable.wait if asked is None else asked)
     except KeyUnchecked as error:
-        return Result.error(str(error), STORE_AWAY)
+        return Result.error(str(error), STORE_AWAY).note(RUN_KEY, waiter.run)
     if as_task:
         # One that has ended already is fetched like any other.
         task = {"resultType": "task", **_task(runs, run), "status": "working"}

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from requisite_hub import Hub, Result, Workflow
+from requisite_hub import Hub, HubError, Result, Workflow
 from requisite_hub.runs.handle import RunsHandle
 from tests.support.durable import calls, config_of, step, write_job
 from tests.support.hubs import free_port, http_hub, journal, listening, running, until
@@ -114,9 +114,13 @@ def test_python_on_another_hub_waits_out_an_outage_also_with_a_key(tmp_path, own
         assert Result(answer).error_kind == "store_away"
         during = [pool.submit(job.run, "plain"), pool.submit(job.run, "keyed", key="one")]
         until(lambda: list(home.glob("state/projects/*/backlog/*"))[1:], 30)
+        started, other = job.start("started", key="two"), job.start("other", key="two")
         own_postgres.start()
-        assert [run.result().status for run in (before, *during)] == ["done"] * 3
-    assert sorted(calls(tmp_path, "change")) == ["before", "keyed", "plain"]
+        assert [run.result().status for run in (before, started, *during)] == ["done"] * 4
+        assert started.result().run_id == started.id
+        with pytest.raises(HubError, match="other input"):
+            other.result()
+    assert sorted(calls(tmp_path, "change")) == ["before", "keyed", "plain", "started"]
 
 
 def test_sigterm_ends_a_hub_whose_postgres_is_frozen_and_the_run_goes_on_later(tmp_path, own_postgres):
