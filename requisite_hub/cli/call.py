@@ -21,18 +21,17 @@ from requisite_hub.cli.common import (
 def read_arguments(pairs: tuple[str, ...], schema: dict[str, Any]) -> dict[str, Any]:
     """A value is JSON if it can be, unless the schema wants text: `zip=01234` and `name=true` stay as typed."""
     from requisite_hub._runtime.codec import decode
+    from requisite_hub.core.schemas import types_of
 
     arguments = {}
     for pair in pairs:
         key, equals, value = pair.partition("=")
         if not equals:
             raise click.UsageError(f"'{pair}' has no value. Write each argument as key=value.")
-        wanted = (schema.get("properties") or {}).get(key)
-        kinds = [option.get("type") for option in wanted.get("anyOf", [wanted])] if isinstance(wanted, dict) else []
+        is_text = "string" in types_of((schema.get("properties") or {}).get(key), schema)
         if key in arguments:
             raise click.UsageError(f"'{key}' is given twice. Write a list as JSON: {key}='[1, 2]'.")
         try:
-            is_text = any(kind == "string" or (isinstance(kind, list) and "string" in kind) for kind in kinds)
             arguments[key] = value if is_text else decode(value)
         except ValueError:
             arguments[key] = value

@@ -76,6 +76,28 @@ def referenced(root: Json, reference: str) -> Json | None:
     return target if isinstance(target, dict) else None
 
 
+def types_of(field: object, root: Json) -> set[str]:
+    """Returns the JSON types that a field of `root` names, also behind references and among alternatives."""
+    found: set[str] = set()
+    followed: set[str] = set()
+    parts = [field]
+    while parts:
+        part = parts.pop()
+        if not isinstance(part, dict):
+            continue
+        named, choices = part.get("type"), part.get("enum")
+        found.update(kind for kind in (named if isinstance(named, list) else [named]) if isinstance(kind, str))
+        if isinstance(choices, list) and all(isinstance(choice, str) for choice in choices):
+            found.add("string")
+        if isinstance(reference := part.get("$ref"), str) and reference not in followed:
+            followed.add(reference)
+            parts.append(referenced(root, reference))
+        for key in ("anyOf", "oneOf", "allOf"):
+            if isinstance(part.get(key), list):
+                parts += part[key]
+    return found
+
+
 def without_nulls(arguments: Json) -> Json:
     """Some models send null for an argument that they mean to leave out."""
     return {key: value for key, value in arguments.items() if value is not None}

@@ -114,8 +114,9 @@ class Runs:
         """
         await self._executor.require(start.runnable, start.context)
         id = starts.run_id(start, self.needs.config.project, key)
+        stated = start.options.pop("stated", None)
         values = starts.new_run(id, start, self._definitions, self.needs)
-        values["start"]["keyed"] = key is not None
+        values["start"] |= {"keyed": key is not None, "stated": stated}
         return await self.waiter(id, start.runnable.name, waiting, start), values
 
     async def run_batch(self, batch: Batch[Runnable], run: Run) -> list[RunResult | Exception | None] | None:

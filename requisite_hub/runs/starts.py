@@ -53,6 +53,9 @@ def is_same_run(stored: Json, other: Json) -> bool:
 
 
 def has_same_input(stored: Json, other: Json) -> bool:
+    """Typed input is also the same if it was stated in the same way, whatever its defaults came to."""
+    if other["stated"] and stored.get("stated") == other["stated"]:
+        stored, other = ({"prompt": "", "options": start["options"] | {"state": None}} for start in (stored, other))
     return _input_mark(stored) == _input_mark(other)
 
 

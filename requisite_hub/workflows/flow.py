@@ -9,7 +9,7 @@ from typing import Any, Self, TypedDict, Unpack
 
 from typing_extensions import TypeVar
 
-from requisite_hub._runtime import plugins
+from requisite_hub._runtime import files, plugins
 from requisite_hub._runtime.codec import Json
 from requisite_hub.agents import listening, publishing
 from requisite_hub.agents.events import Update
@@ -27,7 +27,7 @@ from requisite_hub.models import batches
 from requisite_hub.tools.runnables import RunnableAsTool
 from requisite_hub.workflows import mermaid
 from requisite_hub.workflows.execution import Execution, Halted
-from requisite_hub.workflows.inputs import InputType
+from requisite_hub.workflows.inputs import InputType, as_stated
 from requisite_hub.workflows.layout import Layout, append
 from requisite_hub.workflows.nodes import Node
 from requisite_hub.workflows.outputs import give_output
@@ -215,6 +215,8 @@ class Flow(Startable[Any, T]):
     def _read(self, prompt: Any, options: Json) -> str:
         if self._input:
             given = self._input.read(prompt)
+            if "key" in options:  # The state may differ for the very same call, as where a default is the time.
+                options["stated"] = files.fingerprint(as_stated([prompt, options.get("state")]))
             options["state"] = {**options.get("state", {}), **given}
             return text_of(given.get("prompt", given))
         if isinstance(prompt, Mapping):

@@ -1,17 +1,16 @@
 """A workflow's typed input: the schema of its tool, and the state that a run starts from."""
 
 import contextlib
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Hashable, Mapping
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from requisite_hub._runtime.codec import Json, decode, encode
 from requisite_hub.config.capabilities import CapabilitySettings
-from requisite_hub.core.schemas import Checker, as_json, validation_faults
+from requisite_hub.core.schemas import Checker, as_json, referenced, types_of, validation_faults
 from requisite_hub.errors import ConfigError
-
-_NOT_TEXT = ("integer", "number", "boolean", "array", "object")
 
 
 def schema_of(label: str, written: Mapping[str, Any]) -> Json:
@@ -19,12 +18,29 @@ def schema_of(label: str, written: Mapping[str, Any]) -> Json:
     return CapabilitySettings.from_python(label, {"input": dict(written)}).input or {}
 
 
-def value_of(text: str, field: object) -> Any:
+def value_of(text: str, name: str, schema: Json) -> Any:
     """Returns a step's text as the value for a field: as it is, or read as JSON if the field takes no text."""
-    if isinstance(field, dict) and (field.get("type") in _NOT_TEXT or "$ref" in field):
+    kinds = types_of((schema.get("properties") or {}).get(name), schema)
+    if kinds - {"null"} and "string" not in kinds:
         with contextlib.suppress(ValueError):
             return decode(text)
     return text
+
+
+def as_stated(value: Any) -> Any:
+    """Returns input in a form that equal calls share: without a model's defaults, and with sets sorted."""
+    if isinstance(value, BaseModel):
+        # A default such as a list may have been filled in place.
+        value = {name: item for name, item in value if name in value.model_fields_set or not isinstance(item, Hashable)}
+    elif dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): as_stated(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(map(as_stated, value), key=repr)
+    if isinstance(value, list | tuple):
+        return [as_stated(item) for item in value]
+    return value
 
 
 class InputType:
@@ -40,6 +56,13 @@ class InputType:
             with contextlib.suppress(PydanticUserError):
                 self._adapter = TypeAdapter(kind)
                 schema = self._adapter.json_schema()
+        if "$ref" in schema:  # A model that contains itself.
+            schema |= referenced(schema, schema.pop("$ref")) or {}
+        if self._adapter and b'"format":"password"' in encode(schema):
+            raise ConfigError(
+                f"The input of '{workflow}' has a secret field, whose value its steps would get only as asterisks. "
+                "Input is stored and shown to models, so pass a secret in Hub(deps=), or declare the field as str."
+            )
         if "properties" not in schema:
             raise ConfigError(
                 f"The input of '{workflow}' must have named fields, and {kind!r:.80} has none. "
@@ -93,7 +116,7 @@ class InputType:
         if not text:
             return {}
         if len(needed) == 1:
-            return {needed[0]: value_of(text, self.schema["properties"].get(needed[0]))}
+            return {needed[0]: value_of(text, needed[0], self.schema)}
         raise self._misfit(["it is text, and no JSON object"])
 
     def _misfit(self, faults: list[str]) -> ConfigError:

@@ -195,7 +195,7 @@ class Call(WorkflowStep):
         if self.arguments or len(needed) != 1:
             filled: Json = as_json(templates.fill(self.arguments, state), fallback=str)
             return filled
-        return {needed[0]: value_of(text, (schema.get("properties") or {}).get(needed[0]))}
+        return {needed[0]: value_of(text, needed[0], schema)}
 
     def describe(self) -> Json:
         return {"call": self.name, "args": self.arguments}

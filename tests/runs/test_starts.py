@@ -3,8 +3,10 @@
 import subprocess
 import sys
 import threading
+import uuid
 
 import pytest
+from pydantic import BaseModel, Field
 
 from requisite_hub import HubError, Workflow
 from requisite_hub.runs.records import Records
@@ -18,6 +20,33 @@ def test_the_order_of_an_inputs_keys_does_not_make_it_another_input(make_hub):
     assert flow.run({"tags": {"y": 2, "x": 1}, "a": 1}, key="one").run_id == first.run_id
     with pytest.raises(HubError, match="other input"):
         flow.run({"a": 1, "tags": {"x": 2, "y": 1}}, key="one")
+
+
+def test_neither_does_a_default_that_is_made_anew_or_the_order_of_a_set(make_hub):
+    class Order(BaseModel):
+        items: set[int]
+        id: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+    flow = make_hub().add(Workflow("job", input=Order, durable=True).add(str.upper))
+    first = flow.run({"items": [0, 8]}, key="one")
+    for same in ({"items": [0, 8]}, Order(items=[0, 8]), Order(items=[8, 0])):
+        assert flow.run(same, key="one").content == first.content
+    for other in (Order(items=[0]), Order(items=[0, 8], id=uuid.uuid4())):
+        with pytest.raises(HubError, match="other input"):
+            flow.run(other, key="one")
+    with pytest.raises(HubError, match="other input"):
+        flow.run({"items": [0, 8]}, key="one", session_id="another")
+
+
+def test_a_default_that_was_filled_in_place_does(make_hub):
+    class Order(BaseModel):
+        items: list[str] = []
+
+    flow, order = make_hub().add(Workflow("job", input=Order, durable=True).add(str.upper)), Order()
+    flow.run(order, key="one")
+    order.items.append("tea")
+    with pytest.raises(HubError, match="other input"):
+        flow.run(order, key="one")
 
 
 @pytest.fixture

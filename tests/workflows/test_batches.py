@@ -2,13 +2,14 @@
 
 import asyncio
 import datetime
+import enum
 import json
 import operator
 from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, SecretStr
 
 from requisite_hub import (
     END,
@@ -30,6 +31,7 @@ from requisite_hub import (
     WorkflowError,
     tool,
 )
+from requisite_hub.cli.call import read_arguments
 from requisite_hub.core import retrying
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.hubs import cli, write_config
@@ -317,3 +319,36 @@ def test_a_draft_that_was_never_approved_is_marked(hub):
     flow = hub.add(Workflow("polish").reflection(1).add(Agent("writer", model=ScriptedModel("No."))))
     assert "not approved" in flow.run("go").caveat
     assert "not approved" in hub.requires("polish").call("polish", prompt="go").text
+
+
+def test_text_is_read_as_json_only_for_a_field_that_takes_no_text(hub):
+    class Year(enum.StrEnum):
+        THIS = "2027"
+
+    class Report(BaseModel):
+        year: Year
+
+    class Pages(BaseModel):
+        pages: list[int] | None
+
+    report = hub.add(Workflow("report", input=Report).add(str, prompt="{year}"))
+    assert report.run("2027").output["year"] == "2027"
+    assert read_arguments(("year=2027",), report.tool_definition()["inputSchema"]) == {"year": "2027"}
+    assert hub.add(Workflow("print", input=Pages).add(str)).run("[1, 2]").output["pages"] == [1, 2]
+
+
+def test_an_input_may_contain_itself(hub):
+    class Part(BaseModel):
+        name: str
+        parts: list["Part"] = []
+
+    hub.add(Workflow("build", input=Part).add(str, prompt="{parts.0.name}"))
+    assert hub.requires("build").call("build", name="bike", parts=[{"name": "wheel"}]).text == "wheel"
+
+
+def test_a_secret_field_is_refused_since_the_steps_would_get_asterisks():
+    class Login(BaseModel):
+        password: SecretStr | None = None
+
+    with pytest.raises(ConfigError, match="secret field"):
+        Workflow("login", input=Login)
