@@ -277,3 +277,61 @@ def test_yaml_in_several_files_at_an_address_that_gets_no_credentials(make_hub, 
 def test_a_document_that_cannot_be_used_says_what_to_do(tmp_path, text, advice):
     (tmp_path / "api").write_text(text)
     assert advice in cli("check", "--config", write_config(tmp_path, mcpServers={"s": {"openapi": "api"}})).stdout
+
+
+FILE = {"type": "string", "format": "binary"}
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        {"type": "string", "contentMediaType": "application/octet-stream"},
+        {"anyOf": [{"type": "array", "items": FILE}, {"type": "null"}]},
+        {"allOf": [FILE]},
+    ],
+)
+def test_a_file_is_never_sent_as_text_however_the_document_says_it(shop, file):
+    form = {"properties": {"file": file, "file_or_url": {"oneOf": [file, TEXT]}}}
+    bodies = {
+        "optional": taking("multipart/form-data", schema=form),
+        "required": taking("multipart/form-data", schema={"allOf": [form, {"required": ["file"]}]}),
+        "whole": taking("*/*", schema=file),
+    }
+    served = definitions(shop({f"/{name}": {"post": operation(name, **body)} for name, body in bodies.items()}))
+    assert list(served) == ["optional"]
+    assert list(served["optional"]["inputSchema"]["properties"]["body"]["properties"]) == ["file_or_url"]
+
+
+@pytest.mark.parametrize(
+    ("schema", "body"),
+    [
+        ({"allOf": [{"required": ["id"]}, {"properties": {"id": {"readOnly": True}}}]}, {}),
+        ({"required": ["id"], "allOf": [{"properties": {"id": {"readOnly": True}}}]}, {}),
+        ({"properties": {"a": {"type": "object", "nullable": True, "allOf": [{"type": "object"}]}}}, {"a": None}),
+        ({"properties": {"a": {"nullable": True, "enum": ["x"]}}}, {"a": None}),
+        ({"properties": {"a": {"type": "string", "enum": [1, True]}}}, {"a": "true"}),
+        ({"type": "array", "prefixItems": [TEXT], "items": {"type": "integer"}}, ["a", 1]),
+        ({"patternProperties": {"^x": TEXT}, "additionalProperties": {"type": "integer"}}, {"x": "a"}),
+    ],
+)
+def test_a_capability_takes_what_the_api_takes(shop, make_hub, api, schema, body):
+    shop({"/x": {"post": operation("add", **taking("application/json", schema=schema))}})
+    hub = make_hub(mcpServers={"shop": {"openapi": "shop.json"}}, capabilities={"it": {"sources": ["shop.add"]}})
+    hub.requires("it").call("it", body=body).raise_for_error()
+    assert json.loads(api.seen[0][3]) == body
+
+
+def test_text_survives_an_api_that_thinks_in_latin_1(shop, api):
+    api.pages["/status/400"] = "text/plain", "Feil på felt".encode("latin-1"), {}
+    tools = shop({"/status/400": {"post": operation("say", **taking("text/plain;charset=ISO-8859-1"))}})
+    assert tools.call("say", body="Åse").text.endswith("Feil p\ufffd felt")
+    ((_, _, headers, body),) = api.seen
+    assert body.decode(headers.get_content_charset()) == "Åse"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_as_windows_saves_it(make_hub, tmp_path, api, encoding):
+    document = {"openapi": "3.0.1", "paths": {"/x": {"get": {"summary": "Launch 🚀"}}}}
+    (tmp_path / "api.json").write_text(json.dumps(document), encoding)
+    tools = make_hub(mcpServers={"s": {"openapi": "api.json", "base_url": api.url}}).requires("s")
+    assert tools.definitions[0]["description"] == "Launch 🚀"

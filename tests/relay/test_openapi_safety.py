@@ -120,3 +120,17 @@ def test_a_path_argument_cannot_spell_another_operation(shop, api):
 def test_a_post_without_a_body_names_no_content_type(shop, api):
     shop({"/x": {"post": operation("start")}}).call("start").raise_for_error()
     assert [headers["content-type"] for _, _, headers, _ in api.seen] == [None]
+
+
+@pytest.mark.parametrize(
+    ("place", "how", "value"),
+    [
+        ("query", {"style": "deepObject"}, {"state": "open", "ids": []}),
+        ("query", {"explode": False, "allowReserved": True}, ["Smith, Jo", "Lee"]),
+        ("header", {}, ["Smith, Jo", "Lee"]),
+        ("path", {"style": "label", "explode": True}, ["1.5", "2"]),
+    ],
+)
+def test_no_style_loses_or_splits_a_part_of_an_argument(shop, api, place, how, value):
+    tools = shop({"/x/{v}" if place == "path" else "/x": {"post": operation("drop", parameter("v", place, **how))}})
+    assert tools.call("drop", v=value).error_kind == "invalid_arguments" and not api.seen

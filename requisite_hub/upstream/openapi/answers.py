@@ -75,7 +75,7 @@ def _decoded(response: aiohttp.ClientResponse, body: bytes) -> str | None:
     if response.content_type.startswith(("image/", "audio/", "application/pdf")) and "xml" not in response.content_type:
         return None
     try:
-        return body.decode(response.charset or "utf-8").removeprefix("\ufeff")
+        return body.decode(response.charset or "utf-8", "strict" if response.ok else "replace").removeprefix("\ufeff")
     except (UnicodeDecodeError, LookupError):
         return None
 

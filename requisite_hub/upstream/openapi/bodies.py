@@ -7,7 +7,7 @@ from typing import Any
 
 from requisite_hub._runtime.codec import Json, encode
 from requisite_hub.upstream.openapi.documents import ApiDocument, Unservable
-from requisite_hub.upstream.openapi.schemas import json_schema
+from requisite_hub.upstream.openapi.schemas import json_schema, parts_of
 from requisite_hub.upstream.openapi.styles import EMPTY, Unwritable, as_text, parameter_of
 
 _FORM = "application/x-www-form-urlencoded"
@@ -20,6 +20,7 @@ _KINDS = {
     "text": re.compile(r"text/[\w.+-]+(;.*)?"),
 }
 """The media types that can be sent, the best first."""
+_OTHER_CHARSET = re.compile(r'(?<=charset=)(?!"?utf-8)[^;]+', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -76,19 +77,32 @@ def body_of(written: Json, document: ApiDocument) -> RequestBody | None:
         for media_type, media in content.items():
             if pattern.fullmatch(media_type.lower()):
                 schema = {"type": "string"} if kind == "text" else json_schema((media or {}).get("schema"), document)
+                if "*" in media_type and _is_file(schema):
+                    continue
                 if kind == "multipart":
                     _drop_files(schema)
                 if isinstance(written.get("description"), str):
                     schema.setdefault("description", written["description"])
-                return RequestBody(kind, media_type, schema, (media or {}).get("encoding") or {}, is_required)
+                sent_as = _OTHER_CHARSET.sub("utf-8", media_type)
+                return RequestBody(kind, sent_as, schema, (media or {}).get("encoding") or {}, is_required)
     if content:
         raise Unservable(f"its body is {' or '.join(content)}, and only JSON, forms and text can be sent")
     return None
 
 
 def _drop_files(schema: Json) -> None:
-    for name, field in list(schema.get("properties", {}).items()):
-        if field.get("items", field).get("format") == "binary":
-            if name in schema.get("required", ()):
-                raise Unservable(f"it uploads a file as '{name}'")
-            del schema["properties"][name]
+    required = {name for part in parts_of(schema) for name in part.get("required", ())}
+    for part in parts_of(schema):
+        for name, field in list(part.get("properties", {}).items()):
+            if _is_file(field):
+                if name in required:
+                    raise Unservable(f"it uploads a file as '{name}'")
+                del part["properties"][name]
+
+
+def _is_file(schema: Json) -> bool:
+    if options := [option for option in schema.get("anyOf", ()) if option.get("type") != "null"]:
+        return all(map(_is_file, options))
+    if "items" in schema:
+        return _is_file(schema["items"])
+    return schema.get("format") == "binary" or any(map(_is_file, schema.get("allOf", ())))

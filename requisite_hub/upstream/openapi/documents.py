@@ -1,5 +1,6 @@
 """Reads an OpenAPI document, with the files that it refers to."""
 
+import json
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -120,6 +121,6 @@ class ApiDocument:
 
 def _parse(data: bytes) -> Any:
     try:
-        return decode(data)
+        return decode(data.decode(json.detect_encoding(data)))
     except ValueError:
-        return yaml.load(data, _Yaml12)  # It also reads JSON with a byte-order mark, or in UTF-16.
+        return yaml.load(data, _Yaml12)

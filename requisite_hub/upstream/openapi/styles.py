@@ -43,11 +43,11 @@ class Parameter:
                 return "".join(f";{item}" for item in items)
             return "".join(f";{name}={item}" for item in (items if self.explode else [",".join(items)]))
         if self.style == "label":
-            return "." + ("." if self.explode else ",").join(items)
+            return "." + self._joined(value, "." if self.explode else ",")
         return ",".join(items)
 
     def in_header(self, value: Any) -> str:
-        text = ",".join(self._items(value))
+        text = self._joined(value, ",")
         if _CONTROL.search(text):
             raise Unwritable("it goes in a header, which cannot hold a line break or control character")
         return text
@@ -57,13 +57,9 @@ class Parameter:
         name = quote(self.name, safe="")
         if self.style == "deepObject" and not self.is_json:
             return list(self._deep_pairs(name, value))
-        items = self._items(value)
         if not self.explode:
-            # Unlike a comma, these delimiters are escaped themselves, so the API could not tell the two apart.
-            delimiter = _DELIMITERS.get(self.style)
-            if delimiter and isinstance(value, list) and any(delimiter in item for item in items):
-                raise Unwritable(f"an item holds '{unquote(delimiter)}', at which the API would split it")
-            return [f"{name}={_DELIMITERS.get(self.style, ',').join(items)}"]
+            return [f"{name}={self._joined(value, _DELIMITERS.get(self.style, ','))}"]
+        items = self._items(value)
         if isinstance(value, dict) and not self.is_json:
             return items
         return [f"{name}={item}" for item in items]
@@ -72,9 +68,17 @@ class Parameter:
         """The specification stops at one level. APIs that go deeper all write it as PHP and Rails read it."""
         if isinstance(value, dict | list):
             for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+                if inner in ([], {}):
+                    raise Unwritable(f"{key}: {EMPTY}")
                 yield from self._deep_pairs(f"{name}%5B{quote(str(key), safe='')}%5D", inner)
         else:
             yield f"{name}={self._text(value)}"
+
+    def _joined(self, value: Any, delimiter: str) -> str:
+        items = self._items(value)
+        if isinstance(value, list) and not self.is_json and any(delimiter in item for item in items):
+            raise Unwritable(f"an item holds '{unquote(delimiter)}', at which the API would split it")
+        return delimiter.join(items)
 
     def _items(self, value: Any) -> list[str]:
         if self.is_json:
