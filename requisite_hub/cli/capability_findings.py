@@ -66,6 +66,10 @@ async def _source(
         for missing in sources:
             if isinstance(missing, MissingSource) and missing.label == AUTO:
                 yield (), missing.reason
+        if (need := known_capabilities().get(name)) and (entry := table.entries.get(name)):
+            for argument in (need.settings.input or {}).get("required", ()):
+                if argument not in entry.definition["inputSchema"]["properties"]:
+                    yield (), f"the known servers need '{argument}'. Add it to input, or leave input out."
         return
     place = written.split(table.listings)
     listing = table.listings[place[0]] if place else None

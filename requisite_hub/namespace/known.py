@@ -20,6 +20,7 @@ from requisite_hub.core.profiles import Profile
 from requisite_hub.core.results import ERROR_KEY, Result
 from requisite_hub.core.schemas import Checker
 from requisite_hub.errors import describe, did_you_mean
+from requisite_hub.namespace.defaults import with_defaults
 from requisite_hub.namespace.extraction import replaced
 from requisite_hub.namespace.listing import ServerEntries
 from requisite_hub.namespace.mapping import Mapping
@@ -136,9 +137,22 @@ def with_known_schema(name: str, settings: CapabilitySettings) -> CapabilitySett
     return settings.model_copy(
         update={
             "description": settings.description or known.settings.description,
-            "input": settings.input or known.settings.input,
+            "input": _within(known.settings.input or {}, settings.input) if settings.input else known.settings.input,
         }
     )
+
+
+def _within(known: Json, declared: Json) -> Json:
+    """Keep each known argument's limits, or `input: {url: string}` would let `fetch` read files."""
+    limits = {
+        name: {key: value for key, value in schema.items() if key != "default"}
+        for name, schema in (known.get("properties") or {}).items()
+    }
+    properties = {
+        name: {**limits.get(name, {}), **schema} if isinstance(schema, dict) else limits.get(name, schema)
+        for name, schema in (declared.get("properties") or {}).items()
+    }
+    return {**declared, "properties": properties}
 
 
 def known_sources(
@@ -177,9 +191,13 @@ def known_sources(
 
 def _source(capability: KnownCapability, known: KnownSource, source: ServerSource) -> Source:
     assert source.definition is not None and capability.settings.input is not None
-    written = SourceSettings(tool=source.label, args=known.args)
-    if fault := next(schema_faults(written, capability.settings.input, source.definition), None):
-        reason = f"its schema is not the one that the hub knows from {known.package or known.builtin}: {fault.what}"
+    schema = capability.settings.input
+    # Most calls carry the defaults, so the source must take those very values.
+    defaults = {f"{{{name}}}": value for name, value in with_defaults({}, schema, schema).items()}
+    usual = {name: defaults.get(str(template), template) for name, template in known.args.items()}
+    if fault := next(schema_faults(SourceSettings(tool=source.label, args=usual), schema, source.definition), None):
+        its = "its schema, as its overrides leave it," if source.override else "its schema"
+        reason = f"{its} is not the one that the hub knows from {known.package or known.builtin}: {fault.what}"
         return _passed_over(source, reason)
     source.mapping = Mapping(known.args)
     if known.result:

@@ -29,14 +29,14 @@ internet_search:
       beside: [tavily_extract, tavily_crawl, tavily_map]
       args: {query: "{query}", max_results: "{limit}"}
       empty: '\ADetailed Results:\Z'
-      each: '^Title: (?P<title>[^\n]*)\n(?:ID: [^\n]*\n)?URL: (?P<url>\S+)\nContent: (?P<snippet>.*?)(?=\n\nTitle: [^\n]*\n(?:ID|URL): |\Z)'
+      each: '^Title: (?P<title>[^\n]*(?:\n[^\n]+){0,9}?)\n(?:ID: [^\n]*\n)?URL: (?P<url>[^\n]+)\nContent: (?P<snippet>.*?)(?=\n\nTitle: [^\n]*(?:\n[^\n]+){0,9}?\n(?:ID|URL): |\Z)'
       result: "{results: answer, engine: 'tavily'}"
     - package: exa-mcp-server
       tool: web_search_exa
       beside: [web_fetch_exa]
       args: {query: "{query}", numResults: "{limit}"}
       empty: '\ANo search results found\.'
-      each: '^Title: (?P<title>[^\n]*)\nURL: (?P<url>\S+)\nPublished: [^\n]*\nAuthor: [^\n]*(?:\nHighlights:\n|\nText: )?(?P<snippet>.*?)(?=\n\n---\n\nTitle: |\Z)'
+      each: '^Title: (?P<title>[^\n]*(?:\n[^\n]+){0,9}?)\nURL: (?P<url>[^\n]+)\nPublished: [^\n]*\nAuthor: [^\n]*(?:\nHighlights:\n|\nText: )?(?P<snippet>.*?)(?=\n\n---\n\nTitle: |\Z)'
       result: "{results: answer, engine: 'exa'}"
     - package: firecrawl-mcp
       tool: firecrawl_search
@@ -49,14 +49,16 @@ internet_search:
       says: using DuckDuckGo|Search DuckDuckGo
       marks: [fetch_content, expand_link, max_results]
       args: {query: "{query}", max_results: "{limit}"}
-      # It says the same when it is blocked or cannot connect as when nothing matches.
-      outage: '\A(No results were found for your search query|An error occurred while searching)'
-      each: '^\d+\. (?P<title>[^\n]*)\n   URL: (?P<url>[^\n]+)\n   Summary: (?P<snippet>[^\n]*)'
+      # It says the same when it is blocked or cannot connect as when nothing matches. For a long address it gives a
+      # token that only it can open.
+      outage: '\A(No results were found for your search query|An error occurred while searching)|\n   URL: ref://'
+      each: '^\d+\. (?P<title>[^\n]*(?:\n[^\n]+){0,9}?)\n   URL: (?P<url>[^\n]+)\n   Summary: (?P<snippet>.*?)(?=\n\n\d+\. [^\n]*(?:\n[^\n]+){0,9}?\n   URL: |\n?\Z)'
       result: "{results: answer, engine: 'duckduckgo'}"
     - package: mcp-searxng
       tool: searxng_web_search
       beside: [searxng_search_suggestions, searxng_instance_info, web_url_read]
       args: {query: "{query}", num_results: "{limit}", response_format: json}
+      outage: '(?s)\A(?=.*"results": ?\[\])(?=.*"unresponsive_engines": ?\[\s*\[)' # No hits, and engines that failed.
       result: "{results: answer.results[].{title: title || '', url: url, snippet: content || ''}, engine: 'searxng'}"
     - builtin: internet_search
       tool: internet_search
@@ -84,8 +86,9 @@ fetch:
       says: Fetches a URL from the internet
       marks: [max_length, start_index, raw]
       args: {url: "{url}", start_index: "{start_index}", max_length: 20000}
-      outage: '\AError executing tool fetch\Z' # It has crashed.
-      each: '^Contents of (?P<url>\S+):\n(?P<markdown>.*?)(?:\n\n<error>Content truncated\. Call the fetch tool with a start_index of (?P<next>\d+) to get more content\.</error>)?\Z'
+      # It has crashed, or made nothing of the page.
+      outage: '\AError executing tool fetch\Z|\AContents of \S+:\n<error>Page failed to be simplified from HTML</error>\Z'
+      each: '^Contents of (?P<url>\S+):\n(?P<markdown>.*?)(?:\n\n<error>Content truncated\. Call the fetch tool with a start_index of (?P<next>\d+) to get more content\.</error>|<error>No more content available\.</error>)?\Z'
       result: "answer[0].{url: url, title: null, markdown: markdown, next_start: to_number(next)}"
     - package: markitdown-mcp
       tool: convert_to_markdown
@@ -98,20 +101,23 @@ fetch:
       beside: [fetch_urls, browser_install]
       marks: [fetch_urls, waitUntil, extractContent]
       args: {url: "{url}"}
-      error: '\ATitle: Error\nURL: \S+\nContent:\n\n<error>'
-      each: '\ATitle: (?P<title>[^\n]*)\nURL: (?P<url>\S+)\nContent:\n\n(?P<markdown>.*)\Z'
+      error: '\ATitle: Error\nURL: [^\n]+\nContent:\n\n<error>'
+      each: '\ATitle: (?P<title>[^\n]*)\nURL: (?P<url>[^\n]+)\nContent:\n\n(?P<markdown>.*)\Z'
       result: "answer[0].{url: url, title: title, markdown: markdown, next_start: null}"
     - package: firecrawl-mcp
       tool: firecrawl_scrape
       beside: [firecrawl_search, firecrawl_map, firecrawl_crawl]
       args: {url: "{url}", formats: [markdown]}
+      # It counts a site's error page as a success.
+      outage: '"statusCode": ?(5\d\d|429)\b'
+      error: '"statusCode": ?4\d\d\b'
       result: "{url: arguments.url, title: answer.metadata.title, markdown: answer.markdown, next_start: null}"
     - package: tavily-mcp
       tool: [tavily_extract, tavily-extract]
       beside: [tavily_search, tavily_crawl, tavily_map]
       args: {urls: ["{url}"]}
       outage: '\ADetailed Results:\Z' # It could not get the page, and does not say why.
-      each: '^Title: [^\n]*\n(?:ID: [^\n]*\n)?URL: (?P<url>\S+)\nContent: [^\n]*\nRaw Content: (?P<markdown>.*)\Z'
+      each: '^URL: (?P<url>[^\n]+)\nContent: [^\n]*\nRaw Content: (?P<markdown>.*)\Z'
       result: "answer[0].{url: url, title: null, markdown: markdown, next_start: null}"
     - builtin: web
       tool: fetch

@@ -31,6 +31,12 @@ HITS = [
     {"title": "Otters", "url": "https://zoo.example/otters", "snippet": "They hold hands."},
     {"title": "Sea: otters & kelp", "url": "https://sea.example/a?b=1", "snippet": "Kelp is their anchor."},
 ]
+UNTIDY = [
+    HITS[0],
+    {"title": "Otters\nand kelp", "url": "https://sea.example/a b.pdf", "snippet": "Why:\n\n1. Kelp is an anchor."},
+    HITS[1],
+]
+LONG = [{**HITS[0], "url": "https://zoo.example/" + "otter-" * 30}]
 NOW = {"temperature_2m": -3.5, "apparent_temperature": -7.0, "relative_humidity_2m": 81, "wind_speed_10m": 12.0}
 
 
@@ -58,7 +64,8 @@ class StandIn(BaseHTTPRequestHandler):
 
     def answer(self, path, asked):
         def hits(snippet):
-            found = [] if "nothing" in json.dumps(asked) else HITS
+            query = asked.get("query") or asked.get("q")
+            found = {"nothing": [], "blocked": [], "untidy": UNTIDY, "long": LONG}.get(query, HITS)
             return [{"title": hit["title"], "url": hit["url"], snippet: hit["snippet"], "score": 1} for hit in found]
 
         match self.headers["host"], path:
@@ -73,11 +80,15 @@ class StandIn(BaseHTTPRequestHandler):
                 row += '<a class="result__snippet">{snippet}</a></div>'
                 return f"<html><body>{''.join(row.format(**hit) for hit in hits('snippet'))}</body></html>"
             case _, "/search":
-                return {"query": "q", "results": hits("content")}
+                failed = [["google", "CAPTCHA"]] if asked.get("q") in ("blocked", "untidy") else []
+                return {"query": "q", "results": hits("content"), "unresponsive_engines": failed}
             case _, "/v2/search":
                 return {"success": True, "data": {"web": hits("description")}}
             case _, "/v2/scrape":
-                return {"success": True, "data": {"markdown": WORDS, "metadata": {"title": "Otters"}}}
+                page = {"title": "Otters", "statusCode": 404 if asked["url"].endswith("/gone") else 200}
+                return {"success": True, "data": {"markdown": WORDS, "metadata": page}}
+            case _, "/blank":
+                return "<html><body><div id=app></div></body></html>"
             case _, "/page":
                 return f"<html><head><title>Otters</title></head><body><article><p>{WORDS}</p></article></body></html>"
             case _, "/v1/search":
@@ -135,13 +146,18 @@ def main(folder):
                 row = outcome(tools.call(name, arguments)) | {"sent": list(StandIn.seen)}
                 report[f"{package} {name}"] = row
                 if name == "internet_search":
-                    row["empty"] = outcome(tools.call(name, query="nothing"))
+                    for query in ("nothing", "untidy", "long", "blocked"):
+                        row[query] = outcome(tools.call(name, query=query))
                 if name in ("internet_search", "weather"):
                     StandIn.failing = True
                     row["outage"] = outcome(tools.call(name, {key: "other" for key in arguments if key != "limit"}))
                     StandIn.failing = False
                 if name == "fetch":
                     row["file"] = outcome(tools.call(name, url="file:///etc/hosts"))
+                    row["spaced"] = outcome(tools.call(name, url=f"{PAGE}?q=a b"))
+                    row["gone"] = outcome(tools.call(name, url=f"{HERE}/gone"))
+                    row["blank"] = outcome(tools.call(name, url=f"{HERE}/blank"))
+                    row["past the end"] = outcome(tools.call(name, url=PAGE, start_index=9999))
     (folder / "report.json").write_text(json.dumps(report, indent=1))
 
 

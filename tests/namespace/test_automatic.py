@@ -44,10 +44,18 @@ def test_a_need_that_no_server_is_known_to_meet_names_some(make_hub):
 
 
 @pytest.mark.parametrize("url", ["file:///etc/passwd", "data:text/plain,hi", " file:///x#http://a", "/etc/passwd"])
-def test_fetch_takes_only_web_addresses_whoever_answers(make_hub, url):
+@pytest.mark.parametrize("own", [{}, {"input": {"url": "string"}}])
+def test_fetch_takes_only_web_addresses_whoever_answers(make_hub, url, own):
     converter = having("m", convert_to_markdown=takes("Convert.", "uri", uri="string"))
-    tools = make_hub(mcpServers={"m": converter}, capabilities={"fetch": {"sources": "auto"}}).requires("fetch")
-    assert tools.call("fetch", url=url).error_kind == "invalid_arguments"
+    hub = make_hub(mcpServers={"m": converter}, capabilities={"fetch": {"sources": "auto", **own}})
+    assert hub.requires("fetch").call("fetch", url=url).error_kind == "invalid_arguments"
+
+
+def test_a_server_that_would_refuse_the_default_is_passed_over(make_hub):
+    narrowed = {"properties": {"query": {"type": "string"}, "count": {"type": "integer", "maximum": 5}}}
+    hub = make_hub(mcpServers={"narrow": having("n", brave_web_search={"inputSchema": narrowed}), "wide": BRAVE})
+    hub.status(wait=20)
+    assert hub.requires("internet_search").call("internet_search", query="otters").source == "wide.brave_web_search"
 
 
 def test_a_package_can_add_mappings(make_hub, monkeypatch):
@@ -77,14 +85,14 @@ def test_check_and_explain_say_what_cannot_work(tmp_path):
         tmp_path,
         mcpServers={"old": DRIFTED, "s": server(settings={"overrides": {"ecko": {"name": "say"}}}), **files},
         capabilities={
-            "internet_search": {"sources": "auto"},
+            "internet_search": {"sources": "auto", "input": {"q": "string"}},
             "files": {"sources": ["one.*", "two.*"], "description": "Files."},
             "clean": {"input": {"sender": "string", "before": "string?"}, "sources": [filtered], "on_error": "next"},
             "look": {"sources": ["s.echo"], "sticky": True},
         },
     )
     found = json.loads(cli("check", "--json", "--config", config).stdout)
-    for words in ("whenever 'before' is left out", "no tool 'ecko'. Did you mean 'echo'?"):
+    for words in ("whenever 'before' is left out", "servers need 'query'", "no tool 'ecko'. Did you mean 'echo'?"):
         assert words in "\n".join(found["faults"])
     expected = (
         "old.tavily_search is passed over",

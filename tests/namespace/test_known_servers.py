@@ -11,13 +11,13 @@ import pytest
 
 from requisite_hub.namespace.known import known_capabilities
 from tests.namespace import known_scene as scene
-from tests.support.node import _once, npm
+from tests.support.node import _once, node_env, npm
 from tests.support.services import needs
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900), pytest.mark.xdist_group("known servers")]
 
 NPM = [
-    "node@22.24.0",
+    "--ignore-scripts",  # Or fetcher-mcp would download a browser.
     "@brave/brave-search-mcp-server@2.1.4",
     "tavily-mcp@0.2.22",
     "exa-mcp-server@3.4.1",
@@ -102,7 +102,7 @@ def report(tmp_path_factory):
     calls = {package: [item for item in ARGUMENTS.items() if package in serving(item[0])] for package in servers}
     (folder / "servers.json").write_text(json.dumps(servers))
     (folder / "calls.json").write_text(json.dumps(calls))
-    path = os.pathsep.join([str(modules / ".bin"), os.environ["PATH"], "/usr/sbin"])
+    path = os.pathsep.join([node_env()["PATH"], "/usr/sbin"])
     env = {"PATH": path, "HOME": str(folder), "REQUISITE_HUB_HOME": str(folder / "home"), "PYTHONPATH": str(Path.cwd())}
     subprocess.run([*isolated, sys.executable, scene.__file__, folder], env=env, check=True)
     return json.loads((folder / "report.json").read_text())
@@ -123,7 +123,7 @@ def test_every_search_server_gives_the_same_hits(report, package):
 
 @pytest.mark.parametrize("package", sorted({*serving("internet_search")} - {"duckduckgo-mcp-server"}))
 def test_finding_nothing_is_an_answer(report, package):
-    empty = report[f"{package} internet_search"]["empty"]
+    empty = report[f"{package} internet_search"]["nothing"]
     assert (empty["error"], empty["structured"]["results"]) == (False, []), empty
 
 
@@ -142,6 +142,30 @@ def test_every_fetch_server_gives_the_page_and_none_a_file(report, package):
     assert page["url"] == scene.PAGE
     assert " ".join(page["markdown"].split()) in (scene.WORDS.strip(), f"Otters {scene.WORDS.strip()}")
     assert row["file"]["error"] and row["file"]["source"] is None
+
+
+@pytest.mark.parametrize("package", serving("internet_search"))
+def test_no_hit_is_lost_or_given_another_address(report, package):
+    row = answer(report, package, "internet_search")
+    assert row["untidy"]["structured"]["results"] == scene.UNTIDY
+    assert has_moved_on(row["long"]) or row["long"]["structured"]["results"] == scene.LONG
+
+
+def has_moved_on(outcome):
+    return not (outcome["source"] or "").startswith("mine.")
+
+
+def test_blocked_engines_do_not_pass_for_an_empty_web(report):
+    assert has_moved_on(report["mcp-searxng internet_search"]["blocked"])
+
+
+@pytest.mark.parametrize("package", serving("fetch"))
+def test_a_failure_does_not_pass_for_the_page(report, package):
+    row = answer(report, package, "fetch")
+    assert "Otters hold hands" in row["spaced"]["structured"]["markdown"]
+    assert row["gone"]["error"] or package in ("fetcher-mcp", "tavily-mcp")  # Neither is told the status here.
+    for outcome in (row["blank"], row["past the end"]):
+        assert has_moved_on(outcome) or "<error>" not in outcome["structured"]["markdown"]
 
 
 @pytest.mark.parametrize("package", serving("weather"))
