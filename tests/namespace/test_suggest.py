@@ -11,6 +11,11 @@ def tool(name, description, /, **arguments):
     return name, {"description": description, "inputSchema": schema}
 
 
+def numeric(name, description, **schema):
+    number = {"properties": {"n": {"type": "number", **schema}}, "required": ["n"]}
+    return name, {"description": description, "inputSchema": number}
+
+
 NAVIGATE = {"description": "Navigate the page.", "inputSchema": {"properties": {"to": {"enum": ["home", "back"]}}}}
 DIFFERENT = [
     (tool("navigate_page_back", "Navigate the page back."), ("navigate_page", NAVIGATE)),
@@ -22,6 +27,11 @@ DIFFERENT = [
     (tool("archive_card", "Archive a Kanban card.", card=""), tool("pin_card", "Pin a Kanban card.", card="")),
     (tool("sleep", "Sleep a while.", time="In seconds."), tool("sleep", "Sleep a while.", time="In milliseconds.")),
     (tool("list_orders", "List the orders.", start_date=""), tool("list_orders", "List the orders.", end_date="")),
+    (tool("refund", "Refund a payment.", amount="In cents."), tool("refund", "Refund a payment.", amount="In USD.")),
+    (tool("cut_line", "Cut a line.", line="Zero-based."), tool("cut_line", "Cut a line.", line="Starting at 1.")),
+    (tool("oven_heat", "The oven's heat in Celsius."), tool("oven_heat", "The oven's heat in Fahrenheit.")),
+    (numeric("set_volume", "Set the volume.", maximum=1), numeric("set_volume", "Set the volume.", maximum=100)),
+    (numeric("news_page", "A page of news.", default=0), numeric("news_page", "A page of news.", default=1)),
 ]
 SAME = (
     tool("convert_currency", "Convert money from one currency to another.", **{"amount": "", "from": "", "to": ""}),

@@ -86,11 +86,19 @@ def _compatible(schema: Any, other: Any) -> bool:
         return False
     if "enum" in schema and "enum" in other and not any(value in other["enum"] for value in schema["enum"]):
         return False
+    if not ours.isdisjoint(("integer", "number")) and _on_other_scales(schema, other):
+        return False
     if "items" in schema and "items" in other:
         return _compatible(schema["items"], other["items"])
     inner = schema.get("properties") or {}
     other_inner = other.get("properties") or {}
     return inner.keys() == other_inner.keys() and all(_compatible(inner[key], other_inner[key]) for key in inner)
+
+
+def _on_other_scales(schema: Json, other: Json) -> bool:
+    """Say whether one number is a fraction and the other a percentage, or their first pages are 0 and 1."""
+    maxima = schema.get("maximum"), other.get("maximum")
+    return maxima in ((1, 100), (100, 1)) or (schema.get("default"), other.get("default")) in ((0, 1), (1, 0))
 
 
 def narrowest(schemas: list[Json]) -> Json:

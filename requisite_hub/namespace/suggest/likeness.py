@@ -12,7 +12,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub.knowledge.ranking import Floats
 from requisite_hub.knowledge.words import spaced, terms
 from requisite_hub.namespace.search.synonyms import first_words
-from requisite_hub.namespace.suggest.opposites import are_opposites
+from requisite_hub.namespace.suggest.opposites import are_opposites, in_other_units
 
 _READS = frozenset({"get", "read", "list"})
 _ACTIONS = frozenset(
@@ -115,6 +115,8 @@ class Likeness:
         if len({self._actions[first], self._actions[second]} - {None}) > 1:
             return True
         if are_opposites(self._jobs[first], self._jobs[second]):
+            return True
+        if in_other_units(self._tools[first].summary, self._tools[second].summary):
             return True
         ours, theirs = (set(concepts(self._jobs[tool])) for tool in (first, second))
         only_ours = ours - theirs - _READS

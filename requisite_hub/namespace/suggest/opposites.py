@@ -1,6 +1,7 @@
 """Tells apart the tools and arguments that share nearly all their words, and still mean different things."""
 
 import functools
+import re
 
 from requisite_hub.knowledge.words import spaced, terms
 
@@ -28,12 +29,17 @@ width/height
 """
 """On each line, the words on one side of a slash exclude those on another."""
 _UNITS = """
-ms millis milliseconds/sec secs seconds/minutes mins/hours/days
+ms millis milliseconds/sec secs seconds/minutes mins/hours/days/weeks
 celsius/fahrenheit/kelvin
 meters metres/km kilometers kilometres/miles/feet
-bytes/kb/mb/gb
-cents/dollars
+kmh kph/mph/knots
+grams/kg kilograms/lb lbs pounds/ounces oz
+degrees/radians
+percent percentage/fraction ratio
+bytes/kb kilobytes/mb megabytes/gb gigabytes
+cents pence smallest/dollars usd/euros eur/gbp
 """
+_COUNTED_FROM = re.compile(r"\b(0|1|zero|one)[- ](?:based|indexed)|\b(?:start|count)\w* (?:at|from) (0|1|zero|one)\b")
 _PREFIXES = ("", "un", "dis", "de", "en", "in", "ex", "non")
 _SHORTEST_STEM = 3
 
@@ -68,7 +74,10 @@ def in_contrast(first: str, second: str) -> bool:
 
 
 def in_other_units(first: str, second: str) -> bool:
-    """Say whether two descriptions of a number give it in different units."""
+    """Say whether two descriptions of a number give it in different units, or count it from 0 and from 1."""
+    origins = [_COUNTED_FROM.search(text.lower()) for text in (first, second)]
+    if len({(found[1] or found[2]) in ("0", "zero") for found in origins if found}) > 1:
+        return True
     units = set(_words(_UNITS))
     ours, theirs = (" ".join(units.intersection(_words(text))) for text in (first, second))
     return in_contrast(ours, theirs)
