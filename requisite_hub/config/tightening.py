@@ -7,17 +7,22 @@ import contextlib
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from requisite_hub.config.access import AuthSettings, ProfileSettings, QuotaSettings, TokenSettings
+from requisite_hub.config.access import AuthSettings, OidcSettings, ProfileSettings, QuotaSettings, TokenSettings
+from requisite_hub.config.agents import AgentSettings
+from requisite_hub.config.hosts import HOST_VARIABLE
 from requisite_hub.config.loading import Config
 from requisite_hub.config.section import Names
 from requisite_hub.config.servers import ServerSettings, in_our_words
+from requisite_hub.config.settings import Settings
 from requisite_hub.config.variables import Unset, expand
+from requisite_hub.config.workflows import WorkflowSettings
 from requisite_hub.core.patterns import Patterns
 
+S = TypeVar("S", bound=BaseModel)
 _names = TypeAdapter(Names).validate_python
 
 
@@ -44,7 +49,16 @@ def tightened(good: Config, written: Any, variables: Mapping[str, str]) -> Confi
             }
     if quotas := _section(written, "quotas"):
         changes["quotas"] = _quotas(settings.quotas, quotas)
-    return replace(good, settings=settings.model_copy(update=changes))
+    settings = settings.model_copy(update=changes).for_host(good.variables.get(HOST_VARIABLE))
+    return replace(good, settings=_runnables(settings, written))
+
+
+def _checked(kind: type[S], written: Any) -> S | None:
+    """Returns an entry's settings, unless the fault is in that very entry."""
+    try:
+        return kind.model_validate(written)
+    except ValidationError:
+        return None
 
 
 def _section(data: Any, key: str) -> dict[Any, Any] | None:
@@ -55,15 +69,41 @@ def _section(data: Any, key: str) -> dict[Any, Any] | None:
     return data[key] if isinstance(data[key], dict) else None
 
 
-def _has_slipped(name: str, written: dict[str, Any], servers: dict[str, Any]) -> bool:
-    """A server's entry that is indented too little or too much has not been removed."""
-    return name in written or any(isinstance(server, dict) and name in server for server in servers.values())
+def _has_slipped(name: str, written: dict[str, Any], section: dict[str, Any]) -> bool:
+    """An entry that is indented too little or too much has not been removed."""
+    return name in written or any(isinstance(entry, dict) and name in entry for entry in section.values())
+
+
+def _runnables(settings: Settings, written: Any) -> Settings:
+    """Withdraws the agents and workflows that are gone, and with them all that could not work without them."""
+    agents = dict(settings.agents)
+    workflows = dict(settings.workflows)
+    gone = {name for name, agent in agents.items() if agent.policy and agent.policy not in settings.profiles}
+    for key, names in (("agents", agents), ("workflows", workflows)):
+        if (section := _section(written, key)) is not None:
+            gone |= {name for name in names if name not in section and not _has_slipped(name, written, section)}
+    for name, agent in settings.agents.items():
+        if now := _checked(AgentSettings, _section(_section(written, "agents"), name)):
+            requires = [wanted for wanted in agent.requires if wanted in now.requires]
+            agents[name] = agent.model_copy(update={"requires": requires})
+            if now.policy not in (None, agent.policy):
+                gone.add(name)
+    for name, workflow in settings.workflows.items():
+        edited = _checked(WorkflowSettings, _section(_section(written, "workflows"), name))
+        if edited and edited.schedule != workflow.schedule:
+            workflows[name] = workflow.model_copy(update={"schedule": None})
+    while users := {name for name, one in workflows.items() if gone & {member for _, member in one.members()}} - gone:
+        gone |= users
+    changes = {
+        "agents": {name: agent for name, agent in agents.items() if name not in gone},
+        "workflows": {name: workflow for name, workflow in workflows.items() if name not in gone},
+    }
+    return settings.model_copy(update=changes)
 
 
 def _quotas(before: QuotaSettings | None, written: dict[str, Any]) -> QuotaSettings | None:
-    try:
-        now = QuotaSettings.model_validate(written)
-    except ValidationError:
+    now = _checked(QuotaSettings, written)
+    if now is None:
         return before
     before = before or QuotaSettings()
     changes = {}
@@ -110,12 +150,22 @@ def _profile(before: ProfileSettings, written: dict[str, Any]) -> ProfileSetting
 
 def _server(before: ServerSettings, written: dict[str, Any]) -> ServerSettings:
     written = in_our_words(written)
-    changes = {
+    changes: dict[str, Any] = {
         "allow": _allowed_by_both(before.allow, written),
         "deny": _either(before.deny, written, "deny"),
         "dangerous": _either(before.dangerous, written, "dangerous"),
         "disabled": before.disabled or written.get("disabled") is True,
+        "pin": before.pin or written.get("pin") is True,
     }
+    if now := _checked(ServerSettings, written):
+        # Where an edit may give as well as take, the stricter reading holds.
+        fixed = {tool for tool, override in now.overrides.items() if override.args}
+        refixed = {t for t in fixed if t not in before.overrides or before.overrides[t].args != now.overrides[t].args}
+        changes["deny"] += sorted(refixed - set(changes["deny"]))
+        changes["dangerous"] += sorted((set(before.mutating) ^ set(now.mutating)) - set(changes["dangerous"]))
+        changes["read_only"] = [pattern for pattern in before.read_only if pattern in now.read_only]
+        changes["disabled"] |= bool(before.builtin) and now.options != before.options
+        changes["hosts"] = now.hosts  # One that was kept from this host is disabled already.
     return before.model_copy(update={key: value for key, value in changes.items() if value != getattr(before, key)})
 
 
@@ -124,6 +174,9 @@ def _auth(
 ) -> AuthSettings:
     def still_holds(token: TokenSettings, now: Any) -> bool:
         if not isinstance(now, dict) or now.get("profile") != token.profile:
+            return False
+        edited = _checked(TokenSettings, now)
+        if edited and (edited.attributes, edited.secrets) != (token.attributes, token.secrets):
             return False
         try:
             return bool(expand(str(now.get("token")), variables, "token") == expand(token.token, old_variables))
@@ -138,7 +191,17 @@ def _auth(
             name: token for name, token in before.tokens.items() if still_holds(token, tokens.get(name))
         }
     if before.oidc:
-        mapped = {str(value): name for value, name in (_section(written.get("oidc"), "profiles") or {}).items()}
-        profiles = {value: name for value, name in before.oidc.profiles.items() if mapped.get(value) == name}
-        changes["oidc"] = before.oidc.model_copy(update={"profiles": profiles})
+        changes["oidc"] = _oidc(before.oidc, _section(written, "oidc") or {})
     return before.model_copy(update=changes)
+
+
+def _oidc(before: OidcSettings, written: dict[str, Any]) -> OidcSettings:
+    now = {str(value): name for value, name in (_section(written, "profiles") or {}).items()}
+    if any(written.get(key) not in (None, getattr(before, key)) for key in ("issuer", "audience", "claim")):
+        now = {}
+    # The first match applies, so a value that is new, changed, moved or gone must not fall through to a later one.
+    old = [value for value, name in before.profiles.items() if value in now and now[value] == name]
+    new = [value for value in now if value in old]
+    same = {value: now[value] for value, other in zip(old, new, strict=True) if value == other}
+    nobody = dict.fromkeys(value for value in before.profiles | now if value not in same and value != "*")
+    return before.model_copy(update={"profiles": nobody | same})

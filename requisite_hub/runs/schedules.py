@@ -113,6 +113,12 @@ class Schedules:
             raise ConfigError(f"its input does not fit: {'; '.join(faults)}.")
         if schedule.profile and schedule.profile not in self._needs.callers.profiles:
             raise ConfigError(f"there is no profile '{schedule.profile}'.")
+        auth = self._needs.config.settings.auth
+        has_rights = not schedule.caller or schedule.profile or self._needs.callers.configured(schedule.caller)
+        if auth and auth.admits and not has_rights:  # With no profile it would have every right.
+            raise ConfigError(
+                f"its caller '{schedule.caller}' has no token in auth.tokens. Add one, or name a profile."
+            )
         prompt, options = runnable.read_call(arguments, {})
         context = self._needs.callers.context(starts.stated_caller(schedule.caller, schedule.profile, self._needs))
         start = starts.Start(runnable, prompt, context, options, admitted=False)

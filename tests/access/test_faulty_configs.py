@@ -9,7 +9,8 @@ import yaml
 
 from requisite_hub import Hub
 from requisite_hub.hub import reloading
-from tests.support.hubs import server
+from tests.support.durable import serving
+from tests.support.hubs import journal, server, until, write_config
 from tests.support.mounted import host_of, mounted
 
 GOOD = {
@@ -67,3 +68,88 @@ def test_a_slip_keeps_no_right_alive_and_takes_no_other(tmp_path, monkeypatch, f
             assert (is_served("ada", "a_echo"), is_served("bob", "b_echo")) == (what == "nothing", True), what
             save(GOOD)
             assert not reloads.get(timeout=60).data["problem"]
+
+
+def save_and_wait(hub, folder, config):
+    with hub.events.stream("config") as reloads:
+        write_config(folder, **config)
+        return next(reloads).data["problem"]
+
+
+@pytest.mark.parametrize(
+    ("where", "value", "gone"),
+    [
+        ("mcpServers.a.mutating", ["echo"], {"a_echo"}),
+        ("mcpServers.a.read_only", [], {"a_change"}),
+        ("mcpServers.a.overrides", {"echo": {"args": {"text": "fixed"}}}, {"a_echo"}),
+        ("mcpServers.calculator.builtin", "calculator", set()),
+        ("mcpServers.fs.root", "inner", {"fs_edit", "fs_glob", "fs_grep", "fs_list", "fs_read", "fs_write"}),
+        ("agents.clerk", None, {"clerk", "inner", "outer"}),
+        ("agents.clerk.policy", "reader", {"clerk", "inner", "outer"}),
+        ("profiles.careful", None, {"clerk", "inner", "outer"}),
+        ("workflows.outer", None, {"outer"}),
+    ],
+)
+def test_a_slip_keeps_nothing_that_an_edit_to_a_server_agent_or_workflow_takes(
+    make_hub, tmp_path, monkeypatch, where, value, gone
+):
+    monkeypatch.setattr(reloading, "_INTERVAL", 0.005)
+    config = {
+        "mcpServers": {
+            "a": server("a", settings={"read_only": ["change"]}),
+            "fs": {"builtin": "filesystem", "root": "."},
+            "calculator": {"builtin": "calculator"},
+        },
+        "profiles": {"reader": {"read_only": True}, "careful": {}},
+        "agents": {"clerk": {"model": "ollama:none", "policy": "careful"}},
+        "workflows": {"inner": {"steps": ["clerk"]}, "outer": {"steps": [{"workflow": "inner"}]}},
+    }
+    hub = make_hub(**config, profile="reader")
+
+    def offered():
+        return set(hub.requires().names)
+
+    hub.status(wait=20)
+    before = offered()
+    *parents, key = where.split(".")
+    entry = config
+    for parent in parents:
+        entry = entry[parent]
+    entry.pop(key) if value is None else entry.update({key: value})
+    assert save_and_wait(hub, tmp_path, config | {"limits": {"timeout": "soon"}})
+    assert offered() == before - gone and bool(before & gone) == bool(gone)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"*": "admin"}, {"interns": "reader", "*": "admin"}),
+        ({"interns": "reader", "*": "admin"}, {"interns": "nothing", "*": "admin"}),
+        ({"all": "admin", "interns": "reader"}, {"interns": "reader", "all": "admin"}),
+    ],
+)
+def test_a_slip_lets_no_demoted_user_fall_through_to_a_later_profile(make_hub, tmp_path, issuer, before, after):
+    def config_with(profiles):
+        oidc = {"issuer": issuer.url, "audience": "hub", "profiles": {"staff": "admin"} | profiles}
+        return {"profiles": {"admin": {"admin": True}, "reader": {}, "nothing": {"allow": []}}, "auth": {"oidc": oidc}}
+
+    with make_hub(**config_with(before)) as hub, mounted(hub) as web:
+        assert save_and_wait(hub, tmp_path, config_with(after) | {"limits": {"timeout": "soon"}})
+        hosts = [host_of(web, issuer.jwt(sub=groups[0], groups=groups)) for groups in (["staff"], ["interns", "all"])]
+        assert [host.send(host.message("tools/list")).status_code for host in hosts] == [200, 403]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("slip", [{}, {"limits": {"timeout": "soon"}}])
+def test_a_schedule_gains_no_rights_when_its_callers_token_is_removed(make_hub, tmp_path, slip):
+    job = {"durable": True, "steps": [{"call": "a_change"}], "schedule": {"cron": "* * * * * *", "caller": "ci"}}
+    config = {
+        "mcpServers": {"a": server("a", journal=tmp_path / "journal")},
+        "profiles": {"reader": {"deny": ["a_change"]}},
+        "workflows": {"job": job},
+    }
+    hub = serving(make_hub(**config, auth={"tokens": {"ci": {"token": "token-of-ci", "profile": "reader"}}}))
+    until(lambda: hub.runs.list(status="failed"))
+    save_and_wait(hub, tmp_path, config | {"auth": {"tokens": {}}} | slip)
+    until(lambda: "'ci' has no token" in str(hub.status()))
+    assert not journal(tmp_path / "journal", "change")
