@@ -6,7 +6,8 @@ from typing import Any
 from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
-from requisite_hub.core.context import Approval, Decision, Host, Verdict
+from requisite_hub.core.context import Approval, Decision, Verdict
+from requisite_hub.core.questions import StandInHost
 
 Approver = Callable[[Approval], Any]
 Asker = Callable[[str, Json], Any]
@@ -28,18 +29,15 @@ def approver(callback: Approver, outer: Approver | None) -> Approver:
     return approve
 
 
-class CallbackHost(Host):
+class CallbackHost(StandInHost):
     """Stands in for a host in a run that has none."""
-
-    capabilities = {"elicitation": {"form": {}}}  # noqa: RUF012
 
     def __init__(self, callback: Asker) -> None:
         self._callback = callback
 
-    async def ask(self, method: str, params: Json | None) -> Json:
-        form = params or {}
+    async def fill_in(self, message: str, schema: Json) -> Json:
         try:
-            content = await portal.call_user(self._callback, form.get("message", ""), form.get("requestedSchema", {}))
+            content = await portal.call_user(self._callback, message, schema)
         except (Exception, SystemExit):
             log.exception("The ask callback failed")
             return {"action": "cancel"}

@@ -15,11 +15,10 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.agents.events import Finished, Started
 from requisite_hub.agents.listening import LISTENER, Listener, Pick
-from requisite_hub.core.context import Host
+from requisite_hub.core.context import APPROVAL_KEY, Host
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.run_results import RunControl, RunResult, RunStatus
 from requisite_hub.core.watch import WATCH
-from requisite_hub.policy.approvals import APPROVAL_KEY
 
 T = TypeVar("T")
 _UNFINISHED = ("waiting", "running")

@@ -26,9 +26,10 @@ _profile = click.option("--profile", metavar="NAME", help="The profile of the on
 
 @contextlib.contextmanager
 def _runs(
-    config: str | None, caller: str | None = None, profile: str | None = None
+    config: str | None, caller: str | None = None, profile: str | None = None, *, audited: bool = False
 ) -> Iterator[tuple["RunsHandle", "RunsHandle"]]:
     """Gives everyone's runs, and those of the caller. It starts no server, and takes up no run by itself."""
+    from requisite_hub._runtime import portal
     from requisite_hub.runs.handle import RunsHandle
 
     if profile and not caller:
@@ -39,7 +40,17 @@ def _runs(
             known = hub.engine.callers.configured(caller)
             binding = hub.as_caller(caller, profile=profile or (known.profile if known else None)).binding
         service = hub.engine.runner.runs
-        yield RunsHandle(service, hub.binding, resumes=False), RunsHandle(service, binding, resumes=False)
+
+        async def open_audit_log() -> None:
+            hub.engine.telemetry.start()
+
+        if audited:
+            portal.run(open_audit_log())
+        try:
+            yield RunsHandle(service, hub.binding, resumes=False), RunsHandle(service, binding, resumes=False)
+        finally:
+            if not hub.engine.started:  # Then nothing else will close the log.
+                portal.run(hub.engine.telemetry.stop())
 
 
 def _time(seconds: float) -> str:
@@ -187,7 +198,7 @@ def approve(
     as_json: bool,
 ) -> None:
     """Approve a call, answer a question, or run again a step whose outcome is unknown."""
-    with _runs(config, caller, profile) as (everyones, theirs):
+    with _runs(config, caller, profile, audited=True) as (everyones, theirs):
         meant = [one for one in theirs.show(run_id)["waiting_for"] if question in (None, one["id"])] if fields else []
         run = theirs.approve(run_id, read_arguments(fields, meant[0]["schema"] if meant else {}), question=question)
         _go_on(everyones, run, wait, as_json, "The answer is kept.")
@@ -213,7 +224,7 @@ def deny(
     as_json: bool,
 ) -> None:
     """Deny a call, decline a question, or skip a step whose outcome is unknown."""
-    with _runs(config, caller, profile) as (everyones, theirs):
+    with _runs(config, caller, profile, audited=True) as (everyones, theirs):
         _go_on(everyones, theirs.deny(run_id, question=question, reason=reason), wait, as_json, "The answer is kept.")
 
 

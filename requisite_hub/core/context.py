@@ -72,6 +72,8 @@ class Host:
     capabilities: Mapping[str, Any] = {}
     log_level: str | None = None
     modern = False
+    approved: set[str] | None = None
+    """The keys of the approvals that its request has got, where that may take several rounds."""
 
     @property
     def session(self) -> object:
@@ -117,6 +119,8 @@ class Host:
 NOBODY = Host()
 
 
+APPROVAL_KEY = "requisite-hub/approval"
+"""In a form's `_meta`, it says that to accept the form is to approve a call, whatever is filled in."""
 REST_OF_RUN: Json = {"type": "boolean", "title": "Also for the same call later in this run", "default": False}
 
 
@@ -144,7 +148,7 @@ class Approval:
     approved_by: str | None = None
     """The profile whose callers may answer. With None, the one who asked may."""
     destination: str = field(default="", repr=False)
-    """A fingerprint of where the config says that the source is."""
+    """A fingerprint of where the config says that the source is, or of a workflow's or agent's definition."""
 
     @property
     def key(self) -> str:

@@ -1,16 +1,18 @@
 """What a run can wait for a person to say."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal
 
 from requisite_hub._runtime.codec import Json, to_text
-from requisite_hub.core.context import REST_OF_RUN, Approval, Decision
+from requisite_hub.core.context import APPROVAL_KEY, REST_OF_RUN, Approval, Decision, Host
 from requisite_hub.core.schemas import Checker
 from requisite_hub.errors import HubError
 
 NO: Json = {"action": "decline"}
 _SHOWN = 2000
 _NO_FIELDS: Json = {"type": "object", "properties": {}}
+_YES_OR_NO: Json = {"type": "object", "properties": {"approve": {"type": "boolean"}}, "required": ["approve"]}
 
 
 class RunError(HubError):
@@ -20,6 +22,28 @@ class RunError(HubError):
 def yes(content: Json) -> Json:
     """Returns the reply that accepts a form with this content."""
     return {"action": "accept", "content": content}
+
+
+class StandInHost(Host, ABC):
+    """Takes the forms that a host would be shown to someone who only fills in their fields."""
+
+    capabilities = {"elicitation": {"form": {}}}  # noqa: RUF012
+
+    @abstractmethod
+    async def fill_in(self, message: str, schema: Json) -> Json:
+        """Returns an elicitation result."""
+
+    async def ask(self, method: str, params: Json | None) -> Json:
+        form = params or {}
+        message = str(form.get("message", ""))
+        if APPROVAL_KEY not in (form.get("_meta") or {}):
+            schema = form.get("requestedSchema")
+            return await self.fill_in(message, schema if isinstance(schema, dict) else {"type": "object"})
+        # Another hub's approval has no field for a no, so a false in its form would be a yes.
+        answer = await self.fill_in(message, _YES_OR_NO)
+        if answer["action"] != "accept":
+            return answer
+        return yes({}) if answer["content"].get("approve") is True else NO
 
 
 @dataclass(frozen=True)
@@ -87,7 +111,8 @@ class Question:
     @property
     def form(self) -> Json:
         """The question as the parameters of an MCP elicitation."""
-        return {"mode": "form", "message": self.message, "requestedSchema": self.schema}
+        form = {"mode": "form", "message": self.message, "requestedSchema": self.schema}
+        return {**form, "_meta": {APPROVAL_KEY: self.key or self.id}} if self.kind == "approval" else form
 
     def to_json(self) -> Json:
         """Returns the question as it is stored, which is without its id."""

@@ -10,11 +10,10 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json, to_text
 from requisite_hub._runtime.redaction import log
 from requisite_hub.config.loading import Config
-from requisite_hub.core.context import REST_OF_RUN, Approval, CallContext, Decision, Verdict
+from requisite_hub.core.context import APPROVAL_KEY, REST_OF_RUN, Approval, CallContext, Decision, Verdict
 from requisite_hub.core.events import Events
 from requisite_hub.errors import HubError, ProtocolError
 
-APPROVAL_KEY = "requisite-hub/approval"
 NO_APPROVALS_KEY = "requisite-hub/no-approvals"
 
 Hold = Callable[[Approval, CallContext], Awaitable[Verdict | None]]

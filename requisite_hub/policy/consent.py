@@ -4,19 +4,17 @@ from requisite_hub._runtime import files
 from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.redaction import looks_secret
 from requisite_hub.config.variables import names_in
-from requisite_hub.core.context import Approval, CallContext, Decision
+from requisite_hub.core.context import Approval, CallContext, Caller, Decision
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Permission
 from requisite_hub.namespace.entry import Entry
-from requisite_hub.namespace.sources import Source
+from requisite_hub.namespace.sources import LocalSource, Source
 from requisite_hub.policy.approvals import Approvals
 
 _NEEDS_A_PERSON = "anthropic/requiresUserInteraction"
 
 
 def needs_approval(entry: Entry, source: Source, context: CallContext) -> bool:
-    if context.pinned:
-        return False  # This only answers a question of a call that has passed here.
     if context.needs_approval and (entry.permission is Permission.DANGEROUS or demands_a_person(source)):
         return True
     approve = context.profile.approve
@@ -39,11 +37,12 @@ class Consent:
 
     __slots__ = ("_approvals", "_arguments", "_given", "_restartable")
 
-    def __init__(self, approvals: Approvals, arguments: Arguments, *, restartable: bool) -> None:
+    def __init__(self, approvals: Approvals, arguments: Arguments, context: CallContext) -> None:
         self._approvals = approvals
         self._arguments = arguments
-        self._restartable = restartable
-        self._given: set[str] = set()
+        self._restartable = context.direct or context.restartable
+        given = context.host.approved if context.direct else None
+        self._given = set() if given is None else given
 
     async def denial(self, entry: Entry, source: Source, final: Arguments, context: CallContext) -> Result | None:
         """Asks, unless this very thing has been approved for this call. Returns None for a yes."""
@@ -55,7 +54,7 @@ class Consent:
             source=source.label,
             final_arguments=parsed(final),
             approved_by=context.profile.approved_by,
-            destination=_destination(source),
+            destination=_destination(source, context.caller),
         )
         key = approval.key
         if key in self._given:
@@ -69,11 +68,14 @@ class Consent:
         return None
 
 
-def _destination(source: Source) -> str:
-    """An edit may point a server's name somewhere else. A new key for the same place is no such change."""
+def _destination(source: Source, caller: Caller) -> str:
+    """An edit may point a name somewhere else. A new key for the same place is no such change."""
     if source.server is None:
-        return ""
-    definition = source.server.settings.definition
-    variables = source.server.environment.config.variables
+        runnable = getattr(source.tool, "runnable", None) if isinstance(source, LocalSource) else None
+        return files.fingerprint(runnable.describe_definition()) if runnable else ""
+    settings = source.server.settings
+    definition = {"builtin": settings.builtin, **settings.options} if settings.builtin else settings.definition
+    attributes = {f"caller.attributes.{name}": value for name, value in caller.attributes.items()}
+    variables = {**source.server.environment.config.variables, **attributes}
     places = {name: variables.get(name) for name in names_in(definition) if not looks_secret(name)}
     return files.fingerprint(definition, places)

@@ -81,7 +81,7 @@ class Guard:
 
     async def _call_checked(self, name: str, arguments: Arguments, context: CallContext) -> Result:
         """Applies the rules in force at the moment of sending, however long the call has waited."""
-        consent = Consent(self._approvals, arguments, restartable=context.direct or context.restartable)
+        consent = Consent(self._approvals, arguments, context)
         context.restartable = False  # What the tool goes on to call is not the host's whole request.
         if context.direct and name not in self.view(context).entries:
             name = self.namespace.table(context).page_names.get(name, name)

@@ -6,25 +6,22 @@ from dataclasses import replace
 from typing import Any
 
 from requisite_hub._runtime.codec import Json
-from requisite_hub.core.context import Approval, Decision, Host
-from requisite_hub.core.questions import Question
+from requisite_hub.core.context import Approval, Decision
+from requisite_hub.core.questions import Question, StandInHost
 from requisite_hub.runs.questions import decision_of, held_id
 from requisite_hub.runs.segment import Segment
 from requisite_hub.runs.steps import RunPlace, run_being_admitted, step_in_flight
 
 
-class AbsentHost(Host):
-    capabilities = {"elicitation": {"form": {}}}  # noqa: RUF012
-
+class AbsentHost(StandInHost):
     def __init__(self, segment: Segment[Any], timeout: float) -> None:
         self._segment = segment
         self._timeout = timeout
 
-    async def ask(self, method: str, params: Json | None) -> Json:
+    async def fill_in(self, message: str, schema: Json) -> Json:
         """Asks from the middle of a call. That cannot be put to rest, so the run stays in memory."""
-        form = params or {}
         step = step_in_flight(self._segment)
-        question = Question("question", step.name if step else "server", str(form.get("message", "")), _schema(form))
+        question = Question("question", step.name if step else "server", message, schema)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._timeout):
                 answer = await self._segment.wait(held_id(), question)
@@ -44,7 +41,9 @@ class AbsentHost(Host):
         place = None if step else run_being_admitted(segment)
         if step and step.only_calls(approval.tool):
             place = step.place
-        id = place.question_id(place.key, approval.key) if place else held_id()
+        # The asker may have a step of unknown outcome run again, but another's yes was for one call.
+        again = [step.attempt] if approval.approved_by and step and step.attempt else []
+        id = place.question_id(place.key, approval.key, *again) if place else held_id()
         if answer := segment.waits.answers.get(id) or self._answer_in_format_1(place, approval):
             return decision_of(answer)
         if approval.key in segment.granted:
@@ -68,8 +67,3 @@ class AbsentHost(Host):
         if place is None or approval.approved_by or approval.final_arguments not in (None, approval.arguments):
             return None
         return self._segment.waits.answers.get(place.question_id(place.key, approval.tool, approval.arguments))
-
-
-def _schema(form: Json) -> Json:
-    schema = form.get("requestedSchema")
-    return schema if isinstance(schema, dict) else {"type": "object"}

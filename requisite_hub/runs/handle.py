@@ -145,6 +145,8 @@ class RunsHandle:
                 listed = "".join(f"\n- {asked['id']}: {asked['message']}" for asked in run["waiting_for"])
                 raise RunError(f"Say which question of run {id} this answers, with `question`:{listed}")
             asked = Question(**meant[0])
+            if self._resumes:
+                await self._service.needs.start()  # The audit log opens with the hub.
             if not await desk.answer(row, asked, reply(asked), reason):
                 raise RunError(f"Someone else has just answered or cancelled run {id}. Look at it again.")
             return await self._go_on(desk, id)

@@ -48,6 +48,7 @@ class StepInFlight:
     name: str
     mark: str | None
     given: object = None
+    attempt: int = 0
     runs_started: Counter[str] = field(default_factory=Counter)
 
     def only_calls(self, tool: str) -> bool:
@@ -188,7 +189,7 @@ class DurableSteps(Steps):
             segment.settle()
             return _replayed(segment, place.key, kind, name)
         for attempt in itertools.count():
-            step = StepInFlight(place, kind, name, None if repeatable else f"{place.key}~{attempt}", given)
+            step = StepInFlight(place, kind, name, None if repeatable else f"{place.key}~{attempt}", given, attempt)
             if step.mark not in segment.marks and (outcome := await _attempt(step, action)) is not None:
                 return outcome
             if step.mark in segment.marks and kind == "tool" and self.safe_to_repeat:

@@ -26,6 +26,7 @@ from requisite_hub.wire.protocol import INVALID_PARAMS
 
 METHODS = frozenset({"tools/call", "prompts/get", "resources/read"})
 _CONFIRMATION = "approval"
+_TICKETS_KEPT = 10_000
 
 
 class _Call(NamedTuple):
@@ -52,6 +53,8 @@ class InputRequired:
     def __init__(self, seal: Seal, limits: Callable[[], Limits]) -> None:
         self._seal, self._limits = seal, limits
         self._parked: dict[str, _Parked] = {}
+        self._tickets: dict[str, set[str]] = {}
+        """The approvals of calls whose server has a question. Sealed state could be sent twice, so it holds none."""
         self._shares = Shares("unanswered questions", "limits.calls_in_flight")
         self._bytes = Shares("bytes in calls whose questions are unanswered", "limits.buffered_mb")
 
@@ -65,6 +68,7 @@ class InputRequired:
     ) -> Result:
         call = _Call(context.caller, method, params)
         parked = None
+        host.approved = set()
         if "requestState" in params and context.relay is not None:
             sealed = context.relay.pop("requestState")
             state = self._seal.open(sealed, *call.binding, max_age=self._limits().question_timeout)
@@ -84,6 +88,7 @@ class InputRequired:
                 context.pinned = state["source"]
                 context.relay.update(state["relay"])
                 host.confirmed = state.get("confirmed", {})
+                host.approved = self._tickets.pop(state.get("ticket", ""), set())
         if parked is None and not ASKABLE.isdisjoint(host.capabilities):
             parked = _Parked(asyncio.create_task(_until_question(handle, params, context)), host)
         if parked and not await _finishes(parked):
@@ -96,8 +101,17 @@ class InputRequired:
         if not result.is_complete and result.get("resultType") == "input_required":
             relay = {"requestState": result.get("requestState")} if "requestState" in result.fields else {}
             state = {"source": result.answered_by, "relay": relay, "confirmed": host.confirmed}
+            if host.approved:
+                state["ticket"] = self._ticket_for(host.approved)
             result.fields["requestState"] = self._seal.close(state, *call.binding)
         return result
+
+    def _ticket_for(self, approved: set[str]) -> str:
+        ticket = secrets.token_hex(16)
+        self._tickets[ticket] = approved
+        if len(self._tickets) > _TICKETS_KEPT:  # That call is then asked about again.
+            del self._tickets[next(iter(self._tickets))]
+        return ticket
 
     def _asking(self, questions: Json, state: Json, call: _Call) -> Result:
         sealed = self._seal.close(state, *call.binding)

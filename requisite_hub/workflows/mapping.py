@@ -71,6 +71,7 @@ class Map(WorkflowStep):
         self._item = _Item(self._step)
         self.name = step.name
         self.binding = step.binding
+        self.is_yes_or_no = step.is_yes_or_no
 
     def with_options(self, prompt: str | None, retries: int, permission: Permission | None) -> "Map":
         """Returns a copy with the options that it was added to a workflow with, which are for each item."""

@@ -12,7 +12,7 @@ from requisite_hub.errors import did_you_mean
 from requisite_hub.workflows import templates
 from requisite_hub.workflows.code import Code
 from requisite_hub.workflows.errors import WorkflowError
-from requisite_hub.workflows.steps import Ask, Branch, Function, StepRefused, WorkflowStep
+from requisite_hub.workflows.steps import Branch, Function, StepRefused, WorkflowStep
 
 
 class Node(ABC):
@@ -111,16 +111,17 @@ class StepNode(Node):
 class ConfirmationNode(StepNode):
     """A lone yes-or-no question in a list of steps. It hands on the answer before it, and keeps its own by name."""
 
-    def __init__(self, ask: Ask, name: str, wiring: Wiring, *, is_read: bool) -> None:
+    def __init__(self, ask: WorkflowStep, name: str, wiring: Wiring, *, is_read: bool) -> None:
         """`is_read` says that a later step's template names it, and so deals with a no."""
         super().__init__(ask, name, wiring)
         self._is_read = is_read
 
     async def act(self, state: Json, branch: Branch) -> Json:
-        _, form = await self.steps[0].answer("", state, branch, self.name)
-        if not self._is_read and list(form.values()) != [True]:
+        _, answered = await self.steps[0].answer("", state, branch, self.name)
+        forms = answered if isinstance(answered, list) else [answered]  # A `Map` asks once for each item.
+        if not self._is_read and any(list(form.values()) != [True] for form in forms):
             raise StepRefused(f"The question of '{self.name}' was answered with no, so the run went no further.")
-        return {self.name: form, "answer": Wiring().text(state)}
+        return self.wiring.update(Wiring().text(state), answered)
 
 
 class TextCodeNode(CodeNode, StepNode):

@@ -77,6 +77,8 @@ class WorkflowStep(ABC):
     binding: Binding | None = None
     """The hub that it belongs to, if any."""
     has_fixed_scope = False
+    is_yes_or_no = False
+    """Whether it asks a person to fill in one boolean field, and does nothing else."""
 
     @abstractmethod
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:
@@ -216,6 +218,15 @@ async def call_tool(run: Run, name: str, arguments: Json, permission: Permission
     return await tool_step(run, name, make, reads=permission is Permission.READ_ONLY, given=arguments)
 
 
+def _types_of(field: object) -> set[object]:
+    if not isinstance(field, dict):
+        return set()
+    if options := field.get("anyOf") or field.get("oneOf"):
+        return {kind for option in options for kind in _types_of(option)}
+    kind = field.get("type")
+    return set(kind) if isinstance(kind, list) else {kind}
+
+
 class Ask(WorkflowStep):
     """A pause for a person. The question is a template, and `fields` the form, as in `{"approved": "boolean"}`."""
 
@@ -228,12 +239,8 @@ class Ask(WorkflowStep):
         self._free_text = not fields
         form = schema_of("Ask", fields or {"answer": "string"})
         self.schema = {key: value for key, value in form.items() if key != "additionalProperties"}
-
-    @property
-    def is_yes_or_no(self) -> bool:
-        """Whether its form is one boolean field."""
-        return [isinstance(f, dict) and f.get("type") for f in self.schema.get("properties", {}).values()] == [
-            "boolean"
+        self.is_yes_or_no = [_types_of(field) - {"null"} for field in form.get("properties", {}).values()] == [
+            {"boolean"}
         ]
 
     async def answer(self, text: str, state: Json, branch: Branch, name: str) -> Answer:

@@ -16,7 +16,7 @@ from requisite_hub.workflows import templates
 from requisite_hub.workflows.errors import WorkflowError
 from requisite_hub.workflows.layout import END, START, Join, Layout
 from requisite_hub.workflows.nodes import ConfirmationNode, OwnNode, Route, Wiring, step_node
-from requisite_hub.workflows.steps import Ask, Branch, WorkflowStep
+from requisite_hub.workflows.steps import Branch, WorkflowStep
 
 _SUPERVISE = """You lead a team. The task:
 {task}
@@ -91,9 +91,9 @@ def sequential(name: str, members: Sequence[Member], _rounds: int) -> Layout:
     for index, member in enumerate(members):
         outputs = ("answer",) if member.name == "prompt" else ("answer", member.name)
         wiring = Wiring(member.prompt, outputs, is_last=member is members[-1])
-        if isinstance(member.step, Ask) and member.step.is_yes_or_no:
+        if member.step.is_yes_or_no:
             later = placeholders([[each.prompt, each.step.templates()] for each in members[index + 1 :]])
-            is_read = any(placeholder.name == member.name for placeholder in later)
+            is_read = member.name in {placeholder.name for placeholder in later} - {"prompt", "answer"}
             layout.nodes[member.name] = ConfirmationNode(member.step, member.name, wiring, is_read=is_read)
         else:
             layout.nodes[member.name] = step_node(member.step, member.name, wiring)

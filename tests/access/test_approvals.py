@@ -1,12 +1,14 @@
 """A yes covers what was shown, and only a clear yes from the right person counts."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from requisite_hub import Agent, Decision, File, HubError, Workflow, tool
+from requisite_hub import Agent, Ask, Decision, File, Hub, HubError, Map, Workflow, tool
 from requisite_hub.testing import ScriptedModel, call
-from tests.support.hubs import journal, server, until, write_config
+from tests.support.hubs import HUB, cli, journal, server, until, write_config
+from tests.support.mounted import host_of, mounted
 from tests.support.raw import raw_host
 from tests.support.watching import records
 
@@ -163,3 +165,121 @@ def test_a_yes_to_a_run_covers_only_what_it_was_shown_to_start_from(make_hub):
     hub.add(Workflow("desk").add(pay_all))
     hub.as_caller("ada", profile="p").workflows["desk"].run("go")
     assert len(shown) == 4 and '{"amount":5000,"to":"\\u202ebob"}' in shown[2]
+
+
+@pytest.mark.parametrize("edited", ["workflow", "builtin"])
+def test_an_edit_to_a_workflow_or_a_builtin_is_asked_about_again(make_hub, tmp_path, config, edited):
+    def config_with(name):
+        (tmp_path / name).mkdir()
+        config["mcpServers"]["fs"] = {"builtin": "filesystem", "root": name, "write": True}
+        workflows = {"tidy": {"steps": [{"call": f"{name}_echo"}]}}
+        return {"mcpServers": config["mcpServers"], "workflows": workflows, "profiles": profiles}
+
+    def approve(approval):
+        asked.append(approval.tool)
+        if len(asked) == 1:
+            with hub.events.stream("config") as reloads:
+                write_config(tmp_path, **config_with("prod"))
+                next(reloads)
+        return len(asked) == 1
+
+    asked, profiles = [], {"p": {"approve": ["tidy", "fs"]}}
+    hub = make_hub(**config_with("staging"), profile="p", approve=approve)
+    name, arguments = ("tidy", {"prompt": "x"}) if edited == "workflow" else ("fs_write", {"path": "n", "text": "x"})
+    assert hub.requires().call(name, arguments).error_kind == "denied"
+    assert asked == [name] * 2
+
+
+def test_a_yes_lasts_through_a_new_era_servers_question_but_for_one_call(tmp_path):
+    servers = {"a": server("a", era="new", asks=True, journal=tmp_path / "journal")}
+    path = write_config(tmp_path, mcpServers=servers, profiles={"p": {}})
+    asked = []
+    with Hub(path, profile="p", approve=lambda one: asked.append(one) or len(asked) == 2) as hub, mounted(hub) as web:
+        host = host_of(web)
+
+        def answer(state):
+            result = host.result("tools/call", name="a_change", arguments={"text": "x"}, requestState=state)
+            return not result.get("isError")
+
+        from_before_the_rule = host.call("a_change", text="x")["requestState"]
+        with hub.events.stream("config") as reloads:
+            write_config(tmp_path, mcpServers=servers, profiles={"p": {"approve": ["a"]}})
+            next(reloads)
+        assert not answer(from_before_the_rule)
+        approved = host.call("a_change", text="x")["requestState"]
+        assert [answer(approved), answer(approved)] == [True, False]
+    assert (len(asked), len(made(tmp_path))) == (3, 1)
+
+
+def test_under_approved_by_running_a_step_again_needs_another_yes(make_hub, tmp_path):
+    hub = make_hub(
+        mcpServers={"a": server("a", journal=tmp_path / "journal")},
+        profiles={"customer": {"approve": ["a"], "approved_by": "staff"}, "staff": {}},
+        workflows={"pay": {"durable": True, "steps": [{"call": "a_change", "args": {"then": "die"}}]}},
+    )
+    ada, sam = hub.as_caller("ada", profile="customer"), hub.as_caller("sam", profile="staff")
+    run = ada.workflows["pay"].run("go").run_id
+    sam.runs.approve(run)
+    assert ada.runs.result(run).waiting_for[0].kind == "outcome_unknown"
+    ada.runs.approve(run)
+    assert (ada.runs.result(run).waiting_for[0].kind, len(made(tmp_path))) == ("approval", 1)
+    sam.runs.approve(run)
+    assert (ada.runs.result(run).waiting_for[0].kind, len(made(tmp_path))) == ("outcome_unknown", 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("inner_is_durable", [False, True])
+@pytest.mark.parametrize("route", ["resume", "callback"])
+def test_a_false_to_another_hubs_approval_is_a_no(make_hub, tmp_path, inner_is_durable, route):
+    inner = write_config(
+        tmp_path,
+        "inner.json",
+        mcpServers={"a": server("a", journal=tmp_path / "journal")},
+        profiles={"p": {"approve": ["a"]}},
+        workflows={"pay": {"durable": inner_is_durable, "steps": [{"call": "a_change", "args": {"text": "{prompt}"}}]}},
+    )
+    entry = {"command": HUB[0], "args": [*HUB[1:], "serve", "--config", inner, "--profile", "p"], "inherit_env": True}
+    hub = make_hub(mcpServers={"inner": entry})
+    for answer in (False, True):
+        model = ScriptedModel(call("inner_pay", prompt=str(answer)), "{result}")
+        options = {"ask": lambda _, form, answer=answer: dict.fromkeys(form["properties"], answer)}
+        options = options if route == "callback" else {"durable": True}
+        result = hub.add(Agent(f"clerk{answer}", model=model, requires=["inner"], **options)).run("go")
+        result = result if route == "callback" else result.resume(answer)
+        assert (result.content == "changed by a") is answer
+    assert made(tmp_path) == ['a {"text": "True"}']
+
+
+@pytest.mark.parametrize("route", ["command", "python"])
+def test_an_answer_from_a_process_that_runs_nothing_is_in_the_audit_log(tmp_path, route):
+    job = {"durable": True, "steps": [{"ask": "Send it?", "fields": {"ok": "boolean"}}]}
+    path = write_config(tmp_path, workflows={"job": job}, audit={"path": "audit.jsonl"})
+    with Hub(path) as hub:
+        run = hub.workflows["job"].run("go").run_id
+    if route == "command":
+        assert json.loads(cli("runs", "deny", run, "--json", "--config", path).stdout)["id"] == run
+    else:
+        hub.runs.deny(run)
+        hub.close()
+    assert [(line["by"], line["approved"]) for line in records(tmp_path / "audit.jsonl", "decision")] == [
+        ("local", False)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("question", "name"),
+    [
+        (Ask("Send?", {"ok": {"type": ["boolean", "null"]}}), None),
+        (Ask("Send?", {"ok": {"anyOf": [{"type": "boolean"}, {"type": "null"}]}}), None),
+        (Ask("Send?", {"ok": "boolean"}), "answer"),
+        (Ask("Send?", {"ok": "boolean"}), "prompt"),
+        (Map(Ask("Send {item}?", {"ok": "boolean"}), over="{prompt}"), None),
+    ],
+)
+def test_a_no_ends_a_list_of_steps_however_its_question_is_written(make_hub, question, name):
+    sent = []
+    mail = make_hub().add(Workflow("mail").add(question, name=name).add(sent.append, prompt="{prompt} {answer}"))
+    with pytest.raises(HubError, match="answered with no"):
+        mail.run("[1]").resume(False)
+    mail.run("[2]").resume(True)
+    assert sent == ["[2] [2]"]
