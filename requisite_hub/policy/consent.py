@@ -10,6 +10,7 @@ from requisite_hub.core.tools import Permission
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.sources import LocalSource, Source
 from requisite_hub.policy.approvals import Approvals
+from requisite_hub.wire.protocol import ENDPOINT_KEY
 
 _NEEDS_A_PERSON = "anthropic/requiresUserInteraction"
 
@@ -78,4 +79,6 @@ def _destination(source: Source, caller: Caller) -> str:
     attributes = {f"caller.attributes.{name}": value for name, value in caller.attributes.items()}
     variables = {**source.server.environment.config.variables, **attributes}
     places = {name: variables.get(name) for name in names_in(definition) if not looks_secret(name)}
+    if settings.openapi and source.definition:  # Its document may be edited too.
+        places[ENDPOINT_KEY] = source.definition.get("_meta", {}).get(ENDPOINT_KEY)
     return files.fingerprint(definition, places)

@@ -87,7 +87,7 @@ class Pins:
     def __init__(self, config: Config, server: str, settings: ServerSettings) -> None:
         self._server = server
         self._pin = settings.pin
-        self._place = files.fingerprint(settings.command, settings.args, settings.url)
+        self._place = files.fingerprint(settings.command, settings.args, settings.url or settings.openapi)
         self._file = PinFile(config.state / "trusted", server, config.settings.servers)
         self._shared: SharedPins | None = None
         if url := config.postgres_url():

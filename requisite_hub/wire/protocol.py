@@ -21,6 +21,8 @@ HUBS_KEY = "requisite-hub/hubs"
 """In a tool list's `_meta`: the hubs that it came through, so that a loop is noticed."""
 LEFT_OUT_KEY = "requisite-hub/left-out"
 """In a list's `_meta`: a sentence about each item that could not be served."""
+ENDPOINT_KEY = "requisite-hub/endpoint"
+"""In a REST operation's `_meta`: a fingerprint of its method and address, which a pin or a yes then covers."""
 RESTARTED_KEY = "requisite-hub/restarted"
 
 PARSE_ERROR = -32700

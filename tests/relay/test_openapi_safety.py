@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from requisite_hub import Call, CapabilityError, Map, Workflow
+from requisite_hub import Call, CapabilityError, Hub, Map, Workflow
 from tests.support import rest_api
+from tests.support.hubs import write_config
 from tests.support.raw import raw_host
 from tests.support.rest_api import definitions, operation, parameter, recording, taking
 
@@ -134,3 +135,32 @@ def test_a_post_without_a_body_names_no_content_type(shop, api):
 def test_no_style_loses_or_splits_a_part_of_an_argument(shop, api, place, how, value):
     tools = shop({"/x/{v}" if place == "path" else "/x": {"post": operation("drop", parameter("v", place, **how))}})
     assert tools.call("drop", v=value).error_kind == "invalid_arguments" and not api.seen
+
+
+def write_document(path, url, paths):
+    path.write_text(json.dumps({"openapi": "3.0.3", "servers": [{"url": url}], "paths": paths}))
+
+
+@pytest.mark.parametrize(("server", "path"), [("/prod", "/x"), ("", "/all")])
+def test_a_yes_does_not_cover_an_operation_that_has_moved(tmp_path, api, server, path):
+    wipe = {"delete": operation("wipe", summary="Wipes.")}
+    write_document(tmp_path / "shop.json", api.url, {"/x": wipe})
+    tidy = {"durable": True, "steps": [{"call": "shop_wipe"}]}
+    config = write_config(tmp_path, mcpServers={"shop": {"openapi": "shop.json"}}, workflows={"tidy": tidy})
+    with Hub(config) as hub:
+        run = hub.workflows["tidy"].run("go").run_id
+    write_document(tmp_path / "shop.json", api.url + server, {path: wipe})
+    with Hub(config) as hub:
+        hub.status(wait=20)
+        hub.runs.approve(run)
+        assert (hub.runs.result(run).status, api.seen) == ("waiting", [])
+        hub.runs.approve(run)
+        assert (hub.runs.result(run).status, api.seen[0][1]) == ("done", server + path)
+
+
+def test_a_new_api_does_not_inherit_the_pins_of_one_that_was_removed(tmp_path, api):
+    for name in ("shop", "bank"):
+        write_document(tmp_path / f"{name}.json", api.url, {f"/{name}": {"get": operation(f"read_{name}")}})
+        with Hub(write_config(tmp_path, mcpServers={name: {"openapi": f"{name}.json", "pin": True}})) as hub:
+            hub.status(wait=20)
+            assert f"{name}_read_{name}" in hub.requires()

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urljoin, urlsplit
 
+from requisite_hub._runtime import files
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.tools import Permission
 from requisite_hub.errors import Unavailable
@@ -14,6 +15,7 @@ from requisite_hub.upstream.openapi.bodies import RequestBody, body_of
 from requisite_hub.upstream.openapi.documents import ApiDocument, Unservable
 from requisite_hub.upstream.openapi.schemas import json_schema
 from requisite_hub.upstream.openapi.styles import EMPTY, STYLES, Parameter, Unwritable, parameter_of
+from requisite_hub.wire.protocol import ENDPOINT_KEY
 
 _PERMISSIONS = {
     **dict.fromkeys(("get", "head"), Permission.READ_ONLY),
@@ -208,11 +210,13 @@ class RestApi:
             schema["required"] = required
         name = str(written.get("operationId") or "_".join([method, *re.findall(r"[A-Za-z0-9]+", path)]))
         texts = [str(written[key]).strip() for key in ("summary", "description") if written.get(key)]
+        servers = written.get("servers") or item.get("servers") or self._document.root.get("servers")
         definition = {
             "name": _unused(name, self.operations),
             "description": "\n\n".join(dict.fromkeys(texts)) or f"{method.upper()} {path}",
             "inputSchema": schema,
             "annotations": _PERMISSIONS[method].annotations,
+            "_meta": {ENDPOINT_KEY: files.fingerprint(method, path, repr(servers))},
         }
         base_url = self._base_url_of(written, item)
         return Operation(definition, method, base_url, path, parameters, body, _accept(written), self._paths[method])
