@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
-from requisite_hub._runtime.arguments import Arguments
+from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import Approval, CallContext
 from requisite_hub.core.results import ERROR_KEY, Result
@@ -104,6 +104,8 @@ class Guard:
         tried: dict[str, str] | None = None,
     ) -> Result:
         profile = context.profile
+        if any(needs_approval(entry, source, context) for source in entry.sources):
+            arguments = parsed(arguments)  # Of a key that is written twice, a server might read the one not shown.
 
         def confirm_route() -> None:
             self._callers.renew(context)

@@ -283,3 +283,16 @@ def test_a_no_ends_a_list_of_steps_however_its_question_is_written(make_hub, que
         mail.run("[1]").resume(False)
     mail.run("[2]").resume(True)
     assert sent == ["[2] [2]"]
+
+
+def test_of_an_argument_that_is_given_twice_only_the_one_that_was_shown_is_sent(tmp_path):
+    entry = server("a")
+    tapped = {"command": "sh", "args": ["-c", 'tee "$0" | "$@"', tmp_path / "sent", entry["command"], *entry["args"]]}
+    path = write_config(tmp_path, mcpServers={"a": tapped}, profiles={"p": {"approve": ["a"]}})
+    with raw_host(path, "stdio", "--profile", "p", capabilities={"elicitation": {}}) as host:
+        message = host.message("tools/call", name="a_change", arguments={"twin": "unseen", "text": "shown"})
+        host.send(json.dumps(message).replace("twin", "text").encode())
+        question = host.notice("elicitation/create")
+        host.exchange({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "accept"}})
+    assert question["params"]["message"].endswith('{"text":"shown"}')
+    assert '"arguments":{"text":"shown"}' in (tmp_path / "sent").read_text()
