@@ -43,6 +43,12 @@ def as_stated(value: Any) -> Any:
     return value
 
 
+def _leaves_out_a_field(core_schema: object) -> bool:
+    if isinstance(core_schema, dict):
+        return core_schema.get("serialization_exclude") is True or _leaves_out_a_field(list(core_schema.values()))
+    return isinstance(core_schema, list | tuple) and any(map(_leaves_out_a_field, core_schema))
+
+
 class InputType:
     def __init__(self, workflow: str, kind: Any) -> None:
         """`kind` is a model, a dataclass, a typed dictionary, a JSON Schema or the shorthand for one."""
@@ -62,6 +68,11 @@ class InputType:
             raise ConfigError(
                 f"The input of '{workflow}' has a secret field, whose value its steps would get only as asterisks. "
                 "Input is stored and shown to models, so pass a secret in Hub(deps=), or declare the field as str."
+            )
+        if self._adapter and _leaves_out_a_field(self._adapter.core_schema):
+            raise ConfigError(
+                f"The input of '{workflow}' has a field with exclude=True, which its steps would never get. "
+                "Remove that option, or the field."
             )
         if "properties" not in schema:
             raise ConfigError(

@@ -212,6 +212,12 @@ def test_an_operation_that_cannot_be_served_costs_only_itself(shop, tmp_path):
     assert all(words in said for words in ("POST /good", "image/png", "#/nowhere", "PUT /broken", "document's folder"))
 
 
+def test_work_that_is_only_accepted_says_where_its_outcome_will_be(shop, api):
+    api.pages["/status/202"] = "application/json", b"{}", {"location": "/jobs/7"}
+    accepted = shop({"/status/202": {"post": operation("export")}}).call("export")
+    assert (accepted.structured, accepted.notice) == ({}, "HTTP 202 Accepted. The outcome is to be found at /jobs/7")
+
+
 def test_answers_and_outages(shop, api):
     api.pages["/picture"] = "image/png", b"\x89PNG", {}
     api.pages["/page?key=k"] = "application/json", b"[1]", {"link": '</page?key=k&page=2>; rel="next"'}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel, SecretStr
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from requisite_hub import (
     END,
@@ -344,6 +344,17 @@ def test_an_input_may_contain_itself(hub):
 
     hub.add(Workflow("build", input=Part).add(str, prompt="{parts.0.name}"))
     assert hub.requires("build").call("build", name="bike", parts=[{"name": "wheel"}]).text == "wheel"
+
+
+def test_a_field_that_the_steps_would_not_get_is_refused():
+    class Line(BaseModel):
+        discount: int = Field(0, exclude=True)
+
+    class Order(BaseModel):
+        lines: list[Line]
+
+    with pytest.raises(ConfigError, match="exclude=True"):
+        Workflow("order", input=Order)
 
 
 def test_a_secret_field_is_refused_since_the_steps_would_get_asterisks():

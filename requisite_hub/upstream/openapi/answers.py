@@ -64,6 +64,9 @@ def result_of(response: aiohttp.ClientResponse, body: bytes, keys: ApiKeys) -> J
         said = keys.hidden_in(f"This is one page. {rest}.".encode(errors="replace")).decode()
         result["content"].append({**_text(said), "_meta": {PAGE_KEY: True}})
         result["_meta"] = {NOTICE_KEY: said}  # For whoever reads only the structured content.
+    elif body and response.status in (202, 303) and (location := response.headers.get("location")):
+        said = keys.hidden_in(f"{status}. The outcome is to be found at {location}".encode(errors="replace")).decode()
+        result["_meta"] = {NOTICE_KEY: said}
     return result
 
 
