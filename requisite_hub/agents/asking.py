@@ -16,7 +16,7 @@ Asker = Callable[[str, Json], Any]
 def approver(callback: Approver, outer: Approver | None) -> Approver:
     """A callback that returns None leaves it to whoever the enclosing run asks, such as a durable run's store."""
 
-    async def approve(approval: Approval) -> Verdict:
+    async def approve(approval: Approval) -> Verdict | None:
         try:
             verdict = await portal.call_user(callback, approval)
         except (Exception, SystemExit):
@@ -24,7 +24,7 @@ def approver(callback: Approver, outer: Approver | None) -> Approver:
             return False
         if verdict is None and outer:
             verdict = await outer(approval)
-        return Decision.of(verdict)
+        return None if verdict is None else Decision.of(verdict)
 
     return approve
 

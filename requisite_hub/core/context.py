@@ -194,6 +194,8 @@ class Decision:
 
 Verdict = bool | Literal["run"] | Decision
 """No, yes this once, yes for the rest of the run, or an answer with its reason and who gave it."""
+Approver = Callable[[Approval], Awaitable[Verdict | None]]
+"""None means that it has nobody to ask."""
 
 Progress = Callable[[float, float | None, str | None], None]
 """Takes how far the work is, the total if known, and a message."""
@@ -225,7 +227,7 @@ class CallContext(msgspec.Struct):
     """The innermost enclosing `Run`."""
     call_id: str | None = None
     """The model's id for the tool call, inside an agent."""
-    approver: Callable[[Approval], Awaitable[Verdict]] | None = None
+    approver: Approver | None = None
     """Takes over approvals, as a durable run does."""
     granted: set[str] | None = None
     """The keys of the approvals that hold for the rest of the outermost run."""

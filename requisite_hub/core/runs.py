@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.batches import Batch
-from requisite_hub.core.context import LOCAL, Approval, CallContext, Scope, Verdict
+from requisite_hub.core.context import LOCAL, Approver, CallContext, Scope
 from requisite_hub.core.events import Events
 from requisite_hub.core.ledger import Ledger, TraceStep
 from requisite_hub.core.results import Result
@@ -81,8 +81,8 @@ class Run:
     """Those of this run and of the runs around it, innermost first. Each tool call passes them all."""
     guards: tuple["Runnable", ...] = ()
     """The agents whose hooks or approval callbacks hold for it, outermost first."""
-    callbacks: Callable[[Approval], Awaitable[Verdict]] | None = None
-    """Asks those agents' approval callbacks alone, for a job that outlives the run."""
+    callbacks: Approver | None = None
+    """Asks those agents' approval callbacks alone, for a job that outlives the run and for a durable run inside it."""
     wholes: tuple[Any, ...] = ()
     """The conversations of the workflows around it, of which a member's is a part."""
     session_id: str | None = None

@@ -13,7 +13,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.core import effects
 from requisite_hub.core.batches import FAILURES_OF_THE_RUN
-from requisite_hub.core.context import Approval, CallContext, Decision
+from requisite_hub.core.context import Approval, Approver, CallContext, Decision
 from requisite_hub.core.questions import Question, RunError
 from requisite_hub.core.runs import Run, Runnable, RunResult
 from requisite_hub.errors import HubError, describe
@@ -287,19 +287,29 @@ class Durable:
         root = segment.row.root
         events = self._needs.environment.events
         events.emit("run_waiting", run=root, question=id, reason=question.kind, name=question.name)
-        if question.kind == "approval" and not question.approved_by and self._needs.approvals.callback:
+        has_callback = self._callbacks_around(root) or self._needs.approvals.callback
+        if question.kind == "approval" and not question.approved_by and has_callback:
             shown = shown_id(root, segment.row.id, id)
             if (root, shown) not in self._live.consulting:
                 asked = replace(question, id=shown)
                 self._live.consulting[root, shown] = asyncio.create_task(self._consult(segment, asked))
         self._live.changed(root)
 
+    def _callbacks_around(self, root: str) -> Approver | None:
+        """Returns those of the agents whose plain run has started this one, and still waits for it."""
+        audience = self._live.audiences.get(root)
+        outer = audience.start.context.run if audience and audience.start else None
+        return outer.callbacks if outer else None
+
     async def _consult(self, segment: Segment[RunResult], question: Question) -> None:
         row = segment.row
         approval = Approval(question.name, question.arguments or {}, row.caller, row.root, question.source)
         try:
             with segment.busy():  # The answer is near, so the run stays in memory.
-                verdict = await self._needs.approvals.ask(approval, CallContext())
+                around = self._callbacks_around(row.root)
+                verdict = await around(approval) if around else None
+                if verdict is None and self._needs.approvals.callback:
+                    verdict = await self._needs.approvals.ask(approval, CallContext())
                 if verdict is not None:
                     await until_it_works(lambda: self._answers.keep(row, question, answer_of(Decision.of(verdict))))
         finally:

@@ -8,7 +8,7 @@ from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import log
 from requisite_hub.agents.shared import Shared
 from requisite_hub.core.batches import Batch
-from requisite_hub.core.context import Approval, CallContext, Scope, Verdict
+from requisite_hub.core.context import Approval, Approver, CallContext, Scope, Verdict
 from requisite_hub.core.questions import RunError
 from requisite_hub.core.results import Result
 from requisite_hub.core.run_results import RunControl
@@ -23,8 +23,6 @@ from requisite_hub.runs.execution import RunExecutor
 from requisite_hub.runs.needs import RunNeeds
 from requisite_hub.runs.service import Runs
 from requisite_hub.runs.starts import Start
-
-Approver = Callable[[Approval], Awaitable[Verdict]]
 
 
 class HubRunner:

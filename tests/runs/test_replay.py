@@ -97,6 +97,19 @@ def test_a_plain_runs_hooks_hold_for_a_durable_run_inside_it(make_hub, tmp_path,
     assert (calls(tmp_path), [run["name"] for run in hub.runs.list()]) == (["free"], ["job"])
 
 
+@pytest.mark.parametrize(("boss", "hubs", "paid"), [(False, True, 0), (True, None, 1), (None, True, 1)])
+def test_a_plain_runs_callback_is_asked_for_a_durable_run_inside_it(make_hub, boss, hubs, paid):
+    hub = make_hub()
+    hub.engine.approvals.callback = hubs and (lambda _: hubs)
+    payments = []
+    pay = tool(lambda: payments.append(True), name="pay", permission=Permission.DANGEROUS)
+    hub.add(Agent("job", model=ScriptedModel(call("pay"), "ok"), tools=[pay], durable=True))
+    model = ScriptedModel(call("job", prompt="go"), "{result}")
+    outer = Agent("boss", model=model, requires=["job"], approve=lambda asked: asked.tool == "job" or boss)
+    assert hub.add(outer).run("go").content == "ok"
+    assert (len(payments), [run["name"] for run in hub.runs.list()]) == (paid, ["job"])
+
+
 def test_a_store_in_memory_is_refused(make_hub):
     with pytest.raises(ConfigError, match="in memory"):
         make_hub(store="sqlite:///:memory:").add(Workflow("w", durable=True).add(str.upper, name="up")).run("x")
