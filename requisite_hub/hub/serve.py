@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from requisite_hub.serving.application import Application
     from requisite_hub.serving.gate import Identify
 
+_SWITCH_INTERVAL = 0.0002
+"""Seconds that the loop waits for the interpreter's lock while one caller's Python tool computes. Python's is 5 ms."""
+
 
 def application(
     engine: HubEngine,
@@ -78,6 +81,8 @@ def serve_http(
         raise ConfigError(
             f"{host} can be reached from other machines, and nobody is asked who they are. Add auth to the config."
         )
+    if engine.access.asks_who:
+        sys.setswitchinterval(_SWITCH_INTERVAL)
     options: dict[str, Any] = {"proxy_headers": bool(trusted_proxies), "forwarded_allow_ips": list(trusted_proxies)}
     if tls_cert or tls_key:
         _check_tls(tls_cert, tls_key)

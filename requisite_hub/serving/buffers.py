@@ -23,7 +23,8 @@ _UNREAD = 30
 _UNREAD_OVER_SHARE = 2
 """Seconds in which a host has to read one slice of a result, and those once its caller is past their share."""
 _APART = 2**23
-"""Bytes from which parsing a request would hold up other callers noticeably."""
+_KEYS_APART = 200_000
+"""Bytes, and keys of objects, from which parsing a request would hold up other callers noticeably."""
 
 
 class Buffers:
@@ -99,7 +100,7 @@ class Buffers:
         if self._pacing.must_wait(caller.id):
             await self._pacing.wait(caller.id)
         self._pacing.count_bytes(caller.id, len(body))
-        if len(body) < _APART:
+        if len(body) < _APART and body.count(b":") < _KEYS_APART:
             return messages.parse(body)
         async with self._parsing.setdefault(caller.id, asyncio.Lock()):
             return await portal.in_thread(parse_apart, body)

@@ -61,8 +61,8 @@ class HttpProtocol(HttpToolsProtocol):
         self._chunks = 0
 
     def data_received(self, data: bytes) -> None:
-        self._received += len(data)
         HttpToolsProtocol.data_received(self, data)
+        self._received += len(data)
         self._head_size = 0 if self.scope and "method" in self.scope else self._head_size + len(data)
         if (
             self._head_size > _LONGEST_HEAD
@@ -77,7 +77,8 @@ class HttpProtocol(HttpToolsProtocol):
             raise LimitError(_TOO_MANY_CHUNKS)  # This stops the parser, and uvicorn sends a 400.
 
     def _has_too_many_chunks(self) -> bool:
-        return self._chunks > _FREE_CHUNKS + self._received // _BYTES_PER_CHUNK
+        size = self._received + (len(self.cycle.body) if self.cycle else 0)
+        return self._chunks > _FREE_CHUNKS + size // _BYTES_PER_CHUNK
 
     def send_400_response(self, msg: str) -> None:
         super().send_400_response(_TOO_MANY_CHUNKS if self._has_too_many_chunks() else msg)
