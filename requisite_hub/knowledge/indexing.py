@@ -194,7 +194,9 @@ class Indexing:
             with confinement.open_entry(source, source, judged=True) as file:
                 data = reading.read(file)
             origin = origin_of(source, self._listed)
-            fingerprint = Fingerprint.of(origin, hashlib.sha256(data).hexdigest(), self._chunker)
+            fingerprint = Fingerprint.of(
+                origin, hashlib.sha256(data).hexdigest(), self._chunker, reading.version(source)
+            )
             if stored and not self._rebuild and stored.metadata == metadata and self._is_same(stored, fingerprint):
                 return None
             sections = reading.sections(source, data)
@@ -210,7 +212,9 @@ class Indexing:
         then = Fingerprint.parse(stored.fingerprint)
         # A record in format 1 is good as it is, unless it would be taken for one that has left `paths`.
         return then == now or (
-            not then.origin and then.cut == now.cut and not self._originals.has_left(stored, self._listed)
+            not then.origin
+            and (then.reader, then.cut) == (now.reader, now.cut)
+            and not self._originals.has_left(stored, self._listed)
         )
 
 

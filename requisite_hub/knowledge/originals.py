@@ -28,6 +28,8 @@ _MOST_REMEMBERED = 50_000
 class Fingerprint:
     """What a record notes of its file. In format 1 it has the last part alone."""
 
+    reader: str
+    """The version of what read it. Text and Markdown have none."""
     origin: str
     """Whether the file was `LISTED` by the base's `paths`, or `NAMED` apart from them."""
     content: str
@@ -35,15 +37,15 @@ class Fingerprint:
     """A digest of the content together with how it was cut into chunks."""
 
     @classmethod
-    def of(cls, origin: str, digest: str, chunker: Chunker) -> Self:
-        return cls(origin, digest[:24], files.fingerprint(digest, chunker.id, words.VERSION))
+    def of(cls, origin: str, digest: str, chunker: Chunker, reader: str = "") -> Self:
+        return cls(reader, origin, digest[:24], files.fingerprint(digest, chunker.id, words.VERSION))
 
     @classmethod
     def parse(cls, stored: str) -> Self:
-        return cls(*("", "", *stored.split("."))[-3:])
+        return cls(*("", "", "", *stored.split("."))[-4:])
 
     def __str__(self) -> str:
-        return f"{self.origin}.{self.content}.{self.cut}"
+        return f"{self.reader}.{self.origin}.{self.content}.{self.cut}"
 
 
 class Originals:

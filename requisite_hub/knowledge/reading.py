@@ -35,6 +35,12 @@ def sections(name: str, data: bytes) -> list[TextSection]:
     return _READERS.get(Path(name).suffix.lower(), _plain)(data)
 
 
+def version(name: str) -> str:
+    """Files of a kind are read again when this changes. Raise it when their reader comes to give other text."""
+    reader = _READERS.get(Path(name).suffix.lower())
+    return "2" if reader in (_html, _pdf) else ""
+
+
 def is_known(name: str) -> bool:
     return Path(name).suffix.lower() in _READERS
 

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from requisite_hub import Agent, CapabilityError, ConfigError, Hub, HubError, Retriever
-from requisite_hub.knowledge import Chunker, MemoryStore
+from requisite_hub.knowledge import Chunker, MemoryStore, reading
 from requisite_hub.testing import ScriptedModel, call
 from tests.support.builtins import put
 from tests.support.hubs import HUB, cli, host, running, until, write_config
@@ -265,3 +265,15 @@ def test_a_rerank_function_chooses_among_more_than_the_limit():
         assert hub.requires("kb").call("kb", query="tea").text.startswith("[1] n19")
     with pytest.raises(HubError, match="must return hits"):
         retriever.search("tea", rerank=lambda query, hits: [0.5])
+
+
+def test_files_are_read_again_once_their_reader_has_changed(docs, monkeypatch):
+    with Retriever(store=MemoryStore(), embedder=None) as retriever:
+        with monkeypatch.context() as earlier:
+            earlier.setattr(reading, "version", lambda name: "")
+            earlier.setitem(reading._READERS, ".html", lambda data: reading.markdown("Outside"))
+            retriever.index(docs, metadata={"tenant": "acme"})
+        assert [hit.text for hit in retriever.search("outside")] == ["Outside"]
+        assert counts(retriever.index(docs)) == (2, 2, 0)
+        assert "umbrella" in retriever.search("outside", where={"tenant": "acme"})[0].text
+        assert counts(retriever.index(docs)) == (0, 4, 0)
