@@ -14,6 +14,7 @@ _SECRETS = """
     login?data logins.json key[34].db cookies.sqlite
     .aws .azure .kube .docker .oci .s3cfg .boto .databrickscfg .sentryclirc .mcp-auth kubeconfig *.kubeconfig
     *_accesskeys.csv accesskeys.csv rootkey.csv local.settings.json
+    pgpass.conf .renviron .yarnrc.yml wp-config.php
     .claude.json .credentials.json .mcp.json mcp.json mcp_config.json claude_desktop_config.json .codex hub.yaml
     .git .gitconfig
 """
@@ -21,6 +22,7 @@ _SECRETS = """
 _SECRET_DATA = """
     credentials* *[-_.]credentials.* secrets secrets.* secret.* *[-_.]secrets.* client_secret*
     service[-_]account*.json serviceaccount*.json *adminsdk*.json token.json token.pickle oauth_creds.json
+    secrets[-_]*.json secrets[-_]*.yaml secrets[-_]*.yml secrets[-_]*.toml
 """
 """Source code and its folders have these names too, so they count for other files only."""
 _SECRET_FOLDERS = ("secrets", "credentials")
@@ -31,6 +33,7 @@ _STORES = """
     opencode/auth.json pypoetry/auth.toml .m2/settings.xml .m2/settings-security.xml .gradle/gradle.properties
     huggingface/token huggingface/stored_tokens .huggingface/token .kaggle/kaggle.json .dbt/profiles.yml
     share/keyrings share/python_keyring library/keychains library/cookies roaming/gcloud etc/shadow etc/gshadow
+    .bundle/config
 """
 """Known by their folder and name together."""
 _is_public = re.compile(r".*\.(?:(?:example|sample|template|dist)(?:\.(?:ya?ml|json|toml|env))?|pub)").fullmatch
@@ -42,8 +45,8 @@ _SOURCE = re.compile(
 _COPY_WORD = (
     r"(?:copy(?: \d+)?|kopi[aeo]?|kopya|c[oó]pi[ae]|копия|副本|コピー|복사본|bak|bk|backup|bkp|old|orig|original|saved?"
     r"|prev|previous|new|tmp|temp|v?\d[\d_t.-]*"
-    # Those of git's mergetool, Syncthing, Nextcloud and OneDrive.
-    r"|(?:backup|base|local|remote)_\d+|(?:sync-)?conflict-[\w-]+|(?:desktop|laptop)-\w{7,8})"
+    # Those of Jupyter, git's mergetool, Syncthing, Nextcloud and OneDrive.
+    r"|checkpoint|(?:backup|base|local|remote)_\d+|(?:sync-)?conflict-[\w-]+|(?:desktop|laptop)-\w{7,8})"
 )
 _COPY_MARK = re.compile(
     rf"^(?:copy of |backup[-_ ]|old[-_]|\.#|#)|[~#]+(?=\.|$)"
@@ -93,8 +96,8 @@ def _is_secret_data(name: str, in_secret_folder: bool) -> bool:
 
 def is_ordinary_folder(folder: str) -> bool:
     """Tell whether only a name that `may_be_secret` can be a secret in this folder."""
-    parent = folder.rpartition(os.sep)[2].lower()
-    return parent not in _IN_STORES and parent not in _SECRET_FOLDERS
+    parents = originals(folder.rpartition(os.sep)[2])
+    return _IN_STORES.keys().isdisjoint(parents) and parents.isdisjoint(_SECRET_FOLDERS)
 
 
 @functools.lru_cache(maxsize=2**15)
@@ -108,7 +111,8 @@ def is_secret(folder: str, name: str) -> bool:
         return False
     if _is_secret_anywhere(name):
         return True
-    parent = folder.rpartition(os.sep)[2].lower()
-    if parent in _IN_STORES and not _IN_STORES[parent].isdisjoint(originals(name)):
+    parents = originals(folder.rpartition(os.sep)[2])
+    if any(originals(name).intersection(_IN_STORES.get(parent, ())) for parent in parents):
         return True
-    return _is_secret_data(name, parent in _SECRET_FOLDERS) and not os.path.isdir(folder + os.sep + name)  # noqa: PTH112
+    in_secret_folder = not parents.isdisjoint(_SECRET_FOLDERS)
+    return _is_secret_data(name, in_secret_folder) and not os.path.isdir(folder + os.sep + name)  # noqa: PTH112

@@ -19,11 +19,13 @@ WITHHELD = """
     own.json.bak own.json~ own.old.json own-2024-01-31.json .own.json.swp logs/audit.log.1 hub.yaml.orig
     .config/gh/hosts.yml .config/gcloud/application_default_credentials.json .cargo/credentials.toml .gem/credentials
     .vault-token .streamlit/secrets.toml credentials.json secrets.yaml secrets/db_password .m2/settings.xml
-    .cache/huggingface/token prod.tfvars
+    .cache/huggingface/token prod.tfvars .ipynb_checkpoints/secrets-checkpoint.yaml secrets-prod.json
+    secrets.bak/db_password .m2_old/settings.xml pgpass.conf .Renviron .yarnrc.yml .bundle/config wp-config.php
 """
 ORDINARY = """
     .env.example own.json.example config.env.js core/secrets.py credentials/load.go docs/secrets.md .gitignore
     .git-blame-ignore-revs .github/ci.yml .docker-compose.yml keys.json notes.txt.bak gh/hosts.yml owner.json
+    secrets-of-success.txt model-checkpoint.json
 """
 
 
