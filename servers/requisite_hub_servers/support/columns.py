@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from requisite_hub_servers.support.cells import CURRENCY, PLAIN, SHAPES, Mark, Quantity, date_in, is_currency, number_in
+from requisite_hub_servers.support.times import layouts
 
 Kind = Literal["number", "date", "boolean", "text"]
 
@@ -69,6 +70,11 @@ class Column:
     @functools.cached_property
     def distinct(self) -> list[Any]:
         return list(dict.fromkeys(self.values))
+
+    @functools.cached_property
+    def layouts(self) -> set[str]:
+        """How its dates are written, if it holds nothing else. In JSON such a column is still text."""
+        return layouts(self.distinct)
 
     @functools.cached_property
     def misordered(self) -> str | None:

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from requisite_hub import ToolError
+from requisite_hub_servers.support import times
 from requisite_hub_servers.support.cells import fits_a_double
 from requisite_hub_servers.support.tables import DataTable
 
@@ -63,6 +65,8 @@ class ExactFunctions:
         scalars: dict[str, Callable[..., Any]] = {
             "number": self._number,
             "time": self._time,
+            "no_time": self._no_time,
+            "compare": self._compare,
             "add": functools.partial(self._operate, CONTEXT.add),
             "sub": functools.partial(self._operate, CONTEXT.subtract),
             "mul": functools.partial(self._operate, CONTEXT.multiply),
@@ -112,6 +116,21 @@ class ExactFunctions:
         if isinstance(value, int | float):
             why = "If it counts days as a spreadsheet does, write date('1899-12-30', x || ' days')."
         raise self._refusal(f"{found} is not a date like 2024-01-31 or a time like 09:30. {why}".strip())
+
+    def _no_time(self, function: str, *arguments: Any) -> None:
+        """SQLite's date functions give NULL for whatever they do not understand."""
+        if None not in arguments and "" not in arguments:
+            raise self._refusal(
+                f"SQLite does not understand {function}({', '.join(repr(each)[:80] for each in arguments)}). It takes "
+                "dates like '2024-01-31', seconds with 'unixepoch', steps in days, months or years such as '-7 days', "
+                "'start of month' and 'weekday 1'. strftime takes the format first, with %Y %m %d %H %M %S %j %w %W."
+            )
+
+    def _compare(self, a: Any, b: Any, operator: str) -> int | None:
+        try:
+            return None if a is None or b is None else times.compare(str(a), str(b), operator)
+        except ToolError as error:
+            raise self._refusal(str(error)) from error
 
     def _locate(self, value: Any, position: int | None) -> tuple[str, str]:
         """Name the cell that holds a value, and say why its column is text."""

@@ -5,6 +5,7 @@ The functions that it puts in are in `exact.py`.
 
 import logging
 import re
+import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
@@ -14,9 +15,11 @@ from sqlglot.dialects.sqlite import SQLite
 from sqlglot.errors import SqlglotError
 
 from requisite_hub import ToolError
+from requisite_hub_servers.support import times
 from requisite_hub_servers.support.columns import Column
 from requisite_hub_servers.support.exact import Scale
 from requisite_hub_servers.support.fixed_point import FixedPoint, Syntax, function_of, keep_literal, with_clauses
+from requisite_hub_servers.support.nested import NestedValues
 from requisite_hub_servers.support.tables import DataTable
 
 ONLY_SELECT = "Only SELECT is allowed. The table is called data."
@@ -44,6 +47,7 @@ class _Parser(SQLite.parser_class):  # type: ignore[valid-type,misc]
     """Keeps each function as it is written. The library would translate some into others."""
 
     FUNCTIONS: ClassVar[dict[str, Any]] = {}
+    LAMBDAS: ClassVar[dict[Any, Any]] = {}  # An arrow is always JSON's.
     FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {"CAST": SQLite.parser_class.FUNCTION_PARSERS["CAST"]}
 
 
@@ -61,7 +65,7 @@ def _is_numeric_cast(node: Syntax) -> bool:
 
 
 class CheckedQuery:
-    def __init__(self, text: str, table: DataTable) -> None:
+    def __init__(self, text: str, table: DataTable, connection: sqlite3.Connection) -> None:
         self._table = table
         self._dialect = SQLite()
         try:
@@ -86,6 +90,7 @@ class CheckedQuery:
         for common in self._tree.find_all(exp.CTE):
             for name, selected in zip(common.alias_column_names, getattr(common.this, "selects", ()), strict=False):
                 self._aliased[name.lower()].append(selected.unalias().copy())
+        self._nested = NestedValues(connection, self._tree, self._columns, self._aliased, self._written)
 
     def rewritten(self, scale_of: Callable[[str], Scale | None]) -> str:
         """Give the query to run. Raises `ToolError` for one that would sort amounts as text."""
@@ -103,6 +108,8 @@ class CheckedQuery:
                     node.replace(_call("exact_terms", _OPERATORS[type(node)], node.left, node.right))
                 elif not fixed_point.rewrite(node):
                     self._make_exact(node)
+            for call in [call for call in self._tree.bfs() if function_of(call) in _TIME_AT]:
+                _wrap(call, "coalesce", _call("exact_no_time", call.name, *call.copy().expressions))
             return self._written(self._tree)
         except RecursionError as error:
             raise ToolError("The query is nested too deeply. Simplify it.") from error
@@ -112,7 +119,9 @@ class CheckedQuery:
 
     def _origins(self, node: Syntax, seen: frozenset[str] = frozenset()) -> Iterator[Column | Syntax]:
         """Follow a value back, through aliases and subqueries, to the columns and expressions that it may come from."""
-        if isinstance(node, exp.Paren | exp.Alias | exp.Window | exp.Filter | exp.Subquery):
+        if nested := self._nested.column(node):
+            yield nested
+        elif isinstance(node, exp.Paren | exp.Alias | exp.Window | exp.Filter | exp.Subquery):
             yield from self._origins(node.this, seen)
         elif isinstance(node, exp.Select | exp.Distinct) or function_of(node) in _PASSING_ON:
             for part in node.expressions if function_of(node) in _PASSING_ON[:4] else node.expressions[:1]:
@@ -187,7 +196,8 @@ class CheckedQuery:
                 part = part.expressions[0]
             for column in self._origins(part):
                 if isinstance(column, Column) and (cell := column.misordered) and self._column_of(part):
-                    place = self._table.place(column.values.index(cell))
+                    is_nested = self._position(column) is None
+                    place = "nested in JSON" if is_nested else self._table.place(column.values.index(cell))
                     raise ToolError(
                         f"Column '{column.name}' is text, such as '{cell[:80]}' ({place}), and text sorts letter by "
                         f"letter: '10' comes before '9'. {column.why_text} If that is the order you want, write "
@@ -240,14 +250,50 @@ class CheckedQuery:
         elif compared:
             self._guard_comparison(compared)
             self._check_whole_days(node, compared)
+            self._compare_moments(node, compared)
+
+    def _layouts(self, node: Syntax) -> set[str]:
+        """Give the ways in which the dates that a value stands for are written. It is empty for any other value."""
+        found: set[str] = set()
+        for origin in self._origins(node):
+            if isinstance(origin, Column):
+                more = origin.layouts
+            elif function_of(origin) == "date" or (isinstance(origin, exp.Cast) and origin.to.is_type("date")):
+                more = {times.DAY}
+            else:
+                more = {times.TIME} if function_of(origin) == "datetime" else set()
+            if not more and not isinstance(origin, exp.Literal):
+                return set()
+            found |= more
+        return found
+
+    def _compare_moments(self, node: Syntax, sides: list[Syntax]) -> None:
+        """SQLite's comparison of text is far faster, and is right for dates that are written alike."""
+        if not isinstance(node, (*_ORDERINGS, exp.EQ, exp.NEQ)):
+            return
+        written = [times.layouts([side.name]) or {""} if side.is_string else self._layouts(side) for side in sides]
+        if not all(written) or len(set.union(*written)) == 1 or all(side.is_string for side in sides):
+            return
+        first, *others = sides
+        if column := self._column_of(first):
+            if all(side.is_string and len(side.name) <= len(times.DAY) for side in others):
+                return  # `_check_whole_days` has seen to it.
+            if isinstance(node, exp.EQ) and self._column_of(others[0]) is column:
+                return
+        kinds = (exp.GTE, exp.LTE) if isinstance(node, exp.Between) else (type(node),)
+        tests = [
+            kind(this=_call("exact_compare", first.copy(), side.copy(), kind.key), expression=exp.convert(0))
+            for kind, side in zip(kinds, others, strict=True)
+        ]
+        node.replace(exp.paren(exp.and_(*tests, copy=False), copy=False))
 
     def _check_whole_days(self, node: Syntax, sides: list[Syntax]) -> None:
         """As text, 2024-01-31 10:00 is after 2024-01-31, so <= would leave out the last day."""
         column = self._column_of(sides[0])
-        if not column or column.kind != "date" or isinstance(node, exp.GTE | exp.LT | exp.Anonymous):
+        if not column or not column.layouts or isinstance(node, exp.GTE | exp.LT | exp.Anonymous):
             return
         for side in sides[2:] if isinstance(node, exp.Between) else sides[1:]:
-            start = side.name if side.is_string else ""
+            start = side.name if side.is_string and len(side.name) <= len(times.DAY) else ""
             longer = (value for value in column.distinct if value and value != start and value.startswith(start))
             if start and (cell := next(longer, None)):
                 raise ToolError(
@@ -258,14 +304,17 @@ class CheckedQuery:
     def _guard_comparison(self, sides: list[Syntax]) -> None:
         # `x <> ''` is a common way to ask whether there is a value.
         sides = [side for side in sides if not (side.is_string and side.name == "")]
-        if any(map(self._is_number, sides)):
+        if any(map(self._is_number, sides)) or _lacks_a_zero(sides):
             for side in sides:
                 self._need_number(side)
-        elif any((column := self._column_of(side)) and column.kind == "date" for side in sides):
+        elif any(map(self._layouts, sides)):
+            is_spaced = all("T" not in layout for side in sides for layout in self._layouts(side))
+            # As in coalesce(day, 'never') = 'never'.
+            own = {part.name for side in sides if not side.is_string for part in side.find_all(exp.Literal)}
             for side in sides:
-                if side.is_string and not _DATE_OR_START(side.name):
+                if side.is_string and not _DATE_OR_START(side.name) and side.name not in own:
                     raise ToolError(f"'{side.name[:80]}' is compared with a date. Write it like '2024-01-31'.")
-                if side.is_string:
+                if side.is_string and is_spaced and side.name not in own:
                     side.set("this", side.name.replace("T", " "))
 
     def _make_exact(self, node: Syntax) -> None:
@@ -301,6 +350,13 @@ class CheckedQuery:
             call.set("this", f"exact_{name}")
         if function == "total":
             _wrap(whole, "coalesce", 0.0)
+
+
+def _lacks_a_zero(sides: list[Syntax]) -> bool:
+    """As text, the month '03' is not '3'."""
+    formats = (side.expressions[0] for side in sides if function_of(side) == "strftime" and side.expressions)
+    is_padded = any(each.name in ("%m", "%d", "%H", "%M", "%S", "%W", "%j") for each in formats)
+    return is_padded and any(side.is_string and len(side.name) == 1 for side in sides)
 
 
 def _is_condition(node: Syntax) -> bool:

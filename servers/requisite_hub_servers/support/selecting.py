@@ -7,7 +7,7 @@ from typing import Any
 from jmespath import Options, functions, visitor
 
 from requisite_hub import ToolError
-from requisite_hub_servers.support import totals
+from requisite_hub_servers.support import times, totals
 from requisite_hub_servers.support.cells import fits_a_double
 from requisite_hub_servers.support.columns import misordered
 from requisite_hub_servers.support.exact import CONTEXT, NUMBER_TEXT, exact_sum
@@ -125,7 +125,11 @@ class StrictInterpreter(visitor.TreeInterpreter):
                 f"It compares a number with the text '{texts[0][:80]}'. Write numbers as `5` and text as '5', "
                 "and use to_number() on text."
             )
-        if ordering:
+        if texts and texts[0] in ("true", "false") and any(type(side) is bool for side in sides):
+            raise ToolError(f"It compares true or false with the text '{texts[0]}'. Write `{texts[0]}`, in backticks.")
+        if len(texts) == 2 and all(map(times.MOMENT, texts)) and any(times.layouts([text]) for text in texts):
+            sides = [times.compare(texts[0], texts[1], node["value"]), 0]
+        elif ordering:
             _check_order(sides)
         known: Any = {**node, "children": list(map(_literal, sides))}
         return super().visit_comparator(known, value)

@@ -92,7 +92,7 @@ class SqlTable:
             try:
                 # SQLite has the first word on the query as it was written, and names its columns.
                 cursor.execute(f"EXPLAIN {text}")
-                checked = CheckedQuery(text, self._table)
+                checked = CheckedQuery(text, self._table, self._connection)
                 cursor.execute(f"SELECT * FROM ({checked.as_written}) LIMIT 0")
                 names = [column[0] for column in cursor.description]
                 names = [name if name.rpartition(":")[0] not in names else name.rpartition(":")[0] for name in names]
