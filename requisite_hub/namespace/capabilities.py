@@ -15,7 +15,7 @@ from requisite_hub.namespace.definitions import merged
 from requisite_hub.namespace.entry import Entry
 from requisite_hub.namespace.extraction import Extraction
 from requisite_hub.namespace.listing import ServerEntries
-from requisite_hub.namespace.mapping import Mapping
+from requisite_hub.namespace.mapping import Mapping, family_mapping
 from requisite_hub.namespace.route import CapabilityRoute
 from requisite_hub.namespace.sources import LocalSource, MissingSource, ServerSource, Source
 from requisite_hub.namespace.sticky import Homes
@@ -101,7 +101,9 @@ class Capabilities:
                 source.priority = written.priority
                 source.retries = written.retries
                 source.family = written.tool if member else None
-                if written.args or written.drop:
+                if (written.args or written.drop) and member and source.definition:
+                    source.mapping = family_mapping(written.args, written.drop, source.definition["inputSchema"])
+                elif written.args or written.drop:
                     source.mapping = Mapping(written.args, written.drop)
                 if written.result:
                     source.reader = Extraction(written.result)

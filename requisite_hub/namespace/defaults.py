@@ -13,7 +13,7 @@ def may_have_defaults(schema: Any) -> bool:
 
 def with_defaults(value: Any, schema: Json, root: Json) -> Any:
     """Return a value with the defaults of every object in it. `root` is the schema that references point into."""
-    schema = _followed(schema, root)
+    schema = followed(schema, root)
     if isinstance(value, list) and isinstance(schema.get("items"), dict):
         return [with_defaults(item, schema["items"], root) for item in value]
     properties = schema.get("properties")
@@ -25,14 +25,14 @@ def with_defaults(value: Any, schema: Json, root: Json) -> Any:
             continue
         if name not in value:
             # A default of null is how schema generators say "optional".
-            if (default := inner.get("default", _followed(inner, root).get("default"))) is not None:
+            if (default := inner.get("default", followed(inner, root).get("default"))) is not None:
                 filled[name] = default
         elif isinstance(value[name], dict | list):
             filled[name] = with_defaults(value[name], inner, root)
     return filled
 
 
-def _followed(schema: Json, root: Json) -> Json:
+def followed(schema: Json, root: Json) -> Json:
     """Look through "this or null", a lone `allOf`, and a reference into the same schema."""
     written = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf") or ()
     options = [option for option in written if option != {"type": "null"}]

@@ -70,10 +70,10 @@ def _family(settings: CapabilitySettings, entries: list[Entry], with_standby: li
     elif alone := [entry.name for entry in entries if entry not in with_standby]:
         yield ("sources",), f"{some(alone)} cannot fail over, as only one source has each."
     unfit = [
-        f"{source.label} ({', '.join(sorted(source.refuses))})"
+        f"{source.label} ({', '.join(refused)})"
         for entry in with_standby
         for source in _working(entry)
-        if source.refuses
+        if (refused := sorted(source.refuses.union(*(source.refuses_parts or {}).values())))
     ]
     if unfit:
         yield (

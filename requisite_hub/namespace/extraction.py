@@ -1,5 +1,7 @@
 """A source's `result`: picks the capability's answer out of the source's."""
 
+import contextlib
+from functools import cache
 from typing import Any
 
 from requisite_hub._runtime.codec import Json, decode, to_text
@@ -39,11 +41,34 @@ def replaced(result: Result, answer: Result) -> Result:
     return answer
 
 
+@cache
+def _options() -> Any:
+    """JMESPath's own conversions round a number to a float."""
+    from jmespath import Options
+    from jmespath.functions import Functions, signature
+
+    class Exact(Functions):
+        @signature({"types": []})
+        def _func_to_string(self, value: Any) -> str:
+            return to_text(value)
+
+        @signature({"types": []})
+        def _func_to_number(self, value: Any) -> Any:
+            with contextlib.suppress(ValueError):
+                number = decode(value) if isinstance(value, str) else value
+                if isinstance(number, int | float) and not isinstance(number, bool):
+                    return number
+            return super()._func_to_number(value)  # type: ignore[misc]
+
+    return Options(custom_functions=Exact())
+
+
 class Extraction:
     def __init__(self, expression: str) -> None:
         import jmespath
 
         self._expression = jmespath.compile(expression)
+        self._options = _options()
 
     def apply(self, result: Result, arguments: Json) -> Result:
         if result.is_error or not result.is_complete:
@@ -52,7 +77,7 @@ class Extraction:
             data = result.structured
             if data is None:
                 data = decode(result.text)
-            value = self._expression.search(data)
+            value = self._expression.search(data, self._options)
             found = not _is_nothing(value) or not _is_nothing(self._expression.search(_with_nulls_marked(data)))
         except (ValueError, RecursionError):  # Text that is not JSON, or a JMESPath function given the wrong type.
             found = False

@@ -185,7 +185,8 @@ class Failover:
                 failure = judged
             else:
                 if not result.is_error or (judged := self._judge(source, result, retries)) is None:
-                    await self._told(source, _answered(result, source), wrote=not result.is_error)
+                    wrote = not result.is_error or result.error_kind == "no_match"
+                    await self._told(source, _answered(result, source), wrote=wrote)
                     log.debug("%s was answered by %s", self._route.name, source.label)
                     return result
                 failure = judged

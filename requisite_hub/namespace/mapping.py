@@ -6,6 +6,7 @@ from typing import Any
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.templates import ABSENT, Placeholder, alone, fill_text, placeholders
+from requisite_hub.namespace.parts import fields, lacking, untaken
 
 
 class Unfit(Exception):
@@ -23,7 +24,7 @@ def _value(placeholder: Placeholder, arguments: Json) -> Any:
 
 
 def _fill(template: Any, arguments: Json, arrived: list[str]) -> Any:
-    """Leave out what refers to an absent argument. The names of those that were used go into `arrived`."""
+    """Leave out what refers to an absent argument. The paths that were used go into `arrived`."""
     if isinstance(template, dict):
         filled = {key: _fill(item, arguments, arrived) for key, item in template.items()}
         return {key: value for key, value in filled.items() if value is not ABSENT}
@@ -34,13 +35,13 @@ def _fill(template: Any, arguments: Json, arrived: list[str]) -> Any:
     if placeholder := alone(template):
         value = _value(placeholder, arguments)
         if value is not ABSENT:
-            arrived.append(placeholder.name)
+            arrived.append(placeholder.path)
         return value
     used = []
     for placeholder in placeholders(template):
         value = _value(placeholder, arguments)
         if value is not ABSENT and value is not None:
-            used.append(placeholder.name)
+            used.append(placeholder.path)
         elif not placeholder.optional:
             return ABSENT
     arrived += used
@@ -74,14 +75,6 @@ def unread(value: Any, path: str, read: frozenset[str]) -> Iterator[str]:
         yield from unread(inner, f"{path}.{key}", read)
 
 
-def untaken(schema: Json, names: Iterable[str]) -> frozenset[str]:
-    """Return those of the names that a tool with this input schema would ignore or refuse."""
-    takes_any = "properties" not in schema or schema.get("additionalProperties") not in (None, False)
-    if takes_any or any(key in schema for key in ("patternProperties", "allOf", "anyOf", "oneOf", "$ref")):
-        return frozenset()
-    return frozenset(names).difference(schema["properties"] or ())
-
-
 class Mapping:
     """The `args` and `drop` of a source, or the `args` of an override."""
 
@@ -106,7 +99,8 @@ class Mapping:
         self._built = {
             target: args[target] for target in args if target not in self._copied and target not in self._fixed
         }
-        self._at_risk = self.uses - self.dropped - set(self._copied.values())
+        safe = self.dropped.union(self._copied.values())
+        self._at_risk = {read.path: read for read in placeholders(self._built) if read.name not in safe}
 
     def arguments(self, supplied: Json) -> Json:
         """Raises `Unfit`."""
@@ -123,7 +117,7 @@ class Mapping:
         if self._built:
             arrived: list[str] = []
             passed |= _fill(self._built, supplied, arrived)
-            if lost := sorted(name for name in self._at_risk if name not in arrived and supplied.get(name) is not None):
+            if lost := [path for path in self._at_risk if path not in arrived and self._lost(path, supplied, arrived)]:
                 absent = sorted({p.path for p in placeholders(self._built) if _value(p, supplied) in (ABSENT, None)})
                 raise Unfit(f"it cannot take {', '.join(lost)} without {', '.join(absent)}")
             for name in self.entered:
@@ -131,10 +125,29 @@ class Mapping:
                     raise Unfit(f"it cannot take {', '.join(lost)}")
         return passed
 
+    def _lost(self, path: str, supplied: Json, arrived: list[str]) -> bool:
+        is_supplied = _value(self._at_risk[path], supplied) not in (ABSENT, None)
+        return is_supplied and not any(path.startswith(f"{whole}.") for whole in arrived)
+
     def cannot_take(self, schema: Json, names: frozenset[str]) -> frozenset[str]:
         """Return those of the capability's arguments that the source would never get, or would ignore."""
         passed = names - self._withheld
-        return passed.intersection(self._args) | untaken(schema, passed)
+        stray = untaken(schema, self._args)
+        arriving = {read.name for to in self._args.keys() - stray for read in placeholders(self._args[to])}
+        return passed.intersection(self._args) | untaken(schema, passed) | (self.uses - arriving - self.dropped)
+
+    def cannot_take_parts(self, schema: Json, published: Json) -> dict[str, list[str]]:
+        """For each of the source's arguments that gets an object, return the fields of it that it would ignore."""
+        if schema == published and not self._args:
+            return {}
+        offered, taken = published.get("properties") or {}, schema.get("properties") or {}
+        whole = {name: name for name in offered if name not in self._withheld and name not in self._args}
+        return {
+            target: parts
+            for target, name in (whole | self._copied).items()
+            if name not in self.dropped
+            and (parts := list(lacking(name, offered.get(name), taken.get(target), (published, schema))))
+        }
 
     def schema(self, source: Json) -> Json:
         """Return a source's input schema as it looks from the caller's side."""
@@ -151,3 +164,11 @@ class Mapping:
                 if target in needed and name not in required and not placeholder.optional:
                     required.append(name)
         return {**source, "properties": properties, "required": required}
+
+
+def family_mapping(args: Json, drop: Iterable[str], schema: Json) -> Mapping:
+    """One `args` and `drop` are written for all the tools of a pattern. Each tool gets the part that fits it."""
+    stray = untaken(schema, args)
+    args = {target: template for target, template in args.items() if target not in stray}
+    own = fields(schema, schema).keys() - args.keys()
+    return Mapping(args, (name for name in drop if name not in own))

@@ -12,8 +12,9 @@ from requisite_hub.config.section import Where
 from requisite_hub.core.schemas import Checker
 from requisite_hub.core.templates import placeholders
 from requisite_hub.errors import did_you_mean
-from requisite_hub.namespace.defaults import with_defaults
-from requisite_hub.namespace.mapping import Mapping, Unfit, unread, untaken
+from requisite_hub.namespace.defaults import followed, with_defaults
+from requisite_hub.namespace.mapping import Mapping, Unfit, unread
+from requisite_hub.namespace.parts import fields, untaken
 
 _TYPE_NAMES: dict[type, str] = {str: "string", list: "array", dict: "object"}
 
@@ -23,18 +24,34 @@ class _Argument(str):
 
 
 class _Structure(dict[str, Any]):
-    """Stands for an argument that a template reaches into, and for whatever it finds there."""
+    """Stands for an argument that a template reaches into, and for whatever it finds there but `absent`."""
+
+    def __init__(self, path: str, absent: str | None) -> None:
+        self._path, self._absent = path, absent
 
     def __contains__(self, key: object) -> bool:
-        return True
+        return f"{self._path}.{key}" != self._absent
 
     def __missing__(self, key: str) -> "_Structure":
-        return self
+        return _Structure(f"{self._path}.{key}", self._absent)
 
 
-def _samples(written: SourceSettings, names: Iterable[str]) -> Json:
+def _samples(written: SourceSettings, names: Iterable[str], absent: str | None = None) -> Json:
     entered = {placeholder.name for placeholder in placeholders(written.args) if placeholder.path != placeholder.name}
-    return {name: _Structure() if name in entered else _Argument(name) for name in names}
+    return {name: _Structure(name, absent) if name in entered else _Argument(name) for name in names if name != absent}
+
+
+def _optional(path: str, capability: Json) -> Iterator[str]:
+    """Yield the argument and the fields along a path that a caller may leave out, with no default to stand in."""
+    schema = capability
+    names = path.split(".")
+    for depth, name in enumerate(names, 1):
+        if (inner := fields(schema, capability).get(name)) is None:
+            return
+        required = followed(schema, capability).get("required") or ()
+        if name not in required and name not in with_defaults({}, schema, capability):
+            yield ".".join(names[:depth])
+        schema = inner
 
 
 def _outline(schema: Any) -> Json:
@@ -125,9 +142,13 @@ def mapping_faults(written: SourceSettings, capability: Json, source: Json) -> I
         for part in unread(_outline(offered.get(name)) or {}, name, mapping.paths):
             what = f"{written.tool} is passed over whenever '{part}' is given"
             yield MappingFault((), what, f"Map it under args, or add '{name}' to drop.")
-    for name in sorted(mapping.uses - {*(capability.get("required") or ()), *defaults}):
+    for parts in mapping.cannot_take_parts(source["inputSchema"], capability).values():
+        for part in parts:
+            what = f"{written.tool} is passed over whenever '{part}' is given"
+            yield MappingFault((), what, "Map the argument's fields one by one under args.")
+    for name in sorted({name for path in mapping.paths for name in _optional(path, capability)}):
         try:
-            mapping.arguments(_samples(written, offered.keys() - refused - {name}))
+            mapping.arguments(_samples(written, offered.keys() - refused, absent=name))
         except Unfit as error:
             what = f"{written.tool} is passed over whenever '{name}' is left out: {error}"
             yield MappingFault(

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Protocol
 
 from requisite_hub._runtime.arguments import Arguments, parsed
@@ -12,9 +13,12 @@ from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Tool, call_local
 from requisite_hub.errors import Unavailable
 from requisite_hub.namespace.defaults import may_have_defaults, with_defaults
-from requisite_hub.namespace.mapping import Mapping, Unfit, untaken
+from requisite_hub.namespace.mapping import Mapping, Unfit
 from requisite_hub.namespace.names import full_name, published_name
+from requisite_hub.namespace.parts import ignored
 from requisite_hub.upstream.server import Server
+
+_BY_NAME = Mapping({})
 
 
 class Reader(Protocol):
@@ -44,11 +48,14 @@ class Source(ABC):
     override: Mapping | None = None
     refuses: frozenset[str] = frozenset()
     """The capability's arguments that it cannot take."""
+    refuses_parts: dict[str, list[str]] | None = None
+    """For each of its own arguments, the fields of the capability's that it cannot take."""
     server: Server | None = None
     scope: Scope | None = None
     _defaults: tuple[Json, Json] | None = None
     """The part of the published schema whose defaults it must be sent, and all of that schema."""
     _needs: tuple[str, ...] = ()
+    _reads_arguments: bool = False
 
     @property
     def place(self) -> str:
@@ -65,7 +72,8 @@ class Source(ABC):
         if self.definition is None:
             return
         schema = self.definition["inputSchema"]
-        self.refuses = self.mapping.cannot_take(schema, names) if self.mapping else untaken(schema, names)
+        self.refuses = (self.mapping or _BY_NAME).cannot_take(schema, names)
+        self.refuses_parts = (self.mapping or _BY_NAME).cannot_take_parts(schema, published)
         # Where the published schema is this source's own, its server applies the defaults.
         own = {} if declared else self.input_schema().get("properties") or {}
         differing = {
@@ -76,11 +84,12 @@ class Source(ABC):
         self._defaults = ({"properties": differing}, published) if differing else None
         certain = () if self.mapping else published.get("required") or ()
         self._needs = () if alone else tuple(name for name in schema.get("required") or () if name not in certain)
+        # A reader needs them only later, but if they are too large to read, that must show before anything is sent.
+        self._reads_arguments = bool(self._defaults or self.refuses or self.refuses_parts or self._needs or self.reader)
 
     def final_arguments(self, arguments: Arguments) -> Arguments:
         """Return what the source is sent. They stay unparsed if nothing changes them. Raises `Unfit`."""
-        # A reader needs them only later, but if they are too large to read, that must show before anything is sent.
-        if not (self.mapping or self._defaults or self.refuses or self._needs or self.override or self.reader):
+        if not (self.mapping or self._reads_arguments or self.override):
             return arguments
         values = arguments if type(arguments) is dict else parsed(arguments)
         if self._defaults:
@@ -91,6 +100,11 @@ class Source(ABC):
             values = {name: value for name, value in values.items() if name not in self.refuses}
         if self.mapping:
             values = self.mapping.arguments(values)
+        if self.refuses_parts and self.definition:
+            schema = self.definition["inputSchema"]
+            for name in self.refuses_parts:
+                if lost := list(islice(ignored(name, values.get(name), schema["properties"][name], schema), 5)):
+                    raise Unfit(f"it cannot take {', '.join(lost)}")
         for name in self._needs:
             if name not in values:
                 raise Unfit(f"it needs {name}")

@@ -229,3 +229,67 @@ def test_no_part_of_an_argument_is_lost_unless_it_is_dropped(make_hub, tmp_path)
     assert not tools.call("strict", place={"zip": "0150"}).is_error and not tools.call("loose", place=abroad).is_error
     (fault,) = json.loads(cli("check", "--json", "--config", tmp_path / "hub.json").stdout)["faults"]
     assert "strict" in fault and "whenever 'place.country' is given" in fault
+
+
+def object_of(*required, **properties):
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+def test_a_field_that_shares_a_text_with_an_absent_one_is_not_lost(declare, tmp_path):
+    tools = declare(
+        {"find": takes(city="string", street="string")},
+        input=object_of("place", place=object_of("city", "street", city={}, street={}, number={})),
+        sources=[{"tool": "s.find", "args": {"city": "{place.city}", "street": "{place.street} {place.number}"}}],
+    )
+    place = {"city": "Oslo", "street": "Storgata"}
+    assert "cannot take place.street without place.number" in tools.call("it", place=place).text
+    assert "Storgata 7" in tools.call("it", place=place | {"number": 7}).text
+    (fault,) = json.loads(cli("check", "--json", "--config", tmp_path / "hub.json").stdout)["faults"]
+    assert "whenever 'place.number' is left out" in fault
+
+
+@pytest.mark.parametrize("name", ["filters", "where"])
+def test_a_source_that_lacks_a_field_inside_an_argument_is_passed_over(declare, tmp_path, name):
+    def tool(name, **own):
+        node = object_of(owner={}, inside={"anyOf": [{"$ref": "#/$defs/F"}, {"type": "null"}]}, **own)
+        schema = object_of(**{name: {"type": "array", "items": {"$ref": "#/$defs/F"}}}) | {"$defs": {"F": node}}
+        return {"inputSchema": schema, "annotations": READ}
+
+    tools = declare(
+        {"full": tool("filters", age={}), "narrow": tool(name)},
+        sources=[
+            "s.full",
+            {"tool": "s.narrow", "priority": 1, "args": {name: "{filters}"} if name != "filters" else {}},
+        ],
+    )
+    assert tools.call("it", filters=[{"owner": "ada", "age": None}]).source == "s.narrow"
+    assert tools.call("it", filters=[{"owner": "ada"}, {"inside": {"age": 30}}]).source == "s.full"
+    (fault,) = json.loads(cli("check", "--json", "--config", tmp_path / "hub.json").stdout)["faults"]
+    assert "whenever 'filters[].age' is given" in fault
+
+
+def test_an_argument_that_is_mapped_to_one_that_the_source_lacks_is_not_lost(declare):
+    tools = declare(
+        {"old": takes(text="string", age="integer"), "other": takes(text="string", days="integer")},
+        input={"text": "string", "days": "integer?"},
+        sources=[{"tool": "s.old", "args": {"older_than": "{days}"}}, "s.other"],
+    )
+    assert (tools.call("it", text="a").source, tools.call("it", text="a", days=3).source) == ("s.old", "s.other")
+
+
+def test_a_familys_args_and_drop_take_nothing_from_a_tool_that_has_the_argument(make_hub):
+    first = {"log": takes(repo="string", branch="string"), "push": takes(repo="string", branch="string")}
+    second = first | {"log": takes(path="string")}
+    source = {"tool": "b.*", "priority": 1, "args": {"path": "{repo}"}, "drop": ["branch"]}
+    servers = {"a": server("a", tools=first, only=True), "b": server("b", tools=second, only=True)}
+    tools = make_hub(mcpServers=servers, capabilities={"git": {"sources": ["a.*", source]}}).requires("git")
+    sent = {"repo": "hub", "branch": "next"}
+    answers = [json.loads(tools.call(name, **sent).text) for name in ("git_log", "git_push")]
+    assert [(answer["server"], answer["arguments"]) for answer in answers] == [("b", {"path": "hub"}), ("b", sent)]
+
+
+@pytest.mark.parametrize("expression", ["to_number(arguments.text)", "to_string(to_number(arguments.text))"])
+def test_a_number_keeps_its_digits_through_a_conversion(declare, expression):
+    tools = declare({"t": takes(text="string")}, sources=[{"tool": "s.t", "result": expression}])
+    assert tools.call("it", text="12345678901234567890.123456789").text == "12345678901234567890.123456789"
+    assert tools.call("it", text="007").text == "7"

@@ -185,3 +185,15 @@ def test_a_standbys_write_is_told_through_a_workflow_and_on_the_command_line(tmp
     command = [sys.executable, "-m", "requisite_hub", "call", "it", "--config", str(config)]
     called = subprocess.run(command, capture_output=True, text=True, check=True)
     assert called.stdout == "changed by b\n" and STANDBY in called.stderr
+
+
+def test_a_write_whose_result_has_no_match_keeps_the_session_where_it_went(make_hub, twins, tmp_path):
+    (tmp_path / "a").touch()
+    capabilities = {
+        "write": {"sources": ["a.change", {"tool": "b.change", "result": "id"}], "sticky": "state"},
+        "read": {"sources": ["a.echo", "b.echo"], "sticky": "state"},
+    }
+    hub = make_hub(mcpServers=twins(), capabilities=capabilities)
+    assert hub.requires().call("write").error_kind == "no_match"
+    bring_back(hub, tmp_path, "a")
+    assert hub.requires().call("read").source == "b.echo"
