@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from requisite_hub._runtime.descriptors import descriptor_limit
-from requisite_hub._runtime.shares import Shares, share_of
+from requisite_hub._runtime.shares import Shares, server_share_of, share_of
 from requisite_hub.core.context import LOCAL, Caller
 from requisite_hub.errors import LimitError, Unavailable
 from requisite_hub.upstream.environment import Environment
@@ -43,7 +43,7 @@ class Capacity:
         if slot.caller is not LOCAL and self._slots_by_caller.held_by(caller) >= share_of(limit):
             own = [other for other in self._slots if other.caller.id == caller]
             self._stop_one_of(own, self._slots_by_caller.refusal(caller, limit))
-        if not self._has_one_server and self._slots_by_server.held_by(slot.server) >= share_of(limit):
+        if not self._has_one_server and self._slots_by_server.held_by(slot.server) >= server_share_of(limit):
             own = [other for other in self._slots if other.server == slot.server]
             self._stop_one_of(own, self._slots_by_server.refusal(slot.server, limit))
         if len(self._slots) >= limit:
@@ -70,7 +70,7 @@ class Capacity:
     def configure(self, *, has_one_server: bool) -> None:
         self._has_one_server = has_one_server
         limit = self._environment.config.settings.limits.calls_in_flight
-        self.calls_per_server = limit if has_one_server else share_of(limit)
+        self.calls_per_server = limit if has_one_server else server_share_of(limit)
 
     def too_many_calls(self, server: str) -> Unavailable:
         return Unavailable(

@@ -29,12 +29,31 @@ async def test_a_slow_server_is_refused_past_its_share_and_the_others_go_on(make
         monkeypatch.setattr(capacity, "descriptor_limit", lambda: 20)
     with remote(held(released)) as slow, remote() as good:
         tools = make_hub(mcpServers={"slow": slow.entry, "good": good.entry}, limits=limits).requires("slow", "good")
-        waiting = [asyncio.create_task(tools.acall("slow_save")) for _ in range(6)]
-        await auntil(lambda: slow.seen.count("tools/call") == 6)
-        assert f"Server 'slow' has 6 {what}" in (await tools.acall("slow_save")).text
+        waiting = [asyncio.create_task(tools.acall("slow_save")) for _ in range(7)]
+        await auntil(lambda: slow.seen.count("tools/call") == 7)
+        assert f"Server 'slow' has 7 {what}" in (await tools.acall("slow_save")).text
         assert (await tools.acall("good_save")).text == "done"
         released.set()
         assert {result.text for result in await asyncio.gather(*waiting)} == {"done"}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("what", ["calls in flight", "requests open to remote servers"])
+async def test_a_caller_at_their_share_leaves_others_room_at_the_same_server(make_hub, monkeypatch, what):
+    released = threading.Event()
+    limits = {"calls_in_flight": 8} if what == "calls in flight" else {}
+    if not limits:
+        monkeypatch.setattr(capacity, "descriptor_limit", lambda: 20)
+    with remote(held(released)) as one:
+        hub = make_hub(mcpServers={"a": one.entry, "b": one.entry}, limits=limits)
+        ada = hub.as_caller("ada").requires("a")
+        waiting = [asyncio.create_task(ada.acall("a_save")) for _ in range(6)]
+        await auntil(lambda: one.seen.count("tools/call") == 6)
+        refusal = await ada.acall("a_echo")
+        answer = await hub.as_caller("bob").requires("a").acall("a_echo")
+        released.set()
+        await asyncio.gather(*waiting)
+    assert f"Caller 'ada' has 6 {what}" in refusal.text and answer.text == "done"
 
 
 @pytest.mark.anyio
