@@ -13,7 +13,7 @@ from requisite_hub.namespace.known import known_capabilities, known_sources
 from requisite_hub.namespace.listing import ServerEntries
 from requisite_hub.namespace.mapping import Mapping
 from requisite_hub.namespace.mapping_check import mapping_faults
-from requisite_hub.namespace.sources import MissingSource
+from requisite_hub.namespace.sources import MissingSource, Source
 from requisite_hub.namespace.suggest.drafts import drafts
 from requisite_hub.namespace.table import Table
 from requisite_hub.policy.code import sandbox_problem
@@ -77,15 +77,27 @@ async def _source(
         if not any(listing and source.server is listing.server and source.family == written.tool for source in sources):
             yield (), f"'{written.tool}' matches no tool. Correct the server's name or the pattern."
         return
-    label = listing.source(place[1]).label if listing and place else written.tool
-    source = next((source for source in sources if source.label == label), None)
+    source = _named(table, name, written)
     if source is None or source.unlisted:
         return  # A server that is down has its own line.
     if source.definition is None:
         known = (listing.tools or {}) if listing else table.entries
         hint = did_you_mean(written.tool.rpartition(".")[2], known) or " Correct its name, or remove it."
         yield (), f"{await source.problem(context)}.{hint}"
-    elif entry := table.entries.get(name):
+    for misfit in misfits(table, name, written):
+        yield misfit
+
+
+def _named(table: Table, name: str, written: SourceSettings) -> Source | None:
+    place = written.split(table.listings)
+    label = table.listings[place[0]].source(place[1]).label if place else written.tool
+    return next((source for source in table.sources_of.get(name, []) if source.label == label), None)
+
+
+def misfits(table: Table, name: str, written: SourceSettings) -> Iterator[tuple[Where, str]]:
+    """Yield what keeps one named source of a capability from taking its calls, or some of them."""
+    source = None if written.is_family else _named(table, name, written)
+    if source and source.definition and (entry := table.entries.get(name)):
         for fault in mapping_faults(written, entry.definition["inputSchema"], source.definition):
             yield fault.where, f"{fault.what}. {fault.fix}"
 

@@ -127,16 +127,21 @@ def _state(source: dict[str, Any], facts: dict[str, Any]) -> str:
 
 
 def _routing(hub: "Hub", name: str) -> dict[str, Any]:
+    from requisite_hub.cli.capability_findings import misfits
     from requisite_hub.namespace.diagnosis import remarks
 
     table = hub.engine.namespace.table(hub.binding.context())
     entries = [table.entries[name]] if name in table.entries else table.matching(name)
     capability = entries[0].capability if entries else name
     standbys = [source for entry in entries for source in entry.sources[1:]]
+    declared = hub.engine.config.settings.capabilities
+    notes = list(remarks(capability, declared, table))
+    for written in (declared[capability].sources or ()) if capability in declared else ():
+        notes += misfits(table, capability, written)
     return {
         "sticky": next((entry.route.group for entry in entries if entry.route and entry.route.group), None),
         "standing_by": sorted(
             {source.label if name in table.entries else source.family or source.label for source in standbys}
         ),
-        "notes": [remark for _, remark in remarks(capability, hub.engine.config.settings.capabilities, table)],
+        "notes": [note for _, note in notes],
     }

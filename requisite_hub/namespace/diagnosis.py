@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from requisite_hub.config.capabilities import CapabilitySettings
 from requisite_hub.config.section import Where
 from requisite_hub.namespace.entry import Entry
+from requisite_hub.namespace.parts import untaken
 from requisite_hub.namespace.sources import Source
 from requisite_hub.namespace.table import Table
 
@@ -70,10 +71,10 @@ def _family(settings: CapabilitySettings, entries: list[Entry], with_standby: li
     elif alone := [entry.name for entry in entries if entry not in with_standby]:
         yield ("sources",), f"{some(alone)} cannot fail over, as only one source has each."
     unfit = [
-        f"{source.label} ({', '.join(refused)})"
+        f"{source.label} ({', '.join(sorted(source.refuses))})"
         for entry in with_standby
         for source in _working(entry)
-        if (refused := sorted(source.refuses.union(*(source.refuses_parts or {}).values())))
+        if source.refuses
     ]
     if unfit:
         yield (
@@ -81,6 +82,13 @@ def _family(settings: CapabilitySettings, entries: list[Entry], with_standby: li
             f"these are passed over when the arguments in brackets are given or have a default: {some(unfit)}. "
             "Add those that they may go without to drop.",
         )
+    if narrower := [
+        f"{source.label} ({', '.join(parts)})"
+        for entry in with_standby
+        for source in _working(entry)
+        for parts in (source.refuses_parts or {}).values()
+    ]:
+        yield ("sources",), f"these are passed over when the fields in brackets are given: {some(narrower)}."
 
 
 def _on_error(settings: CapabilitySettings, entries: list[Entry], with_standby: list[Entry]) -> Iterator[Remark]:
@@ -120,6 +128,10 @@ def _source_keys(settings: CapabilitySettings, entries: list[Entry]) -> Iterator
     schemas += [entry.definition["inputSchema"] for entry in entries]
     arguments = {name for schema in schemas for name in schema.get("properties") or ()}
     for index, written in enumerate(settings.sources or ()):
+        members = [source for entry in entries for source in _working(entry) if source.family == written.tool]
+        stray = [untaken((source.definition or {})["inputSchema"], written.args) for source in members]
+        for name in sorted(frozenset.intersection(*stray)) if stray else ():
+            yield ("sources", index, "args", name), f"args has no effect on '{name}', which no tool of the source has."
         for name in written.drop:
             if name not in arguments and all(schema.get("properties") for schema in schemas):
                 yield ("sources", index, "drop"), f"drop has no effect on '{name}', which is not an argument."

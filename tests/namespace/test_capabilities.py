@@ -266,6 +266,7 @@ def test_a_source_that_lacks_a_field_inside_an_argument_is_passed_over(declare, 
     assert tools.call("it", filters=[{"owner": "ada"}, {"inside": {"age": 30}}]).source == "s.full"
     (fault,) = json.loads(cli("check", "--json", "--config", tmp_path / "hub.json").stdout)["faults"]
     assert "whenever 'filters[].age' is given" in fault
+    assert "whenever 'filters[].age' is given" in cli("explain", "it", "--config", tmp_path / "hub.json").stdout
 
 
 def test_an_argument_that_is_mapped_to_one_that_the_source_lacks_is_not_lost(declare):
@@ -277,15 +278,17 @@ def test_an_argument_that_is_mapped_to_one_that_the_source_lacks_is_not_lost(dec
     assert (tools.call("it", text="a").source, tools.call("it", text="a", days=3).source) == ("s.old", "s.other")
 
 
-def test_a_familys_args_and_drop_take_nothing_from_a_tool_that_has_the_argument(make_hub):
+def test_a_familys_args_and_drop_take_nothing_from_a_tool_that_has_the_argument(make_hub, tmp_path):
     first = {"log": takes(repo="string", branch="string"), "push": takes(repo="string", branch="string")}
     second = first | {"log": takes(path="string")}
-    source = {"tool": "b.*", "priority": 1, "args": {"path": "{repo}"}, "drop": ["branch"]}
+    source = {"tool": "b.*", "priority": 1, "args": {"path": "{repo}", "dpeth": 1}, "drop": ["branch"]}
     servers = {"a": server("a", tools=first, only=True), "b": server("b", tools=second, only=True)}
     tools = make_hub(mcpServers=servers, capabilities={"git": {"sources": ["a.*", source]}}).requires("git")
     sent = {"repo": "hub", "branch": "next"}
     answers = [json.loads(tools.call(name, **sent).text) for name in ("git_log", "git_push")]
     assert [(answer["server"], answer["arguments"]) for answer in answers] == [("b", {"path": "hub"}), ("b", sent)]
+    said = cli("explain", "git", "--config", tmp_path / "hub.json").stdout
+    assert "no effect on 'dpeth'" in said and "no effect on 'path'" not in said
 
 
 @pytest.mark.parametrize("expression", ["to_number(arguments.text)", "to_string(to_number(arguments.text))"])
