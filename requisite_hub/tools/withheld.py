@@ -94,10 +94,17 @@ def _is_secret_data(name: str, in_secret_folder: bool) -> bool:
     return in_secret_folder or any(map(_secret_data, originals(name)))
 
 
+def _is_secret_folder(folder: str) -> bool:
+    """Secrets are often sorted by environment, as in `secrets/prod`."""
+    above, _, name = folder.rpartition(os.sep)
+    return not all(originals(each).isdisjoint(_SECRET_FOLDERS) for each in (name, above.rpartition(os.sep)[2]))
+
+
+@functools.lru_cache(maxsize=2**10)
 def is_ordinary_folder(folder: str) -> bool:
     """Tell whether only a name that `may_be_secret` can be a secret in this folder."""
     parents = originals(folder.rpartition(os.sep)[2])
-    return _IN_STORES.keys().isdisjoint(parents) and parents.isdisjoint(_SECRET_FOLDERS)
+    return _IN_STORES.keys().isdisjoint(parents) and not _is_secret_folder(folder)
 
 
 @functools.lru_cache(maxsize=2**15)
@@ -114,5 +121,4 @@ def is_secret(folder: str, name: str) -> bool:
     parents = originals(folder.rpartition(os.sep)[2])
     if any(originals(name).intersection(_IN_STORES.get(parent, ())) for parent in parents):
         return True
-    in_secret_folder = not parents.isdisjoint(_SECRET_FOLDERS)
-    return _is_secret_data(name, in_secret_folder) and not os.path.isdir(folder + os.sep + name)  # noqa: PTH112
+    return _is_secret_data(name, _is_secret_folder(folder)) and not os.path.isdir(folder + os.sep + name)  # noqa: PTH112

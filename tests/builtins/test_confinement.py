@@ -20,7 +20,8 @@ WITHHELD = """
     .config/gh/hosts.yml .config/gcloud/application_default_credentials.json .cargo/credentials.toml .gem/credentials
     .vault-token .streamlit/secrets.toml credentials.json secrets.yaml secrets/db_password .m2/settings.xml
     .cache/huggingface/token prod.tfvars .ipynb_checkpoints/secrets-checkpoint.yaml secrets-prod.json
-    secrets.bak/db_password .m2_old/settings.xml pgpass.conf .Renviron .yarnrc.yml .bundle/config wp-config.php
+    secrets/prod/db.yaml secrets.bak/db_password .m2_old/settings.xml pgpass.conf .Renviron .yarnrc.yml
+    .bundle/config wp-config.php
 """
 ORDINARY = """
     .env.example own.json.example config.env.js core/secrets.py credentials/load.go docs/secrets.md .gitignore

@@ -82,3 +82,12 @@ def test_jmespath_compares_in_the_same_way(data):
     assert data("query", path="e.jsonl", expression="[?at >= '2024-03-02'].id")["result"] == [3]
     assert "later than" in data.error("query", path="e.jsonl", expression="[?at <= '2024-03-01']")
     assert "`true`" in data.error("query", path="e.jsonl", expression="[?ok == 'true']")
+
+
+def test_times_whose_text_is_out_of_order_are_not_sorted_as_text(data, tmp_path):
+    put(tmp_path, {"log.json": json.dumps([{"at": "2024-03-01T10:00:00Z"}, {"at": "2024-03-01T10:00:00.5Z"}])})
+    for query in ("SELECT max(at) FROM data", "SELECT * FROM data ORDER BY 1"):
+        assert "written in several ways" in data.error("sql", path="log.json", query=query)
+    assert "written in several ways" in data.error("query", path="log.json", expression="max_by(@, &at)")
+    latest = data("sql", path="log.json", query="SELECT max(strftime('%Y-%m-%d %H:%M:%f', at)) FROM data")
+    assert latest["rows"] == [["2024-03-01 10:00:00.500"]]

@@ -195,7 +195,9 @@ class CheckedQuery:
             while function_of(part) in _TEXT_TO_TEXT:
                 part = part.expressions[0]
             for column in self._origins(part):
-                if isinstance(column, Column) and (cell := column.misordered) and self._column_of(part):
+                if not (isinstance(column, Column) and self._column_of(part)):
+                    continue
+                if cell := column.misordered:
                     is_nested = self._position(column) is None
                     place = "nested in JSON" if is_nested else self._table.place(column.values.index(cell))
                     raise ToolError(
@@ -203,6 +205,8 @@ class CheckedQuery:
                         f"letter: '10' comes before '9'. {column.why_text} If that is the order you want, write "
                         "COLLATE BINARY after the column."
                     )
+                if not isinstance(node, _ORDERINGS) and column.kind in ("text", "date") and len(column.layouts) > 1:
+                    times.check_order(column.distinct)
 
     def _ordered_by(self, node: Syntax) -> list[Syntax]:
         """ORDER BY 2 stands for the second result."""

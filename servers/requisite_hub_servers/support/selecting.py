@@ -18,10 +18,14 @@ Identity = int | tuple[int, str]
 
 
 def _check_order(values: list[Any]) -> None:
-    if all(isinstance(value, str) for value in values) and (text := misordered(values)):
+    if not all(isinstance(value, str) for value in values):
+        return
+    if text := misordered(values):
         raise ToolError(
             f"'{text[:80]}' is text, and text sorts letter by letter: '10' comes before '9'. Use to_number() on it."
         )
+    if len(times.layouts(values)) > 1:
+        times.check_order(values)
 
 
 def _literal(value: Any) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import pairwise
 from typing import Any
 
 from requisite_hub import ToolError
@@ -26,6 +27,21 @@ def layouts(values: Iterable[Any]) -> set[str]:
     return found
 
 
+def check_order(times: Iterable[str | None]) -> None:
+    """Refuse times of one zone whose order as text is wrong, as 10:00:00.5Z comes before 10:00:00Z."""
+    moments = (moment for time in sorted(filter(None, times)) if (moment := MOMENT(time)))
+    for first, second in pairwise(moments):
+        if _digits(first) > _digits(second):
+            raise ToolError(
+                f"These times are written in several ways, so '{first[0]}' would come before '{second[0]}'. "
+                "In sql, use strftime('%Y-%m-%d %H:%M:%f', x) in place of x."
+            )
+
+
+def _digits(moment: re.Match[str]) -> str:
+    return re.sub(r"\D", "", moment[1] + (moment[2] or "")).rstrip("0")
+
+
 def compare(a: str, b: str, operator: str) -> int:
     """Give -1, 0 or 1. Refuse where the operator, such as `lte`, would take a day or a month for its first moment."""
     first, second = MOMENT(a), MOMENT(b)
@@ -39,7 +55,7 @@ def compare(a: str, b: str, operator: str) -> int:
         except ValueError as error:
             raise ToolError(f"'{a[:80]}' or '{b[:80]}' is not a time like 2024-01-31T09:30:00Z.") from error
     else:
-        x, y = (re.sub(r"\D", "", each[1] + (each[2] or "")).rstrip("0") for each in (first, second))
+        x, y = _digits(first), _digits(second)
     for time, period, clear in ((a, b, ("gte", "lt")), (b, a, ("lte", "gt"))):
         if x != y and len(period) <= len(DAY) and time.startswith(period) and operator not in clear:
             raise ToolError(
