@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.config.section import Fault, Names, Section, checked_jmespath, refuse_bare_placeholders
@@ -82,6 +82,17 @@ class CapabilitySettings(Section):
     sticky: bool | str | None = Field(default=None, union_mode="left_to_right")  # So "false" names no group.
     """Whether a session stays with the source that it has written to, or a group that stays together."""
     sources: list[SourceSettings] | None = None
+    _is_withheld: bool = PrivateAttr(default=False)
+
+    @property
+    def is_withheld(self) -> bool:
+        return self._is_withheld
+
+    def withheld(self, sources: list[SourceSettings]) -> Self:
+        """Returns one that nobody may use, which still absorbs these sources and puts its name's rules on them."""
+        changed = self.model_copy(update={"sources": sources})
+        changed._is_withheld = True
+        return changed
 
     @property
     def is_automatic(self) -> bool:

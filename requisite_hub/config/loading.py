@@ -61,7 +61,7 @@ class Config:
         cls, document: ConfigDocument, variables: Mapping[str, str], overrides: Mapping[str, Any] | None = None
     ) -> "Config":
         """Checks a file that has been read, with what it imports. Raises `ConfigError`."""
-        data, imported, notes = _with_hosts_servers(document, variables)
+        data, imported, notes = with_hosts_servers(document, variables)
         overrides = overrides or {}
         try:
             settings = Settings.model_validate(_overridden(data, overrides))
@@ -112,7 +112,7 @@ class Config:
         return ConfigError(self.document.complaint(where, message) if self.document else f"{dotted(where)}: {message}")
 
 
-def _with_hosts_servers(
+def with_hosts_servers(
     document: ConfigDocument, variables: Mapping[str, str]
 ) -> tuple[Any, tuple[Path, ...], tuple[str, ...]]:
     """Returns the config's data, the other files that were read for it, and what was passed over."""

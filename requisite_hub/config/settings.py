@@ -54,6 +54,20 @@ class Settings(ModelKeys, AgentKeys, WorkflowKeys, RunKeys, KnowledgeKeys, Acces
                 servers[name] = server.model_copy(update={"disabled": True})
         return self.model_copy(update={"servers": servers})
 
+    def entries_of(self, name: str) -> dict[str, Any]:
+        """Returns what is written of an agent or workflow and of its members, by section."""
+        kept: dict[str, Any] = {"agents": {}, "workflows": {}}
+        wanted = [name]
+        while wanted:
+            name = wanted.pop()
+            for section, entries in kept.items():
+                entry = getattr(self, section).get(name)
+                if entry and name not in entries:
+                    entries[name] = entry.model_dump(mode="json", by_alias=True, exclude_unset=True)
+                    if section == "workflows":
+                        wanted += [member for _, member in entry.members()]
+        return kept
+
     @classmethod
     def takes(cls, key: str, data: dict[str, Any]) -> bool:
         return key in ("$schema", "inputs", "preferences", "projects") or key.startswith("x-")

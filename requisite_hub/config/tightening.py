@@ -13,16 +13,21 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from requisite_hub.config.access import AuthSettings, OidcSettings, ProfileSettings, QuotaSettings, TokenSettings
 from requisite_hub.config.agents import AgentSettings
+from requisite_hub.config.capabilities import BUILTIN, CapabilitySettings, SourceSettings
+from requisite_hub.config.document import ConfigDocument
 from requisite_hub.config.hosts import HOST_VARIABLE
-from requisite_hub.config.loading import Config
+from requisite_hub.config.loading import Config, with_hosts_servers
 from requisite_hub.config.section import Names
 from requisite_hub.config.servers import ServerSettings, in_our_words
 from requisite_hub.config.settings import Settings
 from requisite_hub.config.variables import Unset, expand
 from requisite_hub.config.workflows import WorkflowSettings
 from requisite_hub.core.patterns import Patterns
+from requisite_hub.errors import ConfigError
 
 S = TypeVar("S", bound=BaseModel)
+_SERVERS = ("mcpServers", "servers")
+_STEPS = {"strategy", "agents", "steps", "nodes", "edges", "input"}
 _names = TypeAdapter(Names).validate_python
 
 
@@ -39,17 +44,15 @@ def tightened(good: Config, written: Any, variables: Mapping[str, str]) -> Confi
         }
     if settings.auth and (auth := _section(written, "auth")) is not None:
         changes["auth"] = _auth(settings.auth, auth, good.variables, variables)
-    for key in ("mcpServers", "servers"):
-        if (servers := _section(written, key)) is not None:
-            declared = _section(good.document and good.document.data, key) or {}
-            removed = {name for name in declared if name not in servers and not _has_slipped(name, written, servers)}
-            changes["servers"] = {
-                name: _server(server, _section(servers, name) or {"disabled": name in removed})
-                for name, server in settings.servers.items()
-            }
+    if isinstance(written, dict) and good.document and good.overrides.keys().isdisjoint(_SERVERS):
+        changes["servers"] = _servers(settings.servers, good.document, written, variables)
+    if (capabilities := _section(written, "capabilities")) is not None and "capabilities" not in good.overrides:
+        changes["capabilities"] = _capabilities(settings.capabilities, capabilities, written)
     if quotas := _section(written, "quotas"):
         changes["quotas"] = _quotas(settings.quotas, quotas)
     settings = settings.model_copy(update=changes).for_host(good.variables.get(HOST_VARIABLE))
+    if isinstance(written, dict) and written.get("auth") != "none" and "auth" not in good.overrides:
+        settings._auth_none = False
     return replace(good, settings=_runnables(settings, written))
 
 
@@ -59,6 +62,11 @@ def _checked(kind: type[S], written: Any) -> S | None:
         return kind.model_validate(written)
     except ValidationError:
         return None
+
+
+def _with(before: S, **changes: Any) -> S:
+    """Returns a copy in which a key counts as written only if it was, or has changed."""
+    return before.model_copy(update={key: value for key, value in changes.items() if value != getattr(before, key)})
 
 
 def _section(data: Any, key: str) -> dict[Any, Any] | None:
@@ -74,6 +82,49 @@ def _has_slipped(name: str, written: dict[str, Any], section: dict[str, Any]) ->
     return name in written or any(isinstance(entry, dict) and name in entry for entry in section.values())
 
 
+def _servers(
+    before: dict[str, ServerSettings], document: ConfigDocument, written: dict[str, Any], variables: Mapping[str, str]
+) -> dict[str, ServerSettings]:
+    kept = [] if "import" in written else ["import"]
+    if all(_section(written, key) is None for key in _SERVERS):
+        kept += _SERVERS
+    data = written | {key: document.get(key) for key in kept if document.get(key)}
+    with contextlib.suppress(ConfigError):
+        data = with_hosts_servers(replace(document, data=data), variables)[0]
+    now = _section(data, "mcpServers") or _section(data, "servers") or {}
+    removed = {name for name in before if name not in now and not _has_slipped(name, written, now)}
+    return {
+        name: _server(server, _section(now, name) or {"disabled": name in removed}) for name, server in before.items()
+    }
+
+
+def _capabilities(
+    before: dict[str, CapabilitySettings], section: dict[str, Any], written: dict[str, Any]
+) -> dict[str, CapabilitySettings]:
+    """One that is new, changed or gone is withheld. To drop it would publish its sources, free of its rules."""
+    capabilities = dict(before)
+    for name in map(str, before | section):
+        old = before.get(name)
+        now = _checked(CapabilitySettings, section[name]) if name in section else None
+        if now is None and (name in section or _has_slipped(name, written, section)):
+            continue
+        if old and now and (old.sources, old.input) == (now.sources, now.input):
+            continue
+        if either := old or now:
+            sources = _sources(either)
+            sources += [source for source in _sources(now or either) if source not in sources]
+            capabilities[name] = either.withheld(sources)
+    return capabilities
+
+
+def _sources(capability: CapabilitySettings) -> list[SourceSettings]:
+    return [SourceSettings(tool=BUILTIN)] if capability.sources is None else list(capability.sources)
+
+
+def _lower(before: float | None, now: float | None) -> float | None:
+    return min((limit for limit in (before, now) if limit is not None), default=None)
+
+
 def _runnables(settings: Settings, written: Any) -> Settings:
     """Withdraws the agents and workflows that are gone, and with them all that could not work without them."""
     agents = dict(settings.agents)
@@ -85,13 +136,17 @@ def _runnables(settings: Settings, written: Any) -> Settings:
     for name, agent in settings.agents.items():
         if now := _checked(AgentSettings, _section(_section(written, "agents"), name)):
             requires = [wanted for wanted in agent.requires if wanted in now.requires]
-            agents[name] = agent.model_copy(update={"requires": requires})
+            budget = _lower(agent.budget_usd, now.budget_usd)
+            agents[name] = _with(agent, requires=requires, budget_usd=budget, code=agent.code and now.code)
             if now.policy not in (None, agent.policy):
                 gone.add(name)
     for name, workflow in settings.workflows.items():
-        edited = _checked(WorkflowSettings, _section(_section(written, "workflows"), name))
-        if edited and edited.schedule != workflow.schedule:
-            workflows[name] = workflow.model_copy(update={"schedule": None})
+        if edited := _checked(WorkflowSettings, _section(_section(written, "workflows"), name)):
+            schedule = workflow.schedule if edited.schedule == workflow.schedule else None
+            budget = _lower(workflow.budget_usd, edited.budget_usd)
+            workflows[name] = _with(workflow, schedule=schedule, budget_usd=budget)
+            if edited.model_dump(include=_STEPS) != workflow.model_dump(include=_STEPS):
+                gone.add(name)
     while users := {name for name, one in workflows.items() if gone & {member for _, member in one.members()}} - gone:
         gone |= users
     changes = {
@@ -164,9 +219,15 @@ def _server(before: ServerSettings, written: dict[str, Any]) -> ServerSettings:
         changes["deny"] += sorted(refixed - set(changes["deny"]))
         changes["dangerous"] += sorted((set(before.mutating) ^ set(now.mutating)) - set(changes["dangerous"]))
         changes["read_only"] = [pattern for pattern in before.read_only if pattern in now.read_only]
-        changes["disabled"] |= bool(before.builtin) and now.options != before.options
+        changes["disabled"] |= _reach(now) != _reach(before)
         changes["hosts"] = now.hosts  # One that was kept from this host is disabled already.
-    return before.model_copy(update={key: value for key, value in changes.items() if value != getattr(before, key)})
+    return _with(before, **changes)
+
+
+def _reach(server: ServerSettings) -> tuple[object, ...]:
+    """Any of these may narrow what a server can do or whom it is shared with, as `--read-only` in its `args` does."""
+    options = server.builtin and server.options
+    return server.definition, server.builtin, options, server.roots, server.inherit_env, server.isolation, server.oauth
 
 
 def _auth(
@@ -184,6 +245,9 @@ def _auth(
             return False
 
     changes: dict[str, Any] = {}
+    if before.allowed_origins:
+        origins = _patterns(written, "allowed_origins") or ()
+        changes["allowed_origins"] = [origin for origin in before.allowed_origins if origin in origins]
     tokens = _section(written, "tokens") or {}
     if before.tokens:
         tokens = {str(name): token for name, token in tokens.items()}
@@ -197,11 +261,13 @@ def _auth(
 
 def _oidc(before: OidcSettings, written: dict[str, Any]) -> OidcSettings:
     now = {str(value): name for value, name in (_section(written, "profiles") or {}).items()}
-    if any(written.get(key) not in (None, getattr(before, key)) for key in ("issuer", "audience", "claim")):
+    if any(written.get(key) not in (None, getattr(before, key)) for key in ("issuer", "audience", "claim", "jwks_url")):
         now = {}
     # The first match applies, so a value that is new, changed, moved or gone must not fall through to a later one.
     old = [value for value, name in before.profiles.items() if value in now and now[value] == name]
     new = [value for value in now if value in old]
     same = {value: now[value] for value, other in zip(old, new, strict=True) if value == other}
     nobody = dict.fromkeys(value for value in before.profiles | now if value not in same and value != "*")
-    return before.model_copy(update={"profiles": nobody | same})
+    edited = _checked(OidcSettings, written) or before
+    rights_last = min(before.rights_last, edited.rights_last)
+    return before.model_copy(update={"profiles": nobody | same, "rights_last": rights_last})

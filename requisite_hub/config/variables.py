@@ -24,6 +24,8 @@ _PLAIN_VALUE = re.compile(
     r"|(?:~|\.\.?|[A-Za-z]:|[a-z+]+://[\w.:-]*)?(?:[/\\][\w .~-]{0,23})*+"  # A path or an address, with no long part
 )
 _KEYCHAIN = "keyring:"
+_IN_KEYCHAIN = re.compile(r"\$\{keyring:([\w.]+)")
+_ADDRESS = re.compile(r"://(?:[^\s?]*@)?([^\s?#;]+)")
 _private: set[str] = set()
 """Values in `.env` that become secrets once they are used, whatever they are called."""
 
@@ -141,9 +143,15 @@ def expand(value: Any, variables: Mapping[str, str], key: str = "") -> Any:
 def values_in(value: Any, variables: Mapping[str, str]) -> dict[str, object]:
     """Returns something that changes when a variable or a secret in some JSON data does. No keychain is asked."""
     values: dict[str, object] = {name: variables.get(name) for name in names_in(value)}
-    for name in re.findall(r"\$\{keyring:([\w.]+)", repr(value)):
+    for name in _IN_KEYCHAIN.findall(repr(value)):
         values[_KEYCHAIN + name] = variables.get(name), keychain.changes_of(name)
     return values
+
+
+def addresses_in(value: Any, variables: Mapping[str, str]) -> dict[str, list[str]]:
+    """Returns the hosts and paths that the variables in some JSON data hold, with no login or query."""
+    names = names_in(value) | {_KEYCHAIN + name for name in _IN_KEYCHAIN.findall(repr(value))}
+    return {name: found for name in names if (found := _ADDRESS.findall(_value_of(name, variables) or ""))}
 
 
 def literal(text: str) -> str:

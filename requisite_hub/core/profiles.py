@@ -40,7 +40,8 @@ class Profile:
 
 
 EVERYTHING = Profile()
-NOTHING = Profile(allow=Patterns())
+NOTHING = Profile(allow=Patterns(), deny=Patterns(["*"]))
+"""What is left of a profile or a caller that has been removed. It denies too, as an agent's own tools need no allow."""
 READ_ONLY = Profile(read_only=True)
 
 

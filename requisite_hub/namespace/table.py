@@ -50,6 +50,8 @@ class Table:
         """For each declared capability, whether or not it could be published."""
         self.automatic = {name for name, settings in declarations.capabilities.items() if settings.is_automatic}
         """The capabilities that any server may turn out to serve."""
+        self.withheld = {name for name, settings in declarations.capabilities.items() if settings.is_withheld}
+        """The capabilities that nobody may use until a fault in the saved config is mended."""
         self._served: dict[str, dict[str, None]] = {}
         """For each source's label, the names of the capabilities and family members that it serves."""
         self._fallbacks: dict[str, list[Entry]] = {}

@@ -8,7 +8,6 @@ from requisite_hub._runtime import portal
 from requisite_hub.config.access import ProfileSettings
 from requisite_hub.config.loading import Config
 from requisite_hub.core.context import CallContext, Caller
-from requisite_hub.core.patterns import Patterns
 from requisite_hub.core.profiles import EVERYTHING, NOTHING, Profile, narrowed
 from requisite_hub.core.rules import Rerouted, Rules
 
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from requisite_hub.policy.issuer_users import IssuerUsers
 
 T = TypeVar("T")
-_REMOVED = Profile(allow=Patterns(), deny=Patterns(["*"]))
-"""Not even an agent's own tools are left to a caller who has been removed."""
 
 
 class Callers:
@@ -100,7 +97,7 @@ class Callers:
             context.caller = present
             context.profile = self._renewed(context.profile, self.profile_of(present))
         else:
-            context.profile = self._renewed(context.profile, _REMOVED)
+            context.profile = self._renewed(context.profile, NOTHING)
 
     async def under_present_rules(self, context: CallContext, attempt: Callable[[], Awaitable[T]]) -> T:
         """Makes a request other than a tool call, from the top again if the rules change before it is sent."""

@@ -2,8 +2,10 @@
 
 from requisite_hub._runtime import files
 from requisite_hub._runtime.arguments import Arguments, parsed
+from requisite_hub._runtime.codec import Json
 from requisite_hub._runtime.redaction import looks_secret
-from requisite_hub.config.variables import names_in
+from requisite_hub.config.loading import Config
+from requisite_hub.config.variables import addresses_in, caller_variables, names_in
 from requisite_hub.core.context import Approval, CallContext, Caller, Decision
 from requisite_hub.core.results import Result
 from requisite_hub.core.tools import Permission
@@ -45,7 +47,9 @@ class Consent:
         given = context.host.approved if context.direct else None
         self._given = set() if given is None else given
 
-    async def denial(self, entry: Entry, source: Source, final: Arguments, context: CallContext) -> Result | None:
+    async def denial(
+        self, entry: Entry, source: Source, final: Arguments, context: CallContext, config: Config
+    ) -> Result | None:
         """Asks, unless this very thing has been approved for this call. Returns None for a yes."""
         approval = Approval(
             tool=entry.name,
@@ -55,7 +59,7 @@ class Consent:
             source=source.label,
             final_arguments=parsed(final),
             approved_by=context.profile.approved_by,
-            destination=_destination(source, context.caller),
+            destination=_destination(source, context.caller, config),
         )
         key = approval.key
         if key in self._given:
@@ -69,16 +73,26 @@ class Consent:
         return None
 
 
-def _destination(source: Source, caller: Caller) -> str:
+def for_whom(caller: Caller) -> str:
+    """Code in the hub may read any of its caller's attributes, such as the tenant, so a yes to it covers them all."""
+    return files.fingerprint(dict(caller.attributes)) if caller.attributes else ""
+
+
+def _destination(source: Source, caller: Caller, config: Config) -> str:
     """An edit may point a name somewhere else. A new key for the same place is no such change."""
     if source.server is None:
         runnable = getattr(source.tool, "runnable", None) if isinstance(source, LocalSource) else None
-        return files.fingerprint(runnable.describe_definition()) if runnable else ""
+        if runnable is None:
+            return for_whom(caller)
+        written = config.settings.entries_of(runnable.name)
+        return files.fingerprint(runnable.describe_definition(), written, for_whom(caller))
     settings = source.server.settings
     definition = {"builtin": settings.builtin, **settings.options} if settings.builtin else settings.definition
-    attributes = {f"caller.attributes.{name}": value for name, value in caller.attributes.items()}
-    variables = {**source.server.environment.config.variables, **attributes}
-    places = {name: variables.get(name) for name in names_in(definition) if not looks_secret(name)}
+    if settings.roots is not None:
+        definition["roots"] = settings.roots
+    variables = {**config.variables, **caller_variables(caller)}
+    places: Json = addresses_in(definition, variables)  # A secret may be a whole DSN.
+    places |= {name: variables.get(name) for name in names_in(definition) if not looks_secret(name)}
     if settings.openapi and source.definition:  # Its document may be edited too.
         places[ENDPOINT_KEY] = source.definition.get("_meta", {}).get(ENDPOINT_KEY)
     return files.fingerprint(definition, places)

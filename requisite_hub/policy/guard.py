@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.context import Approval, CallContext
+from requisite_hub.core.profiles import NOTHING
 from requisite_hub.core.results import ERROR_KEY, Result
 from requisite_hub.core.rules import Rerouted
 from requisite_hub.core.tools import Permission
@@ -18,7 +19,7 @@ from requisite_hub.namespace.sources import Source
 from requisite_hub.namespace.table import Table
 from requisite_hub.policy.approvals import Approvals
 from requisite_hub.policy.callers import Callers
-from requisite_hub.policy.consent import Consent, denial_text, needs_approval
+from requisite_hub.policy.consent import Consent, denial_text, for_whom, needs_approval
 from requisite_hub.policy.quotas import Quotas
 from requisite_hub.policy.views import Views
 from requisite_hub.upstream.server import Server
@@ -103,19 +104,21 @@ class Guard:
         consent: Consent,
         tried: dict[str, str] | None = None,
     ) -> Result:
-        profile = context.profile
+        profile, caller = context.profile, context.caller
         if any(needs_approval(entry, source, context) for source in entry.sources):
             arguments = parsed(arguments)  # Of a key that is written twice, a server might read the one not shown.
 
         def confirm_route() -> None:
             self._callers.renew(context)
-            if context.profile is not profile or self.view(context).entries.get(entry.name) is not entry:
+            has_changed = context.profile is not profile or context.caller is not caller
+            if has_changed or self.view(context).entries.get(entry.name) is not entry:
                 raise Rerouted
 
         async def check(source: Source, final: Arguments) -> Result | None:
             confirm_route()
             if needs_approval(entry, source, context):
-                if denial := await consent.denial(entry, source, final, context):
+                config = self.namespace.pool.environment.config
+                if denial := await consent.denial(entry, source, final, context, config):
                     return denial
                 confirm_route()
             record = self._ahead.record
@@ -156,19 +159,25 @@ class Guard:
         Raises `CapabilityError` or `LimitError`. One that is not published needs no `allow`, like an agent's own tool.
         """
         self._callers.renew(context)
-        names = self._names_of_run(name, context)
         if refusal := self._run_refusal(name, context):
             raise CapabilityError(refusal)
         if self._quotas.rates:
             await self._quotas.rates.take("capabilities", name)
-        if context.profile.approve and context.profile.approve.match(*names):
-            run = context.run and context.run.id
-            approval = Approval(name, arguments, context.caller.id, run, name, arguments, context.profile.approved_by)
+        given = None
+        while (approval := self._run_approval(name, arguments, context)) and approval.key != given:
+            given = approval.key
             if not (decision := await self._approvals.decide(approval, context)):
                 raise CapabilityError(denial_text(name, decision))
             self._callers.renew(context)
             if refusal := self._run_refusal(name, context):
                 raise CapabilityError(refusal)
+
+    def _run_approval(self, name: str, arguments: Json, context: CallContext) -> Approval | None:
+        profile, caller = context.profile, context.caller
+        if not (profile.approve and profile.approve.match(*self._names_of_run(name, context))):
+            return None
+        run = context.run and context.run.id
+        return Approval(name, arguments, caller.id, run, name, arguments, profile.approved_by, for_whom(caller))
 
     async def admit_members(self, context: CallContext) -> None:
         """Raises `CapabilityError` for a workflow that is bound to fail at a member, before it does half its work."""
@@ -196,6 +205,8 @@ class Guard:
 
     def _run_refusal(self, name: str, context: CallContext, *, needs_allow: bool = True) -> str | None:
         profile = context.profile
+        if profile is NOTHING:
+            return f"'{name}' is refused: its caller, or their profile, is not in the config."
         if profile.deny and profile.deny.match(*self._names_of_run(name, context)):
             return f"Profile '{profile.name}' denies '{name}'."
         if needs_allow and profile.allow is not None:
@@ -282,6 +293,8 @@ class Guard:
         for source in (source for entry in entries() for source in entry.sources):
             if await source.problem(context) is None:
                 return None
+        if wanted in self.namespace.table(context).withheld:
+            return f"'{wanted}' was edited in a config that has a fault, and is withheld until that is mended."
         exists = bool(self.namespace.table(context).matching(wanted))
         if not entries() and (exists or not context.profile.permits(wanted, f"{wanted}_")):
             profile = context.profile

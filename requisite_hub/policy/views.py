@@ -107,7 +107,7 @@ def _build(table: Table, scope: Scope | None, profile: Profile) -> View:
 
 
 def permitted(entry: Entry, table: Table, profile: Profile, enclosing: tuple[Scope, ...] = ()) -> bool:
-    if not (entry.exempt or profile.permits(*entry.names)):
+    if entry.capability in table.withheld or not (entry.exempt or profile.permits(*entry.names)):
         return False
     if profile.read_only and entry.permission is not Permission.READ_ONLY and not _only_runs(entry):
         return False

@@ -50,18 +50,7 @@ class Definitions:
 
     def written(self, name: str) -> Json:
         """Returns what the config says of this and its members. A run keeps that, and so can outlast an edit."""
-        settings = self._needs.config.settings
-        kept: Json = {"agents": {}, "workflows": {}}
-        wanted = [name]
-        while wanted:
-            name = wanted.pop()
-            for section, entries in kept.items():
-                entry = getattr(settings, section).get(name)
-                if entry and name not in entries:
-                    entries[name] = entry.model_dump(mode="json", by_alias=True, exclude_unset=True)
-                    if section == "workflows":
-                        wanted += [member for _, member in entry.members()]
-        return kept
+        return self._needs.config.settings.entries_of(name)
 
     def _built(self, name: str, written: Json) -> Runnable | None:
         from requisite_hub.agents.agent import Agent

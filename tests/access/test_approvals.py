@@ -1,5 +1,6 @@
 """A yes covers what was shown, and only a clear yes from the right person counts."""
 
+import contextlib
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -296,3 +297,73 @@ def test_of_an_argument_that_is_given_twice_only_the_one_that_was_shown_is_sent(
         host.exchange({"jsonrpc": "2.0", "id": question["id"], "result": {"action": "accept"}})
     assert question["params"]["message"].endswith('{"text":"shown"}')
     assert '"arguments":{"text":"shown"}' in (tmp_path / "sent").read_text()
+
+
+def editing_once(tmp_path, asked, edit):
+    """An `approve` callback that says yes only the first time, after `edit` has given a hub and its new config."""
+
+    def approve(approval):
+        asked.append(approval.tool)
+        if len(asked) == 1:
+            hub, config = edit()
+            with hub.events.stream("config") as reloads:
+                write_config(tmp_path, **config)
+                assert not next(reloads).data["problem"]
+        return len(asked) == 1
+
+    return approve
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "is_asked_again"),
+    [
+        ("a_change", "tenant-one", "tenant-two", True),
+        ("pay", "tenant-one", "tenant-two", True),
+        ("desk", "tenant-one", "tenant-two", True),
+        ("a_change", "@staging", "@prod", True),
+        ("a_change", "first-password", "second-password", False),
+        ("a_change", "drafts", "published", True),
+        ("clerk", "small-model", "large-model", True),
+        ("clerk", '"policy": "careful", ', "", True),
+        ("a_change", "small-model", "large-model", False),
+    ],
+)
+def test_a_yes_covers_whom_and_where_a_call_was_for(make_hub, tmp_path, name, old, new, is_asked_again):
+    env = {"TENANT": "${caller.attributes.tenant}", "DB": "${caller.secrets.DB}"}
+    ada = {"token": "token-of-ada", "profile": "p", "attributes": {"tenant": "tenant-one"}}
+    config = {
+        "mcpServers": {"a": server("a", settings={"env": env, "roots": ["drafts"]})},
+        "profiles": {"p": {"approve": ["a", "pay", "clerk", "member"]}, "careful": {"read_only": True}},
+        "auth": {"tokens": {"ada": ada | {"secrets": {"DB": "postgresql://ada:first-password@staging/shop"}}}},
+        "agents": {"clerk": {"policy": "careful", "model": "nobody:small-model"}},
+    }
+    asked, edited = [], json.loads(json.dumps(config).replace(old, new))
+    hub = make_hub(**config, approve=editing_once(tmp_path, asked, lambda: (hub, edited)))
+    hub.add(tool(lambda prompt: "Paid.", name="pay"))
+    hub.add(Workflow("desk").add(Workflow("member").add(str.strip)))
+    with hub, mounted(hub) as web:
+        result = host_of(web, "token-of-ada").call(name, prompt="go")
+    assert (len(asked), "did not get it" in str(result)) == (1 + is_asked_again, is_asked_again)
+
+
+def test_a_members_own_yes_does_not_count_once_another_must_give_it(make_hub, tmp_path):
+    done, profiles = [], {"p": {"approve": ["member"], "approved_by": "staff"}, "staff": {}}
+    approve = editing_once(tmp_path, [], lambda: (hub, {"profiles": profiles, "limits": {"question_timeout": 0.2}}))
+    hub = make_hub(profiles={"p": {"approve": ["member"]}}, approve=approve)
+    hub.add(Workflow("desk").add(Workflow("member").add(done.append)))
+    with pytest.raises(HubError, match="did not get it"):
+        hub.as_caller("ada", profile="p").workflows["desk"].run("go")
+    assert done == []
+
+
+@pytest.mark.parametrize("whose", ["caller", "policy"])
+def test_removing_a_profile_lifts_no_rule_on_an_agents_own_tools(make_hub, tmp_path, whose):
+    paid = []
+    approve = editing_once(tmp_path, [], lambda: (hub, {"profiles": {}}))
+    hub = make_hub(profiles={"p": {"approve": ["pay"]}}, approve=approve)
+    model = ScriptedModel(call("pay", amount=5), call("pay", amount=5000), "done")
+    pay = tool(lambda amount: paid.append(amount), name="pay")
+    hub.add(Agent("clerk", model=model, tools=[pay], policy="p" if whose == "policy" else None))
+    with contextlib.suppress(HubError):
+        hub.as_caller("ada", profile="p" if whose == "caller" else None).agents["clerk"].run("go")
+    assert paid == []

@@ -153,3 +153,65 @@ def test_a_schedule_gains_no_rights_when_its_callers_token_is_removed(make_hub, 
     save_and_wait(hub, tmp_path, config | {"auth": {"tokens": {}}} | slip)
     until(lambda: "'ci' has no token" in str(hub.status()))
     assert not journal(tmp_path / "journal", "change")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "gone"),
+    [
+        ('"save": {"sources": ["a.change"]}, ', "", {"save"}),
+        ('["a.change"]', '[{"tool": "a.change", "args": {"text": "fixed"}}]', {"save"}),
+        ('["a.change"]', '["a.change", "b.change"]', {"save", "b_change"}),
+        ('"save": ', '"drop": {"sources": ["b.change"]}, "save": ', {"b_change"}),
+        ('"keep": true', '"keep": false', {"say", "a_echo"}),
+        ('"keep": true', '"keep": "perhaps"', set()),
+        ("Says it.", "Repeats it.", set()),
+        ('"steps": [', '"steps": [{"ask": "Sure?"}, ', {"job"}),
+        ('"MODE": "write"', '"MODE": "read"', {"b_echo", "b_change"}),
+        ('"import": ["host.json"]', '"import": []', {"c_echo"}),
+        ('"c": ', '"d": ', {"c_echo"}),
+        ('"disabledTools": []', '"disabledTools": ["echo"]', {"c_echo"}),
+    ],
+)
+def test_a_slip_keeps_nothing_that_an_edit_to_a_capability_step_or_import_takes(tmp_path, monkeypatch, old, new, gone):
+    monkeypatch.setattr(reloading, "_INTERVAL", 0.005)
+    few = {"allow": ["echo", "change"]}
+    config = {
+        "import": ["host.json"],
+        "mcpServers": {"a": server("a", settings=few), "b": server("b", settings=few | {"env": {"MODE": "write"}})},
+        "capabilities": {
+            "save": {"sources": ["a.change"]},
+            "say": {"description": "Says it.", "sources": [{"tool": "a.echo", "keep": True}]},
+        },
+        "workflows": {"job": {"steps": [{"ask": "What now?"}]}},
+        "limits": {"timeout": 30},
+    }
+    imported = {"mcpServers": {"c": server("c", settings={"allowedTools": ["echo"], "disabledTools": []})}}
+    write_config(tmp_path, "host.json", **imported)
+    with Hub(write_config(tmp_path, **config)) as hub:
+        hub.status(wait=20)
+        before = set(hub.requires().names)
+        assert save_and_wait(hub, tmp_path, json.loads(json.dumps(config).replace(old, new)) | {"limits": "soon"})
+        with hub.events.stream("config") as reloads:
+            (tmp_path / "host.json").write_text(json.dumps(imported).replace(old, new))
+            assert next(reloads).data["problem"]
+        assert gone <= before and set(hub.requires().names) == before - gone
+        write_config(tmp_path, "host.json", **imported)
+        write_config(tmp_path, **config)
+        until(lambda: set(hub.requires().names) == before)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "headers", "status"),
+    [
+        ({"auth": "none"}, {}, {"x-forwarded-for": "203.0.113.9"}, 401),
+        ({"auth": "none"}, {"auth": {"tokens": {"ada": {"token": "token-of-ada"}}}}, {"via": "1.1 proxy"}, 401),
+        ({"auth": "none"}, {"auth": "none"}, {"via": "1.1 proxy"}, 200),
+        ({"auth": {"allowed_origins": ["https://a.example"]}}, {"auth": {}}, {"origin": "https://a.example"}, 403),
+    ],
+)
+def test_a_slip_keeps_no_way_in_open(make_hub, tmp_path, before, after, headers, status):
+    with make_hub(**before) as hub, mounted(hub) as web:
+        host = host_of(web, **headers)
+        assert host.send(host.message("tools/list")).status_code == 200
+        assert save_and_wait(hub, tmp_path, after | {"limits": {"timeout": "soon"}})
+        assert host.send(host.message("tools/list")).status_code == status

@@ -193,7 +193,7 @@ def test_errors_name_no_server_that_the_profile_withholds(make_hub):
 def test_a_profile_that_is_gone_allows_nothing_and_deny_reaches_the_hubs_own_tools(make_hub):
     hub = make_hub(mcpServers={"a": server()}, profiles={"p": {"deny": ["hub_status"]}})
     assert "hub_status" not in hub.as_caller("ada", profile="p").requires()
-    assert CallerView(hub.engine, Caller("ada", "gone")).requires().names == ["hub_status"]
+    assert CallerView(hub.engine, Caller("ada", "gone")).requires().names == []
 
 
 def test_a_servers_own_deny_holds_for_its_prompts_and_resources(tmp_path):

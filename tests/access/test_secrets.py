@@ -123,7 +123,7 @@ def test_a_faulty_config_takes_rights_away_and_gives_none(make_hub, tmp_path):
     profile = {"allow": ["a_read", "a_wipe", "a_pay", "a_send"], "deny": ["a_send"], "raed_only": True}
     write_config(tmp_path, mcpServers={"a": entry | {"deny": ["pay"]}}, profiles={"p": profile})
     until(lambda: "less the rights that it takes away" in str(hub.status(wait=20)["problems"]))
-    assert (ada.names, bob.names) == (["a_read", "hub_status"], ["hub_status"])
+    assert (ada.names, bob.names) == (["a_read", "hub_status"], [])
 
 
 def test_a_login_as_curl_takes_it_is_a_secret_and_a_containers_user_is_none():
