@@ -52,6 +52,8 @@ def main(action="", *options):
         command = ["requisite_hub", "serve", "--http", "--config", "examples/hub.yaml"]
     elif action == "test":
         install(".[dev]")
+        # Container images often set this, and then each of the hundreds of hubs that start compiles the source anew.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         # Tests spend about half of their time waiting for the servers that they start.
         workers = min(2 * (os.cpu_count() or 1), 16)
         command = ["pytest", "--numprocesses", str(workers), "--dist", "loadfile"]

@@ -1,6 +1,7 @@
 """Runs benchmarks, each in a process of its own, and prints their figures."""
 
 import argparse
+import compileall
 import dataclasses
 import importlib
 import json
@@ -42,6 +43,8 @@ def main():
         rows = importlib.import_module(f"benchmarks.{options.names[0]}").measure(options.quick)
         Path(options.into).write_text(json.dumps([dataclasses.asdict(row) for row in rows]))
         return
+    # pip has compiled the peers, and would the hub, but not in an editable install.
+    compileall.compile_dir(HERE.parent / "requisite_hub", quiet=1)
     results = {}
     for name in options.names or NAMES:
         results[name] = run(name, options.quick)
