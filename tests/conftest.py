@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import re
 import signal
@@ -19,6 +20,10 @@ _PERSONAL = re.compile(
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all that the tests have imported.
 
 
 @pytest.fixture(scope="session")

@@ -57,6 +57,7 @@ def test_an_auth_section_left_empty_admits_nobody(tmp_path, auth):
         assert status_of(hub.url, "anything") == 401
 
 
+@pytest.mark.slow
 def test_oidc_checks_issuer_audience_expiry_and_signature_and_follows_a_key_rotation(tmp_path, issuer):
     oidc = {"issuer": issuer.url, "audience": "hub", "profiles": {"staff": "p"}}
     auth = {"oidc": oidc, "tokens": {"ci": {"token": "ci-token"}}}

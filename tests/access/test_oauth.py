@@ -16,6 +16,8 @@ from mcp_types import ElicitResult
 from tests.support.hubs import HUB, NEW, OLD, http_hub, running, text_of, until, write_config
 from tests.support.raw import RawHttp, raw_host
 
+pytestmark = pytest.mark.slow
+
 
 def log_in(config):
     """Run `login`, and be the person at the browser."""
@@ -38,7 +40,6 @@ def test_login_reaches_a_running_hub_and_its_tokens_are_private_and_encrypted(tm
     assert not [path for path in saved for token in issuer.refresh_tokens if token.encode() in path.read_bytes()]
 
 
-@pytest.mark.slow
 def test_ten_calls_in_two_processes_cause_one_refresh_at_expiry_or_after_a_revocation(tmp_path, issuer):
     config = write_config(tmp_path, mcpServers={"api": {"url": f"{issuer.url}/mcp"}})
     log_in(config)
@@ -92,7 +93,6 @@ def team_hub(tmp_path, issuer):
         yield hub
 
 
-@pytest.mark.slow
 @pytest.mark.anyio
 async def test_thirty_callers_each_sign_in_and_are_seen_as_themselves(team_hub):
     async def one(number):

@@ -27,6 +27,8 @@ from tests.support.hubs import (
 from tests.support.raw import RawHttp
 from tests.support.services import needs
 
+pytestmark = pytest.mark.slow
+
 YES = {"action": "accept", "content": {}}
 NGINX = Path(__file__).parents[2] / "deploy" / "nginx.conf"
 FORM = {
@@ -171,7 +173,6 @@ def test_each_page_of_a_sign_in_can_go_to_another_replica(tmp_path, postgres, is
         assert waiting.text("api_whoami") == "bob"
 
 
-@pytest.mark.slow
 def test_behind_nginx_a_caller_stays_with_one_replica_and_every_question_is_answered(cluster):
     client, _ = cluster
     new = client(capabilities={"elicitation": {}})
@@ -184,7 +185,6 @@ def test_behind_nginx_a_caller_stays_with_one_replica_and_every_question_is_answ
             assert "decline" in answered(new, new, asker, FORM, {"action": "decline"})
 
 
-@pytest.mark.slow
 def test_a_rolling_restart_fails_no_call(cluster):
     client, restart = cluster
     done = threading.Event()

@@ -45,6 +45,7 @@ def browser_of(user):
     return httpx2.Client(headers={"x-user": user}, follow_redirects=True)
 
 
+@pytest.mark.slow
 def test_a_link_that_is_passed_on_is_no_use(hub, issuer):
     ada, link = begin(hub, "token-of-ada")
     with browser_of("bob") as browser:

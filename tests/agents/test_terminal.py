@@ -45,6 +45,7 @@ def config(tmp_path):
     return write_config(tmp_path, modules=["more.py"])
 
 
+@pytest.mark.slow
 def test_run_and_chat_answer_once_and_share_a_named_session(config):
     first = json.loads(cli("run", "a", "-", "--session", "s", "--json", "--config", config, input="one").stdout)
     assert (first["content"], first["usage"]["input_tokens"], first["trace"][1]["kind"]) == ("heard one", 10, "model")

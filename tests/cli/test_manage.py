@@ -105,6 +105,7 @@ def test_commands_that_run_at_once_lose_no_edit():
     assert list(servers()) == ["e"]
 
 
+@pytest.mark.slow
 def test_a_running_hub_follows(tmp_path):
     path = save(Path.cwd() / "hub.yaml", {"mcpServers": {"a": server("a", journal=tmp_path / "journal")}})
     program("db", "query")

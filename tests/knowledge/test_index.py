@@ -32,6 +32,7 @@ def counts(report):
     return report.indexed, report.unchanged, report.removed
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_running_host_finds_what_the_command_indexes(docs, tmp_path):
     config = write_config(tmp_path, knowledge={"knowledge_base": {"paths": "docs"}})

@@ -248,6 +248,7 @@ def test_a_field_that_shares_a_text_with_an_absent_one_is_not_lost(declare, tmp_
     assert "whenever 'place.number' is left out" in fault
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["filters", "where"])
 def test_a_source_that_lacks_a_field_inside_an_argument_is_passed_over(declare, tmp_path, name):
     def tool(name, **own):

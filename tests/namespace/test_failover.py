@@ -165,6 +165,7 @@ def test_error_answers_never_count_against_a_source(pair):
     assert tools.call("it").source == "a.echo"
 
 
+@pytest.mark.slow
 def test_a_source_that_keeps_timing_out_is_passed_over_and_probed_without_calling_a_tool(pair, tmp_path):
     tools = pair("echo")
     for _ in range(3):
@@ -174,6 +175,7 @@ def test_a_source_that_keeps_timing_out_is_passed_over_and_probed_without_callin
     until(lambda: tools.call("it").source == "a.echo")
 
 
+@pytest.mark.slow
 def test_a_frozen_server_is_replaced(pair, tmp_path):
     tools = pair("echo")
     assert tools.call("it", then="freeze", at="a").source == "b.echo"
@@ -181,6 +183,7 @@ def test_a_frozen_server_is_replaced(pair, tmp_path):
     assert len(journal(tmp_path / "journal", "a", "start")) == 2
 
 
+@pytest.mark.slow
 def test_a_preferred_source_on_its_first_start_is_waited_for_but_not_for_long(make_hub):
     servers = {"soon": server("soon", delay=0.5), "never": server("never", delay=60), "b": server("b")}
     capabilities = {name: {"sources": [f"{name}.echo", "b.echo"]} for name in ("soon", "never")}

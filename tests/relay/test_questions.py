@@ -106,6 +106,7 @@ async def test_the_old_eras_page_error_becomes_a_question_for_a_new_host(hub_url
     assert seen[0].url == "https://example.com/go"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("era", [OLD, NEW])
 async def test_a_question_from_inside_an_agent_reaches_the_host_and_pauses_the_time_out(tmp_path, era):
     (tmp_path / "agent.py").write_text(

@@ -143,6 +143,7 @@ def test_a_replay_leaves_the_state_as_steps_side_by_side_had_left_it(make_hub):
     assert second.runs.result(run).content == "[0, 1, 2]"
 
 
+@pytest.mark.slow
 def test_the_store_does_not_get_a_copy_of_the_list_or_the_state_for_each_item(make_hub, home):
     def listing(text, context: ToolContext):
         context.state["table"] = "t" * 200_000

@@ -21,6 +21,7 @@ def ports_of(host):
     return [one.laddr.port for one in psutil.Process(host.process.pid).net_connections() if one.status == "LISTEN"]
 
 
+@pytest.mark.slow
 def test_a_hub_opens_a_port_only_when_asked_and_for_the_command_alone(tmp_path):
     config = write_config(tmp_path, mcpServers={"a": server("a")})
     with raw_host(config) as host, dashboard_command(config) as page:

@@ -13,6 +13,8 @@ import pytest
 from tests.support.hubs import cli, http_hub, journal, server, until, write_config
 from tests.support.raw import RawHttp, raw_host
 
+pytestmark = pytest.mark.slow
+
 
 def nested(depth):
     return json.loads("[" * depth + "]" * depth)

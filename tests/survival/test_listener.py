@@ -10,6 +10,8 @@ import pytest
 from tests.support.hubs import http_hub, server, write_config
 from tests.survival.test_neighbours import connect
 
+pytestmark = pytest.mark.slow
+
 HASTY = """
 from requisite_hub.serving import connections
 

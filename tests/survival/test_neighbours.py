@@ -16,6 +16,8 @@ from tests.support.hubs import http_hub, journal, server, until, write_config
 from tests.support.raw import RawHttp, raw_host
 from tests.support.remote import remote
 
+pytestmark = pytest.mark.slow
+
 AUTH = {"tokens": {name: {"token": f"{name}-token"} for name in ("ada", "bob")}}
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}}
 ASKING = """
@@ -95,7 +97,6 @@ def test_silent_connections_make_way_when_descriptors_run_short(tmp_path):
         until(healthy)
 
 
-@pytest.mark.slow
 def test_a_connection_that_never_finishes_its_head_is_closed(tmp_path):
     with http_hub(write_config(tmp_path)) as hub, connect(hub) as silent, connect(hub) as halting:
         halting.sendall(b"POST /mcp HTTP/1.1\r\nhost: loc")

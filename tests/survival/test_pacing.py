@@ -17,6 +17,8 @@ from tests.support.hubs import http_hub, journal, server, until, write_config
 from tests.support.remote import remote
 from tests.survival.test_neighbours import AUTH, as_caller
 
+pytestmark = pytest.mark.slow
+
 AN_HOUR = 3600
 SLOW_MOTION = """
 import time
@@ -76,8 +78,9 @@ def chat(host):
 )
 def test_only_the_caller_who_took_much_waits_and_only_in_company(tmp_path, overdraw):
     with slow_hub(tmp_path) as hub, ThreadPoolExecutor(1) as thread:
-        ada = as_caller(hub, "ada", new=False).greet()
-        assert overdraw(ada) and overdraw(as_caller(hub, "ada", new=False).greet())
+        # Both are greeted first, as even the notice that ends a handshake counts as company.
+        ada, second = (as_caller(hub, "ada", new=False).greet() for _ in range(2))
+        assert overdraw(ada) and overdraw(second)
         bob = as_caller(hub, "bob")
         chat(bob)
 
@@ -110,6 +113,7 @@ def test_refusals_notices_and_checks_are_paced_too(tmp_path, token, body):
         with pytest.raises(httpx2.ReadTimeout):
             httpx2.post(hub.url, content=body, headers=headers, timeout=0.3)
         assert httpx2.get(hub.url.replace("/mcp", "/healthz")).status_code == 200
+        hub.kill()  # Or it would give the request that it holds back the time to drain.
 
 
 async def call_lightly(paced, payer):

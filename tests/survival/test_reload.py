@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.hubs import full_server, server, until, write_config
 from tests.support.raw import raw_host
 
@@ -39,6 +41,7 @@ def test_a_changed_env_file_restarts_only_the_servers_that_use_it(tmp_path):
         assert facts(client, "other")["pid"] == pid
 
 
+@pytest.mark.slow
 def test_a_broken_file_leaves_the_last_good_config_running_and_says_so(tmp_path):
     config = write_config(tmp_path, mcpServers={"a": server()})
     good = config.read_text()
@@ -53,6 +56,7 @@ def test_a_broken_file_leaves_the_last_good_config_running_and_says_so(tmp_path)
         assert client.text("a_count") == "4"
 
 
+@pytest.mark.slow
 def test_subscriptions_outlast_a_reload_and_the_host_learns_of_the_restart(tmp_path):
     with raw_host(write_config(tmp_path, mcpServers={"s": full_server("s", "old")})) as client:
         client.call("s_facts")

@@ -174,6 +174,7 @@ def test_a_child_gets_a_minimal_environment_and_on_stdio_the_hosts_folder(tmp_pa
     assert not {"WANTED", "UNRELATED", "OPENAI_API_KEY"} & set(seen["env"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM, "close stdin"])
 def test_a_stubborn_grandchild_does_not_outlive_the_hub(tmp_path, ending):
     entry = server(stubborn=True)
@@ -187,6 +188,7 @@ def test_a_stubborn_grandchild_does_not_outlive_the_hub(tmp_path, ending):
         until(lambda: all(map(gone, family)), 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["streamable-http", "sse"])
 def test_a_restarted_remote_server_is_found_again(make_hub, transport):
     port = free_port()
@@ -224,6 +226,7 @@ def test_a_hub_that_starts_itself_says_so(tmp_path):
         assert not [name for name in client.tools() if name.startswith("me_")]
 
 
+@pytest.mark.slow
 def test_hubs_that_reach_each_other_stop_the_loop(tmp_path):
     ports = {name: free_port() for name in "ab"}
     configs = {
