@@ -7,7 +7,6 @@ when every source before it is down, and the model is told.
 import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from logging import DEBUG
 
 from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import to_text
@@ -37,7 +36,6 @@ async def call_route(route: CapabilityRoute, arguments: Arguments, context: Call
         or context.profile.deny.written
         or context.pinned
         or context.progress
-        or log.isEnabledFor(DEBUG)
         or (route.group and not _stays_at(source, route, route.group, context))
         or (source is not route.sources[0] and not route.may_skip_quietly())
     ):
@@ -187,7 +185,8 @@ class Failover:
                 if not result.is_error or (judged := self._judge(source, result, retries)) is None:
                     wrote = not result.is_error or result.error_kind == "no_match"
                     await self._told(source, _answered(result, source), wrote=wrote)
-                    log.debug("%s was answered by %s", self._route.name, source.label)
+                    if self._failures:
+                        log.debug("%s was answered by %s", self._route.name, source.label)
                     return result
                 failure = judged
                 if result.has_news and result.notice:

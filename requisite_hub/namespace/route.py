@@ -1,8 +1,10 @@
 """What a capability's settings come to for one of its tools."""
 
 from dataclasses import dataclass
+from logging import DEBUG
 from typing import Literal
 
+from requisite_hub._runtime.redaction import log
 from requisite_hub.core.events import Events
 from requisite_hub.namespace.sources import Source
 from requisite_hub.namespace.sticky import Homes
@@ -34,4 +36,4 @@ class CapabilityRoute:
 
     def may_skip_quietly(self) -> bool:
         """Say whether nothing turns on passing the sources before the first that has the tool."""
-        return not (self.writes or self._has_personal or self.events.wants("failover"))
+        return not (self.writes or self._has_personal or self.events.wants("failover") or log.isEnabledFor(DEBUG))

@@ -89,9 +89,12 @@ class Source(ABC):
 
     def final_arguments(self, arguments: Arguments) -> Arguments:
         """Return what the source is sent. They stay unparsed if nothing changes them. Raises `Unfit`."""
-        if not (self.mapping or self._reads_arguments or self.override):
+        has_more_to_do = self._reads_arguments or self.override
+        if not (self.mapping or has_more_to_do):
             return arguments
         values = arguments if type(arguments) is dict else parsed(arguments)
+        if self.mapping and not has_more_to_do:
+            return self.mapping.arguments(values)
         if self._defaults:
             values = with_defaults(values, *self._defaults)
         if self.refuses and not self.refuses.isdisjoint(values):
