@@ -1,8 +1,9 @@
 """A call's arguments, which stay as the host wrote them until something reads them."""
 
 import re
+from typing import Any
 
-from requisite_hub._runtime.codec import Json, Raw, decode
+from requisite_hub._runtime.codec import Json, Raw, decode, decode_quickly
 from requisite_hub.errors import LimitError
 
 Arguments = Json | Raw
@@ -17,11 +18,18 @@ def parsed(arguments: Arguments) -> Json:
         if len(arguments) > _VALUES and has_more_values(memoryview(arguments), _VALUES):
             raise LimitError(f"The hub has to read these arguments, and they have over {_VALUES:,} values. Send less.")
         try:
-            values: Json = decode(arguments)
-        except ValueError as error:  # Such as 1e400.
-            raise LimitError(f"The hub has to read these arguments, and cannot: {error}.") from error
+            values: Json = decode_quickly(arguments)
+        except ValueError:
+            values = _parsed_with_care(arguments)
         return values
     return arguments
+
+
+def _parsed_with_care(arguments: Raw) -> Any:
+    try:
+        return decode(arguments)
+    except ValueError as error:  # Such as 1e400.
+        raise LimitError(f"The hub has to read these arguments, and cannot: {error}.") from error
 
 
 def has_more_values(text: memoryview, most: int) -> bool:

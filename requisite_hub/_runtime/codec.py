@@ -54,7 +54,8 @@ def _digits_of(value: object) -> Raw:
 
 
 _encode = msgspec.json.Encoder(enc_hook=_digits_of).encode
-_decode = msgspec.json.Decoder(float_hook=_number).decode
+decode_quickly = msgspec.json.Decoder(float_hook=_number).decode
+"""It saves a hot path one frame. What it refuses with a `ValueError`, `decode` may yet read."""
 
 # JavaScript cuts strings between surrogates and writes the half as an escape. That is valid JSON, but msgspec
 # refuses it, so both directions hand such text to the standard library.
@@ -70,7 +71,7 @@ def encode(value: object) -> bytes:
 def decode(data: bytes | bytearray | str | Raw) -> Any:
     """Parse JSON, keeping every number's digits. Raises `ValueError` for anything else."""
     try:
-        return _decode(data)
+        return decode_quickly(data)
     except (msgspec.DecodeError, UnicodeEncodeError):
         text = data if isinstance(data, str) else bytes(data).decode()
         return json.loads(text, parse_constant=_refuse, parse_float=_number)

@@ -43,14 +43,19 @@ async def call_route(route: CapabilityRoute, arguments: Arguments, context: Call
     outcome: Result | Exception
     try:
         wait_for_start = route.writes and not source.is_down(context)
-        outcome = await source.call(source.final_arguments(arguments), context, wait_for_start=wait_for_start)
+        outcome = await source.call(route.prepare_for_first(arguments), context, wait_for_start=wait_for_start)
     except (Unfit, Unavailable, OutcomeUnknown, ProtocolError) as error:
         outcome = error
     else:
         if source.reader:
             outcome = source.reader.apply(outcome, parsed(arguments))
-        if "isError" not in outcome.fields or not outcome.is_error:
-            return _answered(outcome, source)
+        fields = outcome.fields
+        if "isError" not in fields or not outcome.is_error:
+            if "_meta" in fields:
+                return _answered(outcome, source)
+            outcome.answered_by = source.label
+            fields["_meta"] = {SOURCE_KEY: source.label}
+            return outcome
     return await Failover(route, arguments, context, None, None, outcome).run()
 
 
@@ -62,10 +67,7 @@ def _stays_at(source: Source, route: CapabilityRoute, group: str, context: CallC
 
 def _answered(result: Result, source: Source) -> Result:
     result.answered_by = source.label
-    if "_meta" in result.fields:
-        return result.note(SOURCE_KEY, source.label)
-    result.fields["_meta"] = {SOURCE_KEY: source.label}
-    return result
+    return result.note(SOURCE_KEY, source.label)
 
 
 @dataclass(slots=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from requisite_hub._runtime.arguments import Arguments, parsed
 from requisite_hub._runtime.codec import Json
 from requisite_hub.core.templates import ABSENT, Placeholder, alone, fill_text, placeholders
 from requisite_hub.namespace.parts import fields, lacking, untaken
@@ -102,8 +103,9 @@ class Mapping:
         safe = self.dropped.union(self._copied.values())
         self._at_risk = {read.path: read for read in placeholders(self._built) if read.name not in safe}
 
-    def arguments(self, supplied: Json) -> Json:
+    def arguments(self, arguments: Arguments) -> Json:
         """Raises `Unfit`."""
+        supplied = arguments if type(arguments) is dict else parsed(arguments)
         passed = {**self._fixed}
         for name in supplied:
             if name in self._renames:

@@ -32,6 +32,8 @@ class CapabilityRoute:
         """The source that answers while all is well. None if that depends on the call."""
         if not any(source.held_back for source in self.sources):
             self.first = next((source for source in self.sources if source.definition), None)
+        if self.first:
+            self.prepare_for_first = self.first.shortest_preparation()
         self._has_personal = any(source.server and source.server.personal for source in self.sources)
 
     def may_skip_quietly(self) -> bool:

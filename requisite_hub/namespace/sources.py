@@ -89,12 +89,9 @@ class Source(ABC):
 
     def final_arguments(self, arguments: Arguments) -> Arguments:
         """Return what the source is sent. They stay unparsed if nothing changes them. Raises `Unfit`."""
-        has_more_to_do = self._reads_arguments or self.override
-        if not (self.mapping or has_more_to_do):
+        if not (self.mapping or self._reads_arguments or self.override):
             return arguments
         values = arguments if type(arguments) is dict else parsed(arguments)
-        if self.mapping and not has_more_to_do:
-            return self.mapping.arguments(values)
         if self._defaults:
             values = with_defaults(values, *self._defaults)
         if self.refuses and not self.refuses.isdisjoint(values):
@@ -112,6 +109,12 @@ class Source(ABC):
             if name not in values:
                 raise Unfit(f"it needs {name}")
         return self.override.arguments(values) if self.override else values
+
+    def shortest_preparation(self) -> Callable[[Arguments], Arguments]:
+        """Return `final_arguments`, or the mapping alone where that is all it would do."""
+        if self.mapping and not (self._reads_arguments or self.override):
+            return self.mapping.arguments
+        return self.final_arguments
 
     def is_down(self, context: CallContext) -> bool:
         """Say whether it is known to be down, without asking it. Asleep and starting are not down."""
