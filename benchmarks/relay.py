@@ -134,8 +134,8 @@ async def capabilities(seconds):
     async with serving("hub", config) as host:
         # They differ by little, so they take turns, and a slow moment of the machine falls on all alike.
         rounds = [
-            [await per_second(lambda name=name: host.echo(name), seconds / 3) for name in ("a_echo", *declared)]
-            for _ in range(15)
+            [await per_second(lambda name=name: host.echo(name), seconds / 10) for name in ("a_echo", *declared)]
+            for _ in range(60)
         ]
     plain, mapped, fallen = map(statistics.median, zip(*rounds, strict=True))
     return [

@@ -54,7 +54,7 @@ async def call_route(route: CapabilityRoute, arguments: Arguments, context: Call
             if "_meta" in fields:
                 return _answered(outcome, source)
             outcome.answered_by = source.label
-            fields["_meta"] = {SOURCE_KEY: source.label}
+            fields["_meta"] = route.meta_of_first
             return outcome
     return await Failover(route, arguments, context, None, None, outcome).run()
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from logging import DEBUG
 from typing import Literal
 
+from requisite_hub._runtime.codec import Raw, encode
 from requisite_hub._runtime.redaction import log
 from requisite_hub.core.events import Events
+from requisite_hub.core.results import SOURCE_KEY
 from requisite_hub.namespace.sources import Source
 from requisite_hub.namespace.sticky import Homes
 
@@ -34,6 +36,7 @@ class CapabilityRoute:
             self.first = next((source for source in self.sources if source.definition), None)
         if self.first:
             self.prepare_for_first = self.first.shortest_preparation()
+            self.meta_of_first = Raw(encode({SOURCE_KEY: self.first.label}))
         self._has_personal = any(source.server and source.server.personal for source in self.sources)
 
     def may_skip_quietly(self) -> bool:

@@ -16,6 +16,7 @@ from requisite_hub.errors import ProtocolError
 from requisite_hub.serving.dispatch import Dispatcher
 from requisite_hub.serving.sessions import Session
 from requisite_hub.wire import messages, protocol
+from requisite_hub.wire.line_writer import LineWriter
 from requisite_hub.wire.lines import Line, Lines, widen
 from requisite_hub.wire.messages import Id, RpcMessage, Unreadable
 
@@ -54,7 +55,7 @@ class Stdio(asyncio.Protocol):
         self._tasks: set[asyncio.Task[object]] = set()
         self._input: asyncio.ReadTransport | None = None
         self._output: asyncio.WriteTransport | None = None
-        self._write: Callable[[bytes | memoryview], object]
+        self._writer: LineWriter
 
     async def serve(self, stop: asyncio.Event) -> None:
         self._loop = loop = asyncio.get_running_loop()
@@ -62,14 +63,14 @@ class Stdio(asyncio.Protocol):
         self._lines = lines = Lines(
             self._dispatcher.limits.message_bytes, self._read, self._overflowed, self._ended.set
         )
-        writer = ThreadPoolExecutor(1)
+        thread = ThreadPoolExecutor(1)
         if _pollable(outgoing):
             self._output, _ = await loop.connect_write_pipe(lambda: self, os.fdopen(outgoing, "wb", 0))
             widen(outgoing)
             self._output.set_write_buffer_limits(_BACKLOG)
-            self._write = self._output.write
+            self._writer = LineWriter(self._write)
         else:
-            self._write = lambda data: writer.submit(_write_all, outgoing, data)
+            self._writer = LineWriter(lambda data: thread.submit(_write_all, outgoing, data))
         if _pollable(incoming):
             self._input, _ = await loop.connect_read_pipe(lambda: lines, os.fdopen(incoming, "rb", 0))
         else:
@@ -81,7 +82,8 @@ class Stdio(asyncio.Protocol):
         finally:
             self._dispatcher.end(self._session)
             await portal.stop(*ends, *self._tasks)
-            writer.shutdown()
+            self._writer.flush()
+            thread.shutdown()
 
     async def _finish(self, seconds: float) -> None:
         self._dispatcher.end_streams()
@@ -150,11 +152,12 @@ class Stdio(asyncio.Protocol):
         self._send(messages.refusal(error.id, error))
 
     def _send(self, message: Json) -> None:
-        if self._blocked and messages.is_expendable(message):
-            return
-        if not (self._output and self._output.is_closing()):
-            for piece in messages.pieces(message, b"\n"):
-                self._write(piece)
+        if not (self._blocked and messages.is_expendable(message)):
+            self._writer.send(message)
+
+    def _write(self, data: bytes | memoryview) -> None:
+        if self._output and not self._output.is_closing():
+            self._output.write(data)
 
     def pause_writing(self) -> None:
         self._blocked = True

@@ -15,11 +15,11 @@ from requisite_hub._runtime import portal
 from requisite_hub._runtime.codec import Json
 from requisite_hub.errors import Unavailable
 from requisite_hub.upstream import batch_files, salvage, watchdog
-from requisite_hub.upstream.line_writer import LineWriter
 from requisite_hub.upstream.logs import ServerLog
 from requisite_hub.upstream.problems import quoting
 from requisite_hub.upstream.throttle import Throttle
 from requisite_hub.upstream.transport import Pending, Transport
+from requisite_hub.wire.line_writer import LineWriter
 from requisite_hub.wire.lines import Line, Lines, widen
 from requisite_hub.wire.messages import LARGE, Unreadable, parse, too_large
 

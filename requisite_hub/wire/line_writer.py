@@ -1,10 +1,13 @@
-"""Writes messages to a server, one to a line."""
+"""Writes messages to a pipe, one to a line."""
 
 import asyncio
 from collections.abc import Callable
 
 from requisite_hub._runtime.codec import Json
 from requisite_hub.wire.messages import pieces
+
+_MOST = 8
+"""With more messages gathered, the reader would sit idle meanwhile."""
 
 
 class LineWriter:
@@ -22,9 +25,12 @@ class LineWriter:
 
     def send(self, message: Json) -> None:
         parts = pieces(message, b"\n")
-        if self._gathered is not None:
+        if (gathered := self._gathered) is not None:
             if len(parts) == 1:
-                self._gathered += parts
+                gathered += parts
+                if len(gathered) == _MOST:
+                    self._gathered = []
+                    self._write(b"".join(gathered))
                 return
             self.flush()  # A large one is not copied.
         for part in parts:
