@@ -43,7 +43,6 @@ def microseconds(config, calls, *, pages=False):
 
 def measure(quick):
     calls, audit = 3000 if quick else 10_000, {"path": "audit.jsonl"}
-    plain = microseconds({}, calls)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         cases = {
             "metrics and the dashboard": ({}, True),
@@ -52,4 +51,5 @@ def measure(quick):
             "a broker that never answers": ({"events": f"redis://127.0.0.1:{silent.getsockname()[1]}"}, False),
         }
         for name, (config, pages) in cases.items():
+            plain = microseconds({}, calls)  # Beside each, as the machine's own speed drifts by more than they add.
             yield Row(f"Added to a call by {name}", "µs", microseconds(config, calls, pages=pages) - plain)

@@ -1,6 +1,7 @@
 """The resources that a caller may use, from all servers, and which server each URI leads to."""
 
 import asyncio
+import contextlib
 import functools
 import posixpath
 import re
@@ -11,7 +12,9 @@ from dataclasses import dataclass
 from time import monotonic
 from urllib.parse import unquote
 
-from requisite_hub._runtime.codec import Json, Raw
+import msgspec
+
+from requisite_hub._runtime.codec import Json, Raw, decode, encode
 from requisite_hub.core.context import CallContext
 from requisite_hub.core.results import Result
 from requisite_hub.errors import ProtocolError
@@ -178,8 +181,8 @@ class Resources:
                 if len(places) == 1:
                     raise _not_found(uri, context, error) from error
                 continue
-            for item in result.get("contents", []) if place.uri != uri else ():
-                item["uri"] = alias(place.server, item["uri"])
+            if place.uri != uri and "contents" in result.fields:
+                _alias_contents(result, place.server)
             return result
         raise _not_found(uri, context)
 
@@ -214,6 +217,17 @@ class Resources:
                         del self._links[next(iter(self._links))]
                 elif owner.server is not server and server in self._offering(context):
                     holder["uri"] = alias(server, uri)
+
+
+def _alias_contents(result: Result, server: Server) -> None:
+    """Their texts stay unparsed, as they may be very large."""
+    if type(raw := result.fields["contents"]) is Raw:
+        with contextlib.suppress(msgspec.DecodeError):  # Half of a surrogate pair, which `get` can read.
+            result.fields["contents"] = msgspec.json.decode(raw, type=list[dict[str, Raw]])
+    items = result.get("contents", [])
+    for item in items:
+        item["uri"] = alias(server, decode(item["uri"]) if type(item["uri"]) is Raw else item["uri"])
+    result.fields["contents"] = Raw(encode(items))
 
 
 def _not_found(uri: str, context: CallContext, cause: ProtocolError | None = None) -> ProtocolError:

@@ -10,6 +10,7 @@ from mcp_types import PromptReference, ResourceTemplateReference
 
 from tests.support.hubs import NEW, OLD, auntil, full_server, server, text_of, until, write_config
 from tests.support.raw import RawHttp, raw_host
+from tests.support.remote import remote
 
 SERVERS = ["old", "new", "old-http", "new-http", "old-sse"]
 
@@ -158,3 +159,24 @@ def test_a_change_announced_right_behind_a_list_is_not_lost(tmp_path):
     with raw_host(write_config(tmp_path, mcpServers={"s": entry})) as client:
         until(lambda: client.result("prompts/list")["prompts"])
         assert len(client.result("prompts/list")["prompts"]) == 2
+
+
+@pytest.mark.parametrize("text", ["plain", "cut in half \ud83d", "y" * 200_000], ids=["plain", "half a pair", "large"])
+def test_a_resource_under_an_alias_changes_in_its_uri_alone(tmp_path, text):
+    page = {"uri": "docs://page", "text": text, "_meta": {"id": 2**70}}
+    results = {
+        "resources/list": {"resources": [{"uri": "docs://page", "name": "page"}]},
+        "resources/read": {"contents": [page, {"uri": "docs://page#2", "blob": "AAAA"}]},
+    }
+
+    def bend(request):
+        if request.method in results:
+            request.send(200, request.result(results[request.method]))
+
+    with remote(bend, capabilities={"resources": {}}) as one:
+        config = write_config(tmp_path, mcpServers={"a": one.entry, "b": one.entry})
+        with raw_host(config) as host:
+            assert host.result("resources/read", uri="hub://b/docs://page")["contents"] == [
+                page | {"uri": "hub://b/docs://page"},
+                {"uri": "hub://b/docs://page#2", "blob": "AAAA"},
+            ]
