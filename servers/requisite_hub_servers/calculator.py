@@ -2,6 +2,7 @@
 
 import ast
 import re
+import threading
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -23,6 +24,8 @@ _FEWEST_ARGUMENTS = {"log": 1, "round": 1, "min": 2, "max": 2, "gcd": 2, "lcm": 
 """For the functions that would still make sense if a comma belonged to a number."""
 _PRECISIONS = (60, 600)
 """Digits to work with. The second is tried if the first leaves the answer open."""
+_PARSING = threading.Lock()
+"""Early releases of Python 3.11 and 3.12 count a tree's depth in one place for all threads, and fail if two parse."""
 
 
 @dataclass
@@ -45,7 +48,8 @@ class _Expression:
             raise ToolError(f"{date[0]} could be a date. If it is arithmetic, put spaces round its signs.")
         if "#" in self._text or not self._text.isascii():
             raise SyntaxError
-        self._tree = ast.parse(self._text, mode="eval").body
+        with _PARSING:
+            self._tree = ast.parse(self._text, mode="eval").body
 
     def value(self, arithmetic: Arithmetic, node: ast.expr | None = None) -> Any:
         match node := node or self._tree:

@@ -1,5 +1,8 @@
+import gc
 import math
 import random
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -94,3 +97,20 @@ def test_a_date_is_not_worked_out_as_arithmetic(make_hub):
         assert "could be a date" in calculator.error("calculator", expression=expression)
     for expression, answer in {"2024 - 10 - 15": 1999, "2024-1987": 37, "72000/12/30": 200}.items():
         assert calculator("calculator", expression=expression)["result"] == answer
+
+
+def test_calls_at_the_same_time_are_all_answered(make_hub):
+    calculator = builtin(make_hub, "calculator")
+
+    def count(terms):
+        return calculator("calculator", expression=" + ".join(["1"] * terms))["result"]
+
+    def give_way(phase, info):  # As a finalizer may, in the middle of parsing.
+        time.sleep(0.001)
+
+    gc.callbacks.append(give_way)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(count, range(100, 200))) == list(range(100, 200))
+    finally:
+        gc.callbacks.remove(give_way)
