@@ -81,6 +81,8 @@ class Quarantine:
 
     def _changed(self, since: float, covered: Container[str]) -> Iterator[tuple[str, str, os.stat_result | None]]:
         """Yield each path, a way to it that no link can divert, and its facts, which are None if it cannot be read."""
+        if sys.platform != "linux":
+            raise NotImplementedError("Only Linux has a sandbox.")
         yield self._root, self._root, os.lstat(self._root) if os.access(self._root, os.R_OK | os.X_OK) else None
         for folder, folders, others, descriptor in os.fwalk(self._root):
             folders[:] = [name for name in folders if os.path.join(folder, name) not in covered]  # noqa: PTH118

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import sys
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -20,7 +21,7 @@ class CoverWatch:
     def __init__(self) -> None:
         self._held: list[tuple[Path, int]] = []
         self._lost: str | None = None
-        self.unsafe_since = time.clock_gettime(_CLOCK_OF_FILES)
+        self.unsafe_since = _now()
         """From when on the command may have seen a secret, if a cover is lost."""
 
     def add(self, path: Path) -> None:
@@ -52,7 +53,7 @@ class CoverWatch:
 
     def lost(self) -> str | None:
         """Name a covered file that has at some time not been the one at its path."""
-        now = time.clock_gettime(_CLOCK_OF_FILES)
+        now = _now()
         self._lost = self._lost or next((path.name for path, held in self._held if not _is_at(path, held)), None)
         if not self._lost:
             self.unsafe_since = max(self.unsafe_since, now - _SAVING)
@@ -61,6 +62,12 @@ class CoverWatch:
     def close(self) -> None:
         while self._held:
             os.close(self._held.pop()[1])
+
+
+def _now() -> float:
+    if sys.platform != "linux":
+        raise NotImplementedError("Only Linux has a sandbox.")
+    return time.clock_gettime(_CLOCK_OF_FILES)
 
 
 def _is_at(path: Path, descriptor: int) -> bool:
