@@ -119,6 +119,7 @@ def test_a_catalog_that_others_have_saved_is_not_saved_once_it_holds_a_secret(ma
             assert hub.as_caller(name).requires("r").call("r_echo").text == "done"
             return len(list(files.cache_folder().glob("catalogs/*.json")))
 
+        hub.requires("r").call("r_echo")  # Or the owner's catalog is saved at some time in the background.
         before = saved_after("ada")
         assert saved_after("bob") == before + 1
         redaction.remember("sesame-7431")
