@@ -33,9 +33,11 @@ _STORES = """
     opencode/auth.json pypoetry/auth.toml .m2/settings.xml .m2/settings-security.xml .gradle/gradle.properties
     huggingface/token huggingface/stored_tokens .huggingface/token .kaggle/kaggle.json .dbt/profiles.yml
     share/keyrings share/python_keyring library/keychains library/cookies roaming/gcloud etc/shadow etc/gshadow
-    .bundle/config
+    .bundle/config playwright/.auth
 """
 """Known by their folder and name together."""
+_COMPOSER_LOGINS = "auth.json"
+"""Known by the `composer.json` beside it. Elsewhere that name mostly holds translations."""
 _is_public = re.compile(r".*\.(?:(?:example|sample|template|dist)(?:\.(?:ya?ml|json|toml|env))?|pub)").fullmatch
 """Templates, such as `.env.example` and `secrets.example.yaml`, and public keys."""
 _SOURCE = re.compile(
@@ -109,7 +111,7 @@ def is_ordinary_folder(folder: str) -> bool:
 
 @functools.lru_cache(maxsize=2**15)
 def may_be_secret(name: str) -> bool:
-    return _is_secret_anywhere(name) or _is_secret_data(name, False)
+    return _is_secret_anywhere(name) or _is_secret_data(name, False) or _COMPOSER_LOGINS in originals(name)
 
 
 def is_secret(folder: str, name: str) -> bool:
@@ -117,6 +119,8 @@ def is_secret(folder: str, name: str) -> bool:
     if is_ordinary_folder(folder) and not may_be_secret(name):
         return False
     if _is_secret_anywhere(name):
+        return True
+    if _COMPOSER_LOGINS in originals(name) and os.path.exists(folder + os.sep + "composer.json"):  # noqa: PTH110
         return True
     parents = originals(folder.rpartition(os.sep)[2])
     if any(originals(name).intersection(_IN_STORES.get(parent, ())) for parent in parents):

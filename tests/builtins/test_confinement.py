@@ -21,12 +21,12 @@ WITHHELD = """
     .vault-token .streamlit/secrets.toml credentials.json secrets.yaml secrets/db_password .m2/settings.xml
     .cache/huggingface/token prod.tfvars .ipynb_checkpoints/secrets-checkpoint.yaml secrets-prod.json
     secrets/prod/db.yaml secrets.bak/db_password .m2_old/settings.xml pgpass.conf .Renviron .yarnrc.yml
-    .bundle/config wp-config.php
+    .bundle/config wp-config.php shop/auth.json shop/auth.json.bak playwright/.auth/user.json
 """
 ORDINARY = """
     .env.example own.json.example config.env.js core/secrets.py credentials/load.go docs/secrets.md .gitignore
     .git-blame-ignore-revs .github/ci.yml .docker-compose.yml keys.json notes.txt.bak gh/hosts.yml owner.json
-    secrets-of-success.txt model-checkpoint.json
+    secrets-of-success.txt model-checkpoint.json shop/composer.json shop/lang/en/auth.json
 """
 
 
