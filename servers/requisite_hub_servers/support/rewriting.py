@@ -273,17 +273,28 @@ class CheckedQuery:
 
     def _compare_moments(self, node: Syntax, sides: list[Syntax]) -> None:
         """SQLite's comparison of text is far faster, and is right for dates that are written alike."""
-        if not isinstance(node, (*_ORDERINGS, exp.EQ, exp.NEQ)):
-            return
+        if function_of(node) in ("min", "max"):
+            return  # `_check_order` has seen to it.
+        sides = sides[:1] + [side for side in sides[1:] if not isinstance(side, exp.Null)]
         written = [times.layouts([side.name]) or {""} if side.is_string else self._layouts(side) for side in sides]
-        if not all(written) or len(set.union(*written)) == 1 or all(side.is_string for side in sides):
-            return
         first, *others = sides
+        if not others or not all(written) or len(set.union(*written)) == 1 or all(side.is_string for side in sides):
+            return
         if column := self._column_of(first):
             if all(side.is_string and len(side.name) <= len(times.DAY) for side in others):
                 return  # `_check_whole_days` has seen to it.
-            if isinstance(node, exp.EQ) and self._column_of(others[0]) is column:
+            if not isinstance(node, (*_ORDERINGS, exp.NEQ)) and all(self._column_of(side) is column for side in others):
                 return
+        if isinstance(node, exp.Case) or (isinstance(node, exp.In) and node.expressions):
+            for side in others:  # x IN (a, b) becomes 0 IN (compare(x, a), compare(x, b)).
+                side.replace(_call("exact_compare", first.copy(), side.copy(), "eq"))
+            first.replace(exp.convert(0))
+            return
+        if not isinstance(node, (*_ORDERINGS, exp.EQ, exp.NEQ)):
+            raise ToolError(
+                "These times are written in several ways, so equal ones might not match. Compare them with = or <>, "
+                "or put datetime() round both sides."
+            )
         kinds = (exp.GTE, exp.LTE) if isinstance(node, exp.Between) else (type(node),)
         tests = [
             kind(this=_call("exact_compare", first.copy(), side.copy(), kind.key), expression=exp.convert(0))
